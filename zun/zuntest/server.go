@@ -1,0 +1,219 @@
+// Package zuntest is a stand-in for OpenStack Zun's capsule API and the
+// Keystone in front of it.
+//
+// It keeps the habits of the real service that trip clients up: it is mounted
+// under a path prefix that its paging links lose, names are not unique,
+// containers are renamed, validation errors echo the offending value, a failed
+// create can leave a row behind, delete only begins the work, and a
+// container's status is not refreshed once its capsule is up.
+//
+// It was written from Zun's source code, not from recorded traffic.
+package zuntest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Options describe the cloud that a [Server] stands in for. The zero value is
+// a current Zun with the CRI driver, on which every capsule starts at once.
+type Options struct {
+	// Prefix is the path under which Zun is mounted: "/container" if empty,
+	// and none if "/". Keystone is always under "/identity".
+	Prefix string
+	// Docker selects Zun's Docker driver, the only one that reports exit codes.
+	Docker bool
+	// LiveStatus shows the exit of a container whose capsule is already up.
+	// Zun as released keeps calling such a container Running.
+	LiveStatus bool
+	// Manual keeps each capsule in Creating until [Server.Start], and each init
+	// container running until [Server.Exit].
+	Manual bool
+	// MaxMinorVersion is N in the newest microversion 1.N. The default is 40.
+	MaxMinorVersion int
+	// PageSize is the most capsules in one answer. The default is 1000.
+	PageSize int
+	// DeleteDelay is how long a capsule outlives its delete. The default is 10 ms.
+	DeleteDelay time.Duration
+	// UniqueNames refuses a second capsule of one name, as Zun does with
+	// unique_container_name_scope set.
+	UniqueNames bool
+	// Volumes are the IDs of the project's Cinder volumes. If nil, every ID exists.
+	Volumes []string
+	// Quota holds the project's limits, by Zun's names ("cpu", "memory" in MiB,
+	// "containers"), where they differ from Zun's defaults. -1 is unlimited.
+	Quota map[string]int
+}
+
+// Server serves Keystone and Zun. It is safe for concurrent use.
+type Server struct {
+	opts Options
+	mux  *http.ServeMux
+
+	mu       sync.Mutex
+	serial   int // the last number used for a row, a UUID or a token
+	tokens   map[string]bool
+	rows     []*row // in order of creation
+	byUUID   map[string]*row
+	byName   map[string][]*row
+	deleting []*row // in order of goneAt
+	full     bool
+	breaks   int
+	calls    Calls
+}
+
+// Calls counts the requests that a [Server] has accepted a token or a password for.
+type Calls struct {
+	Auth, Create, Get, List, Delete int
+}
+
+// New returns a stand-in with no capsules.
+func New(opts Options) *Server {
+	opts.Prefix = strings.TrimSuffix(cmp.Or(opts.Prefix, "/container"), "/")
+	opts.MaxMinorVersion = cmp.Or(opts.MaxMinorVersion, 40)
+	opts.PageSize = cmp.Or(opts.PageSize, 1000)
+	opts.DeleteDelay = cmp.Or(opts.DeleteDelay, 10*time.Millisecond)
+	s := &Server{
+		opts:   opts,
+		mux:    http.NewServeMux(),
+		tokens: map[string]bool{},
+		byUUID: map[string]*row{},
+		byName: map[string][]*row{},
+	}
+	v1 := opts.Prefix + "/v1/"
+	s.mux.HandleFunc("POST "+tokensPath, s.issueToken)
+	s.mux.HandleFunc("GET "+tokensPath, s.showToken)
+	s.mux.Handle("POST "+v1+"capsules", s.api(s.create))
+	s.mux.Handle("GET "+v1+"capsules", s.api(s.list))
+	s.mux.Handle("GET "+v1+"capsules/{ref}", s.api(s.show))
+	s.mux.Handle("DELETE "+v1+"capsules/{ref}", s.api(s.delete))
+	s.mux.Handle("GET "+v1+"quotas/{project}", s.api(s.quota))
+	// Zun looks up only plain containers here, never a capsule's.
+	s.mux.Handle(v1+"containers/{ref}/", s.api(func(c call) answer { return notFound(c.PathValue("ref")) }))
+	return s
+}
+
+// ServeHTTP implements [http.Handler].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mux.ServeHTTP(w, r)
+}
+
+// Calls returns the number of requests of each kind so far.
+func (s *Server) Calls() Calls {
+	defer s.lock()()
+	return s.calls
+}
+
+// lock takes the lock, finishes the deletes that are due, and returns the unlock.
+func (s *Server) lock() func() {
+	s.mu.Lock()
+	for now := time.Now(); len(s.deleting) > 0 && !s.deleting[0].goneAt.After(now); {
+		s.destroy(s.deleting[0])
+		s.deleting = s.deleting[1:]
+	}
+	return s.mu.Unlock
+}
+
+// A call is an authenticated request to Zun.
+type call struct {
+	*http.Request
+	minor int // of the microversion
+	body  []byte
+}
+
+// An answer's body shares nothing that a later call changes.
+type answer struct {
+	status int
+	body   any
+}
+
+type object = map[string]any
+
+func (s *Server) api(handle func(call) answer) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, ok := readBody(w, r)
+		if !ok {
+			return
+		}
+		w.Header().Set("OpenStack-API-Minimum-Version", "container 1.1")
+		w.Header().Set("OpenStack-API-Maximum-Version", fmt.Sprintf("container 1.%d", s.opts.MaxMinorVersion))
+		s.serve(call{Request: r, body: body}, handle).write(w)
+	})
+}
+
+func (s *Server) serve(c call, handle func(call) answer) answer {
+	defer s.lock()()
+	if !s.tokens[c.Header.Get("X-Auth-Token")] {
+		return unauthorized()
+	}
+	var ok bool
+	if c.minor, ok = s.microversion(c.Header.Get("OpenStack-API-Version")); !ok {
+		return failure(http.StatusNotAcceptable, "", "")
+	}
+	return handle(c)
+}
+
+func (s *Server) microversion(header string) (minor int, ok bool) {
+	switch header {
+	case "":
+		return 1, true
+	case "container latest":
+		return s.opts.MaxMinorVersion, true
+	}
+	_, err := fmt.Sscanf(header+"\n", "container 1.%d\n", &minor)
+	return minor, err == nil && minor >= 1 && minor <= s.opts.MaxMinorVersion
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 16<<20))
+	if err != nil {
+		failure(http.StatusBadRequest, "", "").write(w)
+	}
+	return body, err == nil
+}
+
+func (a answer) write(w http.ResponseWriter) {
+	if a.body == nil {
+		w.WriteHeader(a.status)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(a.status)
+	_ = json.NewEncoder(w).Encode(a.body) // A client that has left needs no answer.
+}
+
+func failure(status int, code, detail string) answer {
+	title, _, _ := strings.Cut(detail, ".")
+	return answer{status, object{"errors": []object{{
+		"request_id": "", "code": "container." + code, "status": status,
+		"title": title, "detail": detail, "links": []string{},
+	}}}}
+}
+
+func notFound(ref string) answer {
+	return failure(http.StatusNotFound, "container-not-found", "Container "+ref+" could not be found.")
+}
+
+// serverError is also what Zun answers to several mistakes of the client's.
+func serverError() answer {
+	return failure(http.StatusInternalServerError, "", "An unknown error has occurred.")
+}
+
+func origin(r *http.Request) string {
+	if r.TLS != nil {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+func (s *Server) newUUID() string {
+	s.serial++
+	// Scrambled, so that UUIDs do not sort in order of creation.
+	return fmt.Sprintf("%08x-0000-4000-8000-%012x", uint32(s.serial)*2654435761, s.serial)
+}
