@@ -1,0 +1,156 @@
+package podbridge
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base32"
+	"encoding/binary"
+	"net/url"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Identity names one pod on one node of one cluster. A pod that is re-created under
+// the same name has another UID, and so another identity. An empty Cluster stands
+// for "default".
+type Identity struct {
+	Cluster   string    `json:"cluster"`
+	Node      string    `json:"node"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+}
+
+// Names and labels stay on users' running workloads, so every later release must
+// read this format.
+const (
+	labelFormat    = "podbridge.format"
+	labelOwner     = "podbridge.owner"
+	labelCluster   = "podbridge.cluster"
+	labelNode      = "podbridge.node"
+	labelNamespace = "podbridge.namespace"
+	labelName      = "podbridge.name"
+	labelUID       = "podbridge.uid"
+
+	formatVersion  = "1"
+	defaultCluster = "default"
+	maxLabelValue  = 128
+	digestLength   = 16
+)
+
+// IdentityOf returns the identity of a pod on the given node. An empty cluster or
+// namespace becomes "default", and an empty node the pod's spec.nodeName.
+func IdentityOf(cluster, node string, pod *v1.Pod) Identity {
+	return Identity{
+		Cluster:   cmp.Or(cluster, defaultCluster),
+		Node:      cmp.Or(node, pod.Spec.NodeName),
+		Namespace: cmp.Or(pod.Namespace, v1.NamespaceDefault),
+		Name:      pod.Name,
+		UID:       pod.UID,
+	}
+}
+
+// String returns "namespace/name".
+func (id Identity) String() string { return id.Namespace + "/" + id.Name }
+
+func (id Identity) cluster() string { return cmp.Or(id.Cluster, defaultCluster) }
+
+// OwnedBy reports whether the pod belongs to the given cluster and node.
+func (id Identity) OwnedBy(cluster, node string) bool {
+	return id.cluster() == cmp.Or(cluster, defaultCluster) && id.Node == node
+}
+
+// WorkloadName returns a name for the pod's workload: as much of "namespace-name"
+// as fits in maxLen, then a digest of the whole identity. It is made of a-z, 0-9
+// and inner hyphens. The digest's 16 characters are never cut.
+func (id Identity) WorkloadName(maxLen int) string {
+	sum := digest(id.cluster(), id.Node, id.Namespace, id.Name, string(id.UID))
+	readable := strings.Map(func(r rune) rune {
+		switch {
+		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
+			return r
+		case 'A' <= r && r <= 'Z':
+			return r - 'A' + 'a'
+		}
+		return '-'
+	}, id.Namespace+"-"+id.Name)
+	readable = strings.Trim(readable[:max(0, min(len(readable), maxLen-digestLength-1))], "-")
+	if readable == "" {
+		return sum
+	}
+	return readable + "-" + sum
+}
+
+// OwnerLabel returns the one label that all workloads of a cluster's node share, for
+// a back end's list filter.
+func OwnerLabel(cluster, node string) (key, value string) {
+	return labelOwner, digest(cmp.Or(cluster, defaultCluster), node)
+}
+
+// Labels returns labels that hold the exact identity and a format version. Values
+// are query-escaped, never empty and at most 128 characters long: a longer one goes
+// on under the keys "<key>.2", "<key>.3" and so on.
+func (id Identity) Labels() map[string]string {
+	labels := make(map[string]string, 8)
+	labels[labelFormat] = formatVersion
+	_, labels[labelOwner] = OwnerLabel(id.Cluster, id.Node)
+	putLabel(labels, labelCluster, id.cluster())
+	putLabel(labels, labelNode, id.Node)
+	putLabel(labels, labelNamespace, id.Namespace)
+	putLabel(labels, labelName, id.Name)
+	putLabel(labels, labelUID, string(id.UID))
+	return labels
+}
+
+// IdentityFromLabels reads what [Identity.Labels] wrote, and ignores other labels.
+// It reports false for a workload that is not this library's, or whose format is
+// newer than this release.
+func IdentityFromLabels(labels map[string]string) (Identity, bool) {
+	if labels[labelFormat] != formatVersion {
+		return Identity{}, false
+	}
+	ok := true
+	get := func(key string) string {
+		escaped := labels[key]
+		for n := 2; len(escaped) == (n-1)*maxLabelValue; n++ {
+			escaped += labels[key+"."+strconv.Itoa(n)]
+		}
+		value, err := url.QueryUnescape(escaped)
+		ok = ok && err == nil
+		return value
+	}
+	id := Identity{get(labelCluster), get(labelNode), get(labelNamespace), get(labelName), types.UID(get(labelUID))}
+	if !ok || id.Cluster == "" {
+		return Identity{}, false
+	}
+	return id, true
+}
+
+func putLabel(labels map[string]string, key, value string) {
+	value = url.QueryEscape(value)
+	for n, k := 2, key; value != ""; n++ {
+		size := min(len(value), maxLabelValue)
+		labels[k], value = value[:size], value[size:]
+		if value != "" {
+			k = key + "." + strconv.Itoa(n)
+		}
+	}
+}
+
+var lowerBase32 = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
+
+// digest returns the first 80 bits of the SHA-256 of the parts, each preceded by
+// its length so that no two lists run together.
+func digest(parts ...string) string {
+	data := make([]byte, 0, 256)
+	for _, part := range parts {
+		data = append(binary.BigEndian.AppendUint32(data, uint32(len(part))), part...)
+	}
+	sum := sha256.Sum256(data)
+	var text [digestLength]byte
+	lowerBase32.Encode(text[:], sum[:digestLength*5/8])
+	return string(text[:])
+}

@@ -1,0 +1,199 @@
+// Package podspec holds the rules about a pod's spec that packages plan and status
+// share: the API server's defaults, and when a container restarts.
+package podspec
+
+import (
+	"cmp"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// The API server's defaults that k8s.io/api has no constant for.
+const (
+	ProbeTimeout          = 1
+	ProbePeriod           = 10
+	ProbeSuccessThreshold = 1
+	ProbeFailureThreshold = 3
+	TokenSeconds          = 3600
+	FileMode              = v1.ConfigMapVolumeSourceDefaultMode
+)
+
+// Default fills in, in place, what the API server fills in and a node acts on. It
+// changes nothing in a pod that the API server has admitted.
+func Default(pod *v1.Pod) {
+	spec := &pod.Spec
+	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, v1.RestartPolicyAlways)
+	spec.DNSPolicy = cmp.Or(spec.DNSPolicy, v1.DNSClusterFirst)
+	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, "default")
+	spec.DeprecatedServiceAccount = spec.ServiceAccountName
+	fill(&spec.SecurityContext, v1.PodSecurityContext{})
+	fill(&spec.EnableServiceLinks, v1.DefaultEnableServiceLinks)
+	fill(&spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds)
+	if *spec.TerminationGracePeriodSeconds < 0 {
+		*spec.TerminationGracePeriodSeconds = 1
+	}
+	for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			defaultContainer(&containers[i], spec.HostNetwork)
+		}
+	}
+	for i := range spec.Volumes {
+		defaultVolume(&spec.Volumes[i].VolumeSource)
+	}
+	roundUp(spec.Overhead)
+	if spec.Resources != nil {
+		defaultPodResources(pod)
+	}
+}
+
+// PullPolicy returns the pull policy of an image whose container names none.
+func PullPolicy(image string) v1.PullPolicy {
+	name, _, digested := strings.Cut(image, "@")
+	_, tag, tagged := strings.Cut(name[strings.LastIndexByte(name, '/')+1:], ":")
+	if tag == "latest" || !tagged && !digested {
+		return v1.PullAlways
+	}
+	return v1.PullIfNotPresent
+}
+
+func fill[T any](field **T, value T) {
+	if *field == nil {
+		*field = new(value)
+	}
+}
+
+func defaultContainer(c *v1.Container, hostNetwork bool) {
+	if c.ImagePullPolicy == "" {
+		c.ImagePullPolicy = PullPolicy(c.Image)
+	}
+	c.TerminationMessagePath = cmp.Or(c.TerminationMessagePath, v1.TerminationMessagePathDefault)
+	c.TerminationMessagePolicy = cmp.Or(c.TerminationMessagePolicy, v1.TerminationMessageReadFile)
+	for i := range c.Ports {
+		port := &c.Ports[i]
+		port.Protocol = cmp.Or(port.Protocol, v1.ProtocolTCP)
+		if hostNetwork {
+			port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
+		}
+	}
+	for _, env := range c.Env {
+		if env.ValueFrom != nil {
+			defaultFieldRef(env.ValueFrom.FieldRef)
+		}
+	}
+	defaultProbe(c.LivenessProbe)
+	defaultProbe(c.ReadinessProbe)
+	defaultProbe(c.StartupProbe)
+	if c.Lifecycle != nil {
+		for _, hook := range []*v1.LifecycleHandler{c.Lifecycle.PostStart, c.Lifecycle.PreStop} {
+			if hook != nil {
+				defaultHTTPGet(hook.HTTPGet)
+			}
+		}
+	}
+	roundUp(c.Resources.Limits)
+	roundUp(c.Resources.Requests)
+	fillRequests(&c.Resources, c.Resources.Limits)
+}
+
+func defaultProbe(p *v1.Probe) {
+	if p == nil {
+		return
+	}
+	p.TimeoutSeconds = cmp.Or(p.TimeoutSeconds, ProbeTimeout)
+	p.PeriodSeconds = cmp.Or(p.PeriodSeconds, ProbePeriod)
+	p.SuccessThreshold = cmp.Or(p.SuccessThreshold, ProbeSuccessThreshold)
+	p.FailureThreshold = cmp.Or(p.FailureThreshold, ProbeFailureThreshold)
+	defaultHTTPGet(p.HTTPGet)
+	if p.GRPC != nil {
+		fill(&p.GRPC.Service, "")
+	}
+}
+
+func defaultHTTPGet(get *v1.HTTPGetAction) {
+	if get != nil {
+		get.Path = cmp.Or(get.Path, "/")
+		get.Scheme = cmp.Or(get.Scheme, v1.URISchemeHTTP)
+	}
+}
+
+func defaultFieldRef(ref *v1.ObjectFieldSelector) {
+	if ref != nil {
+		ref.APIVersion = cmp.Or(ref.APIVersion, "v1")
+	}
+}
+
+func defaultVolume(source *v1.VolumeSource) {
+	switch {
+	case *source == v1.VolumeSource{}:
+		source.EmptyDir = &v1.EmptyDirVolumeSource{}
+	case source.ConfigMap != nil:
+		fill(&source.ConfigMap.DefaultMode, FileMode)
+	case source.Secret != nil:
+		fill(&source.Secret.DefaultMode, FileMode)
+	case source.DownwardAPI != nil:
+		fill(&source.DownwardAPI.DefaultMode, FileMode)
+		defaultDownwardFiles(source.DownwardAPI.Items)
+	case source.HostPath != nil:
+		fill(&source.HostPath.Type, v1.HostPathUnset)
+	case source.Image != nil:
+		source.Image.PullPolicy = cmp.Or(source.Image.PullPolicy, PullPolicy(source.Image.Reference))
+	case source.Projected != nil:
+		fill(&source.Projected.DefaultMode, FileMode)
+		for _, projection := range source.Projected.Sources {
+			if projection.ServiceAccountToken != nil {
+				fill(&projection.ServiceAccountToken.ExpirationSeconds, TokenSeconds)
+			}
+			if projection.DownwardAPI != nil {
+				defaultDownwardFiles(projection.DownwardAPI.Items)
+			}
+		}
+	}
+}
+
+func defaultDownwardFiles(files []v1.DownwardAPIVolumeFile) {
+	for _, file := range files {
+		defaultFieldRef(file.FieldRef)
+	}
+}
+
+// defaultPodResources gives a pod that has limits of its own the requests of its
+// containers or, where they have none, its limits.
+func defaultPodResources(pod *v1.Pod) {
+	own := pod.Spec.Resources
+	roundUp(own.Limits)
+	roundUp(own.Requests)
+	if len(own.Limits) == 0 {
+		return
+	}
+	summed := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
+	for name := range summed {
+		if name != v1.ResourceCPU && name != v1.ResourceMemory {
+			delete(summed, name)
+		}
+	}
+	fillRequests(own, summed)
+	fillRequests(own, own.Limits)
+}
+
+func fillRequests(r *v1.ResourceRequirements, from v1.ResourceList) {
+	for name, amount := range from {
+		if _, ok := r.Requests[name]; ok {
+			continue
+		}
+		if r.Requests == nil {
+			r.Requests = make(v1.ResourceList, len(from))
+		}
+		r.Requests[name] = amount.DeepCopy()
+	}
+}
+
+func roundUp(list v1.ResourceList) {
+	for name, amount := range list {
+		if exact := amount.RoundUp(resource.Milli); !exact {
+			list[name] = amount
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package podbridge
+
+import "slices"
+
+// Policy is the operator's say on which findings refuse a pod. It never comes from
+// the pod. The zero Policy refuses just the findings of severity [Refused].
+//
+// An entry of Allow or Refuse is a [Code] or a field pattern. A pattern is a field
+// path that matches that field and all below it, such as
+// "spec.containers[*].securityContext". [*] matches any index or key, and
+// "spec.containers[*]" matches init containers too. Of the entries that match, the
+// longest pattern decides; a code counts as shorter than any pattern, and a tie
+// goes to Allow.
+//
+// Findings of [ScopeNode] never refuse, and refusals whose code is not
+// [Code.Waivable] always do.
+type Policy struct {
+	// Allow lists findings that don't refuse.
+	Allow []string `json:"allow,omitempty"`
+	// Refuse lists findings that refuse, whatever their severity.
+	Refuse []string `json:"refuse,omitempty"`
+	// Strict refuses every finding that no entry matches, but for [CodeAssumed].
+	Strict bool `json:"strict,omitempty"`
+	// Decide, if set, is asked before the lists. It may be asked about a finding
+	// more than once, and from several goroutines.
+	Decide func(Finding) Decision `json:"-"`
+}
+
+// Decision is an answer of [Policy.Decide].
+type Decision int
+
+const (
+	// Abstain leaves the finding to the rest of the policy.
+	Abstain Decision = iota
+	// Allow lets the pod run.
+	Allow
+	// Refuse keeps the pod from running.
+	Refuse
+)
+
+// Validate returns an [ErrInvalid] error if an entry is neither a code nor a field
+// of a pod.
+func (p Policy) Validate() error {
+	_, err := p.compile()
+	return err
+}
+
+// Apply returns a copy of the findings with waivers marked and severities raised.
+// If any then refuses, it also returns an [Error] that holds them all, of kind
+// [ErrMissingReference] if all refusals are missing references, else [ErrRefused].
+func (p Policy) Apply(findings []Finding) ([]Finding, error) {
+	rules, err := p.compile()
+	if err != nil {
+		return nil, err
+	}
+	findings = slices.Clone(findings)
+	var kind Kind
+	for i := range findings {
+		f := &findings[i]
+		missing := f.Severity == Refused && f.Code == CodeMissingReference
+		p.judge(rules, f)
+		switch {
+		case !f.Refuses():
+		case !missing:
+			kind = ErrRefused
+		case kind == "":
+			kind = ErrMissingReference
+		}
+	}
+	if kind != "" {
+		return findings, &Error{Kind: kind, Findings: findings}
+	}
+	return findings, nil
+}
+
+func (p Policy) judge(rules []rule, f *Finding) {
+	if f.Scope == ScopeNode || f.Severity == Refused && !f.Code.Waivable() {
+		return
+	}
+	decision := Abstain
+	if p.Decide != nil {
+		decision = p.Decide(*f)
+	}
+	if decision == Abstain {
+		decision = decide(rules, f)
+	}
+	strict := p.Strict && f.Code != CodeAssumed
+	switch {
+	case decision == Allow:
+		f.Waived = f.Severity == Refused || strict
+	case f.Severity != Refused && (decision == Refuse || strict):
+		f.Message += " The operator's policy refuses this; it would be " + string(f.Severity) + " otherwise."
+		f.Severity = Refused
+	}
+}
+
+// A rule is a parsed entry of a policy: a code or a pattern.
+type rule struct {
+	code     Code
+	pattern  pattern
+	decision Decision
+}
+
+// compile returns the rules with those of Allow last.
+func (p Policy) compile() ([]rule, error) {
+	var rules []rule
+	for i, entry := range slices.Concat(p.Refuse, p.Allow) {
+		r := rule{decision: Allow}
+		if i < len(p.Refuse) {
+			r.decision = Refuse
+		}
+		var err error
+		if Code(entry).known() {
+			r.code = Code(entry)
+		} else if r.pattern, err = parsePattern(entry); err != nil {
+			return nil, Errorf(ErrInvalid, "policy: %q is neither a finding's code nor a field of a pod: %w", entry, err)
+		}
+		rules = append(rules, r)
+	}
+	return rules, nil
+}
+
+func decide(rules []rule, f *Finding) Decision {
+	if len(rules) == 0 {
+		return Abstain
+	}
+	path := splitPath(f.Field)
+	decision, longest := Abstain, 0
+	for _, r := range rules {
+		matches := r.code == f.Code
+		if r.code == "" {
+			matches = r.pattern.matches(path)
+		}
+		if matches && len(r.pattern) >= longest {
+			decision, longest = r.decision, len(r.pattern)
+		}
+	}
+	return decision
+}

@@ -1,0 +1,97 @@
+package status
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+const (
+	reasonCompleted = "PodCompleted"
+	reasonFailed    = "PodFailed"
+)
+
+// setConditions writes a kubelet's conditions, and keeps everyone else's.
+func (c *computation) setConditions(st *v1.PodStatus, t *tally) {
+	st.Conditions = slices.Grow(st.Conditions, max(0, 5-len(st.Conditions)))
+	if c.seen.Disruption != "" {
+		c.set(st, v1.DisruptionTarget, verdict{true, c.seen.Disruption, c.seen.Message})
+	}
+	c.set(st, v1.PodReadyToStartContainers, verdict{holds: !terminal(st.Phase) && (t.anyRan || st.PodIP != "")})
+	c.set(st, v1.PodInitialized, initialized(st, t))
+	containers := containersReady(st.Phase, t)
+	ready := containers
+	if ready.holds {
+		ready = gatesReady(c.pod.Spec.ReadinessGates, st)
+	}
+	c.set(st, v1.PodReady, ready)
+	c.set(st, v1.ContainersReady, containers)
+	c.set(st, v1.PodScheduled, verdict{holds: true})
+}
+
+type verdict struct {
+	holds           bool
+	reason, message string
+}
+
+func (c *computation) set(st *v1.PodStatus, kind v1.PodConditionType, v verdict) {
+	cond := condition(st, kind)
+	if cond == nil {
+		st.Conditions = append(st.Conditions, v1.PodCondition{Type: kind})
+		cond = &st.Conditions[len(st.Conditions)-1]
+	}
+	status := v1.ConditionFalse
+	if v.holds {
+		status = v1.ConditionTrue
+	}
+	if cond.Status != status || cond.LastTransitionTime.IsZero() {
+		cond.Status, cond.LastTransitionTime = status, c.now
+	}
+	cond.Reason, cond.Message, cond.ObservedGeneration = v.reason, v.message, st.ObservedGeneration
+}
+
+func condition(st *v1.PodStatus, kind v1.PodConditionType) *v1.PodCondition {
+	for i := range st.Conditions {
+		if st.Conditions[i].Type == kind {
+			return &st.Conditions[i]
+		}
+	}
+	return nil
+}
+
+func initialized(st *v1.PodStatus, t *tally) verdict {
+	if st.Phase == v1.PodSucceeded {
+		return verdict{holds: true, reason: reasonCompleted}
+	}
+	before := condition(st, v1.PodInitialized)
+	if len(t.incomplete) == 0 || t.appRan || before != nil && before.Status == v1.ConditionTrue {
+		return verdict{holds: true}
+	}
+	return verdict{false, "ContainersNotInitialized", "containers with incomplete status: [" + strings.Join(t.incomplete, " ") + "]"}
+}
+
+func containersReady(phase v1.PodPhase, t *tally) verdict {
+	switch {
+	case phase == v1.PodSucceeded:
+		return verdict{reason: reasonCompleted}
+	case phase == v1.PodFailed:
+		return verdict{reason: reasonFailed}
+	case len(t.unready) > 0 || t.apps == 0:
+		return verdict{false, "ContainersNotReady", "containers with unready status: [" + strings.Join(t.unready, " ") + "]"}
+	}
+	return verdict{holds: true}
+}
+
+func gatesReady(gates []v1.PodReadinessGate, st *v1.PodStatus) verdict {
+	var closed []string
+	for _, gate := range gates {
+		if cond := condition(st, gate.ConditionType); cond == nil || cond.Status != v1.ConditionTrue {
+			closed = append(closed, string(gate.ConditionType))
+		}
+	}
+	if len(closed) > 0 {
+		return verdict{false, "ReadinessGatesNotReady", "readiness gates that are not True: [" + strings.Join(closed, " ") + "]"}
+	}
+	return verdict{holds: true}
+}

@@ -1,0 +1,98 @@
+// Package status computes what a kubelet would report for a pod, from what a back
+// end has observed. It is pure.
+//
+// A back end's adapter fills in an [Observation] and leaves out what it does not
+// know. [Compute] never invents an exit code or a success, and never leaves a
+// terminal state.
+package status
+
+import "time"
+
+// Observation is what a back end says of a workload. Any of it may be unknown, which
+// is the zero value. Its text must hold no secret.
+type Observation struct {
+	// Containers holds app and init containers, in any order. One that is left out
+	// keeps its previous status.
+	Containers []Container
+	// IPs are the pod's addresses, the primary one first. Malformed ones, and all
+	// but the first of each family, are left out.
+	IPs []string
+	// HostIP is the address of the node or machine.
+	HostIP string
+	// StartedAt is when the back end accepted the workload.
+	StartedAt time.Time
+	// Outcome says whether anything may still run.
+	Outcome Outcome
+	// Reason, in CamelCase, and Message say why the pod as a whole waits or failed.
+	Reason, Message string
+	// Disruption, if set, becomes the reason of a true DisruptionTarget condition:
+	// the back end is taking the workload away.
+	Disruption string
+}
+
+// Outcome is the state of a workload as a whole.
+type Outcome int
+
+const (
+	// Active means that containers may still start or restart. The phase follows
+	// from the containers and their restart policies.
+	Active Outcome = iota
+	// Ended means that nothing runs or will run again. The pod has succeeded if every
+	// app container is known to have exited with 0, and has failed otherwise.
+	Ended
+	// Failed is Ended, and the pod has failed whatever its containers did.
+	Failed
+	// Deleted is Ended, and even containers that never started are reported as
+	// terminated.
+	Deleted
+)
+
+// Container is what a back end says of one container.
+type Container struct {
+	// Name is the container's name in the pod.
+	Name string
+	// ID has the form "<runtime>://<id>".
+	ID      string
+	ImageID string
+	State   State
+	// Reason and Message say why a container is Waiting, in a kubelet's words where
+	// it has some, such as "ErrImagePull". An empty Reason becomes
+	// "CrashLoopBackOff" after an exit, else "PodInitializing" or "ContainerCreating".
+	Reason, Message string
+	// StartedAt is when a Running container started.
+	StartedAt time.Time
+	// Exit is how an Exited container ended.
+	Exit Exit
+	// Last is how the run before ended. A Waiting container that has one will restart.
+	Last     *Exit
+	Restarts int32
+	// Started and Ready are the verdicts of the startup and readiness probes. Nil
+	// means that the back end runs no such probe, so a running container passes.
+	Started, Ready *bool
+}
+
+// State is the state of a container.
+type State int
+
+const (
+	// Unknown keeps the container's previous status.
+	Unknown State = iota
+	// Waiting is before the first run, or between two.
+	Waiting
+	// Running is while the process lives.
+	Running
+	// Exited is after a run.
+	Exited
+)
+
+// Exit is the end of one run of a container.
+type Exit struct {
+	// Code is nil if the back end does not tell. The container is then reported as a
+	// kubelet reports a lost one: "ContainerStatusUnknown", with 137.
+	Code   *int32
+	Signal int32
+	// Reason is for what the code does not say: "OOMKilled", "StartError". An empty
+	// one becomes "Completed" or "Error".
+	Reason, Message       string
+	StartedAt, FinishedAt time.Time
+}

@@ -1,0 +1,45 @@
+package status
+
+import (
+	v1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/podbridge/podbridge/internal/podspec"
+)
+
+// qosClass returns the class that the API server would give the pod.
+func qosClass(spec *v1.PodSpec) v1.PodQOSClass {
+	q := qos{guaranteed: true}
+	if spec.Resources != nil && resourcehelper.IsPodLevelResourcesSet(&v1.Pod{Spec: *spec}) {
+		pod := &v1.Pod{Spec: *spec.DeepCopy()}
+		podspec.Default(pod)
+		q.add(pod.Spec.Resources)
+	} else {
+		for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
+			for i := range containers {
+				q.add(&containers[i].Resources)
+			}
+		}
+	}
+	switch {
+	case !q.asks:
+		return v1.PodQOSBestEffort
+	case q.guaranteed:
+		return v1.PodQOSGuaranteed
+	}
+	return v1.PodQOSBurstable
+}
+
+type qos struct{ asks, guaranteed bool }
+
+func (q *qos) add(r *v1.ResourceRequirements) {
+	for _, name := range [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
+		limit := r.Limits[name]
+		request, ok := r.Requests[name]
+		if !ok {
+			request = limit
+		}
+		q.asks = q.asks || limit.Sign() > 0 || request.Sign() > 0
+		q.guaranteed = q.guaranteed && limit.Sign() > 0 && limit.Cmp(request) == 0
+	}
+}
