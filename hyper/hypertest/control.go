@@ -1,0 +1,126 @@
+package hypertest
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/docker/docker/api/types/container"
+)
+
+// Container is a copy of what the server knows of a container.
+type Container struct {
+	// InspectResponse has the image's settings merged into its Config.
+	container.InspectResponse
+	// Starts counts the container's runs, whoever began them.
+	Starts int
+}
+
+func (s *Server) snapshot(b *box) Container {
+	c := Container{Starts: b.starts}
+	data, _ := json.Marshal(b.inspect()) // all of it was decoded from JSON
+	_ = json.Unmarshal(data, &c.InspectResponse)
+	return c
+}
+
+// Containers returns, oldest first, the containers that have all the given labels.
+func (s *Server) Containers(labels map[string]string) []Container {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var pairs []string
+	for key, value := range labels {
+		pairs = append(pairs, key+"="+value)
+	}
+	found := s.byLabel.having(pairs, s.containers, func(b *box) map[string]string { return b.config.Labels })
+	slices.SortFunc(found, func(a, b *box) int { return a.serial - b.serial })
+	out := make([]Container, len(found))
+	for i, b := range found {
+		out[i] = s.snapshot(b)
+	}
+	return out
+}
+
+// Volumes returns the names of all volumes, sorted.
+func (s *Server) Volumes() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.volumes))
+}
+
+// Exit ends the process of a running container, given by ID or name. Its restart policy then acts.
+func (s *Server) Exit(id string, code int) error {
+	return s.withRunning(id, func(b *box) { s.exit(b, code) })
+}
+
+// OOMKill ends the process of a running container as the kernel does when it is out of memory.
+func (s *Server) OOMKill(id string) error {
+	return s.withRunning(id, func(b *box) {
+		b.oomKilled = true
+		s.exit(b, exitKilled)
+	})
+}
+
+// SetHealthy gives the verdict of a running container's health check. It has no
+// effect on a container without one.
+func (s *Server) SetHealthy(id string, healthy bool) error {
+	return s.withRunning(id, func(b *box) {
+		switch {
+		case b.health == "":
+		case healthy:
+			b.health = container.Healthy
+		default:
+			b.health = container.Unhealthy
+		}
+	})
+}
+
+// Log adds text to the standard output of a running container.
+func (s *Server) Log(id, text string) error {
+	return s.withRunning(id, func(b *box) { b.write(stdout, []byte(text)) })
+}
+
+// Reboot kills every container, and restarts none.
+func (s *Server) Reboot() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.containers {
+		s.kill(b, exitKilled)
+	}
+}
+
+func (s *Server) withRunning(id string, act func(*box)) error {
+	return s.with(id, func(b *box) error {
+		if b.status != container.StateRunning {
+			return fmt.Errorf("hypertest: container %s is %s, not running", b.name, b.status)
+		}
+		act(b)
+		return nil
+	})
+}
+
+func (s *Server) with(id string, act func(*box) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := s.find(id)
+	if b == nil {
+		return fmt.Errorf("hypertest: no container %s", id)
+	}
+	return act(b)
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) {
+	f(p)
+	return len(p), nil
+}
+
+func (s *Server) logWriter(b *box, stream byte) io.Writer {
+	return writerFunc(func(p []byte) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		b.write(stream, p)
+	})
+}
