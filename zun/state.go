@@ -1,0 +1,140 @@
+package zun
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/scrub"
+)
+
+// These labels stay on running capsules, so every later release must read them.
+const (
+	// Zun renames containers but keeps their order. These two hold the pod's names
+	// in that order, separated by commas.
+	labelContainers     = "podbridge.containers"
+	labelInitContainers = "podbridge.init-containers"
+	// labelSecrets is "true" if any container's env holds a secret.
+	labelSecrets = "podbridge.secrets"
+)
+
+// State is a capsule as Zun shows it at microversion 1.32 or later. Decode Zun's JSON
+// straight into it: gophercloud's own types leave out init containers.
+//
+// Zun's answer has the containers' env in clear. A State does not keep it.
+type State struct {
+	UUID         string            `json:"uuid"`
+	Name         string            `json:"name,omitempty"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	Status       string            `json:"status"`
+	StatusReason string            `json:"status_reason,omitempty"`
+	// CreatedAt is in UTC, such as "2019-05-18 21:02:12".
+	CreatedAt string `json:"created_at,omitempty"`
+	// Memory is the capsule's size in MiB. It is empty until Zun has read the whole
+	// create request.
+	Memory string `json:"memory,omitempty"`
+	// Addresses are by network ID.
+	Addresses      map[string][]Address `json:"addresses,omitempty"`
+	InitContainers []ContainerState     `json:"init_containers,omitempty"`
+	Containers     []ContainerState     `json:"containers,omitempty"`
+}
+
+// Address is one of a capsule's IP addresses.
+type Address struct {
+	Addr    string `json:"addr"`
+	Version int    `json:"version"`
+}
+
+// ContainerState is one container of a [State].
+type ContainerState struct {
+	UUID         string `json:"uuid"`
+	Status       string `json:"status"`
+	StatusReason string `json:"status_reason,omitempty"`
+	// StatusDetail is text such as "Exited(3) 5 mins ago ". Only the Docker driver sets it.
+	StatusDetail string `json:"status_detail,omitempty"`
+	UpdatedAt    string `json:"updated_at,omitempty"`
+}
+
+// UnmarshalJSON reads Zun's answer. A reason may quote the runtime's request, so env
+// values are taken out of it, unless the labels tell that none is secret.
+func (s *State) UnmarshalJSON(data []byte) error {
+	type plain State
+	var decoded plain
+	if err := json.Unmarshal(data, &decoded); err != nil {
+		return err
+	}
+	*s = State(decoded)
+	reasons := s.reasons()
+	if len(reasons) == 0 {
+		return nil
+	}
+	if _, ours := podbridge.IdentityFromLabels(s.Labels); ours && s.Labels[labelSecrets] == "" {
+		return nil
+	}
+	values, err := envValues(data)
+	for _, reason := range reasons {
+		*reason = scrub.Text(*reason, values...)
+	}
+	return err
+}
+
+// reasons returns the free text that is set.
+func (s *State) reasons() []*string {
+	var all []*string
+	if s.StatusReason != "" {
+		all = append(all, &s.StatusReason)
+	}
+	for _, list := range [][]ContainerState{s.InitContainers, s.Containers} {
+		for i := range list {
+			if list[i].StatusReason != "" {
+				all = append(all, &list[i].StatusReason)
+			}
+		}
+	}
+	return all
+}
+
+func envValues(capsule []byte) ([]string, error) {
+	type container struct {
+		Environment map[string]any `json:"environment"` // Zun does not validate an init container's.
+	}
+	var env struct {
+		InitContainers []container `json:"init_containers"`
+		Containers     []container `json:"containers"`
+	}
+	err := json.Unmarshal(capsule, &env)
+	var values []string
+	for _, c := range slices.Concat(env.InitContainers, env.Containers) {
+		for _, value := range c.Environment {
+			if text, ok := value.(string); ok {
+				values = append(values, text)
+			}
+		}
+	}
+	return values, err
+}
+
+// NamedAfter returns the state with the pod's container names in its labels, matched
+// by position. It is for capsules that were not made by [Translate]: a state that has
+// the names is returned as it is.
+func (s State) NamedAfter(pod *v1.Pod) State {
+	if s.Labels[labelContainers] != "" {
+		return s
+	}
+	join := func(containers []v1.Container) string {
+		names := make([]string, len(containers))
+		for i := range containers {
+			names[i] = containers[i].Name
+		}
+		return strings.Join(names, ",")
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, s.Labels)
+	labels[labelContainers], labels[labelInitContainers] = join(pod.Spec.Containers), join(pod.Spec.InitContainers)
+	s.Labels = labels
+	return s
+}
