@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/go-units"
 )
@@ -31,6 +32,7 @@ type box struct {
 	oomKilled         bool
 	startError        string
 	health            container.HealthStatus
+	streak            int
 	restarts, starts  int
 	ip                string
 
@@ -82,6 +84,7 @@ func (s *Server) create(c call) reply {
 	s.attach(b, image)
 	s.containers[b.id], s.names[b.name] = b, b
 	s.byLabel.add(b, b.config.Labels)
+	s.emit(b, events.ActionCreate)
 	return answer(http.StatusCreated, container.CreateResponse{ID: b.id, Warnings: []string{}})
 }
 
@@ -149,6 +152,7 @@ func (s *Server) remove(c call, b *box) reply {
 	delete(s.names, b.name)
 	s.byLabel.remove(b, b.config.Labels)
 	s.detach(b, c.flag("v"))
+	s.emit(b, events.ActionDestroy)
 	if s.opts.HyperSh != nil {
 		return answer(http.StatusOK, []string{})
 	}
@@ -165,7 +169,7 @@ func (b *box) inspect() container.InspectResponse {
 		StartedAt: stamp(b.started), FinishedAt: stamp(b.finished),
 	}
 	if b.health != "" {
-		state.Health = &container.Health{Status: b.health}
+		state.Health = &container.Health{Status: b.health, FailingStreak: b.streak}
 	}
 	argv := b.argv()
 	return container.InspectResponse{

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
 )
 
 // Container is a copy of what the server knows of a container.
@@ -69,9 +70,11 @@ func (s *Server) SetHealthy(id string, healthy bool) error {
 		switch {
 		case b.health == "":
 		case healthy:
-			b.health = container.Healthy
+			b.health, b.streak = container.Healthy, 0
+			s.emit(b, events.ActionHealthStatusHealthy)
 		default:
-			b.health = container.Unhealthy
+			b.health, b.streak = container.Unhealthy, max(1, b.config.Healthcheck.Retries)
+			s.emit(b, events.ActionHealthStatusUnhealthy)
 		}
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
 )
 
 const (
@@ -55,7 +56,7 @@ func (s *Server) launch(b *box) (status int, err error) {
 	b.exitCode, b.oomKilled, b.startError = 0, false, ""
 	b.starts++
 	if h := b.config.Healthcheck; h != nil && len(h.Test) > 0 && h.Test[0] != "NONE" {
-		b.health = container.Starting
+		b.health, b.streak = container.Starting, 0
 	}
 	if mode := b.host.NetworkMode; !mode.IsContainer() && !mode.IsHost() && !mode.IsNone() {
 		s.serial++
@@ -67,6 +68,7 @@ func (s *Server) launch(b *box) (status int, err error) {
 	for _, m := range b.mounts {
 		m.disk.users++
 	}
+	s.emit(b, events.ActionStart)
 	s.play(b)
 	return 0, nil
 }
@@ -145,6 +147,7 @@ func (s *Server) exit(b *box, exitCode int) {
 	if s.restarts(b) {
 		s.scheduleRestart(b)
 	}
+	s.emit(b, events.ActionDie)
 }
 
 func (s *Server) restarts(b *box) bool {

@@ -58,6 +58,7 @@ type Server struct {
 	registry   map[string]Image
 	images     map[string]Image
 	pulls      map[string]int
+	journal    journal
 }
 
 // New returns a server with no containers, volumes or images.
@@ -77,6 +78,7 @@ func New(opts Options) *Server {
 		volumes: map[string]*disk{}, diskLabel: index[*disk]{},
 		hostPorts: map[string]*box{}, execs: map[string]*execution{},
 		registry: map[string]Image{}, images: map[string]Image{}, pulls: map[string]int{},
+		journal: journal{changed: make(chan struct{})},
 	}
 	s.routes()
 	return s
@@ -101,6 +103,7 @@ func (s *Server) routes() {
 	s.route("POST /exec/{id}/resize", s.onExec(s.resizeExec))
 	s.route("GET /exec/{id}/json", s.onExec(s.inspectExec))
 	if s.opts.HyperSh == nil {
+		s.route("GET /events", s.events)
 		s.route("PUT /containers/{id}/archive", s.on(s.upload))
 		s.route("HEAD /containers/{id}/archive", s.on(s.stat))
 	}
@@ -238,6 +241,6 @@ func digest(data []byte) string {
 func (s *Server) info(call) reply {
 	return answer(http.StatusOK, system.Info{
 		Name: "hypertest", OSType: "linux", Architecture: "x86_64",
-		NCPU: 8, MemTotal: 32 << 30, Containers: len(s.containers),
+		NCPU: 8, MemTotal: 32 << 30, Containers: len(s.containers), SystemTime: time.Now().Format(time.RFC3339Nano),
 	})
 }
