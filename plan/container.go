@@ -1,0 +1,191 @@
+package plan
+
+import (
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podbridge/podbridge/internal/podspec"
+)
+
+// Container is one container of a plan.
+type Container struct {
+	// Field is marked by an adapter that runs the container, in its turn if it is an
+	// init container.
+	Field *Field
+	// Name is a DNS label, unique in the pod.
+	Name string
+	// Init is true for init containers, sidecars included.
+	Init bool
+	// Sidecar is set for an init container that keeps running beside the others, and is
+	// stopped when they have finished.
+	Sidecar Part[bool]
+	// Restart is the policy that holds for this container, and is always set. For a
+	// plain init container it is never Always. Unless the container has a policy of its
+	// own, the field is that of [Plan.RestartPolicy].
+	Restart      Part[v1.RestartPolicy]
+	RestartRules Part[[]v1.ContainerRestartRule]
+
+	// Image and PullPolicy are always set.
+	Image      Part[string]
+	PullPolicy Part[v1.PullPolicy]
+	// Credentials are those that match the image, in the order in which to try them.
+	Credentials []Credential
+
+	// Command replaces the image's ENTRYPOINT, and drops its CMD. Args replaces its CMD.
+	// Both are expanded already, and must arrive as they are.
+	Command, Args Part[[]Text]
+	// Env is sorted by name, and has each name once.
+	Env        []EnvVar
+	WorkingDir Part[string]
+
+	Ports     []Port
+	Mounts    []Mount
+	Devices   []Device
+	Resources Resources
+	Security  Security
+
+	Liveness, Readiness, Startup *Probe
+	PostStart, PreStop           *Hook
+	StopSignal                   Part[v1.Signal]
+
+	Stdin, StdinOnce, TTY Part[bool]
+	// MessagePath is the file that a termination message is read from. It is always set.
+	MessagePath Part[string]
+	// MessageFromLogs takes a failed container's message from its log if the file is empty.
+	MessageFromLogs Part[bool]
+}
+
+// Port is a port that a container declares.
+type Port struct {
+	// Field needs no mark: declaring a port opens and publishes nothing.
+	Field    *Field
+	Name     string
+	Port     int32
+	Protocol v1.Protocol
+	// HostPort publishes the port on the node, at HostIP if that is set.
+	HostPort Part[int32]
+	HostIP   Part[string]
+}
+
+func (b *builder) containers() {
+	if len(b.spec.Containers) == 0 {
+		b.invalid(b.root.Child("containers"), "A pod needs at least one container.")
+	}
+	inits := len(b.spec.InitContainers)
+	room := make([]Container, inits+len(b.spec.Containers))
+	all := make([]*Container, len(room))
+	names := make(map[string]bool, min(len(room), 8))
+	for i := range room {
+		c := &room[i]
+		var spec *v1.Container
+		if c.Init = i < inits; c.Init {
+			spec, c.Field = &b.spec.InitContainers[i], b.item(b.root, "initContainers", i, leftInitContainer)
+		} else {
+			spec, c.Field = &b.spec.Containers[i-inits], b.item(b.root, "containers", i-inits, leftContainer)
+		}
+		b.checkName(c.Field, spec.Name, names[spec.Name])
+		b.container(c, spec)
+		all[i], names[spec.Name] = c, true
+	}
+	b.plan.InitContainers, b.plan.Containers = all[:inits:inits], all[inits:]
+	for i := range b.spec.EphemeralContainers {
+		b.item(b.root, "ephemeralContainers", i, leftEphemeral)
+	}
+}
+
+// checkName checks the name of a container or volume, which back ends put in paths.
+func (b *builder) checkName(of *Field, name string, taken bool) {
+	if taken {
+		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" is used twice.")
+	} else if len(validation.IsDNS1123Label(name)) > 0 {
+		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" must be 1 to 63 lower-case letters, digits and inner hyphens.")
+	}
+}
+
+func (b *builder) container(c *Container, spec *v1.Container) {
+	f := c.Field
+	c.Name = spec.Name
+	b.restart(c, spec)
+	b.image(c, spec)
+
+	env := b.env(c, spec)
+	c.Command = b.argv(f, "command", leftCommand, spec.Command, env)
+	c.Args = b.argv(f, "args", leftArgs, spec.Args, env)
+	c.WorkingDir = part(b, f, "workingDir", leftWorkingDir, spec.WorkingDir)
+	b.checkNoNUL(c.WorkingDir.Field, spec.WorkingDir)
+
+	b.ports(c, spec)
+	b.mounts(c, spec, env)
+	c.Resources = b.resources(f, &spec.Resources)
+	c.Security = b.security(f, spec.SecurityContext)
+	b.probes(c, spec)
+
+	c.Stdin = part(b, f, "stdin", leftStdin, spec.Stdin)
+	c.StdinOnce = part(b, f, "stdinOnce", leftStdinOnce, spec.StdinOnce)
+	c.TTY = part(b, f, "tty", leftTTY, spec.TTY)
+	c.MessagePath = part(b, f, "terminationMessagePath", leftMessagePath, spec.TerminationMessagePath)
+	c.MessagePath.Field.defaultIf(spec.TerminationMessagePath == v1.TerminationMessagePathDefault)
+	c.MessageFromLogs = part(b, f, "terminationMessagePolicy", leftMessagePolicy,
+		spec.TerminationMessagePolicy == v1.TerminationMessageFallbackToLogsOnError)
+	for i, policy := range spec.ResizePolicy {
+		if policy.RestartPolicy == v1.RestartContainer {
+			b.item(f, "resizePolicy", i, leftResizePolicy)
+		}
+	}
+}
+
+func (b *builder) restart(c *Container, spec *v1.Container) {
+	c.Sidecar = part(b, c.Field, "restartPolicy", leftSidecar, c.Init && podspec.IsSidecar(spec))
+	c.Restart = Part[v1.RestartPolicy]{b.plan.RestartPolicy.Field, podspec.RestartPolicy(b.spec, spec, c.Init)}
+	if spec.RestartPolicy != nil {
+		c.Restart.Field = b.field(c.Field, "restartPolicy", leftRestartPolicy).inside(c.Sidecar.Field)
+		b.checkRestartPolicy(c.Restart)
+	}
+	c.RestartRules = partIf(b, len(spec.RestartPolicyRules) > 0, c.Field, "restartPolicyRules", leftRestartRules, spec.RestartPolicyRules)
+}
+
+func (b *builder) image(c *Container, spec *v1.Container) {
+	c.Image = Part[string]{b.field(c.Field, "image", leftImage), spec.Image}
+	if spec.Image == "" || strings.TrimSpace(spec.Image) != spec.Image {
+		b.invalid(c.Image.Field, "A container needs an image, with no space around its name.")
+	}
+	c.PullPolicy = part(b, c.Field, "imagePullPolicy", leftPullPolicy, spec.ImagePullPolicy)
+	c.PullPolicy.Field.inside(c.Image.Field).defaultIf(spec.ImagePullPolicy == podspec.PullPolicy(spec.Image))
+	oneOf(b, c.PullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
+	c.Credentials = b.credentials(c.Image)
+}
+
+func (b *builder) ports(c *Container, spec *v1.Container) {
+	if len(spec.Ports) == 0 {
+		return
+	}
+	c.Ports = make([]Port, len(spec.Ports))
+	for i, declared := range spec.Ports {
+		port := &c.Ports[i]
+		*port = Port{Field: b.item(c.Field, "ports", i, nil), Name: declared.Name, Port: declared.ContainerPort, Protocol: declared.Protocol}
+		if !isPort(port.Port) {
+			b.invalid(port.Field.Child("containerPort"), notAPort)
+		}
+		if port.Protocol != v1.ProtocolTCP {
+			oneOf(b, Part[v1.Protocol]{port.Field.Child("protocol"), port.Protocol}, v1.ProtocolTCP, v1.ProtocolUDP, v1.ProtocolSCTP)
+		}
+		// On the node's own network every port is open already.
+		if declared.HostPort != 0 && !b.spec.HostNetwork {
+			b.publish(port, declared)
+		}
+	}
+}
+
+func (b *builder) publish(port *Port, declared v1.ContainerPort) {
+	port.HostPort = part(b, port.Field, "hostPort", leftHostPort, declared.HostPort)
+	if !isPort(declared.HostPort) {
+		b.invalid(port.HostPort.Field, notAPort)
+	}
+	if declared.HostIP != "" && declared.HostIP != "0.0.0.0" {
+		port.HostIP = Part[string]{b.field(port.Field, "hostIP", leftHostIP).inside(port.HostPort.Field), declared.HostIP}
+		b.checkIP(port.HostIP.Field, declared.HostIP)
+	}
+}

@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge"
+)
+
+// placeholder is the value of a key that is assumed to exist.
+const placeholder = "assumed"
+
+// data is the content of a ConfigMap or Secret, as one reference sees it.
+type data struct {
+	field      *Field
+	kind, name string
+	// texts wins over bytes: a Secret's stringData over its data.
+	texts           map[string]string
+	bytes           map[string][]byte
+	secret          bool
+	found, optional bool
+}
+
+func (b *builder) configMap(f *Field, name string, optional *bool) data {
+	d := data{field: f, kind: "ConfigMap", name: name, optional: ptr.Deref(optional, false)}
+	if o := b.configMaps.find(name); o != nil {
+		d.texts, d.bytes, d.found = o.Data, o.BinaryData, true
+	}
+	b.require(&d)
+	return d
+}
+
+func (b *builder) secretData(f *Field, name string, optional *bool) data {
+	d := data{field: f, kind: "Secret", name: name, optional: ptr.Deref(optional, false), secret: true}
+	if o := b.secrets.find(name); o != nil {
+		d.texts, d.bytes, d.found = o.StringData, o.Data, true
+	}
+	b.require(&d)
+	return d
+}
+
+func (b *builder) require(d *data) {
+	if !d.found && !d.optional {
+		b.missing(d.field, d.String())
+	}
+}
+
+// missing reports an object that was not given.
+func (b *builder) missing(f *Field, what string) {
+	b.plan.findings = append(b.plan.findings, b.absence(what).at(f))
+}
+
+func (b *builder) absence(what string) *leftover {
+	if b.opts.AssumeReferences {
+		return &leftover{podbridge.Approximated, podbridge.CodeAssumed, what + " was not given, and is assumed to exist. Give it to have it checked too."}
+	}
+	return &leftover{podbridge.Refused, podbridge.CodeMissingReference, what + " was not found. The pod can start once it exists."}
+}
+
+func (d *data) String() string { return d.kind + " " + strconv.Quote(d.name) }
+
+// withoutBinary leaves out a ConfigMap's binaryData, which never becomes env.
+func (d data) withoutBinary() data {
+	d.bytes = nil
+	return d
+}
+
+// keys returns all keys, sorted.
+func (d *data) keys() []string {
+	keys := make([]string, 0, len(d.texts)+len(d.bytes))
+	for key := range d.texts {
+		keys = append(keys, key)
+	}
+	for key := range d.bytes {
+		keys = append(keys, key)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+func (d *data) get(key string) (string, bool) {
+	if text, ok := d.texts[key]; ok {
+		return text, true
+	}
+	content, ok := d.bytes[key]
+	return string(content), ok
+}
+
+func (b *builder) value(d *data, key string) (Text, bool) {
+	if b.text.used > b.text.limit || b.files.used > b.files.limit {
+		return Text{}, true // The pod is refused already: copy no more.
+	}
+	value, ok := d.get(key)
+	if ok && d.secret {
+		return b.secret(value), true
+	}
+	return PlainText(value), ok
+}
+
+// requiredValue is value, with a finding on f if the key must exist and does not.
+func (b *builder) requiredValue(d *data, f *Field, key string) (Text, bool) {
+	value, ok := b.value(d, key)
+	switch {
+	case ok || d.optional:
+		return value, ok
+	case d.found:
+		b.report(f, podbridge.Refused, podbridge.CodeMissingReference,
+			d.String()+" has no key "+strconv.Quote(key)+". The pod can start once it has.")
+	}
+	// The placeholder lets the rest of the pod be checked without findings that only
+	// follow from this one.
+	if d.secret {
+		return SecretText(placeholder), true
+	}
+	return PlainText(placeholder), true
+}

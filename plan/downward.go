@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/units"
+)
+
+// metadataField returns a field that env and files can both have.
+func (b *builder) metadataField(fieldPath string) (string, bool) {
+	p := b.plan
+	switch fieldPath {
+	case "metadata.name":
+		return p.Identity.Name, true
+	case "metadata.namespace":
+		return p.Identity.Namespace, true
+	case "metadata.uid":
+		return string(p.Identity.UID), true
+	}
+	if rest, ok := strings.CutSuffix(fieldPath, "']"); ok {
+		if key, ok := strings.CutPrefix(rest, "metadata.labels['"); ok {
+			return p.Labels[key], true
+		}
+		if key, ok := strings.CutPrefix(rest, "metadata.annotations['"); ok {
+			return p.Annotations[key], true
+		}
+	}
+	return "", false
+}
+
+func (b *builder) envField(f *Field, fieldPath string) Text {
+	switch fieldPath {
+	case "spec.nodeName", "spec.host":
+		return PlainText(b.plan.Identity.Node)
+	case "spec.serviceAccountName":
+		return PlainText(b.spec.ServiceAccountName)
+	case "status.hostIP", "status.hostIPs":
+		if ip := cmp.Or(b.opts.Node.IP, b.status.HostIP); ip != "" {
+			return PlainText(ip)
+		}
+		fallthrough
+	case "status.podIP", "status.podIPs":
+		// A pod IP in the status is that of an earlier workload, or of this one: using it
+		// would make the plan change once the pod runs.
+		return b.finish(f, &textBuilder{gaps: []gap{{0, fieldPath}}})
+	}
+	value, ok := b.metadataField(fieldPath)
+	if !ok {
+		b.invalid(f.Child("fieldPath"), "The downward API has no field "+strconv.Quote(fieldPath)+" for env.")
+	}
+	return PlainText(value)
+}
+
+func (b *builder) fileField(f *Field, fieldPath string) Text {
+	switch fieldPath {
+	case "metadata.labels":
+		return PlainText(formatMap(b.plan.Labels))
+	case "metadata.annotations":
+		return PlainText(formatMap(b.plan.Annotations))
+	}
+	value, ok := b.metadataField(fieldPath)
+	if !ok {
+		b.invalid(f.Child("fieldPath"), "The downward API has no field "+strconv.Quote(fieldPath)+" for files.")
+	}
+	return PlainText(value)
+}
+
+func formatMap(m map[string]string) string {
+	lines := make([]string, 0, len(m))
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		lines = append(lines, key+"="+strconv.Quote(m[key]))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// resourceField returns a container's request or limit, in units of the divisor and
+// rounded up. The container is own unless the reference names one.
+func (b *builder) resourceField(f *Field, own *v1.Container, ref *v1.ResourceFieldSelector, inEnv bool) (Text, bool) {
+	if ref.ContainerName != "" {
+		own = b.containerNamed(ref.ContainerName)
+	}
+	if own == nil {
+		b.invalid(f.Child("containerName"), "The pod has no container named "+strconv.Quote(ref.ContainerName)+".")
+		return Text{}, false
+	}
+	side, suffix, _ := strings.Cut(ref.Resource, ".")
+	name, hugePages := v1.ResourceName(suffix), strings.HasPrefix(suffix, v1.ResourceHugePagesPrefix)
+	known := hugePages || name == v1.ResourceCPU || name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage
+	if !known || side != "requests" && side != "limits" || ref.Divisor.Sign() < 0 {
+		b.invalid(f, "This needs the requests or limits of cpu, memory, ephemeral-storage or huge pages, and a positive divisor.")
+		return Text{}, false
+	}
+	amount, ok := own.Resources.Requests[name], true
+	if side == "limits" {
+		if amount = own.Resources.Limits[name]; amount.IsZero() && !hugePages {
+			amount, ok = b.absentLimit(f, name, inEnv)
+		}
+	}
+	divisor := ref.Divisor
+	if divisor.IsZero() {
+		divisor = *resource.NewQuantity(1, resource.DecimalSI)
+	}
+	steps, _ := units.Steps(amountOf(name, amount), amountOf(name, divisor))
+	return PlainText(strconv.FormatInt(steps, 10)), ok
+}
+
+// absentLimit returns what stands for a limit that a container does not set.
+func (b *builder) absentLimit(f *Field, name v1.ResourceName, inEnv bool) (resource.Quantity, bool) {
+	if pods := b.spec.Resources; inEnv && pods != nil {
+		if limit := pods.Limits[name]; !limit.IsZero() {
+			return limit, true
+		}
+	}
+	if allocatable, ok := b.opts.Node.Allocatable[name]; ok {
+		return allocatable, true
+	}
+	if byDefault, ok := b.opts.Node.DefaultResources[name]; ok {
+		b.report(f, podbridge.Approximated, podbridge.CodeDefaulted,
+			"The container has no "+string(name)+" limit, so this is the node's default amount, not all that a node has. Set a limit.")
+		return byDefault, true
+	}
+	b.report(f, podbridge.Refused, podbridge.CodeNotConfigured,
+		"The container has no "+string(name)+" limit, and the node's allocatable amount, which stands in for one, was not given. Set a limit, or have the operator set allocatable.")
+	return resource.Quantity{}, false
+}
+
+func (b *builder) containerNamed(name string) *v1.Container {
+	if b.containerByName == nil {
+		b.containerByName = make(map[string]*v1.Container)
+		for c := range allContainers(b.spec) {
+			b.containerByName[c.Name] = c
+		}
+	}
+	return b.containerByName[name]
+}

@@ -1,0 +1,221 @@
+package plan
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
+)
+
+// Files is a configMap, secret, downwardAPI or projected volume.
+type Files struct {
+	// List is sorted by path. With none, the volume is an empty directory.
+	List []File
+}
+
+// File is one file of a volume.
+type File struct {
+	// Field is the item or source that the file came from. It needs no mark.
+	Field *Field
+	// Path is clean, relative, and stays in the volume. It may have directories.
+	Path    string
+	Content Text
+	// Mode is the permission bits if the file belongs to root. It is always set.
+	Mode Part[int32]
+	// Owner is set if a kubelet gives the file to another user or group. An adapter that
+	// takes it uses its mode in place of Mode.
+	Owner Part[Owner]
+}
+
+// Owner is a file's user and group, and the permission bits that go with them.
+type Owner struct {
+	UID, GID int64
+	Mode     int32
+}
+
+// A projection collects the files of one volume.
+type projection struct {
+	*builder
+	volume *Field
+	mode   Part[int32]
+	user   Part[int64]
+	list   []File
+}
+
+func (b *builder) project(f *Field, s *v1.VolumeSource) *Files {
+	p := projection{builder: b, volume: f}
+	switch {
+	case s.ConfigMap != nil:
+		p.defaults(s.ConfigMap.DefaultMode, s.ConfigMap.DefaultUser)
+		p.keys(b.configMap(f, s.ConfigMap.Name, s.ConfigMap.Optional), s.ConfigMap.Items)
+	case s.Secret != nil:
+		p.defaults(s.Secret.DefaultMode, s.Secret.DefaultUser)
+		p.keys(b.secretData(f, s.Secret.SecretName, s.Secret.Optional), s.Secret.Items)
+	case s.DownwardAPI != nil:
+		p.defaults(s.DownwardAPI.DefaultMode, s.DownwardAPI.DefaultUser)
+		p.downward(f, s.DownwardAPI.Items)
+	default:
+		p.defaults(s.Projected.DefaultMode, s.Projected.DefaultUser)
+		for i := range s.Projected.Sources {
+			p.source(b.item(f, "sources", i, nil), &s.Projected.Sources[i])
+		}
+	}
+	if !f.nodeScope {
+		b.field(f, "", leftNotRenewed).defaultIf(true)
+	}
+	return &Files{List: p.finish()}
+}
+
+func (p *projection) defaults(mode *int32, user *int64) {
+	p.mode = p.modeAt(p.volume, "defaultMode", ptr.Deref(mode, podspec.FileMode))
+	if user != nil {
+		p.user = partIf(p.builder, true, p.volume, "defaultUser", nil, *user)
+	}
+}
+
+// modeAt returns a mode that adapters need not account for until a file has it.
+func (p *projection) modeAt(parent *Field, name string, mode int32) Part[int32] {
+	m := Part[int32]{p.field(parent, name, nil).defaultIf(mode == podspec.FileMode), mode}
+	p.checkMode(m, 0o777)
+	return m
+}
+
+func (b *builder) checkMode(mode Part[int32], most int32) {
+	if mode.Value < 0 || mode.Value > most {
+		b.invalid(mode.Field, "The mode must be between 0 and 0"+strconv.FormatInt(int64(most), 8)+". An octal number needs its leading 0, and JSON has none.")
+	}
+}
+
+func (p *projection) source(f *Field, s *v1.VolumeProjection) {
+	switch {
+	case s.ConfigMap != nil:
+		if f := p.field(f, "configMap", nil); !p.lacksRootCA(f, s.ConfigMap) {
+			p.keys(p.configMap(f, s.ConfigMap.Name, s.ConfigMap.Optional), s.ConfigMap.Items)
+		}
+	case s.Secret != nil:
+		p.keys(p.secretData(p.field(f, "secret", nil), s.Secret.Name, s.Secret.Optional), s.Secret.Items)
+	case s.DownwardAPI != nil:
+		p.downward(p.field(f, "downwardAPI", nil), s.DownwardAPI.Items)
+	case s.ServiceAccountToken != nil:
+		p.token(p.field(f, "serviceAccountToken", nil), s.ServiceAccountToken)
+	case s.ClusterTrustBundle != nil:
+		p.field(f, "clusterTrustBundle", leftProjection)
+	case s.PodCertificate != nil:
+		p.field(f, "podCertificate", leftProjection)
+	}
+}
+
+// keys adds the files of a ConfigMap or Secret.
+func (p *projection) keys(d data, items []v1.KeyToPath) {
+	if len(items) == 0 {
+		for _, key := range d.keys() {
+			content, _ := p.value(&d, key)
+			p.add(d.field, key, content, nil, nil)
+		}
+		return
+	}
+	for i, item := range items {
+		f := p.item(d.field, "items", i, nil)
+		if content, ok := p.requiredValue(&d, f, item.Key); ok {
+			p.add(f, item.Path, content, item.Mode, item.User)
+		}
+	}
+}
+
+func (p *projection) downward(source *Field, items []v1.DownwardAPIVolumeFile) {
+	for i, item := range items {
+		f := p.item(source, "items", i, nil)
+		switch {
+		case item.FieldRef != nil:
+			p.add(f, item.Path, p.fileField(p.field(f, "fieldRef", nil), item.FieldRef.FieldPath), item.Mode, item.User)
+		case item.ResourceFieldRef != nil:
+			if content, ok := p.resourceField(p.field(f, "resourceFieldRef", nil), nil, item.ResourceFieldRef, false); ok {
+				p.add(f, item.Path, content, item.Mode, item.User)
+			}
+		default:
+			p.invalid(f, "This needs a fieldRef or a resourceFieldRef.")
+		}
+	}
+}
+
+// add adds a file, and returns it unless it is refused.
+func (p *projection) add(f *Field, name string, content Text, mode *int32, user *int64) *File {
+	clean, ok := p.pathInVolume(f, name)
+	if !ok || !p.spend(&p.files, f, len(name)+len(content.Reveal())+entryBytes) {
+		return nil
+	}
+	// A kubelet keeps its own entries under names that start with two dots.
+	if strings.HasPrefix(name, "..") {
+		p.report(f, podbridge.Refused, podbridge.CodePathEscape, "The path must not start with \"..\".")
+	} else if clean == "." {
+		p.invalid(f, "The file needs a path.")
+	}
+	file := File{Field: f, Path: clean, Content: content, Mode: p.mode}
+	if mode != nil {
+		file.Mode = p.modeAt(f, "mode", *mode)
+	}
+	owner := p.user
+	if user != nil {
+		owner = partIf(p.builder, true, f, "user", nil, *user)
+	}
+	p.own(&file, owner)
+	p.list = append(p.list, file)
+	return &p.list[len(p.list)-1]
+}
+
+// own gives a file to its user, if it has one, and to the pod's fsGroup.
+func (p *projection) own(file *File, user Part[int64]) {
+	group := p.plan.FSGroup
+	if !user.Set() && !group.Set() {
+		return
+	}
+	p.checkID(user.Field, user.Value)
+	file.Owner = Part[Owner]{user.Field, Owner{UID: user.Value, GID: group.Value, Mode: file.Mode.Value}}
+	if group.Set() {
+		file.Owner.Value.Mode |= groupRead
+	}
+	if !user.Set() {
+		file.Owner.Field = p.field(group.Field, "", nil).inside(p.volume)
+	}
+}
+
+// groupRead is what fsGroup adds to a file's mode.
+const groupRead = 0o440
+
+// openToAll reports whether a mode lets everyone read, and run what anyone may run.
+func openToAll(mode int32) bool { return mode&0o004 != 0 && (mode&0o110 == 0 || mode&0o001 != 0) }
+
+// finish sorts the files. Of those with one path, the last stays.
+func (p *projection) finish() []File {
+	slices.Reverse(p.list)
+	slices.SortStableFunc(p.list, func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
+	files := slices.CompactFunc(p.list, func(a, b File) bool { return a.Path == b.Path })
+	for _, file := range files {
+		file.Mode.Field.left = leftFileMode
+		if file.Mode.Value == podspec.FileMode {
+			file.Mode.Field.left = leftDefaultMode
+		}
+		if owner := file.Owner.Field; owner != nil && !openToAll(file.Mode.Value) {
+			owner.left = leftOwner
+		} else if owner != nil && owner.left == nil {
+			owner.left = leftHarmlessOwner
+		}
+		for dir := path.Dir(file.Path); dir != "."; dir = path.Dir(dir) {
+			if _, found := findFile(files, dir); found {
+				p.invalid(file.Field, strconv.Quote(dir)+" is a file of this volume, so it can't be a directory too.")
+			}
+		}
+	}
+	return files
+}
+
+func findFile(sorted []File, name string) (int, bool) {
+	return slices.BinarySearchFunc(sorted, name, func(f File, name string) int { return cmp.Compare(f.Path, name) })
+}

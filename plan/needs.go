@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge/internal/podspec"
+)
+
+// References names what a pod refers to, in its own namespace. Each list is sorted, and
+// has each entry once. A host puts those that exist in [Sources], and leaves it to [New]
+// to tell which may be absent.
+type References struct {
+	ConfigMaps, Secrets []string
+	// Claims need the volumes that they are bound to as well.
+	Claims []string
+	// ServiceLinks asks for all Services of the pod's namespace. The Service
+	// default/kubernetes is always wanted.
+	ServiceLinks bool
+	// Tokens are to be requested for the pod's service account, bound to the pod.
+	Tokens []Token
+}
+
+// Token is a service-account token that a pod asks for.
+type Token struct {
+	// Audience is empty for the API server.
+	Audience string
+	// ExpirationSeconds is the longest lifetime that the pod asks for with this audience.
+	// The token is never renewed, so a host may want a longer one.
+	ExpirationSeconds int64
+}
+
+// Needs returns what a host has to fetch for a pod's [Sources].
+func Needs(pod *v1.Pod) References {
+	spec := &pod.Spec
+	r := References{ServiceLinks: ptr.Deref(spec.EnableServiceLinks, v1.DefaultEnableServiceLinks)}
+	for _, secret := range spec.ImagePullSecrets {
+		r.Secrets = append(r.Secrets, secret.Name)
+	}
+	for c := range allContainers(spec) {
+		r.addEnv(c)
+	}
+	used := usedVolumes(spec)
+	for i := range spec.Volumes {
+		if v := &spec.Volumes[i]; used[v.Name] {
+			r.addVolume(pod.Name, v)
+		}
+	}
+	for _, names := range []*[]string{&r.ConfigMaps, &r.Secrets, &r.Claims} {
+		slices.Sort(*names)
+		*names = slices.DeleteFunc(slices.Compact(*names), func(name string) bool { return name == "" })
+	}
+	slices.SortFunc(r.Tokens, func(a, b Token) int {
+		return cmp.Or(cmp.Compare(a.Audience, b.Audience), cmp.Compare(b.ExpirationSeconds, a.ExpirationSeconds))
+	})
+	r.Tokens = slices.CompactFunc(r.Tokens, func(a, b Token) bool { return a.Audience == b.Audience })
+	return r
+}
+
+func (r *References) addEnv(c *v1.Container) {
+	for _, from := range c.EnvFrom {
+		if from.ConfigMapRef != nil {
+			r.ConfigMaps = append(r.ConfigMaps, from.ConfigMapRef.Name)
+		}
+		if from.SecretRef != nil {
+			r.Secrets = append(r.Secrets, from.SecretRef.Name)
+		}
+	}
+	for _, entry := range c.Env {
+		switch from := entry.ValueFrom; {
+		case from == nil:
+		case from.ConfigMapKeyRef != nil:
+			r.ConfigMaps = append(r.ConfigMaps, from.ConfigMapKeyRef.Name)
+		case from.SecretKeyRef != nil:
+			r.Secrets = append(r.Secrets, from.SecretKeyRef.Name)
+		}
+	}
+}
+
+func (r *References) addVolume(pod string, v *v1.Volume) {
+	switch {
+	case v.ConfigMap != nil:
+		r.ConfigMaps = append(r.ConfigMaps, v.ConfigMap.Name)
+	case v.Secret != nil:
+		r.Secrets = append(r.Secrets, v.Secret.SecretName)
+	case v.PersistentVolumeClaim != nil:
+		r.Claims = append(r.Claims, v.PersistentVolumeClaim.ClaimName)
+	case v.Ephemeral != nil:
+		r.Claims = append(r.Claims, ephemeralClaimName(pod, v.Name))
+	case v.Projected != nil:
+		for _, s := range v.Projected.Sources {
+			switch token := s.ServiceAccountToken; {
+			case s.ConfigMap != nil:
+				r.ConfigMaps = append(r.ConfigMaps, s.ConfigMap.Name)
+			case s.Secret != nil:
+				r.Secrets = append(r.Secrets, s.Secret.Name)
+			case token != nil:
+				r.Tokens = append(r.Tokens, Token{token.Audience, ptr.Deref(token.ExpirationSeconds, podspec.TokenSeconds)})
+			}
+		}
+	}
+}
+
+// allContainers yields the init containers and then the others.
+func allContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
+	return func(yield func(*v1.Container) bool) {
+		for _, list := range [...][]v1.Container{spec.InitContainers, spec.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// usedVolumes returns the names of the volumes that are mounted or attached.
+func usedVolumes(spec *v1.PodSpec) map[string]bool {
+	if len(spec.Volumes) == 0 {
+		return nil
+	}
+	used := make(map[string]bool, len(spec.Volumes))
+	for c := range allContainers(spec) {
+		for i := range c.VolumeMounts {
+			used[c.VolumeMounts[i].Name] = true
+		}
+		for _, device := range c.VolumeDevices {
+			used[device.Name] = true
+		}
+	}
+	return used
+}

@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/scrub"
+)
+
+// Plan is what a kubelet would run for one pod. It shares no memory that can change
+// with the pod or its sources. Adapters read it and don't change it, so it is safe for
+// concurrent use.
+type Plan struct {
+	Identity podbridge.Identity
+	// Labels, Annotations and NodeSelector are the pod's, for a back end's own settings.
+	Labels, Annotations, NodeSelector map[string]string
+
+	// InitContainers start in this order, each once the one before has succeeded or,
+	// if that is a sidecar, started. Then all Containers start.
+	InitContainers, Containers []*Container
+	// Volumes are those that some container uses, in the pod's order.
+	Volumes []*Volume
+
+	// RestartPolicy is always set. [Container.Restart] is what it means for a container.
+	RestartPolicy Part[v1.RestartPolicy]
+	// GracePeriod is the time from the stop signal to the kill. It is always set.
+	GracePeriod Part[time.Duration]
+	// ActiveDeadline is how long after its start the pod fails.
+	ActiveDeadline Part[time.Duration]
+
+	// Hostname is the kernel's host name. It is not set with HostNetwork.
+	Hostname Part[string]
+	// Domain completes the host name in /etc/hosts: "sub.namespace.svc.cluster.local".
+	Domain      Part[string]
+	HostAliases Part[[]v1.HostAlias]
+	DNS         DNS
+
+	HostNetwork, HostPID, HostIPC, ShareProcessNamespace Part[bool]
+	// UserNamespace is set by "hostUsers: false".
+	UserNamespace Part[bool]
+	RuntimeClass  Part[string]
+	// OS is set if the pod asks for another system than Linux.
+	OS      Part[v1.OSName]
+	Sysctls Part[[]v1.Sysctl]
+	// FSGroup is a supplementary group of every process, and the group of the pod's
+	// volumes. What it means for a file is in [File.Owner].
+	FSGroup            Part[int64]
+	SupplementalGroups Part[[]int64]
+	// StrictGroups leaves out the groups that the image gives the user.
+	StrictGroups Part[bool]
+
+	// Resources are those of the pod as a whole, where it sets any.
+	Resources Resources
+	// DefaultCPU, in millicores, and DefaultMemory, in bytes, are the operator's amounts
+	// for a container that sets none, or 0.
+	DefaultCPU, DefaultMemory int64
+
+	pod      *v1.Pod
+	policy   podbridge.Policy
+	fields   []*Field
+	findings []podbridge.Finding
+	secrets  []Text
+}
+
+// DNS is the pod's resolver settings. With none of them set, the back end's own apply.
+type DNS struct {
+	Servers, Searches Part[[]string]
+	// Options have the form "ndots:5" or "rotate".
+	Options Part[[]string]
+	// Inherit is set if the lists add to the back end's own, and don't replace them.
+	Inherit Part[bool]
+}
+
+// AllContainers returns the init containers and then the others.
+func (p *Plan) AllContainers() []*Container {
+	if len(p.InitContainers) == 0 {
+		return slices.Clip(p.Containers)
+	}
+	return slices.Concat(p.InitContainers, p.Containers)
+}
+
+// Scrub returns text with the plan's secret values replaced by [Redacted], in the forms
+// in which servers echo them: plain, quoted, percent-encoded and in base64.
+func (p *Plan) Scrub(text string) string {
+	secrets := make([]string, len(p.secrets))
+	for i, secret := range p.secrets {
+		secrets[i] = secret.Reveal()
+	}
+	return scrub.Text(text, secrets...)
+}
+
+// Format prints the pod's name, whatever the verb.
+func (p *Plan) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "Plan(%s)", p.Identity) }

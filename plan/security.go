@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// Security is how a container is confined: its own security context over the pod's.
+type Security struct {
+	User, Group Part[int64]
+	// NonRoot asks for a check that the process does not run as root. It needs no mark
+	// if User is set, since that is then not 0.
+	NonRoot      Part[bool]
+	Privileged   Part[bool]
+	ReadOnlyRoot Part[bool]
+	// NoNewPrivileges is set by "allowPrivilegeEscalation: false".
+	NoNewPrivileges Part[bool]
+	// AddCapabilities and DropCapabilities are written as in the pod: "NET_ADMIN", "ALL".
+	AddCapabilities, DropCapabilities Part[[]string]
+	Seccomp                           Part[v1.SeccompProfile]
+	AppArmor                          Part[v1.AppArmorProfile]
+	SELinux                           Part[v1.SELinuxOptions]
+	// UnmaskedProc is set by "procMount: Unmasked".
+	UnmaskedProc Part[bool]
+	Windows      Part[v1.WindowsSecurityContextOptions]
+}
+
+func (b *builder) podSecurity() {
+	p, spec, sc := b.plan, b.spec, b.spec.SecurityContext
+	p.HostPID = part(b, b.root, "hostPID", leftHostNamespace, spec.HostPID)
+	p.HostIPC = part(b, b.root, "hostIPC", leftHostNamespace, spec.HostIPC)
+	p.ShareProcessNamespace = part(b, b.root, "shareProcessNamespace", leftSharedProcesses, ptr.Deref(spec.ShareProcessNamespace, false))
+	p.UserNamespace = part(b, b.root, "hostUsers", leftUserNamespace, !ptr.Deref(spec.HostUsers, true))
+	p.Sysctls = partIf(b, len(sc.Sysctls) > 0, b.root, "securityContext.sysctls", leftSysctls, sc.Sysctls)
+	p.SupplementalGroups = partIf(b, len(sc.SupplementalGroups) > 0, b.root, "securityContext.supplementalGroups", leftGroups, sc.SupplementalGroups)
+	for i, group := range sc.SupplementalGroups {
+		b.checkID(p.SupplementalGroups.Field.Index(i), group)
+	}
+	p.StrictGroups = part(b, b.root, "securityContext.supplementalGroupsPolicy", leftStrictGroups,
+		ptr.Deref(sc.SupplementalGroupsPolicy, "") == v1.SupplementalGroupsPolicyStrict)
+	if sc.FSGroup != nil {
+		// What its loss means depends on the volumes: see weighFSGroup.
+		p.FSGroup = Part[int64]{b.field(b.root, "securityContext.fsGroup", nil), *sc.FSGroup}
+		b.checkID(p.FSGroup.Field, *sc.FSGroup)
+		if ptr.Deref(sc.FSGroupChangePolicy, v1.FSGroupChangeAlways) != v1.FSGroupChangeAlways {
+			b.field(b.root, "securityContext.fsGroupChangePolicy", leftRelabelPolicy)
+		}
+	}
+	if sc.SELinuxChangePolicy != nil {
+		b.field(b.root, "securityContext.seLinuxChangePolicy", leftRelabelPolicy)
+	}
+}
+
+// weighFSGroup decides what it means to leave fsGroup out, once the volumes are known.
+func (b *builder) weighFSGroup() {
+	f, volumes := b.plan.FSGroup.Field, b.plan.Volumes
+	if f == nil || len(volumes) == 0 {
+		return
+	}
+	f.left = leftHarmlessFSGroup
+	if slices.ContainsFunc(volumes, (*Volume).needsGroup) {
+		f.left = leftFSGroup
+	}
+	f.defaultIf(!slices.ContainsFunc(volumes, func(v *Volume) bool { return !v.Field.nodeScope }))
+}
+
+// inherited returns a container's own setting, else the pod's. Each container gets a
+// field of its own, so that carrying a setting out for one does not hide its loss in another.
+func inherited[T any](b *builder, container *Field, name string, left *leftover, own, pods *T) Part[T] {
+	switch {
+	case own != nil:
+		return Part[T]{b.field(container, name, left), *own}
+	case pods != nil:
+		return Part[T]{b.field(b.root, name, left).inside(container), *pods}
+	}
+	return Part[T]{}
+}
+
+var noSecurityContext v1.SecurityContext
+
+func (b *builder) security(f *Field, own *v1.SecurityContext) Security {
+	if own == nil {
+		own = &noSecurityContext
+	}
+	s := Security{
+		Privileged:      part(b, f, "securityContext.privileged", leftPrivileged, ptr.Deref(own.Privileged, false)),
+		ReadOnlyRoot:    part(b, f, "securityContext.readOnlyRootFilesystem", leftReadOnlyRoot, ptr.Deref(own.ReadOnlyRootFilesystem, false)),
+		NoNewPrivileges: part(b, f, "securityContext.allowPrivilegeEscalation", leftNoNewPrivileges, !ptr.Deref(own.AllowPrivilegeEscalation, true)),
+		UnmaskedProc:    part(b, f, "securityContext.procMount", leftProcMount, ptr.Deref(own.ProcMount, "") == v1.UnmaskedProcMount),
+	}
+	if caps := own.Capabilities; caps != nil {
+		s.AddCapabilities = b.capabilities(f, "securityContext.capabilities.add", leftAddCapabilities, caps.Add)
+		s.DropCapabilities = b.capabilities(f, "securityContext.capabilities.drop", leftDropCapability, caps.Drop)
+	}
+	b.identity(&s, f, own)
+	b.profiles(&s, f, own)
+	return s
+}
+
+func (b *builder) capabilities(f *Field, name string, left *leftover, caps []v1.Capability) Part[[]string] {
+	var names []string
+	for _, capability := range caps {
+		names = append(names, string(capability))
+	}
+	return partIf(b, len(names) > 0, f, name, left, names)
+}
+
+// identity plans whom the process runs as.
+func (b *builder) identity(s *Security, f *Field, own *v1.SecurityContext) {
+	pods := b.spec.SecurityContext
+	s.User = inherited(b, f, "securityContext.runAsUser", leftUser, own.RunAsUser, pods.RunAsUser)
+	s.Group = inherited(b, f, "securityContext.runAsGroup", leftGroup, own.RunAsGroup, pods.RunAsGroup)
+	b.checkID(s.User.Field, s.User.Value)
+	b.checkID(s.Group.Field, s.Group.Value)
+	if !ptr.Deref(own.RunAsNonRoot, ptr.Deref(pods.RunAsNonRoot, false)) {
+		return
+	}
+	s.NonRoot = inherited(b, f, "securityContext.runAsNonRoot", leftNonRoot, own.RunAsNonRoot, pods.RunAsNonRoot)
+	if s.User.Set() {
+		s.NonRoot.Field.left = nil
+		if s.User.Value == 0 {
+			b.invalid(s.NonRoot.Field, "runAsNonRoot forbids the runAsUser of 0. Change one of them.")
+		}
+	}
+}
+
+// profiles plans the settings of the kernel's security modules, and of Windows.
+func (b *builder) profiles(s *Security, f *Field, own *v1.SecurityContext) {
+	pods := b.spec.SecurityContext
+	s.Seccomp = inherited(b, f, "securityContext.seccompProfile", leftProfile, own.SeccompProfile, pods.SeccompProfile)
+	if s.Seccomp.Value.Type == v1.SeccompProfileTypeUnconfined { // A kubelet's default.
+		s.Seccomp.Field.defaultIf(true).left = leftUnconfined
+	}
+	s.AppArmor = inherited(b, f, "securityContext.appArmorProfile", leftProfile, own.AppArmorProfile, pods.AppArmorProfile)
+	if s.AppArmor.Value.Type == v1.AppArmorProfileTypeUnconfined {
+		s.AppArmor.Field.left = leftUnconfined
+	}
+	s.SELinux = unlessEmpty(inherited(b, f, "securityContext.seLinuxOptions", leftSELinux, own.SELinuxOptions, pods.SELinuxOptions))
+	s.Windows = unlessEmpty(inherited(b, f, "securityContext.windowsOptions", leftWindowsOptions, own.WindowsOptions, pods.WindowsOptions))
+	if s.Windows.Set() && b.plan.OS.Set() {
+		s.Windows.Field.inside(b.plan.OS.Field).left = leftProfile
+	}
+}
+
+// unlessEmpty withdraws a part that asks for nothing.
+func unlessEmpty[T comparable](p Part[T]) Part[T] {
+	var zero T
+	if p.Set() && p.Value == zero {
+		p.Field.left = nil
+		return Part[T]{}
+	}
+	return p
+}

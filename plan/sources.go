@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Sources holds the objects that a pod refers to; more do no harm. An object without
+// a namespace counts as one of the pod's, unless there is one that names it. Of two
+// objects with the same name, the later one counts. Printing Sources shows no content.
+type Sources struct {
+	ConfigMaps []*v1.ConfigMap
+	// Secrets may hold stringData, as manifests do.
+	Secrets []*v1.Secret
+	// Services are for service links: default/kubernetes and those of the pod's namespace.
+	Services []*v1.Service
+	Claims   []*v1.PersistentVolumeClaim
+	// Volumes are those that the claims are bound to.
+	Volumes []*v1.PersistentVolume
+	// Tokens holds the pod's service-account tokens by audience. The empty audience is
+	// the API server's.
+	Tokens map[string]string
+}
+
+// Format prints how many objects there are, whatever the verb.
+func (s Sources) Format(f fmt.State, _ rune) {
+	fmt.Fprintf(f, "Sources(%d ConfigMaps, %d Secrets, %d Services, %d claims, %d volumes, %d tokens)",
+		len(s.ConfigMaps), len(s.Secrets), len(s.Services), len(s.Claims), len(s.Volumes), len(s.Tokens))
+}
+
+type object interface {
+	comparable
+	metav1.Object
+}
+
+// A catalog finds objects of one kind and namespace by name. It scans for the first
+// few questions and then builds an index, so that both one pod among many objects and
+// a pod with many references are cheap.
+type catalog[T object] struct {
+	objects   []T
+	namespace string
+	scans     int
+	byName    map[string]T
+}
+
+func (c *catalog[T]) find(name string) (found T) {
+	const worthAnIndex = 8
+	if c.scans++; c.scans > worthAnIndex && len(c.objects) > worthAnIndex {
+		return c.index()[name]
+	}
+	var none T
+	for _, o := range c.objects {
+		if o != none && o.GetName() == name && c.replaces(o, found) {
+			found = o
+		}
+	}
+	return found
+}
+
+func (c *catalog[T]) index() map[string]T {
+	if c.byName == nil {
+		c.byName = make(map[string]T)
+		var none T
+		for _, o := range c.objects {
+			if o != none && c.replaces(o, c.byName[o.GetName()]) {
+				c.byName[o.GetName()] = o
+			}
+		}
+	}
+	return c.byName
+}
+
+// replaces reports whether o counts, in place of an earlier namesake or of none.
+func (c *catalog[T]) replaces(o, earlier T) bool {
+	var none T
+	return o.GetNamespace() == c.namespace || o.GetNamespace() == "" && (earlier == none || earlier.GetNamespace() == "")
+}

@@ -1,0 +1,144 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/podbridge/podbridge"
+)
+
+// A Tracker records what one adapter makes of one plan. Its methods do nothing for a
+// nil field, so they need no check that a part is set. It is not safe for concurrent
+// use, but a plan may have many trackers at once.
+//
+// A message says what happens instead and what the user can do, in whole sentences,
+// and holds no secret. One of node scope should name nothing of the pod, since it is
+// shown once for all pods.
+type Tracker struct {
+	plan     *Plan
+	marks    []mark
+	findings []podbridge.Finding
+}
+
+type mark uint8
+
+const (
+	unmarked mark = iota
+	// handled is for the field alone.
+	handled
+	// lost is for the field and all that is below or within it.
+	lost
+)
+
+// Track returns a tracker on which nothing is marked yet.
+func (p *Plan) Track() *Tracker {
+	return &Tracker{plan: p, marks: make([]mark, len(p.fields)+1)}
+}
+
+// Done marks fields as carried out exactly. The parts inside them are not marked.
+func (t *Tracker) Done(fields ...*Field) {
+	for _, f := range fields {
+		t.mark(f, handled)
+	}
+}
+
+// Approximate marks a field as carried out, but not exactly or not for certain. The
+// parts inside it are not marked.
+func (t *Tracker) Approximate(f *Field, code podbridge.Code, message string) {
+	t.report(f, handled, leftover{podbridge.Approximated, code, message})
+}
+
+// Drop reports that a field is left out while argv, env, files and confinement stay
+// the same. That accounts for the parts inside it too, and for a volume's mounts.
+func (t *Tracker) Drop(f *Field, code podbridge.Code, message string) {
+	t.report(f, lost, leftover{podbridge.Dropped, code, message})
+}
+
+// Refuse reports that a field can't be carried out, and that the pod would be another
+// without it. That accounts for the parts inside it too, and for a volume's mounts.
+// The adapter goes on without the field, since the policy may waive the refusal. On a
+// field of node scope, a waivable refusal becomes "dropped".
+func (t *Tracker) Refuse(f *Field, code podbridge.Code, message string) {
+	t.report(f, lost, leftover{podbridge.Refused, code, message})
+}
+
+// Finish returns all findings, sorted by field: the plan's own, the adapter's, and one
+// for each part that was left over. The plan's policy is applied to them. If any then
+// refuses, the error lists them, and the adapter must return no request.
+func (t *Tracker) Finish() ([]podbridge.Finding, error) {
+	for _, f := range t.plan.fields {
+		if f.left != nil && t.marks[f.id] == unmarked && !t.lostWith(f) {
+			t.report(f, lost, *f.left)
+		}
+	}
+	return t.plan.policy.Apply(tidy(append(t.findings, t.plan.findings...)))
+}
+
+func (t *Tracker) mark(f *Field, m mark) {
+	if f != nil && f.id > 0 && int(f.id) < len(t.marks) {
+		t.marks[f.id] = max(t.marks[f.id], m)
+	}
+}
+
+func (t *Tracker) report(f *Field, m mark, what leftover) {
+	if f == nil {
+		return
+	}
+	t.mark(f, m)
+	if t.findings == nil {
+		t.findings = make([]podbridge.Finding, 0, 8)
+	}
+	t.findings = append(t.findings, what.at(f))
+}
+
+// lostWith reports whether f, or a field that holds it, has been reported as left out.
+func (t *Tracker) lostWith(f *Field) bool {
+	for ; f != nil; f = f.parent {
+		if t.marks[f.id] == lost || t.lostWith(f.within) {
+			return true
+		}
+	}
+	return false
+}
+
+// A leftover is a finding that lacks only its field.
+type leftover struct {
+	severity podbridge.Severity
+	code     podbridge.Code
+	message  string
+}
+
+func (l leftover) at(f *Field) podbridge.Finding {
+	finding := podbridge.Finding{Field: f.String(), Code: l.code, Severity: l.severity, Scope: podbridge.ScopePod, Message: l.message}
+	if f.nodeScope && l.code.Waivable() {
+		finding.Scope = podbridge.ScopeNode
+		if l.severity == podbridge.Refused {
+			finding.Severity = podbridge.Dropped
+		}
+	}
+	return finding
+}
+
+// tidy sorts findings and removes repeats. Of node-scope findings that differ only in
+// their field, the first stays.
+func tidy(findings []podbridge.Finding) []podbridge.Finding {
+	slices.SortFunc(findings, func(a, b podbridge.Finding) int {
+		if a.Field != b.Field {
+			return cmp.Compare(a.Field, b.Field)
+		}
+		return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message), cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Scope, b.Scope))
+	})
+	type saying struct {
+		code    podbridge.Code
+		message string
+	}
+	said := make(map[saying]bool, 8)
+	return slices.DeleteFunc(slices.Compact(findings), func(f podbridge.Finding) bool {
+		if f.Scope != podbridge.ScopeNode {
+			return false
+		}
+		again := said[saying{f.Code, f.Message}]
+		said[saying{f.Code, f.Message}] = true
+		return again
+	})
+}
