@@ -70,8 +70,9 @@ var (
 )
 
 // violation words an error as Zun does, offending value and all.
-func violation(key string, v any, problem string) error {
-	return fmt.Errorf("%s '%s'.Value: '%s'. %[3]s %s", "Invalid input for field", key, repr(v), problem)
+func violation(key string, v any, keyword, problem string) error {
+	return fmt.Errorf("%s '%s'.Value: '%s'. %[3]s %s\n\nFailed validating '%s' in schema:\n\nOn instance:\n    %[3]s",
+		"Invalid input for field", key, repr(v), problem, keyword)
 }
 
 // repr quotes roughly as Python does, so that an echoed string is not always
@@ -85,16 +86,16 @@ func fields(known map[string]rule, required ...string) rule {
 	return func(key string, v any) error {
 		obj, ok := v.(object)
 		if !ok {
-			return violation(key, v, "is not of type 'object'")
+			return violation(key, v, "type", "is not of type 'object'")
 		}
 		for _, name := range required {
 			if _, ok := obj[name]; !ok {
-				return violation(key, v, "lacks the required property '"+name+"'")
+				return violation(key, v, "required", "lacks the required property '"+name+"'")
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(obj)) {
 			if known[name] == nil {
-				return violation(key, v, "has the unexpected property '"+name+"'")
+				return violation(key, v, "additionalProperties", "has the unexpected property '"+name+"'")
 			}
 			if err := known[name](name, obj[name]); err != nil {
 				return err
@@ -119,7 +120,7 @@ func listOf(each rule) rule {
 	return func(key string, v any) error {
 		list, ok := v.([]any)
 		if !ok {
-			return violation(key, v, "is not of type 'array'")
+			return violation(key, v, "type", "is not of type 'array'")
 		}
 		for i, item := range list {
 			if err := each(strconv.Itoa(i), item); err != nil {
@@ -136,13 +137,13 @@ func text(least, most int, pattern string) rule {
 		s, ok := v.(string)
 		switch n := utf8.RuneCountInString(s); {
 		case !ok:
-			return violation(key, v, "is not of type 'string'")
+			return violation(key, v, "type", "is not of type 'string'")
 		case n < least:
-			return violation(key, v, "is too short")
+			return violation(key, v, "minLength", "is too short")
 		case n > most:
-			return violation(key, v, "is too long")
+			return violation(key, v, "maxLength", "is too long")
 		case !re.MatchString(s):
-			return violation(key, v, "does not match '"+pattern+"'")
+			return violation(key, v, "pattern", "does not match '"+pattern+"'")
 		}
 		return nil
 	}
@@ -152,13 +153,13 @@ func number(least, most float64, whole bool) rule {
 	return func(key string, v any) error {
 		switch n, ok := v.(float64); {
 		case !ok:
-			return violation(key, v, "is not of type 'number'")
+			return violation(key, v, "type", "is not of type 'number'")
 		case whole && n != math.Trunc(n):
-			return violation(key, v, "is not of type 'integer'")
+			return violation(key, v, "type", "is not of type 'integer'")
 		case n < least:
-			return violation(key, v, fmt.Sprint("is less than the minimum of ", least))
+			return violation(key, v, "minimum", fmt.Sprint("is less than the minimum of ", least))
 		case n > most:
-			return violation(key, v, fmt.Sprint("is greater than the maximum of ", most))
+			return violation(key, v, "maximum", fmt.Sprint("is greater than the maximum of ", most))
 		}
 		return nil
 	}
@@ -167,7 +168,7 @@ func number(least, most float64, whole bool) rule {
 func oneOf(values ...string) rule {
 	return func(key string, v any) error {
 		if s, _ := v.(string); !slices.Contains(values, s) {
-			return violation(key, v, "is not one of "+repr(values))
+			return violation(key, v, "enum", "is not one of "+repr(values))
 		}
 		return nil
 	}
@@ -175,7 +176,7 @@ func oneOf(values ...string) rule {
 
 func boolean(key string, v any) error {
 	if _, ok := v.(bool); !ok {
-		return violation(key, v, "is not of type 'boolean'")
+		return violation(key, v, "type", "is not of type 'boolean'")
 	}
 	return nil
 }
