@@ -7,6 +7,9 @@ package yamldoc
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 )
 
 // A Problem is one thing wrong with the input.
@@ -65,6 +68,30 @@ func (n *Node) Get(key string) *Node {
 		}
 	}
 	return nil
+}
+
+// Locate returns the line of the field at a path such as "a.b[0].c[x.y]", or of its
+// nearest parent that is there.
+func (n *Node) Locate(path string) int {
+	line := n.Line
+	for path != "" {
+		var step string
+		if rest, ok := strings.CutPrefix(path, "["); ok {
+			step, path, _ = strings.Cut(rest, "]")
+		} else {
+			end := strings.IndexAny(path+".", ".[")
+			step, path = path[:end], path[end:]
+		}
+		path = strings.TrimPrefix(path, ".")
+		if i, err := strconv.Atoi(step); err == nil && 0 <= i && i < len(n.Items) {
+			n, line = n.Items[i], n.Items[i].Line
+		} else if i := slices.IndexFunc(n.Fields, func(f Field) bool { return f.Key == step }); i >= 0 {
+			n, line = n.Fields[i].Value, n.Fields[i].Line
+		} else {
+			break
+		}
+	}
+	return line
 }
 
 // plain returns the node as a value that encoding/json can marshal.

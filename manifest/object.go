@@ -1,0 +1,199 @@
+package manifest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podbridge/podbridge/internal/yamldoc"
+)
+
+const (
+	kindConfigMap = "ConfigMap"
+	kindSecret    = "Secret"
+	kindService   = "Service"
+	kindClaim     = "PersistentVolumeClaim"
+	kindVolume    = "PersistentVolume"
+	kindList      = "List"
+)
+
+// kinds are the kinds that are read, with the version that clusters serve.
+var kinds = map[string]struct {
+	apiVersion string
+	empty      func() metav1.Object
+}{
+	"Pod":                   {"v1", func() metav1.Object { return new(v1.Pod) }},
+	"ReplicationController": {"v1", func() metav1.Object { return new(v1.ReplicationController) }},
+	"Deployment":            {"apps/v1", func() metav1.Object { return new(appsv1.Deployment) }},
+	"ReplicaSet":            {"apps/v1", func() metav1.Object { return new(appsv1.ReplicaSet) }},
+	"StatefulSet":           {"apps/v1", func() metav1.Object { return new(appsv1.StatefulSet) }},
+	"DaemonSet":             {"apps/v1", func() metav1.Object { return new(appsv1.DaemonSet) }},
+	"Job":                   {"batch/v1", func() metav1.Object { return new(batchv1.Job) }},
+	"CronJob":               {"batch/v1", func() metav1.Object { return new(batchv1.CronJob) }},
+	kindConfigMap:           {"v1", func() metav1.Object { return new(v1.ConfigMap) }},
+	kindSecret:              {"v1", func() metav1.Object { return new(v1.Secret) }},
+	kindService:             {"v1", func() metav1.Object { return new(v1.Service) }},
+	kindClaim:               {"v1", func() metav1.Object { return new(v1.PersistentVolumeClaim) }},
+	kindVolume:              {"v1", func() metav1.Object { return new(v1.PersistentVolume) }},
+}
+
+var kindNames = append(slices.Sorted(maps.Keys(kinds)), kindList)
+
+// objectReader sorts the documents of one file into workloads and sources.
+type objectReader struct {
+	file *file
+	warn func(Position, string, ...any)
+
+	count     int
+	workloads []workload
+	sources   []*source
+	errs      []error
+}
+
+// report records problems, and says whether there were any.
+func (r *objectReader) report(problems ...yamldoc.Problem) bool {
+	for _, p := range problems {
+		if len(r.errs) < yamldoc.MaxProblems {
+			r.errs = append(r.errs, &Error{Position{r.file.name, p.Line}, p.Field, p.Message})
+		} else if len(r.errs) == yamldoc.MaxProblems {
+			r.errs = append(r.errs, &Error{Position: Position{File: r.file.name}, Message: "too many errors"})
+		}
+	}
+	return len(problems) > 0
+}
+
+func (r *objectReader) fail(line int, field, format string, args ...any) {
+	r.report(yamldoc.Problem{Line: line, Field: field, Message: fmt.Sprintf(format, args...)})
+}
+
+// document reads an object, or a bare list of objects such as jq's .items.
+func (r *objectReader) document(n *yamldoc.Node) {
+	objects := []*yamldoc.Node{n}
+	if n.Kind == yamldoc.List {
+		objects = n.Items
+	}
+	typed := func(n *yamldoc.Node) bool { return n.Get("apiVersion") != nil || n.Get("kind") != nil }
+	if r.file.found && !slices.ContainsFunc(objects, typed) {
+		r.warn(Position{r.file.name, n.Line}, "skipped: no apiVersion and kind, so not a Kubernetes object")
+		return
+	}
+	for _, object := range objects {
+		r.object(object, metav1.TypeMeta{})
+	}
+}
+
+// object reads one object. The items of a PodList and its like imply their type.
+func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
+	if n.Kind != yamldoc.Map {
+		r.fail(n.Line, "", "expected a Kubernetes object, with apiVersion and kind, but found %s", n.Kind)
+		return
+	}
+	r.count++
+	apiVersion, kind := r.typeField(n, "apiVersion", implied.APIVersion), r.typeField(n, "kind", implied.Kind)
+	group, _, _ := strings.Cut(apiVersion, "/")
+	if apiVersion == "" || kind == "" || strings.Contains(group, ".") {
+		return // The kinds that are read are all in groups without a dot.
+	}
+	itemKind, isList := strings.CutSuffix(kind, kindList)
+	known, ok := kinds[itemKind]
+	switch {
+	case kind == kindList:
+		r.list(n, metav1.TypeMeta{})
+	case !ok:
+		if meant := yamldoc.Nearest(kind, kindNames); meant != "" {
+			r.fail(n.Locate("kind"), "kind", "unknown kind; did you mean %q?", meant)
+		}
+	case apiVersion != known.apiVersion:
+		r.fail(n.Locate("apiVersion"), "apiVersion", "must be %s for a %s", known.apiVersion, kind)
+	case isList:
+		r.list(n, metav1.TypeMeta{APIVersion: apiVersion, Kind: itemKind})
+	default:
+		if object := known.empty(); !r.report(n.Decode(object)...) {
+			r.add(n, kind, object)
+		}
+	}
+}
+
+// typeField returns apiVersion or kind, or reports why it cannot and returns "".
+// A duplicate is checked for here since it could hide a pod in a skipped kind.
+func (r *objectReader) typeField(n *yamldoc.Node, name, implied string) string {
+	for _, f := range n.Fields {
+		switch {
+		case f.Key != name:
+			continue
+		case yamldoc.Duplicate(f) != "":
+			r.fail(f.Line, name, "%s", yamldoc.Duplicate(f))
+		case f.Value.Kind != yamldoc.String || f.Value.Text == "":
+			r.fail(f.Line, name, "must be a string that is not empty")
+		default:
+			return f.Value.Text
+		}
+		return ""
+	}
+	if implied != "" {
+		return implied
+	}
+	for _, f := range n.Fields {
+		if yamldoc.Nearest(f.Key, []string{name}) != "" {
+			r.fail(f.Line, name, "missing; is it misspelt on this line?")
+			return ""
+		}
+	}
+	r.fail(n.Line, name, "missing; every Kubernetes object needs it")
+	return ""
+}
+
+func (r *objectReader) list(n *yamldoc.Node, implied metav1.TypeMeta) {
+	var list struct {
+		metav1.TypeMeta `json:",inline"`
+		Metadata        *yamldoc.Node   `json:"metadata"`
+		Items           []*yamldoc.Node `json:"items"`
+	}
+	r.report(n.Decode(&list)...)
+	for _, item := range list.Items {
+		r.object(item, implied)
+	}
+}
+
+func (r *objectReader) add(n *yamldoc.Node, kind string, object metav1.Object) {
+	if object.GetName() == "" {
+		if object.GetGenerateName() == "" {
+			r.fail(n.Locate("metadata"), "metadata.name", "missing; a %s needs a name", kind)
+			return
+		}
+		object.SetName(generatedName(object.GetGenerateName()))
+	}
+	if kind == kindVolume {
+		object.SetNamespace(metav1.NamespaceNone)
+	} else if object.GetNamespace() == "" {
+		object.SetNamespace(metav1.NamespaceDefault)
+	}
+	from := origin{r.file, n.Line}
+	switch kind {
+	case kindConfigMap, kindSecret, kindService, kindClaim, kindVolume:
+		r.sources = append(r.sources, &source{from, kind, object})
+		return
+	}
+	pod, claims := firstPod(object)
+	if len(pod.Spec.Containers) == 0 {
+		field := templatePath(kind) + "spec.containers"
+		r.fail(n.Locate(field), field, "missing; a pod needs a container")
+		return
+	}
+	for key := range strings.FieldsFuncSeq(templatePath(kind), func(r rune) bool { return r == '.' }) {
+		n = n.Get(key)
+	}
+	r.workloads = append(r.workloads, workload{from, kind, n, pod, claims})
+}
+
+// generatedName stands for the name that an API server would make up.
+func generatedName(prefix string) string {
+	const longestPrefix = 58
+	return prefix[:min(len(prefix), longestPrefix)] + "xxxxx"
+}

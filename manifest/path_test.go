@@ -1,0 +1,77 @@
+package manifest_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge/manifest"
+)
+
+// inTree makes the test's working directory one that holds the given files.
+func inTree(t *testing.T, files map[string]string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for name, text := range files {
+		require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o700))
+		require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
+	}
+}
+
+// load returns the pods of paths, and the warnings.
+func load(t *testing.T, paths ...string) (_ []manifest.Pod, warnings []string) {
+	t.Helper()
+	set := manifest.Set{Warn: func(at manifest.Position, message string) {
+		warnings = append(warnings, filepath.ToSlash(at.String()+": "+message))
+	}}
+	for _, path := range paths {
+		require.NoError(t, set.ReadPath(path))
+	}
+	pods := set.Pods()
+	return pods, warnings
+}
+
+func TestDirectory(t *testing.T) {
+	named := func(name string) string { return strings.Replace(webPod, "web", name, 1) }
+	inTree(t, map[string]string{
+		"b.YML": named("b"), "a.yaml": named("a"), "c/d.yaml": named("d"), "pod.txt": named("txt"),
+		".git/e.yaml": "{", ".f.yaml": "{", "README.md": "{",
+		"package.json": `{"name": "x"}`, "patch.yaml": "# a patch\n- op: add",
+	})
+	pods, warnings := load(t, ".", "./a.yaml", "pod.txt")
+	var names []string
+	for _, p := range pods {
+		names = append(names, p.Pod.Name)
+	}
+	assert.Equal(t, []string{"a", "b", "d", "txt"}, names)
+	assert.Equal(t, []string{
+		"package.json:1: skipped: no apiVersion and kind, so not a Kubernetes object",
+		"patch.yaml:2: skipped: no apiVersion and kind, so not a Kubernetes object",
+	}, warnings)
+
+	_, err := manifest.Load("package.json")
+	assert.ErrorContains(t, err, "package.json:1: kind: missing", "a file that is named must be a manifest")
+}
+
+func TestLoadReportsEveryFile(t *testing.T) {
+	inTree(t, map[string]string{"a.yaml": "{", "b.yaml": webPod, "c.yaml": webPod + "x: 1"})
+	pods, err := manifest.Load(".", "absent.yaml")
+	assert.Nil(t, pods)
+	require.ErrorIs(t, err, fs.ErrNotExist)
+	assert.Regexp(t, `^a.yaml:1: .*\nc.yaml:13: x: .*\nabsent.yaml: .*$`, err.Error())
+}
+
+func TestCorpus(t *testing.T) {
+	const corpus = "../../shared/corpus"
+	if _, err := os.Stat(corpus); err != nil {
+		t.Skip("no corpus of real workloads at " + corpus)
+	}
+	pods, err := manifest.Load(corpus)
+	require.NoError(t, err)
+	assert.Len(t, pods, 138)
+}
