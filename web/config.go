@@ -1,0 +1,69 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/scrub"
+)
+
+// Config holds a [Client]'s settings. No fmt verb shows its token or password.
+type Config struct {
+	// URL is the broker's address. The protocol's paths are added to its own. A user
+	// and password in it are sent as basic authentication.
+	URL string
+	// Token, if set, is sent as a bearer token.
+	Token string `json:"-"`
+	// HTTPClient, if set, makes the requests: give one for a private CA or a client
+	// certificate. Redirects are never followed.
+	HTTPClient *http.Client `json:"-"`
+	// Retry is the retry policy. Unless it sets Attempts, a create, update or delete
+	// is tried for five minutes, since a kubelet may fail a pod on the first error.
+	Retry backend.RetryPolicy
+}
+
+// ConfigFromEnv reads WEB_ENDPOINT_URL and WEB_ENDPOINT_TOKEN. Pass it os.Getenv.
+func ConfigFromEnv(getenv func(string) string) (Config, error) {
+	cfg := Config{URL: strings.TrimSpace(getenv("WEB_ENDPOINT_URL")), Token: strings.TrimSpace(getenv("WEB_ENDPOINT_TOKEN"))}
+	if _, err := parseURL("WEB_ENDPOINT_URL", cfg.URL); err != nil {
+		return Config{}, err
+	}
+	return cfg, nil
+}
+
+// Format prints the settings without their secrets.
+func (c Config) Format(f fmt.State, _ rune) {
+	address := scrub.Redacted
+	if u, err := parseURL("", c.URL); err == nil {
+		address = u.Scheme + "://" + u.Host + u.EscapedPath()
+	}
+	fmt.Fprintf(f, "{URL:%s Token:%s Retry:%+v}", address, redact(c.Token), c.Retry)
+}
+
+func redact(secret string) string {
+	if secret == "" {
+		return ""
+	}
+	return scrub.Redacted
+}
+
+// parseURL's error leaves the text out, since it may hold a password.
+func parseURL(setting, text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid, "web: %s must be the broker's address, such as https://broker.example.com:3000", setting)
+	}
+	return u, nil
+}
+
+// checkToken refuses what a header can't carry unchanged.
+func checkToken(token string) error {
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return podbridge.Errorf(podbridge.ErrInvalid, "web: the token must be printable ASCII, with no space or newline")
+	}
+	return nil
+}

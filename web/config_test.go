@@ -1,0 +1,72 @@
+package web_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/web"
+)
+
+func TestConfigFromEnv(t *testing.T) {
+	env := map[string]string{}
+	getenv := func(name string) string { return env[name] }
+	_, err := web.ConfigFromEnv(getenv)
+	require.ErrorContains(t, err, "WEB_ENDPOINT_URL must be")
+
+	env["WEB_ENDPOINT_URL"], env["WEB_ENDPOINT_TOKEN"] = "https://broker.example.com/a", token+"\n"
+	cfg, err := web.ConfigFromEnv(getenv)
+	require.NoError(t, err)
+	assert.Equal(t, web.Config{URL: "https://broker.example.com/a", Token: token}, cfg)
+}
+
+func TestBadConfigs(t *testing.T) {
+	for _, cfg := range []web.Config{
+		{}, {URL: "localhost:3000"}, {URL: "ftp://localhost"}, {URL: "http://"}, {URL: "http://me:hunter2@localhost:port"},
+		{URL: "http://localhost", Token: "hunter2\n"}, {URL: "http://me:hunter2@localhost", Token: token},
+	} {
+		_, err := web.New(cfg)
+		require.ErrorIs(t, err, podbridge.ErrInvalid)
+		assert.NotContains(t, fmt.Sprint(err, cfg), "hunter2")
+	}
+}
+
+func TestSettingsPrintNoSecret(t *testing.T) {
+	withToken, withUser := web.Config{URL: "http://localhost", Token: "hunter2"}, web.Config{URL: "http://me:hunter2@localhost?key=hunter2"}
+	for _, value := range []any{
+		withToken, &withUser, newClient(t, withToken), *newClient(t, withToken), newClient(t, withUser).Watch(web.WatchOptions{}),
+		web.HandlerOptions{Token: "hunter2"},
+	} {
+		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
+			assert.NotContains(t, fmt.Sprintf(verb, value), "hunter2", verb)
+		}
+	}
+}
+
+func TestErrorsHoldNoSecretThatTheBrokerEchoes(t *testing.T) {
+	echo := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		http.Error(w, fmt.Sprintf("%s %s %s", r.RequestURI, r.Header.Get("Authorization"), body), http.StatusBadRequest)
+	}))
+	const basic = "bWU6aHVudGVyMg" // me:hunter2
+	for _, cfg := range []web.Config{
+		{URL: echo, Token: "hunter2"}, {URL: strings.Replace(echo, "//", "//me:hunter2@", 1)}, {URL: echo + "?key=hunter2"},
+	} {
+		for call, err := range errorsOfEveryCall(t.Context(), newClient(t, cfg)) {
+			require.ErrorContains(t, err, "/"+call)
+			assert.Contains(t, err.Error(), "[redacted]")
+			assert.NotRegexp(t, "hunter2|pa55|"+basic, err.Error())
+		}
+	}
+
+	long := newPod("web")
+	long.Spec.Containers[0].Env[0].Value = strings.Repeat("pa55", 1<<15)
+	assert.EqualError(t, newClient(t, web.Config{URL: echo}).CreatePod(t.Context(), long),
+		"web: createPod: HTTP 400: the answer is too long to show")
+}
