@@ -30,6 +30,8 @@ import (
 const (
 	// MaxFileBytes bounds a file, and also the text that its aliases add.
 	MaxFileBytes = yamldoc.MaxBytes
+	// MaxValues bounds a file's lines, commas, opening brackets and list items together.
+	MaxValues = yamldoc.MaxValues
 	// MaxAliasValues bounds the values that a file's aliases and merge keys add.
 	MaxAliasValues = yamldoc.MaxAliasValues
 )

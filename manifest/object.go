@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,6 +45,10 @@ var kinds = map[string]struct {
 }
 
 var kindNames = append(slices.Sorted(maps.Keys(kinds)), kindList)
+
+// typeName matches what can be a kind or an apiVersion. Anything else would be skipped
+// as some other kind, though it may look like "Pod".
+var typeName = regexp.MustCompile(`^[A-Za-z0-9./-]+$`)
 
 // objectReader sorts the documents of one file into workloads and sources.
 type objectReader struct {
@@ -96,8 +101,8 @@ func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
 	}
 	r.count++
 	apiVersion, kind := r.typeField(n, "apiVersion", implied.APIVersion), r.typeField(n, "kind", implied.Kind)
-	group, _, _ := strings.Cut(apiVersion, "/")
-	if apiVersion == "" || kind == "" || strings.Contains(group, ".") {
+	group, _, versioned := strings.Cut(apiVersion, "/")
+	if apiVersion == "" || kind == "" || versioned && strings.Contains(group, ".") {
 		return // The kinds that are read are all in groups without a dot.
 	}
 	itemKind, isList := strings.CutSuffix(kind, kindList)
@@ -131,6 +136,8 @@ func (r *objectReader) typeField(n *yamldoc.Node, name, implied string) string {
 			r.fail(f.Line, name, "%s", yamldoc.Duplicate(f))
 		case f.Value.Kind != yamldoc.String || f.Value.Text == "":
 			r.fail(f.Line, name, "must be a string that is not empty")
+		case !typeName.MatchString(f.Value.Text):
+			r.fail(f.Line, name, "has a space, or another character that no %s has", name)
 		default:
 			return f.Value.Text
 		}

@@ -144,9 +144,17 @@ func (d *decoder) leaf(n *Node, v reflect.Value, path string) {
 		d.report(n.Line, path, "must be %s; put the value in quotes, or it is read as true or false", want)
 	case kinds[0] == String && n.Kind == Number:
 		d.report(n.Line, path, "must be %s, not a number; put the value in quotes", want)
+	case kinds[0] != String && n.Kind == String && unquotedFits(n.Text, v):
+		d.report(n.Line, path, "must be %s, not a string; remove the quotes", want)
 	default:
 		d.report(n.Line, path, "must be %s, not %s", want, n.Kind)
 	}
+}
+
+// unquotedFits reports whether a number or a boolean v would take the text bare.
+func unquotedFits(text string, v reflect.Value) bool {
+	scalar := v.CanInt() || v.CanUint() || v.CanFloat() || v.Kind() == reflect.Bool
+	return scalar && text != "null" && json.Unmarshal([]byte(text), reflect.New(v.Type()).Interface()) == nil
 }
 
 // expected describes what v takes, and gives the kinds of node that can say it.

@@ -46,6 +46,9 @@ func checkJSON(chunk []byte, offset int) (int, *Problem) {
 
 // withoutCharacter takes the quoted input out of a json.SyntaxError's text.
 func withoutCharacter(message string) string {
+	if strings.HasSuffix(message, "exceeded max depth") {
+		return "exceeded max depth"
+	}
 	if _, where, ok := strings.Cut(message, "' "); ok {
 		return "unexpected character " + strings.TrimPrefix(where, "' ")
 	}

@@ -14,6 +14,7 @@ import (
 const (
 	MaxBytes       = 32 << 20 // The input, and the text that aliases add to it.
 	MaxAliasValues = 1 << 20  // The values that aliases and merge keys add.
+	MaxValues      = 1 << 22  // The lines, commas and other marks at which a value can begin.
 )
 
 // Read returns the documents of r that are not empty. The text is UTF-8, or
@@ -35,6 +36,9 @@ func parse(data []byte) ([]*Node, *Problem) {
 	if problem != nil {
 		return nil, problem
 	}
+	if countMarks(text) > MaxValues {
+		return nil, problemf(0, "more than the limit of %d lines and list items; split it into several files", MaxValues)
+	}
 	var (
 		docs    []*Node
 		aliased size
@@ -51,6 +55,14 @@ func parse(data []byte) ([]*Node, *Problem) {
 		}
 	}
 	return docs, nil
+}
+
+// countMarks bounds a text's values before it is parsed, when each takes some hundred bytes.
+func countMarks(text []byte) (n int) {
+	for _, mark := range []string{"\n", ",", "[", "{", "- ", "? "} {
+		n += bytes.Count(text, []byte(mark))
+	}
+	return n
 }
 
 func toUTF8(data []byte) ([]byte, *Problem) {

@@ -96,6 +96,9 @@ func TestSyntaxProblems(t *testing.T) {
 		"unmarked UTF-16": {"a\x00:\x00", 1, "byte-order mark"},
 		"JSON":            {"{\n\"a\": 1\n\"b\": \"hunter2\"\n}", 3, "not valid JSON: unexpected character after object key:value pair"},
 		"short JSON":      {"{\n\"a\": \"hunter2\",\n\n", 2, "ends too early"},
+		"no-break space":  {"# a\na:\u00a0hunter2\nb: 1\n", 2, "a no-break space"},
+		"fence":           {"```yaml\na: hunter2\n```\n", 1, "Markdown code fence"},
+		"C comment":       {"// hunter2\n{\n\"a\": 1}\n", 1, "JSON has none"},
 		"deep JSON":       {`{"a":` + strings.Repeat("[", 20000), 1, "depth"},
 		"deep YAML":       {"a: " + strings.Repeat("[", 20000), 1, "depth"},
 	} {
@@ -136,6 +139,11 @@ func TestAliasLimits(t *testing.T) {
 		require.NotNil(t, problem, name)
 		assert.Contains(t, problem.Message, "aliases expand beyond the limit", name)
 	}
+}
+
+func TestDenseInputIsRefusedBeforeItIsParsed(t *testing.T) {
+	_, problem := parse([]byte("[" + strings.Repeat("{},", MaxValues/2) + "]"))
+	assert.Equal(t, &Problem{Message: "more than the limit of 4194304 lines and list items; split it into several files"}, problem)
 }
 
 type endless struct{}

@@ -33,6 +33,9 @@ func syntaxProblem(chunk []byte, err error) *Problem {
 			return again != nil && again.Error() == err.Error()
 		})
 		number, line = i+1, lines[i]
+		if problem := pastedProblem(lines[max(0, i-2):i+1], max(0, i-2)); problem != nil {
+			return problem
+		}
 	}
 	switch indent := line[:len(line)-len(bytes.TrimLeft(line, " \t"))]; {
 	case strings.HasPrefix(message, "unknown anchor"): // The parser quotes the value.
@@ -47,4 +50,27 @@ func syntaxProblem(chunk []byte, err error) *Problem {
 		message += "; check the indentation, and quote a value that holds a colon"
 	}
 	return problemf(number, "not valid YAML: %s", message)
+}
+
+// pasted is what comes along when text is copied from elsewhere.
+var pasted = []struct {
+	sign    *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`^[ -]*\x{a0}|^[ -]*[\w./-]+:\x{a0}`), "a no-break space, as on web pages; replace it with a plain space"},
+	{regexp.MustCompile("^(```|~~~)"), "a Markdown code fence; remove it, and the one at the end"},
+	{regexp.MustCompile(`^\s*(//|/\*)`), "a comment in C's style; YAML's start with #, and JSON has none"},
+}
+
+// pastedProblem looks at the line at fault and those just before it, since the parser
+// takes such a line for text and fails on a later one.
+func pastedProblem(lines [][]byte, offset int) *Problem {
+	for i, line := range lines {
+		for _, p := range pasted {
+			if p.sign.Match(line) {
+				return problemf(offset+i+1, "not valid YAML or JSON: %s", p.message)
+			}
+		}
+	}
+	return nil
 }
