@@ -2,6 +2,7 @@
 #
 # A scene starts from the bare pod, sets "also" (paths from spec), and puts "base" at each path in "at". That is the
 # pod before. Each entry of "try", and each value in "each", then changes one field below "at", for the pod after.
+# "along" (paths from spec) is what must change with it for the pod to stay valid.
 # "via" lists the fields through which the change takes effect: where one of them is left out, so is the change.
 # $C stands for a container of each kind in turn; with "sidecar", the init container is made one.
 
@@ -9,8 +10,8 @@ exempt:
   - reason: The scheduler has acted on it before the pod reaches a node.
     fields: [affinity, nodeName, nodeSelector, preemptionPolicy, priority, priorityClassName, schedulerName,
       schedulingGates, schedulingGroup, tolerations, topologySpreadConstraints]
-  - reason: The control plane acts on it. A node sees only the result, such as a token volume or a deletion.
-    fields: [automountServiceAccountToken, evictionResponders]
+  - reason: The control plane acts on it. A node sees only the result, such as a token volume, a claim or a deletion.
+    fields: [automountServiceAccountToken, evictionResponders, volumes.ephemeral.volumeClaimTemplate]
   - reason: It shapes the pod's status, not what runs. Package status applies it on every back end.
     fields: [readinessGates]
   - reason: The API server admits no value but the default.
@@ -24,7 +25,7 @@ exempt:
       - volumes.projected.sources.downwardAPI.items.fieldRef.apiVersion
 
 # How many leaves the exempt fields hold, so that a new one below them is noticed too.
-exemptLeaves: 107
+exemptLeaves: 126
 
 scenes:
   # The pod.
@@ -49,6 +50,7 @@ scenes:
     each: {dnsPolicy: [ClusterFirst]}
   - at: [""]
     also: {dnsConfig: {nameservers: [192.0.2.53]}}
+    via: [dnsConfig]
     each: {dnsPolicy: [None]}
   - at: [""]
     also: {hostNetwork: true}
@@ -66,6 +68,7 @@ scenes:
     try: {shareProcessNamespace: true}
   - at: [""]
     also: {"containers[0].env": [{name: ACCOUNT, valueFrom: {fieldRef: {fieldPath: spec.serviceAccountName}}}]}
+    via: ["containers[0].env"]
     try: {serviceAccountName: robot, serviceAccount: robot}
   - at: [""]
     also: {runtimeClassName: sandboxed}
@@ -81,6 +84,7 @@ scenes:
     try: {ip: 192.0.2.8, hostnames: [db, cache]}
   - at: ["imagePullSecrets[0]"]
     base: {name: pull-one}
+    via: ["containers[0].image"]
     try: {name: pull-two}
   - at: ["resourceClaims[0]"]
     base: {name: gpu, resourceClaimName: one}
@@ -171,13 +175,15 @@ scenes:
       terminationMessagePath: /tmp/last-words
       terminationMessagePolicy: FallbackToLogsOnError
       workingDir: /srv
-    each:
-      imagePullPolicy: [Always, Never]
+  - at: [$C]
+    via: [$C.image]
+    each: {imagePullPolicy: [Always, Never]}
   - at: [$C]
     base: {stdin: true}
     try: {stdinOnce: true, tty: true}
   - at: [$C]
     also: {restartPolicy: OnFailure}
+    via: [restartPolicy]
     each: {restartPolicy: [Always, Never]}
   - at: ["$C.restartPolicyRules[0]"]
     base: {action: Restart, exitCodes: {operator: In, values: [42]}}
@@ -316,6 +322,7 @@ scenes:
     base: *two
     also: &mounted {"containers[0].volumeMounts": [*mount]}
     along: {"volumes[0].name": more}
+    via: [volumes, "containers[0].volumeMounts"]
     try: {"[1].name": data}
   - at: ["$C.volumeDevices[0]"]
     base: {name: data, devicePath: /dev/data}
@@ -323,6 +330,7 @@ scenes:
       volumes:
         - {name: data, persistentVolumeClaim: {claimName: one}}
         - {name: more, persistentVolumeClaim: {claimName: two}}
+    via: [volumes]
     try: {name: more, devicePath: /dev/other}
 
   # Volumes of files. Every scene at volumes[0] gets that volume named and mounted.
@@ -362,7 +370,7 @@ scenes:
     base: {name: one, path: ca.pem}
     try: {name: two, path: other.pem, optional: true, user: 1000}
   - at: ["volumes[0].projected.sources[0].clusterTrustBundle"]
-    base: {signerName: example.com/one, path: ca.pem, labelSelector: &selector {matchExpressions: [{key: a, operator: In, values: [x]}]}}
+    base: {signerName: example.com/one, path: ca.pem, labelSelector: {matchExpressions: [{key: a, operator: In, values: [x]}]}}
     try: {signerName: example.com/two, "labelSelector.matchLabels[tier]": web, "labelSelector.matchExpressions[0].key": b,
       "labelSelector.matchExpressions[0].operator": NotIn, "labelSelector.matchExpressions[0].values": [z]}
   - at: ["volumes[0].projected.sources[0].podCertificate"]
@@ -395,30 +403,11 @@ scenes:
   - at: ["volumes[0].cinder"]
     base: {volumeID: 11111111-1111-4111-8111-111111111111}
     try: {volumeID: 22222222-2222-4222-8222-222222222222, fsType: xfs, readOnly: true, secretRef.name: one}
-  - at: ["volumes[0].ephemeral.volumeClaimTemplate"]
-    base: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 20Gi}}, selector: *selector}}
-    try:
-      metadata: {labels: {tier: web}}
-      spec.accessModes: [ReadWriteMany]
-      spec.resources.limits[storage]: 40Gi
-      spec.resources.requests[storage]: 30Gi
-      spec.selector.matchExpressions[0].key: b
-      spec.selector.matchExpressions[0].operator: NotIn
-      spec.selector.matchExpressions[0].values: [z]
-      spec.selector.matchLabels[tier]: web
-      spec.storageClassName: fast
-      spec.volumeAttributesClassName: gold
-      spec.volumeMode: Block
-      spec.volumeName: pv-two
-  - at: ["volumes[0].ephemeral.volumeClaimTemplate.spec.dataSource", "volumes[0].ephemeral.volumeClaimTemplate.spec.dataSourceRef"]
-    base: &snapshot {apiGroup: one.example.com, kind: Snapshot, name: one}
-    also: &template
-      volumes[0].ephemeral.volumeClaimTemplate.spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 20Gi}}}
-    try: {apiGroup: two.example.com, kind: Backup, name: two}
-  - at: ["volumes[0].ephemeral.volumeClaimTemplate.spec.dataSourceRef"]
-    base: *snapshot
-    also: *template
-    try: {namespace: backups}
+  - at: ["volumes[0]"]
+    try: {ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 20Gi}}}}}}
+  - at: [""]
+    along: {"volumes[0].name": data, "containers[0].volumeMounts": [*mount]}
+    try: {"volumes[0].emptyDir": {}}
 
   # The in-tree storage drivers.
   - at: ["volumes[0].awsElasticBlockStore"]

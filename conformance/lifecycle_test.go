@@ -1,0 +1,106 @@
+package conformance
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+)
+
+func memoryHarness(fault string) Harness {
+	m := &memory{fault: fault, volumes: map[podbridge.Identity]int{}}
+	return Harness{
+		New: func(_ *testing.T, cluster, node string) backend.Backend {
+			return &memoryClient{m, cluster, node, map[podbridge.Identity]bool{}}
+		},
+		Play: m.play, Held: m.held, PageSize: memoryPageSize,
+	}
+}
+
+// plain hides a back end's optional interfaces.
+func plain(h Harness) Harness {
+	full := h.New
+	h.New = func(t *testing.T, cluster, node string) backend.Backend {
+		return struct{ backend.Backend }{full(t, cluster, node)}
+	}
+	return h
+}
+
+// runCase runs a case on a fake clock, so that its timeouts take no time.
+func runCase(t *testing.T, name string, h Harness) (err error) {
+	i := slices.IndexFunc(lifecycleCases, func(c lifecycleCase) bool { return c.name == name })
+	require.GreaterOrEqual(t, i, 0, name)
+	synctest.Test(t, func(t *testing.T) { err = lifecycleCases[i].run(t, h) })
+	return err
+}
+
+func TestLifecyclePassesASoundBackEnd(t *testing.T) { Lifecycle(t, memoryHarness("")) }
+
+func TestLifecyclePassesAnHonestPlainBackEnd(t *testing.T) {
+	h := plain(memoryHarness(""))
+	h.Cannot = []Ability{Logs, Exec, Stop}
+	Lifecycle(t, h)
+}
+
+func TestLifecycleCatchesBrokenBackEnds(t *testing.T) {
+	for _, c := range []struct{ fault, by, says string }{
+		{"doubles a workload", "CreateTwice", "2 times"},
+		{"doubles a workload", "CreateAtOnce", "5 times"},
+		{"doubles a volume", "CreateTwice", "holds 2 after a second Create"},
+		{"doubles a volume", "CreateAtOnce", "created four times at once"},
+		{"is idempotent from memory only", "CreateTwice", "2 times"},
+		{"replaces a running workload", "CreateTwice", "ran the pod again"},
+		{"runs a finished pod again", "CreateAfterExit", "ran the pod again"},
+		{"runs what it should refuse", "Refusal", "Flocker volume succeeded"},
+		{"refuses after creating", "Refusal", "Get after a refusal succeeded"},
+		{"ignores the UID", "Namesakes", "namesake alone exists succeeded"},
+		{"lists other clusters' workloads", "OtherNodes", `Cluster:"elsewhere"`},
+		{"matches nodes by prefix", "OtherNodes", "which it should not"},
+		{"touches other nodes' workloads", "OtherNodes", "another node's workload succeeded"},
+		{"lists the first page only", "Paging", "among 2 workloads; want once, among 5"},
+		{"lists no finished pods", "ExitCodes", "0 times"},
+		{"wraps its errors", "NotFound", "outermost"},
+		{"calls a missing pod transient", "NotFound", `kind "transient"`},
+		{"does not delete", "DeleteTwice", "Get after Delete succeeded"},
+		{"leaves a volume behind", "DeleteTwice", "holds 1 things"},
+		{"fails a second delete", "DeleteTwice", "no pod default/delete"},
+		{"ignores the context", "Cancellation", "Create with a cancelled context succeeded"},
+		{"takes a failed list for an empty one", "Cancellation", "List with a cancelled context succeeded"},
+		{"has no capacity", "Capacity", "want some cpu"},
+		{"reports every exit as 0", "ExitCodes", "is Succeeded; want Failed"},
+		{"reports every failure as 1", "ExitCodes", "exited with 3"},
+		{"starts init containers all at once", "InitContainers", "before it still runs"},
+		{"goes on after a failed init container", "InitContainers", "init-fails: waiting for it to finish"},
+		{"does not stop", "Stop", "has not finished after Stop"},
+		{"misses a change between two waits", "Watch", "deadline exceeded"},
+		{"loses a log line", "Logs", `the log is "two\nthree\n"`},
+		{"serves any container's logs", "Logs", "the pod lacks succeeded"},
+		{"ignores log options", "Logs", "LimitBytes 6"},
+		{"ignores Tail", "LogTail", "Tail 1"},
+		{"ignores Follow", "LogFollow", "ended while its container runs"},
+		{"follows past a cancel", "LogFollow", "did not return within"},
+		{"loses exec's exit code", "Exec", "returned 0"},
+		{"takes an exit code for an error", "Exec", "exit status 1"},
+	} {
+		t.Run(c.fault, func(t *testing.T) { assert.ErrorContains(t, runCase(t, c.by, memoryHarness(c.fault)), c.says) })
+	}
+}
+
+func TestLifecycleChecksWhatIsDeclared(t *testing.T) {
+	for ability, says := range map[Ability]string{
+		Logs: "succeeded", LogTail: "succeeded", LogFollow: "succeeded", Exec: "succeeded", Stop: "succeeded",
+		ExitCodes: "no finding of code Unobservable", InitContainers: "no finding about them",
+	} {
+		h := memoryHarness("")
+		h.Cannot = []Ability{ability}
+		assert.ErrorContains(t, runCase(t, string(ability), h), says, ability)
+	}
+	for _, ability := range []Ability{Logs, Exec, Stop} {
+		assert.ErrorContains(t, runCase(t, string(ability), plain(memoryHarness(""))), "lacks the interface", ability)
+	}
+}

@@ -1,0 +1,111 @@
+package conformance
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/status"
+)
+
+func TestStatusAgreesWithFixtures(t *testing.T) {
+	for _, f := range Fixtures() {
+		_, doc, err := readFixture(f.Name)
+		require.NoError(t, err)
+		for i, step := range doc.Statuses {
+			var seen status.Observation
+			for name, words := range step.Given {
+				seen.Containers = append(seen.Containers, observed(t, name, words))
+			}
+			if step.Deleted {
+				seen.Outcome = status.Deleted
+			}
+			if step.Anew {
+				f.Pod.Status = v1.PodStatus{}
+			}
+			st := status.Compute(f.Pod, seen, time.Unix(int64(i), 0))
+			f.Pod.Status = st
+
+			where := fmt.Sprintf("%s, status %d", f.Name, i+1)
+			assert.Equal(t, step.Phase, st.Phase, where)
+			for name, want := range step.Containers {
+				assert.Equal(t, want, describe(containerStatus(st, name)), "%s, container %s", where, name)
+			}
+			for name, want := range step.Conditions {
+				assert.Equal(t, want, condition(st, name), "%s, condition %s", where, name)
+			}
+		}
+	}
+}
+
+// observed reads words such as "waiting CrashLoopBackOff last=1 restarts=2".
+func observed(t *testing.T, name, words string) status.Container {
+	number := func(text string) *int32 {
+		n, err := strconv.ParseInt(text, 10, 32)
+		require.NoError(t, err)
+		return new(int32(n))
+	}
+	c := status.Container{Name: name}
+	rest := strings.Fields(words)
+	switch rest[0] {
+	case "waiting":
+		c.State, c.Reason, rest = status.Waiting, rest[1], rest[2:]
+	case "exited":
+		c.State, c.Exit.Code, rest = status.Exited, number(rest[1]), rest[2:]
+	default:
+		require.Equal(t, "running", rest[0])
+		c.State, rest = status.Running, rest[1:]
+	}
+	for _, word := range rest {
+		switch key, value, _ := strings.Cut(word, "="); key {
+		case "last":
+			c.Last = &status.Exit{Code: number(value)}
+		case "restarts":
+			c.Restarts = *number(value)
+		default:
+			require.Contains(t, []string{"ready", "unready"}, key)
+			c.Ready = new(key == "ready")
+		}
+	}
+	return c
+}
+
+func describe(c v1.ContainerStatus) string {
+	var words string
+	switch state := c.State; {
+	case state.Waiting != nil:
+		words = "waiting " + state.Waiting.Reason
+	case state.Running != nil:
+		words = "running"
+	case state.Terminated != nil:
+		words = fmt.Sprintf("terminated %s %d", state.Terminated.Reason, state.Terminated.ExitCode)
+	}
+	if c.Ready {
+		words += " ready"
+	}
+	if last := c.LastTerminationState.Terminated; last != nil {
+		words += fmt.Sprint(" last=", last.ExitCode)
+	}
+	if c.RestartCount > 0 {
+		words += fmt.Sprint(" restarts=", c.RestartCount)
+	}
+	return words
+}
+
+// condition returns a condition's reason or, if it has none, its status.
+func condition(st v1.PodStatus, name string) string {
+	for _, c := range st.Conditions {
+		if string(c.Type) == name && c.Reason != "" {
+			return c.Reason
+		} else if string(c.Type) == name {
+			return string(c.Status)
+		}
+	}
+	return "absent"
+}

@@ -1,0 +1,160 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// takeAll is the adapter of a back end that can do all that a plan can say.
+func takeAll(p *plan.Plan, _ struct{}) (*any, []podbridge.Finding, error) {
+	t := p.Track()
+	request := any([]any{take(t, reflect.ValueOf(p)), p.Requests(), p.Limits()})
+	findings, err := t.Finish()
+	return &request, findings, err
+}
+
+// take marks every field below v, and returns the values without the fields' paths.
+func take(t *plan.Tracker, v reflect.Value) any {
+	switch part := v.Interface().(type) {
+	case *plan.Field:
+		t.Done(part)
+		return nil
+	case *plan.Volume:
+		if part.Files == nil && part.EmptyDir == nil && part.NFS == nil && part.HostPath == nil && part.Driver == nil {
+			return nil // The plan has only its kind, so no adapter can provide it.
+		}
+	case plan.Text:
+		t.Done(part.Deferred())
+		return part.String() + part.Reveal()
+	}
+	var all []any
+	switch {
+	case v.Kind() == reflect.Pointer && !v.IsNil():
+		return take(t, v.Elem())
+	case v.Kind() == reflect.Slice:
+		for i := range v.Len() {
+			all = append(all, take(t, v.Index(i)))
+		}
+	case v.Kind() == reflect.Struct && v.Type().PkgPath() == reflect.TypeFor[plan.Plan]().PkgPath():
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				all = append(all, take(t, value))
+			}
+		}
+	default:
+		return v.Interface()
+	}
+	return all
+}
+
+// takeLeast is the adapter of a back end that only runs images.
+func takeLeast(p *plan.Plan, _ struct{}) (*[]string, []podbridge.Finding, error) {
+	t := p.Track()
+	var request []string
+	for _, c := range p.AllContainers() {
+		t.Done(c.Field)
+		request = append(request, c.Name, c.Image.Take(t))
+	}
+	findings, err := t.Finish()
+	return &request, findings, err
+}
+
+func verdict(t *testing.T, all []Support, field string) Verdict {
+	i := slices.IndexFunc(all, func(s Support) bool { return s.Field == field })
+	require.GreaterOrEqual(t, i, 0, field)
+	return all[i].Verdict
+}
+
+func TestPlanHoldsOrReportsEveryField(t *testing.T) {
+	all := Walk(t, Adapt(takeAll, struct{}{}))
+	assert.Equal(t, Exact, verdict(t, all, "spec.containers[0].securityContext.runAsUser"))
+	assert.Equal(t, Exact, verdict(t, all, "spec.initContainers[0].livenessProbe.periodSeconds"))
+	assert.Equal(t, Dropped, verdict(t, all, "spec.ephemeralContainers[0].image"))
+}
+
+func TestEveryLeftoverIsAFinding(t *testing.T) {
+	all := Walk(t, Adapt(takeLeast, struct{}{}))
+	assert.Equal(t, Exact, verdict(t, all, "spec.containers[0].image"))
+	assert.Equal(t, Approximated, verdict(t, all, "spec.activeDeadlineSeconds"))
+	assert.Equal(t, Dropped, verdict(t, all, "spec.containers[0].livenessProbe.periodSeconds"))
+	assert.Equal(t, Refused, verdict(t, all, "spec.containers[0].securityContext.runAsUser"))
+}
+
+func TestWalkCatchesASilentDrop(t *testing.T) {
+	remark := func(field string) []podbridge.Finding {
+		return []podbridge.Finding{{Field: field, Code: podbridge.CodeDiffers, Severity: podbridge.Approximated, Message: "It differs."}}
+	}
+	// The request is the spec but for one field, and two remarks are about what holds that field.
+	_, errs := Translator[v1.PodSpec](func(pod *v1.Pod, _ plan.Options) (v1.PodSpec, []podbridge.Finding, error) {
+		if probe := pod.Spec.Containers[0].LivenessProbe; probe != nil {
+			probe.PeriodSeconds = 0
+		}
+		return pod.Spec, slices.Concat(remark("spec"), remark("spec.containers[0].livenessProbe")), nil
+	}).walk()
+	require.Len(t, errs, 1)
+	assert.ErrorContains(t, errs[0], "spec.containers[0].livenessProbe.periodSeconds: the request does not change")
+}
+
+func TestWalkTakesNoOtherFieldsRefusalForAnAnswer(t *testing.T) {
+	all, _ := Translator[any](func(*v1.Pod, plan.Options) (any, []podbridge.Finding, error) {
+		no := podbridge.Finding{Field: "spec.hostPID", Code: podbridge.CodeUnsupported, Severity: podbridge.Refused, Message: "No."}
+		return nil, []podbridge.Finding{no}, podbridge.ErrRefused
+	}).walk()
+	require.Len(t, all, 1)
+	assert.Equal(t, "spec.hostPID", all[0].Field)
+}
+
+func TestWalkNoticesANewField(t *testing.T) {
+	type newer struct {
+		v1.PodSpec `json:",inline"`
+		Teleport   bool `json:"teleport"`
+		Affinity   struct {
+			Moon bool `json:"moon"`
+		} `json:"affinity"`
+	}
+	err := errors.Join(unknownLeaves(reflect.TypeFor[newer]())...)
+	assert.ErrorContains(t, err, "spec.teleport: k8s.io/api has a field")
+	assert.ErrorContains(t, err, fmt.Sprintf("hold %d leaves", walkScript().ExemptLeaves+1))
+}
+
+// A trial whose pods differed elsewhere too could pass on another field's merit.
+func TestEachTrialChangesItsField(t *testing.T) {
+	for _, trial := range walkTrials() {
+		before, err := asJSON(trial.before.Spec)
+		require.NoError(t, err)
+		after, err := asJSON(trial.after.Spec)
+		require.NoError(t, err)
+		changed := differences("spec", before, after)
+		assert.True(t, slices.ContainsFunc(changed, func(path string) bool { return within(path, trial.field) || within(trial.field, path) }), trial.field)
+		for _, path := range changed {
+			assert.True(t, !trial.alone || within(path, trial.field) || within(trial.field, path), "%s changes with %s", path, trial.field)
+		}
+	}
+}
+
+func differences(path string, before, after any) (all []string) {
+	was, now := children(path, before), children(path, after)
+	if reflect.DeepEqual(before, after) {
+		return nil
+	} else if len(now) == 0 {
+		return []string{path}
+	}
+	old := map[string]any{}
+	for _, m := range was {
+		old[m.path] = m.value
+	}
+	for _, m := range now {
+		all = append(all, differences(m.path, old[m.path], m.value)...)
+	}
+	return all
+}
