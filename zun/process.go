@@ -1,0 +1,110 @@
+package zun
+
+import (
+	"slices"
+	"unicode/utf8"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// maxStored is the size of the database columns that hold args, env and labels.
+const maxStored = 65535
+
+// args returns what is to follow the image's ENTRYPOINT.
+func (b *builder) args(c *plan.Container) []plan.Text {
+	if !c.Command.Set() && !c.Args.Set() {
+		return nil
+	}
+	argv := make([]plan.Text, 0, len(c.Command.Value)+len(c.Args.Value))
+	size, last := 0, c.Command.Field
+	for _, part := range [...]plan.Part[[]plan.Text]{c.Command, c.Args} {
+		for _, arg := range part.Take(b.Tracker) {
+			argv, size, last = append(argv, b.text(part.Field, arg)), size+storedSize(arg.Reveal()), part.Field
+		}
+	}
+	if size > maxStored {
+		b.Refuse(last, podbridge.CodeTooLarge, "Command and args take more than the 64 KiB that Zun stores. Put long scripts in the image.")
+	}
+	if !c.Command.Set() {
+		return argv
+	}
+	return b.afterEntrypoint(c, argv)
+}
+
+// afterEntrypoint takes the ENTRYPOINT off the front of a whole command line. Where it
+// can't, a waiver gets the whole line, which is right for an image that has none.
+func (b *builder) afterEntrypoint(c *plan.Container, argv []plan.Text) []plan.Text {
+	entrypoint, known := b.cfg.entrypoint(c.Image.Value)
+	n := len(entrypoint)
+	switch {
+	case !known:
+		b.Refuse(c.Command.Field, podbridge.CodeUnsupported,
+			"Zun can't replace an image's ENTRYPOINT: if the image has one, it would run with this command as its arguments. Use args alone, or have the operator list the image in the setting entrypoints.")
+	case n > len(argv) || !slices.EqualFunc(argv[:n], entrypoint, func(arg plan.Text, word string) bool { return arg.Reveal() == word }):
+		b.Refuse(c.Command.Field, podbridge.CodeUnsupported,
+			"Zun can't replace an image's ENTRYPOINT, and this image's would run with the command as its arguments. Use an image without one.")
+	case n == len(argv):
+		b.Refuse(c.Command.Field, podbridge.CodeUnsupported,
+			"The command is just the image's ENTRYPOINT, and Zun would add the image's CMD to it. Give args, or remove the command if the image has no CMD.")
+		return nil
+	default:
+		return argv[n:]
+	}
+	return argv
+}
+
+func (b *builder) env(c *plan.Container) map[string]plan.Text {
+	if len(c.Env) == 0 {
+		return nil
+	}
+	env, size := make(map[string]plan.Text, len(c.Env)), 0
+	for _, v := range c.Env {
+		b.Done(v.Field)
+		env[v.Name] = b.text(v.Field, v.Value)
+		size += storedSize(v.Name) + storedSize(v.Value.Reveal())
+	}
+	if size > maxStored {
+		b.Refuse(c.Field.Child("env"), podbridge.CodeTooLarge,
+			"The env takes more than the 64 KiB that Zun stores. Make it smaller; \"enableServiceLinks: false\" may do.")
+	}
+	return env
+}
+
+// text returns a value as it goes on the wire. A gap for the pod's IP is left over, and
+// stays empty if its refusal is waived.
+func (b *builder) text(f *plan.Field, value plan.Text) plan.Text {
+	raw := value.Reveal()
+	if !utf8.ValidString(raw) {
+		b.Refuse(f, podbridge.CodeAltered, "Zun takes only UTF-8, so other bytes would be replaced. Encode the value, in base64 for one.")
+	}
+	if !value.Secret() {
+		return plan.PlainText(raw)
+	}
+	b.secrets = true
+	b.Approximate(f, podbridge.CodeSecretExposed,
+		"Zun stores args and env in clear, and shows them to every member of the OpenStack project. Give the node a project of its own.")
+	if value.Deferred() != nil {
+		return plan.SecretText(raw)
+	}
+	return value
+}
+
+// storedSize returns the bytes that a string takes as an item, key or value in the JSON
+// that Python writes, which is all ASCII.
+func storedSize(s string) int {
+	size := len(`"", `)
+	for _, r := range s {
+		switch {
+		case r == '"', r == '\\', r == '\b', r == '\f', r == '\n', r == '\r', r == '\t':
+			size += 2
+		case ' ' <= r && r <= '~':
+			size++
+		case r <= 0xffff:
+			size += len(`\u0000`)
+		default:
+			size += 2 * len(`\u0000`)
+		}
+	}
+	return size
+}

@@ -1,0 +1,141 @@
+package zun
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// Translate returns the request that makes a plan's capsule, and a finding for each
+// field that does not mean there what it means on a kubelet. If the pod is refused, it
+// returns the findings and an error.
+func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, nil, err
+	}
+	b := builder{Tracker: p.Track(), plan: p, cfg: cfg.withDefaults()}
+	spec := Spec{Volumes: b.volumes()}
+	inits, apps := b.order()
+	spec.InitContainers, spec.Containers = b.containers(inits), b.containers(apps)
+	spec.RestartPolicy = b.restartPolicy(len(inits) > 0)
+	labels := b.labels(inits, apps)
+
+	findings, err := b.Finish()
+	if err != nil {
+		return nil, findings, err
+	}
+	return &Request{Template: Template{
+		AvailabilityZone: cfg.AvailabilityZone,
+		Kind:             "capsule",
+		Metadata:         Metadata{Name: CapsuleName(p.Identity), Labels: labels},
+		Spec:             spec,
+	}}, findings, nil
+}
+
+// A builder is one call of Translate.
+type builder struct {
+	*plan.Tracker
+	plan *plan.Plan
+	cfg  Config
+	// attached holds the capsule's name for each volume that it gets.
+	attached map[*plan.Volume]string
+	// secrets is set once a secret value has gone into the request.
+	secrets bool
+}
+
+// order sorts the containers into Zun's two lists. Zun waits for each init container to
+// end, so sidecars go to the front of the other list.
+func (b *builder) order() (inits, apps []*plan.Container) {
+	all := b.plan.InitContainers
+	if len(all) == 0 {
+		return nil, b.plan.Containers
+	}
+	lastPlain := len(all) - 1
+	for lastPlain >= 0 && all[lastPlain].Sidecar.Value {
+		lastPlain--
+	}
+	for i, c := range all {
+		if !c.Sidecar.Value {
+			inits = append(inits, c)
+			b.Approximate(c.Field, podbridge.CodeDiffers,
+				"Zun waits an hour at most for an init container, and starts the next even if it failed; some Zun releases fail the capsule instead of waiting. Have the other containers check its work.")
+			continue
+		}
+		apps = append(apps, c)
+		b.Done(c.Restart.Field)
+		if i < lastPlain {
+			b.Refuse(c.Sidecar.Field, podbridge.CodeUnsupported,
+				"This sidecar would start only after the init containers that follow it. Move it to the end of the init containers.")
+		} else {
+			b.Approximate(c.Sidecar.Field, podbridge.CodeDiffers,
+				"The sidecar runs as an ordinary container that starts before the others. It restarts as they do, and is not stopped when they finish.")
+		}
+	}
+	return inits, slices.Concat(apps, b.plan.Containers)
+}
+
+func (b *builder) restartPolicy(afterInit bool) v1.RestartPolicy {
+	f, policy := b.plan.RestartPolicy.Field, b.plan.RestartPolicy.Value
+	if policy == v1.RestartPolicyAlways {
+		b.Approximate(f, podbridge.CodeUnobservable,
+			"Zun does not refresh a capsule's status once it is up, so a container that has crashed still shows as running and Ready. Watch the service from outside.")
+	} else {
+		b.Approximate(f, podbridge.CodeUnobservable,
+			"Zun does not refresh a capsule's status once it is up, so the pod may stay Running after its containers end. Set activeDeadlineSeconds, or run the pod on another node.")
+	}
+	switch {
+	case policy == v1.RestartPolicyNever:
+	case b.cfg.Driver == CRI:
+		b.Drop(f, podbridge.CodeIgnored, "Zun's CRI driver never restarts a container. Have a supervisor in the image restart the process.")
+	case policy == v1.RestartPolicyAlways && afterInit:
+		// This is the pod's doing, so it does not have the default's node scope.
+		b.Approximate(plan.At(f.String()), podbridge.CodeDiffers,
+			"With init containers, Zun restarts a container only if it fails, and ten times at most. Do without init containers to have it always restarted.")
+	}
+	return policy
+}
+
+// ownRestartPolicy accepts a container's own policy where Zun does the same anyway.
+func (b *builder) ownRestartPolicy(c *plan.Container) {
+	applied := b.plan.RestartPolicy.Value
+	if b.cfg.Driver == CRI {
+		applied = v1.RestartPolicyNever
+	}
+	if c.Restart.Value == applied {
+		b.Done(c.Restart.Field)
+	}
+}
+
+func (b *builder) labels(inits, apps []*plan.Container) map[string]string {
+	labels := b.plan.Identity.Labels()
+	labels[labelContainers] = joinNames(apps)
+	if len(inits) > 0 {
+		labels[labelInitContainers] = joinNames(inits)
+	}
+	if b.secrets {
+		labels[labelSecrets] = "true"
+	}
+	size := 0
+	for key, value := range labels {
+		size += storedSize(key) + storedSize(value)
+	}
+	if size > maxStored {
+		b.Refuse(plan.At("spec.containers"), podbridge.CodeTooLarge, "The containers' names take more than the 64 KiB that Zun stores of a capsule's labels. Use fewer containers.")
+	}
+	return labels
+}
+
+func joinNames(containers []*plan.Container) string {
+	if len(containers) == 1 {
+		return containers[0].Name
+	}
+	names := make([]string, len(containers))
+	for i, c := range containers {
+		names[i] = c.Name
+	}
+	return strings.Join(names, ",")
+}

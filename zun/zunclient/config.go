@@ -1,0 +1,209 @@
+package zunclient
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/zun"
+)
+
+// Config holds a [Client]'s settings. Neither fmt nor JSON shows its credentials.
+type Config struct {
+	// Translate describes the cloud to [zun.Translate].
+	Translate zun.Config
+	// Cluster and Node name the virtual node whose capsules the client manages.
+	Cluster, Node string
+
+	// Auth holds Keystone's address and the credentials. The client signs in at its
+	// first call and again when its token is rejected, whatever AllowReauth says.
+	Auth gophercloud.AuthOptions `json:"-"`
+	// Region and Interface choose Zun's endpoint in Keystone's catalog. The defaults
+	// are any region and the public interface.
+	Region    string
+	Interface gophercloud.Availability
+	// Endpoint, if set, is Zun's URL, and the catalog is not read.
+	Endpoint string
+	// Transport carries the requests. The default is like http.DefaultTransport.
+	Transport http.RoundTripper `json:"-"`
+	Retry     backend.RetryPolicy
+
+	// Capacity holds the node's size, where it is not to follow the project's quota.
+	Capacity v1.ResourceList
+	// Mutate, if set, may change each request before it is sent. It must keep the
+	// capsule's name, its labels and the order of its containers.
+	Mutate func(*zun.Request) error `json:"-"`
+}
+
+// Format prints the settings that are not secret.
+func (c Config) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "zunclient.Config{Cluster: %q, Node: %q, Region: %q}", c.Cluster, c.Node, c.Region) // A Formatter has no way to fail.
+}
+
+// ConfigFromEnv reads the OS_* variables of an openrc file, and these:
+//
+//	ZUN_CLUSTER_NAME       Config.Cluster
+//	ZUN_ENDPOINT           Config.Endpoint
+//	ZUN_DRIVER             zun.Config.Driver
+//	ZUN_AVAILABILITY_ZONE  zun.Config.AvailabilityZone
+//	ZUN_QUOTA_CPU, ZUN_QUOTA_MEMORY, ZUN_QUOTA_POD  Config.Capacity
+//
+// The caller sets Node.
+func ConfigFromEnv(getenv func(string) string) (Config, error) {
+	cfg := Config{
+		Translate: zun.Config{Driver: zun.Driver(getenv("ZUN_DRIVER")), AvailabilityZone: getenv("ZUN_AVAILABILITY_ZONE")},
+		Cluster:   getenv("ZUN_CLUSTER_NAME"),
+		Region:    getenv("OS_REGION_NAME"),
+		Interface: gophercloud.Availability(strings.TrimSuffix(cmp.Or(getenv("OS_INTERFACE"), getenv("OS_ENDPOINT_TYPE")), "URL")),
+		Endpoint:  getenv("ZUN_ENDPOINT"),
+	}
+	var err error
+	if cfg.Auth, err = authFromEnv(getenv); err != nil {
+		return Config{}, err
+	}
+	if cfg.Capacity, err = capacityFromEnv(getenv); err != nil {
+		return Config{}, err
+	}
+	if cfg.Transport, err = transportFromEnv(getenv); err != nil {
+		return Config{}, err
+	}
+	return cfg, nil
+}
+
+// authFromEnv reads both the names that gophercloud knows and those that OpenStack's
+// own tools write. Keystone takes an ID or a name, never both, so an ID wins.
+func authFromEnv(getenv func(string) string) (gophercloud.AuthOptions, error) {
+	domain := func(prefix string) (id, name string) {
+		for _, p := range []string{prefix, "OS_"} {
+			if id := getenv(p + "DOMAIN_ID"); id != "" {
+				return id, ""
+			}
+			if name := getenv(p + "DOMAIN_NAME"); name != "" {
+				return "", name
+			}
+		}
+		return getenv("OS_DEFAULT_DOMAIN"), ""
+	}
+	auth := gophercloud.AuthOptions{
+		IdentityEndpoint:            getenv("OS_AUTH_URL"),
+		UserID:                      cmp.Or(getenv("OS_USER_ID"), getenv("OS_USERID")),
+		ApplicationCredentialID:     getenv("OS_APPLICATION_CREDENTIAL_ID"),
+		ApplicationCredentialName:   getenv("OS_APPLICATION_CREDENTIAL_NAME"),
+		ApplicationCredentialSecret: getenv("OS_APPLICATION_CREDENTIAL_SECRET"),
+		Scope:                       &gophercloud.AuthScope{ProjectID: cmp.Or(getenv("OS_PROJECT_ID"), getenv("OS_TENANT_ID"))},
+	}
+	if auth.UserID == "" {
+		auth.Username = getenv("OS_USERNAME")
+		auth.DomainID, auth.DomainName = domain("OS_USER_")
+	}
+	if name := cmp.Or(getenv("OS_PROJECT_NAME"), getenv("OS_TENANT_NAME")); name != "" && auth.Scope.ProjectID == "" {
+		auth.Scope.ProjectName = name
+		auth.Scope.DomainID, auth.Scope.DomainName = domain("OS_PROJECT_")
+	}
+	switch {
+	case auth.IdentityEndpoint == "":
+		return auth, invalid("OS_AUTH_URL is not set")
+	case auth.ApplicationCredentialSecret != "":
+	case getenv("OS_PASSWORD") != "" || getenv("OS_PASSCODE") != "":
+		auth.Password, auth.Passcode = getenv("OS_PASSWORD"), getenv("OS_PASSCODE")
+	case getenv("OS_TOKEN") != "":
+		auth = gophercloud.AuthOptions{IdentityEndpoint: auth.IdentityEndpoint, Scope: auth.Scope, TokenID: getenv("OS_TOKEN")}
+	default:
+		return auth, invalid("none of OS_PASSWORD, OS_APPLICATION_CREDENTIAL_SECRET and OS_TOKEN is set")
+	}
+	return auth, nil
+}
+
+func capacityFromEnv(getenv func(string) string) (v1.ResourceList, error) {
+	capacity := v1.ResourceList{}
+	for _, setting := range []struct {
+		variable string
+		name     v1.ResourceName
+	}{{"ZUN_QUOTA_CPU", v1.ResourceCPU}, {"ZUN_QUOTA_MEMORY", v1.ResourceMemory}, {"ZUN_QUOTA_POD", v1.ResourcePods}} {
+		text := getenv(setting.variable)
+		if text == "" {
+			continue
+		}
+		amount, err := resource.ParseQuantity(text)
+		if err != nil || amount.Sign() < 0 {
+			return nil, invalid("%s is %q, which is not an amount such as 20 or 100Gi", setting.variable, text)
+		}
+		capacity[setting.name] = amount
+	}
+	return capacity, nil
+}
+
+// transportFromEnv returns nil if the default transport will do.
+func transportFromEnv(getenv func(string) string) (http.RoundTripper, error) {
+	ca, cert := getenv("OS_CACERT"), getenv("OS_CERT")
+	if ca == "" && cert == "" {
+		return nil, nil
+	}
+	trust := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca != "" {
+		pem, err := os.ReadFile(ca)
+		if err != nil {
+			return nil, invalid("OS_CACERT: %w", err)
+		}
+		if trust.RootCAs = x509.NewCertPool(); !trust.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, invalid("OS_CACERT: %s holds no PEM certificate", ca)
+		}
+	}
+	if cert != "" {
+		pair, err := tls.LoadX509KeyPair(cert, cmp.Or(getenv("OS_KEY"), cert))
+		if err != nil {
+			return nil, invalid("OS_CERT and OS_KEY: %w", err)
+		}
+		trust.Certificates = []tls.Certificate{pair}
+	}
+	return newTransport(trust), nil
+}
+
+func (c *Config) validate() error {
+	if err := c.Translate.Validate(); err != nil {
+		return err
+	}
+	if c.Node == "" {
+		return invalid("Config.Node is not set")
+	}
+	if !isHTTP(c.Auth.IdentityEndpoint) {
+		return invalid("Keystone's address (OS_AUTH_URL) must be an http or https URL with no user or query")
+	}
+	if c.Endpoint != "" && !isHTTP(c.Endpoint) {
+		return invalid("Zun's address (ZUN_ENDPOINT) must be an http or https URL with no user or query")
+	}
+	switch c.Interface {
+	case "", gophercloud.AvailabilityPublic, gophercloud.AvailabilityInternal, gophercloud.AvailabilityAdmin:
+	default:
+		return invalid("the interface (OS_INTERFACE) is %q; want public, internal or admin", c.Interface)
+	}
+	auth := c.Auth // Building the request changes the options.
+	scope, err := auth.ToTokenV3ScopeMap()
+	if err != nil {
+		return invalid("the project (OS_PROJECT_*): %w", err)
+	}
+	if _, err := auth.ToTokenV3CreateMap(scope); err != nil {
+		return invalid("the credentials (OS_USER*, OS_APPLICATION_CREDENTIAL_*): %w", err)
+	}
+	return nil
+}
+
+func isHTTP(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil && u.RawQuery == ""
+}
+
+func invalid(format string, args ...any) error {
+	return podbridge.Errorf(podbridge.ErrInvalid, "zun: "+format, args...)
+}

@@ -1,0 +1,134 @@
+package zunclient
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/httpx"
+)
+
+// Causes of errors.
+var (
+	// errAnswered is for an error that Zun itself sent, and not a gateway before it. Zun
+	// has then finished with the request.
+	errAnswered = errors.New("answered by Zun")
+	// errAmbiguous is for a name that several capsules have.
+	errAmbiguous = fmt.Errorf("%w: ambiguous name", errAnswered)
+	// errTaken is for a name or a volume that another capsule holds. That may be a twin,
+	// for the next try to find, or the volume's last pod on its way out.
+	errTaken = fmt.Errorf("%w: taken", errAnswered)
+)
+
+// zunError sorts a failed call. Gophercloud's errors quote the whole answer, which may
+// quote the request, so none of them stays in the chain.
+func zunError(c call, err error, hideCredentials func(string) string) error {
+	if e, ok := errors.AsType[*gophercloud.ErrUnableToReauthenticate](err); ok {
+		return signInError(e.ErrReauth)
+	}
+	if e, ok := errors.AsType[*gophercloud.ErrErrorAfterReauthentication](err); ok {
+		err = e.ErrOriginal
+	}
+	resp, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	if !ok {
+		return httpx.TransportError(c.op, err)
+	}
+	code, detail, fromZun := parseFailure(resp.Body)
+	if detail = hideCredentials(withoutEcho(detail)); c.scrub != nil {
+		detail = c.scrub(detail)
+	}
+	kind, advice := classify(c, resp.Actual, code)
+	e := httpx.StatusError(c.op, resp.Actual, resp.ResponseHeader, detail)
+	if e.Kind = kind; advice != "" {
+		e.Message += " (" + advice + ")"
+	}
+	switch {
+	case !fromZun:
+	case code == "volume-in-use", code == "container-already-exists":
+		e.Kind, e.Err = podbridge.ErrTransient, errTaken
+	case resp.Actual == http.StatusConflict && c.method == http.MethodGet:
+		e.Err = errAmbiguous
+	default:
+		e.Err = errAnswered
+	}
+	return e
+}
+
+func classify(c call, status int, code string) (kind podbridge.Kind, advice string) {
+	switch {
+	case status == http.StatusUnauthorized:
+		return podbridge.ErrTransient, "Zun rejected a token that Keystone had just issued"
+	case status == http.StatusNotAcceptable:
+		return podbridge.ErrUnsupported, "this takes Zun's API version " + c.version + " or later"
+	case status != http.StatusNotFound && status != http.StatusGone:
+		return httpx.KindOfStatus(status), ""
+	case !strings.HasSuffix(code, "-not-found"):
+		// It says nothing of the capsule, which must not be taken for gone.
+		return podbridge.ErrTransient, "the answer is not about a capsule; check Zun's endpoint"
+	case c.method == http.MethodPost:
+		return podbridge.ErrInvalid, ""
+	}
+	return podbridge.ErrNotFound, ""
+}
+
+// parseFailure reads Zun's error document. Any other body is left out of errors.
+func parseFailure(body []byte) (code, detail string, ok bool) {
+	var doc struct {
+		Errors []struct{ Code, Detail string }
+	}
+	if json.Unmarshal(body, &doc) != nil || len(doc.Errors) == 0 {
+		return "", "", false
+	}
+	return strings.TrimPrefix(doc.Errors[0].Code, "container."), doc.Errors[0].Detail, true
+}
+
+var (
+	echoStart = regexp.MustCompile(`\.?\s*Value: `)
+	// verdict matches the parts of a validation message that quote nothing of the request.
+	verdict = regexp.MustCompile(`(is too (?:short|long)|is (?:less|greater) than the m(?:in|ax)imum of [0-9.]+)?\n\nFailed validating '(\w+)' in schema`)
+)
+
+// withoutEcho cuts the offending value out of a validation message. Zun quotes it as
+// Python does, so a search for the secrets as they were sent could miss them.
+func withoutEcho(detail string) string {
+	at := echoStart.FindStringIndex(detail)
+	if at == nil {
+		return detail
+	}
+	switch why := verdict.FindStringSubmatch(detail); {
+	case why == nil:
+		return detail[:at[0]]
+	case why[1] == "":
+		return detail[:at[0]] + ": the value breaks the schema's rule '" + why[2] + "'"
+	default:
+		return detail[:at[0]] + ": the value " + why[1]
+	}
+}
+
+func keystoneError(op string, err error, hideCredentials func(string) string) error {
+	resp, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
+	if !ok {
+		return httpx.TransportError(op, err)
+	}
+	var doc struct{ Error struct{ Message string } }
+	_ = json.Unmarshal(resp.Body, &doc) // Any other body is left out.
+	e := httpx.StatusError(op, resp.Actual, resp.ResponseHeader, hideCredentials(doc.Error.Message))
+	if e.Kind == podbridge.ErrNotFound { // This must not read as a pod that is gone.
+		e.Kind, e.Message = podbridge.ErrDenied, e.Message+" (check OS_AUTH_URL and the credentials)"
+	}
+	return e
+}
+
+// signInError gives a kind to the end of a wait for another call's sign-in.
+func signInError(err error) error {
+	if podbridge.KindOf(err) != "" {
+		return err
+	}
+	return httpx.TransportError("zun: sign in to Keystone", err)
+}
