@@ -1,0 +1,87 @@
+package provider
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// Config holds a provider's settings. Only Node.Name is required.
+type Config struct {
+	// Node holds the node's facts. Its Cluster and Name must be those of the back end.
+	Node plan.Node
+	// Policy waives refusals, or makes lesser findings refuse.
+	Policy podbridge.Policy
+	// EnvResolved says that the host has resolved each container's env, as
+	// virtual-kubelet does unless SkipDownwardAPIResolution is set.
+	EnvResolved bool
+
+	// Source fetches the objects that pods refer to. Nil means that there are none.
+	Source Source
+	// Pods returns the API server's copy of a pod of this node, or a not-found error.
+	// It is called for every pod in every round, so it must read a cache, as a lister
+	// does. With it, the provider follows readiness gates, never reports stale labels
+	// or conditions, and removes workloads whose deletion the host missed.
+	Pods func(namespace, name string) (*v1.Pod, error)
+	// OnEvent receives what users should be told. It may be called concurrently.
+	OnEvent func(Event)
+	// Logger receives the failures that are tried again. Nil discards them.
+	Logger *slog.Logger
+
+	// PollInterval is the time between two lists of the back end. One that is a
+	// backend.Watcher is also listed when it changes. Failed calls are repeated after
+	// a tenth of this time at first, and six times it at most. The default is 5 s.
+	PollInterval time.Duration
+	// StartTimeout is how long a pod waits for a back end that is away or full, before
+	// it fails. The default is 15 minutes; a negative value means for ever.
+	StartTimeout time.Duration
+	// SettleTime is how long bad news must last before the provider acts on it: a
+	// workload that is missing, a pod that Pods does not know, a back end that can't
+	// be listed. The default is 30 s.
+	SettleTime time.Duration
+	// Workers is how many pods are worked on at once, not counting those whose call
+	// has taken over a second. The default is 32.
+	Workers int
+}
+
+func (c *Config) validate() error {
+	invalid := func(field, problem string) error {
+		return podbridge.Errorf(podbridge.ErrInvalid, "provider: Config.%s %s", field, problem)
+	}
+	switch {
+	case c.Node.Name == "":
+		return invalid("Node.Name", "is required")
+	case c.PollInterval < 0:
+		return invalid("PollInterval", "is negative")
+	case c.SettleTime < 0:
+		return invalid("SettleTime", "is negative")
+	case c.Workers < 0:
+		return invalid("Workers", "is negative")
+	}
+	return c.planOptions().Validate()
+}
+
+func (c *Config) planOptions() plan.Options {
+	return plan.Options{Policy: c.Policy, Node: c.Node, EnvResolved: c.EnvResolved}
+}
+
+func (c *Config) setDefaults() {
+	c.PollInterval = cmp.Or(c.PollInterval, 5*time.Second)
+	c.StartTimeout = cmp.Or(c.StartTimeout, 15*time.Minute)
+	c.SettleTime = cmp.Or(c.SettleTime, 30*time.Second)
+	c.Workers = cmp.Or(c.Workers, 32)
+	if c.Source == nil {
+		c.Source = StaticSource(plan.Sources{})
+	}
+	if c.OnEvent == nil {
+		c.OnEvent = func(Event) {}
+	}
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+}

@@ -1,0 +1,129 @@
+package provider
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podbridge/podbridge"
+)
+
+const (
+	// defaultPods is a kubelet's default. A scheduler sends nothing to a node that
+	// states no number of pods.
+	defaultPods = 110
+	// readinessWait is how long NodeConditions waits for the first list.
+	readinessWait = 5 * time.Second
+)
+
+// health is how lists of the back end have fared.
+type health struct {
+	created time.Time
+	// err is the last list's error, and failingSince when the failures began.
+	err          error
+	failingSince time.Time
+	// readySince is when lists began to succeed, the first time or after an outage.
+	readySince time.Time
+}
+
+func (p *Provider) noteList(err error) {
+	h := &p.health
+	first := h.readySince.IsZero()
+	if first && h.err == nil {
+		close(p.tried)
+	}
+	if first && err == nil {
+		close(p.listed)
+	}
+	if ready, _ := p.readiness(); err == nil && !ready {
+		h.readySince = time.Now()
+	}
+	if err != nil && h.err == nil {
+		h.failingSince = time.Now()
+	}
+	h.err = err
+}
+
+// readiness reports whether the node is ready, and since when it has been so, or not.
+func (p *Provider) readiness() (ready bool, since time.Time) {
+	h := &p.health
+	if h.readySince.IsZero() {
+		return false, h.created
+	}
+	if down := h.failingSince.Add(p.cfg.SettleTime); h.err != nil && !time.Now().Before(down) {
+		return false, down
+	}
+	return true, h.readySince
+}
+
+// unlisted returns an error until a list has succeeded.
+func (h *health) unlisted() error {
+	switch {
+	case !h.readySince.IsZero():
+		return nil
+	case h.err != nil:
+		return podbridge.Errorf(podbridge.ErrTransient, "the back end could not be listed yet: %s", h.err.Error())
+	}
+	return podbridge.Errorf(podbridge.ErrTransient, "the back end has not been listed yet")
+}
+
+// Capacity asks the back end what the node can hold. If that names no number of pods,
+// the number is 110, as on a kubelet.
+func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
+	stated, err := p.backend.Capacity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	capacity := v1.ResourceList{v1.ResourcePods: *resource.NewQuantity(defaultPods, resource.DecimalSI)}
+	for name, amount := range stated {
+		capacity[name] = amount.DeepCopy()
+	}
+	return capacity, nil
+}
+
+// NodeConditions returns a kubelet's conditions. The node is ready from the first list
+// of the back end, except while lists have been failing for Config.SettleTime. It is
+// never under pressure. The error is always nil.
+func (p *Provider) NodeConditions(ctx context.Context) ([]v1.NodeCondition, error) {
+	await(ctx, p.tried, readinessWait)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := metav1.Now()
+	ready, since := p.readiness()
+	first := v1.NodeCondition{
+		Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "KubeletReady", Message: "The back end answers.",
+		LastHeartbeatTime: now, LastTransitionTime: metav1.NewTime(since),
+	}
+	if !ready {
+		first.Status, first.Reason, first.Message = v1.ConditionFalse, ReasonBackendUnavailable, "The back end has not been listed yet."
+		if p.health.err != nil {
+			first.Message = clip(p.health.err.Error())
+		}
+	}
+	absent := func(kind v1.NodeConditionType, reason string) v1.NodeCondition {
+		return v1.NodeCondition{
+			Type: kind, Status: v1.ConditionFalse, Reason: reason,
+			LastHeartbeatTime: now, LastTransitionTime: metav1.NewTime(p.health.created),
+		}
+	}
+	return []v1.NodeCondition{
+		first,
+		absent(v1.NodeMemoryPressure, "KubeletHasSufficientMemory"),
+		absent(v1.NodeDiskPressure, "KubeletHasNoDiskPressure"),
+		absent(v1.NodePIDPressure, "KubeletHasSufficientPID"),
+		absent(v1.NodeNetworkUnavailable, "RouteCreated"),
+	}, nil
+}
+
+// NodeAddresses returns the node's IP as its internal address, or none if it has no
+// IP. The node's name is not among them: the API server would prefer it to the IP, and
+// it rarely resolves. The error is always nil.
+func (p *Provider) NodeAddresses(context.Context) ([]v1.NodeAddress, error) {
+	if p.cfg.Node.IP == "" {
+		return []v1.NodeAddress{}, nil
+	}
+	return []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: p.cfg.Node.IP}}, nil
+}

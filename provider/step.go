@@ -1,0 +1,174 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/status"
+)
+
+// tombstoneLife is how long a deleted pod is remembered.
+const tombstoneLife = 5 * time.Minute
+
+// An action is one piece of work for a pod. It is called without the lock. An error
+// means that it is to be tried again later.
+type action func(context.Context, *entry) error
+
+// step does the next thing that a pod needs, if any. Steps of one pod never overlap.
+func (p *Provider) step(ctx context.Context, e *entry) {
+	stepCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var act action
+	var limit time.Duration
+	p.locked(func() {
+		if act = p.next(e, time.Now()); act != nil {
+			e.abort, limit = cancel, e.timeLimit()
+		}
+	})
+	if act == nil {
+		return
+	}
+	limited, release := context.WithTimeout(stepCtx, limit)
+	defer release()
+	err := act(limited, e)
+
+	failed := err != nil && stepCtx.Err() == nil
+	if failed {
+		p.cfg.Logger.WarnContext(ctx, "a step of a pod failed, and will be tried again", "pod", e.id.String(), "error", err)
+	}
+	p.locked(func() {
+		e.abort = nil
+		if failed && stepCtx.Err() == nil {
+			p.backOff(e, err)
+		} else {
+			e.delays = nil
+		}
+	})
+	p.steps.add(e)
+}
+
+// timeLimit returns how long the pod's next action may take.
+func (e *entry) timeLimit() time.Duration {
+	switch {
+	case e.live() && !e.created && !e.deadline().IsZero():
+		return min(callLimit, time.Until(e.deadline()))
+	case e.goal == goalRun:
+		return callLimit
+	case e.grace != nil:
+		return callLimit + *e.grace
+	case e.pod != nil && e.pod.Spec.TerminationGracePeriodSeconds != nil:
+		return callLimit + seconds(*e.pod.Spec.TerminationGracePeriodSeconds)
+	}
+	return callLimit
+}
+
+func (e *entry) deadline() time.Time { return deadline(e.pod, &e.pod.Status) }
+
+func (p *Provider) backOff(e *entry, err error) {
+	if e.delays == nil {
+		e.delays = p.delays()
+	}
+	delay := e.delays.NextBackOff()
+	if errors.Is(err, podbridge.ErrMissingReference) {
+		// Looking again costs the back end nothing, and the user is waiting.
+		delay = min(delay, p.cfg.PollInterval)
+	}
+	e.retryAt = time.Now().Add(max(delay, retryAfter(err)))
+}
+
+// next returns the action that is due. If there is none, it sets the pod's timer for
+// when one may be.
+func (p *Provider) next(e *entry, now time.Time) action {
+	e.stopTimer()
+	clock := alarm{now: now}
+	p.enforceLimits(e, &clock)
+	if act := p.needed(e, &clock); act != nil && (e.retryAt.IsZero() || clock.reached(e.retryAt)) {
+		return act
+	}
+	if !clock.next.IsZero() {
+		e.timer = time.AfterFunc(clock.next.Sub(now), func() { p.steps.add(e) })
+	}
+	return nil
+}
+
+func (p *Provider) needed(e *entry, clock *alarm) action {
+	switch {
+	case e.goal == goalGone:
+		if clock.reached(e.goneAt.Add(tombstoneLife)) {
+			p.forget(e)
+		}
+	case e.goal != goalRun:
+		return p.end
+	case !e.missingSince.IsZero() && clock.reached(e.missingSince.Add(p.cfg.SettleTime)):
+		return p.confirmLoss
+	case e.pod == nil:
+	case !e.created && !e.finished():
+		return p.start
+	case e.applied != nil:
+		return p.judgeUpdate
+	case e.workload != nil && e.workload.NeedsAdvance && !e.workload.Incomplete && e.missingSince.IsZero():
+		return p.advance
+	}
+	return nil
+}
+
+// enforceLimits fails a pod whose time is up.
+func (p *Provider) enforceLimits(e *entry, clock *alarm) {
+	// An adopted pod may have finished in time: the back end's word comes first.
+	if !e.live() || e.created && e.workload == nil && e.missingSince.IsZero() {
+		return
+	}
+	if limit := e.deadline(); !limit.IsZero() && clock.reached(limit) {
+		p.fail(e, deadlineExceeded)
+		return
+	}
+	if p.cfg.StartTimeout < 0 || e.blockedSince.IsZero() || !clock.reached(e.blockedSince.Add(p.cfg.StartTimeout)) {
+		return
+	}
+	away := e.shown.Reason == ReasonBackendUnavailable
+	p.fail(e, verdict{ReasonStartTimeout, fmt.Sprintf("The pod did not start within %s. %s: %s", p.cfg.StartTimeout, e.shown.Reason, e.shown.Message)})
+	if away {
+		// This one verdict can't wait for the back end to confirm that nothing runs.
+		p.show(e, status.Observation{Outcome: status.Failed})
+	}
+}
+
+// An alarm tells which times have come, and keeps the first of those that have not.
+type alarm struct{ now, next time.Time }
+
+func (a *alarm) reached(t time.Time) bool {
+	if !t.After(a.now) {
+		return true
+	}
+	if a.next.IsZero() || t.Before(a.next) {
+		a.next = t
+	}
+	return false
+}
+
+// advance takes the workload's next step, such as its next init container.
+func (p *Provider) advance(ctx context.Context, e *entry) error {
+	advancer, ok := p.backend.(backend.Advancer)
+	if !ok {
+		return errors.New("the workload needs Advance, which its back end lacks")
+	}
+	var before *backend.Workload
+	p.locked(func() { before = e.workload })
+	if err := advancer.Advance(ctx, e.id); err != nil {
+		return err
+	}
+	p.locked(func() { e.asOf = p.tick() })
+	if err := p.look(ctx, e); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e.workload == before {
+		return errors.New("the workload has not moved on after Advance")
+	}
+	return nil
+}
