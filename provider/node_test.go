@@ -1,0 +1,138 @@
+package provider_test
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/provider"
+)
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	node := plan.Node{Name: "node"}
+	for want, cfg := range map[string]provider.Config{
+		"Node.Name":    {},
+		"node.ip":      {Node: plan.Node{Name: "node", IP: "localhost"}},
+		"PollInterval": {Node: node, PollInterval: -1},
+		"SettleTime":   {Node: node, SettleTime: -1},
+		"Workers":      {Node: node, Workers: -1},
+		"spec.nothing": {Node: node, Policy: podbridge.Policy{Allow: []string{"spec.nothing"}}},
+	} {
+		_, err := provider.New(newFake(), cfg)
+		assert.ErrorIs(t, err, podbridge.ErrInvalid, want)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := provider.New(nil, provider.Config{Node: node})
+	assert.ErrorIs(t, err, podbridge.ErrInvalid)
+}
+
+func TestBadPodsAreNamed(t *testing.T) {
+	p, err := provider.New(newFake(), provider.Config{Node: plan.Node{Name: "node"}})
+	require.NoError(t, err)
+	for want, pod := range map[string]*v1.Pod{
+		"metadata.name": nil,
+		"metadata.uid":  newPod("a", withUID("")),
+		"spec.nodeName": newPod("a", func(pod *v1.Pod) { pod.Spec.NodeName = "other" }),
+	} {
+		err := p.CreatePod(t.Context(), pod)
+		assert.ErrorIs(t, err, podbridge.ErrInvalid, want)
+		assert.ErrorContains(t, err, want)
+	}
+	assert.ErrorIs(t, p.DeletePod(t.Context(), nil), podbridge.ErrInvalid)
+}
+
+func TestNodeIsReadyWhileTheBackEndAnswers(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		ready := func() v1.NodeCondition {
+			conditions, err := r.NodeConditions(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, v1.NodeReady, conditions[0].Type)
+			return conditions[0]
+		}
+		r.fake.hookBefore(failWith(podbridge.ErrDenied), "List")
+		r.start()
+		assert.Equal(t, v1.ConditionFalse, ready().Status)
+		assert.Equal(t, "the back end says: denied", ready().Message)
+
+		r.fake.hookBefore(nil, "List")
+		pass(poll)
+		up := ready()
+		assert.Equal(t, v1.ConditionTrue, up.Status)
+
+		r.fake.hookBefore(failWith(podbridge.ErrTransient), "List")
+		pass(settle - time.Second)
+		assert.Equal(t, v1.ConditionTrue, ready().Status, "a short outage is no reason to evict")
+		assert.Equal(t, up.LastTransitionTime, ready().LastTransitionTime)
+		pass(2 * poll)
+		down := ready()
+		assert.Equal(t, v1.ConditionFalse, down.Status)
+
+		r.fake.hookBefore(nil, "List")
+		pass(longestDelay)
+		assert.Equal(t, v1.ConditionTrue, ready().Status)
+		assert.True(t, ready().LastTransitionTime.After(down.LastTransitionTime.Time))
+	})
+}
+
+func TestCapacityAndAddresses(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start()
+		capacity, err := r.Capacity(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, "8 110", capacity.Cpu().String()+" "+capacity.Pods().String())
+		r.fake.hookBefore(failWith(podbridge.ErrTransient), "Capacity")
+		_, err = r.Capacity(t.Context())
+		assert.ErrorIs(t, err, podbridge.ErrTransient)
+
+		addresses, err := r.NodeAddresses(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.1"}}, addresses)
+	})
+}
+
+func TestLogsAndExec(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		var out strings.Builder
+		logs := func(pod, container string) (io.ReadCloser, error) {
+			return r.Logs(t.Context(), "team", pod, container, backend.LogOptions{})
+		}
+		exec := func(argv ...string) (int, error) {
+			return r.Exec(t.Context(), "team", "a", "main", argv, backend.Streams{Stdout: &out})
+		}
+		r.start()
+		r.create(newPod("a", withUID("uid")))
+		_, err := logs("a", "main")
+		assert.ErrorIs(t, err, podbridge.ErrUnsupported)
+		_, err = exec("true")
+		assert.ErrorIs(t, err, podbridge.ErrUnsupported)
+
+		r.withAbilities().start()
+		log, err := logs("a", "main")
+		require.NoError(t, err, "an unclaimed workload has logs too")
+		text, _ := io.ReadAll(log)
+		assert.Equal(t, "log of uid/main", string(text))
+		code, err := exec("echo", "hi")
+		require.NoError(t, err)
+		assert.Equal(t, 7, code)
+		assert.Equal(t, "uid/main: echo hi", out.String())
+
+		r.create(r.pod("a"))
+		r.create(newPod("waiting", withSecret))
+		_, err = logs("a", "other")
+		assert.ErrorIs(t, err, podbridge.ErrNotFound)
+		_, err = logs("b", "main")
+		assert.ErrorIs(t, err, podbridge.ErrNotFound)
+		_, err = logs("waiting", "main")
+		assert.ErrorContains(t, err, "is waiting to start: MissingReference")
+		_, err = exec()
+		assert.ErrorIs(t, err, podbridge.ErrInvalid)
+	})
+}
