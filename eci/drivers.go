@@ -1,0 +1,99 @@
+package eci
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// The FlexVolume drivers that ECI has.
+const (
+	flexDisk = "alicloud/disk"
+	flexNAS  = "alicloud/nas"
+	flexOSS  = "alicloud/oss"
+)
+
+// driver puts a FlexVolume of ECI's, or a CSI volume that one of those or NFS can mount.
+func (b *builder) driver(v *plan.Volume) string {
+	d := v.Driver
+	attributes := d.Attributes.Value
+	switch flex := v.Kind == "flexVolume"; {
+	case flex && (d.Name == flexDisk || d.Name == flexNAS || d.Name == flexOSS):
+		options := map[string]string{}
+		maps.Copy(options, attributes)
+		return b.flex(v, d.Name, options)
+	case flex:
+	case d.Name == "diskplugin.csi.alibabacloud.com" && d.Handle != "":
+		// A disk's attributes tell how it was made, not how to mount it.
+		return b.flex(v, flexDisk, map[string]string{"volumeId": d.Handle})
+	case d.Name == "nasplugin.csi.alibabacloud.com" && attributes["server"] != "":
+		return b.flex(v, flexNAS, b.pick(d, "server", "path", "vers", "options"))
+	case d.Name == "ossplugin.csi.alibabacloud.com" && attributes["bucket"] != "":
+		return b.flex(v, flexOSS, b.pick(d, "bucket", "url", "path", "otherOpts", "ramRole", "akId", "akSecret"))
+	case d.Name == "nfs.csi.k8s.io" && attributes["server"] != "":
+		known := b.pick(d, "server", "share", "subdir", "subDir")
+		return b.nfs(v, known["server"], path.Join("/", known["share"], known["subdir"], known["subDir"]))
+	}
+	b.t.Refuse(v.Field, podbridge.CodeUnsupported, "ECI can't mount this volume of the driver "+strconv.Quote(d.Name)+
+		", so its mounts would be missing. Use NFS, or an Alibaba Cloud disk, NAS file system or OSS bucket that the volume names.")
+	return ""
+}
+
+// pick returns the named attributes, and reports others that may bear on the mount.
+func (b *builder) pick(d *plan.Driver, names ...string) map[string]string {
+	picked := map[string]string{}
+	var others []string
+	attributes := d.Attributes.Take(b.t)
+	for _, name := range sortedKeys(attributes) {
+		if slices.Contains(names, name) {
+			picked[name] = attributes[name]
+		} else if !strings.Contains(name, "/") && name != "volumeAs" { // Those are a provisioner's notes.
+			others = append(others, name)
+		}
+	}
+	if len(others) > 0 {
+		b.t.Approximate(d.Attributes.Field, podbridge.CodeDiffers,
+			"ECI mounts the volume with its own driver, without the attributes "+strings.Join(others, ", ")+". Check that the pod can do without them.")
+	}
+	return picked
+}
+
+// flex puts a FlexVolume. It owns options.
+func (b *builder) flex(v *plan.Volume, driver string, options map[string]string) string {
+	if driver == flexDisk {
+		b.disks++
+	}
+	if driver == flexNAS && v.Claim != nil && v.Claim.MountOptions.Set() {
+		addMountOptions(options, v.Claim.MountOptions.Take(b.t))
+	}
+	b.t.Done(v.Driver.Attributes.Field)
+	b.put("FlexVolume.Driver", driver)
+	b.putIfSet("FlexVolume.FsType", v.Driver.FSType.Take(b.t))
+	b.put("FlexVolume.Options", string(encodeJSON(options)))
+	if key := options["akSecret"]; key != "" {
+		b.hideLast(true)
+		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
+			"ECI may show a volume's options, and so its access key, to all who may describe the container group. Use the ramRole option instead.")
+	}
+	return "FlexVolume"
+}
+
+// addMountOptions writes a PersistentVolume's mountOptions as ECI's NAS driver takes them.
+func addMountOptions(options map[string]string, mountOptions []string) {
+	var rest []string
+	for _, option := range splitList(options["options"] + "," + strings.Join(mountOptions, ",")) {
+		if name, version, _ := strings.Cut(option, "="); name == "vers" || name == "nfsvers" {
+			options["vers"] = version
+		} else {
+			rest = append(rest, option)
+		}
+	}
+	if len(rest) > 0 {
+		options["options"] = strings.Join(rest, ",")
+	}
+}

@@ -1,0 +1,121 @@
+package eciclient
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/internal/scrub"
+)
+
+// Config configures a [Client]. Region and Credentials are required.
+type Config struct {
+	// Cluster and Node say whose container groups the client may see and delete.
+	Cluster, Node string
+	// Region is a region ID, such as "cn-hangzhou".
+	Region string
+	// Endpoint is an https URL or a host. The default is the region's public endpoint.
+	Endpoint    string
+	Credentials CredentialsFunc
+	// CAFile names a PEM file of authorities to trust in place of the system's.
+	CAFile string
+	// Transport, if set, carries the calls, through a proxy for example. The default
+	// connects to the endpoint and ignores the proxy variables.
+	Transport http.RoundTripper
+
+	Translate eci.Config
+	// Mutate, if set, may change a request before it is sent. It can't change the
+	// group's name, client token or identity tags, on which finding the group depends.
+	Mutate func(podbridge.Identity, *eci.Request) error
+	Retry  backend.RetryPolicy
+
+	// Quota is what [Client.Capacity] reports. Resources that it leaves out are 1000 CPUs,
+	// 4Ti of memory, 1000 pods, 100Ti of ephemeral storage and, if Translate names GPU
+	// instance types, 100 GPUs.
+	Quota v1.ResourceList
+	// AdoptLegacy makes the groups that virtual-kubelet's own ECI provider created for
+	// this cluster and node the client's own, so that their pods don't start twice. It
+	// costs one more query for each list, and for each look-up that finds nothing.
+	AdoptLegacy bool
+}
+
+// Credentials are an access key, with a security token if they come from STS.
+type Credentials struct {
+	AccessKeyID     string
+	AccessKeySecret string `json:"-"`
+	SecurityToken   string `json:"-"`
+}
+
+// Format prints no part of the credentials, whatever the verb.
+func (Credentials) Format(f fmt.State, _ rune) {
+	_, _ = io.WriteString(f, scrub.Redacted) // A Formatter has no way to report an error.
+}
+
+// A CredentialsFunc returns the credentials to use now. It is called for every request,
+// from several goroutines, so it should keep them until they near their end. Its errors
+// count as podbridge.ErrTransient unless they have another kind, and must hold no secret.
+type CredentialsFunc func(context.Context) (Credentials, error)
+
+// Static returns a CredentialsFunc that always gives the same credentials.
+func Static(c Credentials) CredentialsFunc {
+	return func(context.Context) (Credentials, error) { return c, nil }
+}
+
+func invalid(format string, args ...any) error {
+	return podbridge.Errorf(podbridge.ErrInvalid, "eci: "+format, args...)
+}
+
+// endpoint returns the one URL that the client calls.
+func (c *Config) endpoint() (string, error) {
+	if c.Region == "" || strings.Trim(c.Region, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+		return "", invalid("Region (ECI_REGION) must be a region ID such as cn-hangzhou, not %q", c.Region)
+	}
+	text := cmp.Or(c.Endpoint, "eci."+c.Region+".aliyuncs.com")
+	if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		// The text is not quoted, as it may hold a password.
+		return "", invalid("Endpoint (ECI_ENDPOINT) must be a host or an https URL, with no user or query")
+	}
+	u.Path = cmp.Or(u.Path, "/")
+	return u.String(), nil
+}
+
+func (c *Config) transport() (http.RoundTripper, error) {
+	if c.Transport != nil {
+		if c.CAFile != "" {
+			return nil, invalid("CAFile has no effect on a Transport: set only one")
+		}
+		return c.Transport, nil
+	}
+	settings := &tls.Config{MinVersion: tls.VersionTLS12}
+	if c.CAFile != "" {
+		pem, err := os.ReadFile(c.CAFile)
+		if err != nil {
+			return nil, invalid("CAFile (ECI_CA_FILE): %w", err)
+		}
+		settings.RootCAs = x509.NewCertPool()
+		if !settings.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, invalid("CAFile (ECI_CA_FILE): %s holds no PEM certificate", c.CAFile)
+		}
+	}
+	return &http.Transport{
+		TLSClientConfig: settings, TLSHandshakeTimeout: 10 * time.Second,
+		MaxIdleConnsPerHost: 32, IdleConnTimeout: 30 * time.Second,
+	}, nil
+}

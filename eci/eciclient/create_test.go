@@ -1,0 +1,173 @@
+package eciclient_test
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/eci/eciclient"
+	"github.com/podbridge/podbridge/eci/ecitest"
+	"github.com/podbridge/podbridge/plan"
+)
+
+func TestCreateSurvivesALostAnswer(t *testing.T) {
+	server := ecitest.New(ecitest.Options{CreateLag: 2})
+	var lost atomic.Bool
+	client := connect(t, intercept(server, func(w http.ResponseWriter, form url.Values, pass func(http.ResponseWriter)) {
+		if form.Get("Action") == create && !lost.Swap(true) {
+			pass(httptest.NewRecorder())
+			panic(http.ErrAbortHandler)
+		}
+		pass(w)
+	}))
+	p := start(t, client, "web")
+	assert.Equal(t, 2, server.Calls(create))
+	assert.Equal(t, 1, server.Created())
+	_, err := client.Get(t.Context(), p.Identity)
+	assert.NoError(t, err, "Create waits until the group is listed")
+}
+
+func TestCreateFindsAGroupWhoseTokenHasExpired(t *testing.T) {
+	server := ecitest.New(ecitest.Options{AutoRun: true})
+	start(t, connect(t, server), "web")
+	require.NoError(t, server.Exit("uid-web", "app", 0))
+	server.ForgetClientTokens()
+	start(t, connect(t, server), "web")
+	assert.Equal(t, 1, server.Calls(create))
+}
+
+func TestCreateWithAnotherPlanWhileTheGroupIsNotListed(t *testing.T) {
+	server := ecitest.New(ecitest.Options{CreateLag: 8})
+	_, err := connect(t, server).Create(t.Context(), planOf(t, "web"))
+	require.ErrorIs(t, err, podbridge.ErrTransient)
+	assert.ErrorContains(t, err, "does not list it")
+
+	start(t, connect(t, server), "web", func(_ *v1.Pod, o *plan.Options) { o.Sources.Secrets[0].StringData["PASSWORD"] = "rotated" })
+	assert.Equal(t, 2, server.Calls(create))
+	assert.Equal(t, 1, server.Created())
+}
+
+func TestConcurrentCreatesMakeOneGroup(t *testing.T) {
+	server := ecitest.New(ecitest.Options{CreateLag: 3})
+	client, p := connect(t, server), planOf(t, "web")
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			_, err := client.Create(t.Context(), p)
+			assert.NoError(t, err)
+		})
+	}
+	wg.Wait()
+	assert.Equal(t, 1, server.Created())
+}
+
+func TestCreateAfterDelete(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	client := connect(t, server)
+	for round := range 3 {
+		p := start(t, client, "web")
+		assert.Equal(t, round+1, server.Created())
+		require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
+	}
+	_, err := connect(t, server).Create(t.Context(), planOf(t, "web"))
+	assert.ErrorIs(t, err, podbridge.ErrTransient, "ECI repeats its old answer to another client, which is no success")
+}
+
+func TestCreateRefusesBeforeAnyCall(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	client := connect(t, server)
+	findings, err := client.Create(t.Context(), planOf(t, "web", func(pod *v1.Pod, _ *plan.Options) { pod.Spec.HostPID = true }))
+	require.ErrorIs(t, err, podbridge.ErrRefused)
+	assert.NotEmpty(t, findings)
+
+	_, err = client.Create(t.Context(), planOf(t, "web", func(_ *v1.Pod, o *plan.Options) { o.Node.Name = "other" }))
+	require.ErrorIs(t, err, podbridge.ErrInvalid)
+	assert.Zero(t, server.Calls(""))
+}
+
+func TestLongAndOddNamesFitInTags(t *testing.T) {
+	cluster, node := "acs:https://"+strings.Repeat("é", 40), strings.Repeat("n.", 126)+"n"
+	client := connect(t, ecitest.New(ecitest.Options{}), func(c *eciclient.Config) { c.Cluster, c.Node = cluster, node })
+	p := start(t, client, strings.Repeat("p.", 126)+"p", func(_ *v1.Pod, o *plan.Options) { o.Node = plan.Node{Cluster: cluster, Name: node} })
+	all, err := client.List(t.Context())
+	require.NoError(t, err)
+	require.Len(t, all, 1)
+	assert.Equal(t, p.Identity, all[0].Identity)
+}
+
+func TestMutate(t *testing.T) {
+	for want, hook := range map[string]func(*eci.Request) error{
+		"":                                  func(r *eci.Request) error { r.Set("ZoneId", "zone-b"); return nil },
+		"may not change ClientToken":        func(r *eci.Request) error { r.Delete("ClientToken"); return nil },
+		"may not change ContainerGroupName": func(r *eci.Request) error { r.Set("ContainerGroupName", "mine"); return nil },
+		"may not change the tag podbridge.": func(r *eci.Request) error { r.Set("Tag.1.Value", "mine"); return nil },
+		"Mutate: no [redacted] here":        func(*eci.Request) error { return errors.New("no " + password + " here") },
+	} {
+		server := ecitest.New(ecitest.Options{})
+		client := connect(t, server, func(c *eciclient.Config) {
+			c.Mutate = func(_ podbridge.Identity, r *eci.Request) error { return hook(r) }
+		})
+		_, err := client.Create(t.Context(), planOf(t, "web"))
+		if want != "" {
+			assert.ErrorIs(t, err, podbridge.ErrInvalid)
+			assert.ErrorContains(t, err, want)
+			assert.Zero(t, server.Calls(""))
+			continue
+		}
+		require.NoError(t, err)
+		group, err := server.Group("uid-web")
+		require.NoError(t, err)
+		assert.Equal(t, "zone-b", group.Params["ZoneId"])
+	}
+}
+
+func TestDeleteWaitsUntilTheGroupIsGone(t *testing.T) {
+	server := ecitest.New(ecitest.Options{DeleteLag: 3})
+	client := connect(t, server)
+	p := start(t, client, "web")
+	server.FailNext(remove, http.StatusBadRequest, "IncorrectStatus")
+	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{GracePeriod: new(time.Minute)}))
+	assert.Empty(t, server.IDs(""))
+	assert.Equal(t, 2, server.Calls(remove))
+}
+
+func TestDeleteWithoutGraceForces(t *testing.T) {
+	server := ecitest.New(ecitest.Options{DeleteLag: 1 << 30})
+	client := connect(t, server)
+	require.NoError(t, client.Delete(t.Context(), start(t, client, "web").Identity, backend.DeleteOptions{GracePeriod: new(time.Duration(0))}))
+	assert.Empty(t, server.IDs(""))
+}
+
+func TestDeleteRemovesEveryGroupOfAPod(t *testing.T) {
+	server := ecitest.New(ecitest.Options{AutoRun: true})
+	client := connect(t, server)
+	p := start(t, client, "web")
+	first, err := server.Group("uid-web")
+	require.NoError(t, err)
+	delete(first.Params, "ClientToken")
+	createRaw(t, server, first.Params)
+	require.NoError(t, server.Exit(server.IDs("")[1], "app", 1))
+
+	all, err := client.List(t.Context())
+	require.NoError(t, err)
+	one, err := client.Get(t.Context(), p.Identity)
+	require.NoError(t, err)
+	assert.Equal(t, []backend.Workload{one}, all)
+	assert.Zero(t, one.Observation.Outcome, "the older group speaks for the pod")
+
+	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
+	assert.Empty(t, server.IDs(""))
+}

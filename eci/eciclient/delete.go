@@ -1,0 +1,55 @@
+package eciclient
+
+import (
+	"context"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/internal/retry"
+)
+
+// Delete removes the pod's container group, and waits until ECI no longer lists it.
+// A grace period of zero kills the containers at once. ECI takes no other: the one that
+// the pod had when it was created holds.
+func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	force := opts.GracePeriod != nil && *opts.GracePeriod <= 0
+	accepted := map[string]bool{}
+	var last string
+	return retry.Poll(ctx, c.cfg.Retry, func(ctx context.Context) (bool, error) {
+		found, err := c.find(ctx, id)
+		if err != nil {
+			return false, err
+		}
+		if len(found) == 0 && last != "" {
+			c.deleted.Add(eci.GroupName(id), last)
+		}
+		for i := range found {
+			g := &found[i]
+			if last = g.ID; accepted[g.ID] || g.Status == "Terminating" && !force {
+				continue
+			}
+			if accepted[g.ID], err = c.remove(ctx, g.ID, force); err != nil {
+				return false, err
+			}
+		}
+		return len(found) == 0, nil
+	})
+}
+
+// remove asks ECI to delete a group. It reports false if ECI can't in the group's
+// present state.
+func (c *Client) remove(ctx context.Context, groupID string, force bool) (bool, error) {
+	params := map[string]string{"ContainerGroupId": groupID}
+	if force {
+		params["Force"] = "true"
+	}
+	_, err := c.do(ctx, call{action: "DeleteContainerGroup", params: params})
+	switch {
+	case err == nil, podbridge.KindOf(err) == podbridge.ErrNotFound:
+		return true, nil
+	case hasCode(err, "IncorrectStatus", "OperationConflict"):
+		return false, nil
+	}
+	return false, err
+}

@@ -1,0 +1,195 @@
+package eciclient_test
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/auth"
+	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/auth/credentials"
+	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/requests"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/eci/eciclient"
+	"github.com/podbridge/podbridge/eci/ecitest"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// createRaw makes a group as another program would.
+func createRaw(t *testing.T, server *ecitest.Server, params map[string]string) {
+	t.Helper()
+	r := &requests.RpcRequest{}
+	r.InitWithApiInfo("Eci", "2018-08-08", create, "", "")
+	r.QueryParams = params
+	require.NoError(t, auth.Sign(r, nil, ecitest.Region, credentials.NewStaticAKCredentialsProvider(keys.AccessKeyID, keys.AccessKeySecret)))
+	w := httptest.NewRecorder()
+	server.ServeHTTP(w, httptest.NewRequest(http.MethodPost, r.BuildQueries(), nil))
+	require.Equal(t, http.StatusOK, w.Code, w.Body.String())
+}
+
+func createTagged(t *testing.T, server *ecitest.Server, name string, tags map[string]string) {
+	t.Helper()
+	params := map[string]string{"ContainerGroupName": name, "Container.1.Name": "app", "Container.1.Image": "app"}
+	for i, key := range slices.Sorted(maps.Keys(tags)) {
+		params[fmt.Sprintf("Tag.%d.Key", i+1)], params[fmt.Sprintf("Tag.%d.Value", i+1)] = key, tags[key]
+	}
+	createRaw(t, server, params)
+}
+
+func populate(t *testing.T, server *ecitest.Server, n int) (last podbridge.Identity) {
+	for i := range n {
+		last = podbridge.Identity{Cluster: "prod", Node: "virtual", Namespace: "shop", Name: fmt.Sprint("pod-", i)}
+		createTagged(t, server, eci.GroupName(last), last.Labels())
+	}
+	return last
+}
+
+func TestGetIsOneCallAndListOneAPage(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	client, id := connect(t, server), populate(t, server, 45)
+	got, err := client.Get(t.Context(), id)
+	require.NoError(t, err)
+	assert.Equal(t, id, got.Identity)
+	assert.Equal(t, 1, server.Calls(describe))
+
+	all, err := client.List(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, all, 45)
+	assert.Equal(t, 1+3, server.Calls(describe))
+}
+
+func TestTagsDecideWhoseAGroupIs(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	client := connect(t, server)
+	mine := podbridge.Identity{Cluster: "prod", Node: "virtual", Namespace: "shop", Name: "web", UID: "1"}
+	theirs := mine
+	theirs.Node = "other"
+	tags := theirs.Labels()
+	key, value := podbridge.OwnerLabel("prod", "virtual")
+	tags[key] = value
+	createTagged(t, server, eci.GroupName(mine), tags)
+	createTagged(t, server, eci.GroupName(theirs), theirs.Labels())
+
+	all, err := client.List(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, all)
+	for _, id := range []podbridge.Identity{mine, theirs} {
+		_, err = client.Get(t.Context(), id)
+		assert.ErrorIs(t, err, podbridge.ErrNotFound)
+		assert.NoError(t, client.Delete(t.Context(), id, backend.DeleteOptions{}))
+	}
+	assert.Len(t, server.IDs(""), 2)
+}
+
+func TestAFailedListIsNotAnEmptyOne(t *testing.T) {
+	for name, broken := range map[string]http.HandlerFunc{
+		"500":          respond(http.StatusInternalServerError, ""),
+		"404":          respond(http.StatusNotFound, "<html>"),
+		"not found":    respond(http.StatusNotFound, `{"Code":"InvalidParameter.NotFound"}`),
+		"no body":      respond(http.StatusOK, ""),
+		"empty object": respond(http.StatusOK, "{}"),
+		"error in 200": respond(http.StatusOK, `{"RequestId":"1","Code":"InternalError"}`),
+		"cut":          respond(http.StatusOK, `{"RequestId":"1","ContainerGroups":[`),
+		"endless":      respond(http.StatusOK, `{"RequestId":"1","ContainerGroups":[],"NextToken":"21"}`),
+	} {
+		server := ecitest.New(ecitest.Options{})
+		populate(t, server, 21)
+		all, err := connect(t, intercept(server, func(w http.ResponseWriter, form url.Values, pass func(http.ResponseWriter)) {
+			if form.Has("NextToken") {
+				broken(w, nil)
+				return
+			}
+			pass(w)
+		})).List(t.Context())
+		require.Error(t, err, name)
+		assert.NotEqual(t, podbridge.ErrNotFound, podbridge.KindOf(err), name)
+		assert.Nil(t, all, name)
+	}
+}
+
+func TestAnEmptyPageIsNotTheLast(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	populate(t, server, 3)
+	all, err := connect(t, intercept(server, func(w http.ResponseWriter, form url.Values, pass func(http.ResponseWriter)) {
+		if !form.Has("NextToken") {
+			respond(http.StatusOK, `{"RequestId":"1","ContainerGroups":[],"NextToken":"1"}`)(w, nil)
+			return
+		}
+		pass(w)
+	})).List(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, all, 3)
+}
+
+func TestAdoptLegacy(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	for _, cluster := range []string{"prod", "staging"} {
+		createTagged(t, server, "shop-web", map[string]string{
+			"ClusterName": cluster, "NodeName": "virtual", "NameSpace": "shop", "PodName": "web", "UID": "uid-web",
+			"CreationTimestamp": "2019-01-02T15-04-05Z",
+		})
+	}
+	all, err := connect(t, server).List(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, all, "only when asked")
+
+	client := connect(t, server, func(c *eciclient.Config) { c.AdoptLegacy = true })
+	old, added := start(t, client, "web"), start(t, client, "new")
+	assert.Equal(t, 3, server.Created(), "web runs already")
+	all, err = client.List(t.Context())
+	require.NoError(t, err)
+	require.Len(t, all, 2)
+	assert.ElementsMatch(t, []podbridge.Identity{old.Identity, added.Identity}, []podbridge.Identity{all[0].Identity, all[1].Identity})
+
+	require.NoError(t, client.Delete(t.Context(), old.Identity, backend.DeleteOptions{}))
+	left, err := server.Group("shop-web")
+	require.NoError(t, err)
+	assert.Equal(t, "staging", left.Tags["ClusterName"])
+}
+
+func TestLogs(t *testing.T) {
+	now := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+	server := ecitest.New(ecitest.Options{AutoRun: true, Now: func() time.Time { return now }})
+	client := connect(t, server)
+	id := start(t, client, "web", func(pod *v1.Pod, _ *plan.Options) { pod.Spec.RestartPolicy = v1.RestartPolicyAlways }).Identity
+	require.NoError(t, server.WriteLog("uid-web", "app", strings.Repeat("old\n", 2500)))
+	require.NoError(t, server.Exit("uid-web", "app", 1))
+	require.NoError(t, server.Start("uid-web"))
+	require.NoError(t, server.WriteLog("uid-web", "app", "one\ntwo\n"))
+
+	for _, tc := range []struct {
+		opts backend.LogOptions
+		want string
+	}{
+		{backend.LogOptions{}, "one\ntwo\n"},
+		{backend.LogOptions{Tail: 5000}, "one\ntwo\n"},
+		{backend.LogOptions{Tail: 1, Timestamps: true}, "2030-01-02T03:04:05Z two\n"},
+		{backend.LogOptions{LimitBytes: 5}, "one\nt"},
+		{backend.LogOptions{Since: now.Add(time.Second).In(time.FixedZone("", -3600))}, ""},
+		{backend.LogOptions{Previous: true}, strings.Repeat("old\n", 2000)},
+	} {
+		log, err := client.Logs(t.Context(), id, "app", tc.opts)
+		require.NoError(t, err)
+		got, err := io.ReadAll(log)
+		require.NoError(t, err)
+		assert.Equal(t, tc.want, string(got), "%+v", tc.opts)
+	}
+	for _, opts := range []backend.LogOptions{{Follow: true}, {Previous: true, Tail: 2001}} {
+		_, err := client.Logs(t.Context(), id, "app", opts)
+		assert.ErrorIs(t, err, podbridge.ErrUnsupported)
+	}
+	_, err := client.Logs(t.Context(), id, "other", backend.LogOptions{})
+	assert.ErrorIs(t, err, podbridge.ErrNotFound)
+}

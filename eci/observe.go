@@ -1,0 +1,151 @@
+package eci
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podbridge/podbridge/status"
+)
+
+const (
+	groupSucceeded = "Succeeded"
+	runTerminated  = "Terminated"
+
+	// reasonReclaimed is the reason of the DisruptionTarget condition, and of the pod
+	// once it has failed.
+	reasonReclaimed = "SpotInstanceReclaimed"
+)
+
+// Observe reads a container group's state. A spot instance that ECI has taken back, or
+// has given notice of, sets the pod's DisruptionTarget condition.
+func Observe(s State) status.Observation {
+	seen := status.Observation{
+		Containers: make([]status.Container, 0, len(s.InitContainers)+len(s.Containers)),
+		StartedAt:  parseTime(s.CreationTime),
+	}
+	for _, list := range [][]Container{s.InitContainers, s.Containers} {
+		for i := range list {
+			seen.Containers = append(seen.Containers, s.observe(&list[i]))
+		}
+	}
+	if s.IntranetIP != "" || s.IPv6Address != "" {
+		seen.IPs = []string{s.IntranetIP, s.IPv6Address}
+	}
+	s.conclude(&seen)
+	return seen
+}
+
+// conclude says what has become of the group as a whole.
+func (s *State) conclude(seen *status.Observation) {
+	switch s.Status {
+	case groupSucceeded:
+		seen.Outcome = status.Ended
+		return
+	case "Expired":
+		seen.Outcome, seen.Disruption = status.Failed, reasonReclaimed
+	case "ScheduleFailed":
+		seen.Outcome = status.Failed
+		warning := s.lastWarning()
+		seen.Reason = cmp.Or(warning.Reason, s.Status)
+		seen.Message = cmp.Or(warning.Message, "ECI found no place for the container group.")
+	case "Failed":
+		seen.Outcome = status.Failed
+		if !slices.ContainsFunc(seen.Containers, failed) {
+			warning := s.lastWarning()
+			seen.Reason, seen.Message = warning.Reason, warning.Message
+		}
+	case "Scheduling", "Pending":
+		if !slices.ContainsFunc(seen.Containers, speaks) {
+			warning := s.lastWarning()
+			seen.Reason, seen.Message = warning.Reason, warning.Message
+		}
+	}
+	if seen.Disruption == "" && !slices.ContainsFunc(s.Events, reclaims) {
+		return
+	}
+	seen.Disruption, seen.Message = reasonReclaimed, "ECI will take the spot instance back within minutes."
+	if seen.Outcome == status.Failed {
+		seen.Reason, seen.Message = reasonReclaimed, "ECI took the spot instance back."
+	}
+}
+
+func reclaims(e Event) bool { return e.Reason == "SpotToBeReleased" }
+
+func failed(c status.Container) bool { return c.Exit.Code != nil && *c.Exit.Code != 0 }
+
+// speaks reports whether a container's own state explains why its pod is pending.
+func speaks(c status.Container) bool {
+	return c.State == status.Running || c.State == status.Exited || c.Last != nil || c.Message != ""
+}
+
+func (s *State) lastWarning() Event {
+	var last Event
+	for _, e := range s.Events {
+		if e.Type == "Warning" && e.LastTimestamp >= last.LastTimestamp {
+			last = e
+		}
+	}
+	return last
+}
+
+func (s *State) observe(c *Container) status.Container {
+	now := &c.CurrentState
+	out := status.Container{Name: c.Name, Restarts: c.RestartCount}
+	if c.PreviousState.State == runTerminated {
+		out.Last = new(exitOf(&c.PreviousState, false))
+	}
+	switch {
+	case now.State == runTerminated:
+		out.State, out.Exit = status.Exited, exitOf(now, s.Status == groupSucceeded)
+	case s.Status == groupSucceeded:
+		// The group's status is the newer word, and means that every container exited with 0.
+		out.State, out.Exit = status.Exited, status.Exit{Code: new(int32(0)), StartedAt: parseTime(now.StartTime)}
+	case now.State == "Running":
+		out.State, out.StartedAt, out.Ready = status.Running, parseTime(now.StartTime), new(c.Ready)
+	case now.State == "Waiting":
+		out.State, out.Reason, out.Message = status.Waiting, now.Reason, now.Message
+	}
+	if s.ID != "" && (out.State == status.Running || out.State == status.Exited || out.Last != nil) {
+		out.ID = containerID(s.ID, c.Name)
+	}
+	return out
+}
+
+func exitOf(run *ContainerState, succeeded bool) status.Exit {
+	exit := status.Exit{
+		Signal: run.Signal, Reason: run.Reason, Message: run.Message,
+		StartedAt: parseTime(run.StartTime), FinishedAt: parseTime(run.FinishTime),
+	}
+	switch {
+	case run.ExitCode != nil:
+		exit.Code = new(*run.ExitCode)
+	case succeeded || run.Reason == "Completed":
+		exit.Code = new(int32(0))
+	}
+	return exit
+}
+
+// containerID makes up the ID that ECI does not give, as virtual-kubelet's own ECI
+// provider did.
+func containerID(group, container string) string {
+	sum := sha256.Sum256([]byte(strings.ToUpper(group + "/CONTAINERS/" + container)))
+	var id [len("eci://") + 2*sha256.Size]byte
+	hex.Encode(id[copy(id[:], "eci://"):], sum[:])
+	return string(id[:])
+}
+
+// parseTime returns the zero time for one that is unset or malformed.
+func parseTime(text string) time.Time {
+	if text == "" {
+		return time.Time{}
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil || t.Unix() <= 0 {
+		return time.Time{}
+	}
+	return t
+}
