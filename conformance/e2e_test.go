@@ -30,8 +30,7 @@ func TestE2EAPIServer(t *testing.T) {
 		for _, f := range fixtures {
 			docs = append(docs, fixtureDocs(t, f.Name)...)
 		}
-		admitted, err := dryRun(t, k, docs)
-		require.NoError(t, err)
+		admitted := dryRun(t, k, "strict", docs)
 		require.Len(t, admitted, len(fixtures))
 		for _, f := range fixtures {
 			pod := admitted[f.Pod.Name]
@@ -46,33 +45,60 @@ func TestE2EAPIServer(t *testing.T) {
 		}
 	})
 
-	t.Run("WalkPods", func(t *testing.T) {
-		var docs []string
-		pods := map[string]*v1.Pod{}
-		for i, trial := range walkTrials() {
-			pod := trial.after.DeepCopy()
-			pod.Name, pod.UID = fmt.Sprint("walk-", i), ""
-			if len(pod.Spec.EphemeralContainers) == 0 { // No pod is created with one.
-				pods[pod.Name] = pod
-				docs = append(docs, compact(pod))
-			}
+	t.Run("Statuses", func(t *testing.T) {
+		send := func(pod *v1.Pod, args ...string) *v1.Pod {
+			out, err := k.Kubectl(compact(pod), append(args, "-o", "json", "-f", "-")...)
+			require.NoError(t, err)
+			stored := new(v1.Pod)
+			require.NoError(t, json.Unmarshal([]byte(out), stored))
+			return stored
 		}
-		admitted, err := dryRun(t, k, docs)
-		t.Log(len(admitted), len(pods), err)
-		for i, trial := range walkTrials() {
-			name := fmt.Sprint("walk-", i)
-			if pod := admitted[name]; pod != nil {
-				if d := defaultingDiff(pods[name], pod); d != "" {
-					t.Log(trial.field)
-					for l := range strings.Lines(d) {
-						if l[0] == '+' || l[0] == '-' {
-							t.Log("   ", strings.Join(strings.Fields(l), " "))
-						}
-					}
-				}
-			}
+		for _, f := range Fixtures() {
+			f.Pod.GenerateName, f.Pod.Name, f.Pod.UID = f.Pod.Name+"-", "", ""
+			checkStatuses(t, f,
+				func() *v1.Pod { return send(f.Pod, "create") },
+				func(pod *v1.Pod) { *pod = *send(pod, "replace", "--subresource=status") })
 		}
 	})
+
+	t.Run("WalkPods", func(t *testing.T) { checkWalkPods(t, k) })
+}
+
+// checkWalkPods shows that the walk's values are ones that a node can meet, and tries the defaults on them too.
+func checkWalkPods(t *testing.T, k *servers.Kubernetes) {
+	_, err := k.Kubectl(`
+{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "robot"}, "automountServiceAccountToken": false}
+{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "sandboxed"}, "handler": "h"}
+{"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "padded"}, "handler": "h", "overhead": {"podFixed": {"memory": "512Mi"}}}
+`, "create", "-f", "-")
+	require.NoError(t, err)
+
+	var docs []string
+	trials := map[string]trial{}
+	for i, trial := range walkTrials() {
+		// No pod is created with an ephemeral container, and a server without fileKeyRef finds a variable with no source.
+		if len(trial.after.Spec.EphemeralContainers) == 0 && !strings.Contains(trial.field, "fileKeyRef") {
+			pod := trial.after.DeepCopy()
+			pod.Name, pod.UID = fmt.Sprint("walk-", i), ""
+			trials[pod.Name], docs = trial, append(docs, compact(pod))
+		}
+	}
+	admitted := dryRun(t, k, "ignore", docs)
+	require.Len(t, admitted, len(trials))
+	compared := 0
+	for name, trial := range trials {
+		sent, err := asJSON(trial.after.Spec)
+		require.NoError(t, err)
+		kept, err := asJSON(admitted[name].Spec)
+		require.NoError(t, err)
+		// A server drops the fields that are newer than it is, or behind a feature gate.
+		if len(differences("spec", kept, sent)) == 0 {
+			compared++
+			assert.Empty(t, defaultingDiff(trial.after, admitted[name]), "%s (-podspec.Default +API server)", trial.field)
+		}
+	}
+	t.Logf("compared the defaults of %d of %d pods", compared, len(trials))
+	assert.Greater(t, compared, len(trials)*3/4)
 }
 
 // fixtureDocs returns a fixture's objects as they are written, but for the two that every cluster has.
@@ -91,8 +117,9 @@ func fixtureDocs(t *testing.T, name string) (docs []string) {
 }
 
 // dryRun has the API server admit the objects without storing them, and returns the pods by name.
-func dryRun(t *testing.T, k *servers.Kubernetes, docs []string) (map[string]*v1.Pod, error) {
-	out, refusals := k.Kubectl(strings.Join(docs, "\n"), "create", "--dry-run=server", "--validate=strict", "-o", "json", "-f", "-")
+func dryRun(t *testing.T, k *servers.Kubernetes, validate string, docs []string) map[string]*v1.Pod {
+	out, err := k.Kubectl(strings.Join(docs, "\n"), "create", "--dry-run=server", "--validate="+validate, "-o", "json", "-f", "-")
+	require.NoError(t, err)
 	pods := map[string]*v1.Pod{}
 	for dec := json.NewDecoder(strings.NewReader(out)); dec.More(); {
 		var raw json.RawMessage
@@ -105,13 +132,14 @@ func dryRun(t *testing.T, k *servers.Kubernetes, docs []string) (map[string]*v1.
 			pods[pod.Name] = pod
 		}
 	}
-	return pods, refusals
+	return pods
 }
 
-// defaultingDiff compares the two defaultings, apart from what only the scheduler reads.
+// defaultingDiff compares the two defaultings, apart from what only the scheduler or a storage driver reads.
 func defaultingDiff(raw, admitted *v1.Pod) string {
 	ours := raw.DeepCopy()
 	podspec.Default(ours)
 	return cmp.Diff(ours.Spec, admitted.Spec, cmpopts.EquateEmpty(),
-		cmpopts.IgnoreFields(v1.PodSpec{}, "Tolerations", "Priority", "PreemptionPolicy", "SchedulerName"))
+		cmpopts.IgnoreFields(v1.PodSpec{}, "Tolerations", "Priority", "PreemptionPolicy", "SchedulerName"),
+		cmpopts.IgnoreFields(v1.VolumeSource{}, "AzureDisk", "Ephemeral", "ISCSI", "RBD", "ScaleIO"))
 }

@@ -130,6 +130,7 @@ func containerFacts(c *plan.Container) map[string]string {
 		"restartPolicy": string(c.Restart.Value),
 		"pullPolicy":    string(c.PullPolicy.Value),
 		"user":          fmt.Sprintf("%d:%d", c.Security.User.Value, c.Security.Group.Value),
+		"cpu":           fmt.Sprintf("quota=%d shares=%d", r.CPUQuota(), r.CPUShares()),
 		"requests":      amounts(resourceList(r.CPURequest, r.MemoryRequest, r.StorageRequest, r.Extended)),
 		"limits":        amounts(resourceList(r.CPULimit, r.MemoryLimit, r.StorageLimit, r.Extended)),
 		"logins":        words(c.Credentials, func(l plan.Credential) string { return l.Username.Reveal() + "=" + l.Password.Reveal() }),

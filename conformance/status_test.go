@@ -16,31 +16,37 @@ import (
 
 func TestStatusAgreesWithFixtures(t *testing.T) {
 	for _, f := range Fixtures() {
-		_, doc, err := readFixture(f.Name)
-		require.NoError(t, err)
-		for i, step := range doc.Statuses {
-			var seen status.Observation
-			for name, words := range step.Given {
-				seen.Containers = append(seen.Containers, observed(t, name, words))
-			}
-			if step.Deleted {
-				seen.Outcome = status.Deleted
-			}
-			if step.Anew {
-				f.Pod.Status = v1.PodStatus{}
-			}
-			st := status.Compute(f.Pod, seen, time.Unix(int64(i), 0))
-			f.Pod.Status = st
+		checkStatuses(t, f, func() *v1.Pod { return f.Pod.DeepCopy() }, func(*v1.Pod) {})
+	}
+}
 
-			where := fmt.Sprintf("%s, status %d", f.Name, i+1)
-			assert.Equal(t, step.Phase, st.Phase, where)
-			for name, want := range step.Containers {
-				assert.Equal(t, want, describe(containerStatus(st, name)), "%s, container %s", where, name)
-			}
-			for name, want := range step.Conditions {
-				assert.Equal(t, want, condition(st, name), "%s, condition %s", where, name)
-			}
+// checkStatuses takes the pods from create through a fixture's statuses, and reports each.
+func checkStatuses(t *testing.T, f Fixture, create func() *v1.Pod, report func(*v1.Pod)) {
+	_, doc, err := readFixture(f.Name)
+	require.NoError(t, err)
+	var pod *v1.Pod
+	for i, step := range doc.Statuses {
+		seen := status.Observation{IPs: []string{PodIP}, HostIP: f.Options.Node.IP}
+		for name, words := range step.Given {
+			seen.Containers = append(seen.Containers, observed(t, name, words))
 		}
+		if step.Deleted {
+			seen.Outcome = status.Deleted
+		}
+		if pod == nil || step.Anew {
+			pod = create()
+		}
+		pod.Status = status.Compute(pod, seen, time.Unix(int64(i+1), 0))
+
+		where := fmt.Sprintf("%s, status %d", f.Name, i+1)
+		assert.Equal(t, step.Phase, pod.Status.Phase, where)
+		for name, want := range step.Containers {
+			assert.Equal(t, want, describe(containerStatus(pod.Status, name)), "%s, container %s", where, name)
+		}
+		for name, want := range step.Conditions {
+			assert.Equal(t, want, condition(pod.Status, name), "%s, condition %s", where, name)
+		}
+		report(pod)
 	}
 }
 

@@ -71,7 +71,7 @@ scenes:
     via: ["containers[0].env"]
     try: {serviceAccountName: robot, serviceAccount: robot}
   - at: [""]
-    also: {runtimeClassName: sandboxed}
+    also: {runtimeClassName: padded}
     via: [runtimeClassName]
     try: {"overhead[memory]": 512Mi}
   - at: [dnsConfig]
@@ -125,6 +125,7 @@ scenes:
       windowsOptions.runAsUserName: ContainerUser
   - at: [securityContext, $C.securityContext]
     also: {hostNetwork: true, securityContext.windowsOptions.runAsUserName: ContainerUser}
+    along: {securityContext.windowsOptions.hostProcess: true}
     try: {windowsOptions.hostProcess: true}
   - at: [securityContext, $C.securityContext]
     base: {runAsUser: 1000}

@@ -1,0 +1,158 @@
+// Package support writes docs/support.md from the results of the field walk.
+package support
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/conformance"
+)
+
+// Column is the walk of one back end.
+type Column struct {
+	Name string
+	Walk []conformance.Support
+}
+
+const head = `# Supported fields
+
+<!-- Generated: PODBRIDGE_UPDATE=1 go test ./internal/support -->
+
+What each back end makes of each field of a pod's spec, with its default settings. The tables come from
+[the field walk](conformance.md#the-field-walk), and a test fails when they are out of date.
+
+| Cell | Meaning |
+|---|---|
+| exact | The field changes the request, and no finding concerns it. |
+| approximated | It is carried out, but not exactly or not for certain. |
+| dropped | It is left out, and the pod runs. |
+| refused | The pod does not run, unless the operator waives the [finding](findings.md). |
+| ⚙ | The back end could do it, given a setting that the operator has not made. |
+
+The walk tries a value or two of each field, so another value can fare differently: a size may be rounded, or a text
+may hold what a back end can't carry. ` + "`podbridge check`" + ` gives the answer for your own pods, with the reasons.
+A path that ends in ` + "`.*`" + ` stands for all the fields below it.
+`
+
+// A table holds the cells of each row, by the row's path.
+type table map[string][]string
+
+// Page returns the text of docs/support.md.
+func Page(columns []Column) string {
+	pod := tabulate(columns)
+	containers, inits := pod.cut("containers[*]."), pod.cut("initContainers[*].")
+	maps.DeleteFunc(inits, func(path string, cells []string) bool { return slices.Equal(cells, containers[path]) })
+	volumes := pod.cut("volumes[*].")
+
+	var w strings.Builder
+	w.WriteString(head)
+	pod.write(&w, "Pod", "Paths are below `spec`.", columns, pod)
+	containers.write(&w, "Containers", "Paths are below `spec.containers[*]`.", columns, containers)
+	inits.write(&w, "Init containers", "Paths are below `spec.initContainers[*]`, and only those that differ from a container's are listed.\n"+
+		"Probes, hooks and resize policies are tried on a sidecar.", columns, containers)
+	volumes.write(&w, "Volumes", "Paths are below `spec.volumes[*]`. A claim is bound to an NFS volume.", columns, volumes)
+
+	w.WriteString("\n## Fields that are not the node's business\n\n| Fields below `spec` | Why |\n|---|---|\n")
+	for _, e := range conformance.Exemptions() {
+		var names []string
+		for _, field := range e.Fields {
+			if !strings.HasPrefix(field, "spec.initContainers") && !strings.HasPrefix(field, "spec.ephemeralContainers") {
+				names = append(names, "`"+strings.TrimPrefix(field, "spec.")+"`")
+			}
+		}
+		fmt.Fprintf(&w, "| %s | %s |\n", strings.Join(names, ", "), e.Reason)
+	}
+	return w.String()
+}
+
+var index = regexp.MustCompile(`\[\d+\]`)
+
+// tabulate gives each field a row. Of several results for one cell it keeps the worst.
+func tabulate(columns []Column) table {
+	t := table{}
+	for i, column := range columns {
+		for _, s := range column.Walk {
+			path := index.ReplaceAllString(strings.TrimPrefix(s.Field, "spec."), "[*]")
+			if s.Value != "" {
+				path += ": " + s.Value
+			}
+			if t[path] == nil {
+				t[path] = make([]string, len(columns))
+			}
+			cell := string(s.Verdict)
+			if s.Finding.Code == podbridge.CodeNotConfigured {
+				cell += " ⚙"
+			}
+			if rank(cell) > rank(t[path][i]) {
+				t[path][i] = cell
+			}
+		}
+	}
+	return t
+}
+
+func rank(cell string) int {
+	return slices.Index([]string{"exact", "approximated ⚙", "approximated", "dropped ⚙", "dropped", "refused ⚙", "refused"}, cell)
+}
+
+// cut moves the rows below prefix to a table of their own.
+func (t table) cut(prefix string) table {
+	below := table{}
+	for path, cells := range t {
+		if rest, ok := strings.CutPrefix(path, prefix); ok {
+			below[rest] = cells
+			delete(t, path)
+		}
+	}
+	return below
+}
+
+// label returns the shortest "parent.*" whose rows all read as path's does, or else path.
+// The paths of all are the fields that exist: a parent with one that t lacks is not folded.
+func (t table) label(path string, all table) string {
+	field, _, _ := strings.Cut(path, ": ")
+	depth := 0
+	for i, c := range field {
+		switch {
+		case c == '[':
+			depth++
+		case c == ']':
+			depth--
+		case c == '.' && depth == 0 && t.alike(path[:i+1], t[path], all):
+			return path[:i+1] + "*"
+		}
+	}
+	return path
+}
+
+func (t table) alike(prefix string, cells []string, all table) bool {
+	n := 0
+	for path := range all {
+		if strings.HasPrefix(path, prefix) {
+			if !slices.Equal(t[path], cells) {
+				return false
+			}
+			n++
+		}
+	}
+	return n > 1
+}
+
+func (t table) write(w *strings.Builder, title, intro string, columns []Column, all table) {
+	fmt.Fprintf(w, "\n## %s\n\n%s\n\n| Field |", title, intro)
+	for _, column := range columns {
+		fmt.Fprintf(w, " %s |", column.Name)
+	}
+	fmt.Fprintf(w, "\n|%s\n", strings.Repeat("---|", len(columns)+1))
+	previous := ""
+	for _, path := range slices.Sorted(maps.Keys(t)) {
+		if label := t.label(path, all); label != previous {
+			fmt.Fprintf(w, "| `%s` | %s |\n", label, strings.Join(t[path], " | "))
+			previous = label
+		}
+	}
+}
