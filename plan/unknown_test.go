@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+)
+
+func TestEveryFieldIsKnown(t *testing.T) {
+	for typ, indexes := range newerFields() {
+		for _, i := range indexes {
+			assert.Failf(t, "k8s.io/api has a new field", "plan %s.%s, then add it to knownFields", typ, typ.Field(i).Name)
+		}
+	}
+}
+
+func TestANewerFieldIsRefusedWhereItIsSet(t *testing.T) {
+	older := maps.Clone(knownFields)
+	for typ, field := range map[string]string{"PodSpec": "HostnameOverride", "VolumeMount": "BindMountOptions", "EmptyDirVolumeSource": "Mode"} {
+		older[typ] = strings.Replace(older[typ], field, "", 1)
+	}
+	pod := &v1.Pod{Spec: v1.PodSpec{
+		Volumes: []v1.Volume{{Name: "v", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Mode: new(int32(0))}}}},
+		Containers: []v1.Container{{VolumeMounts: []v1.VolumeMount{
+			{BindMountOptions: []string{}}, {BindMountOptions: []string{"noexec"}},
+		}}},
+	}}
+	p := &Plan{pod: pod}
+	newBuilder(p, &Options{}, &pod.Status).unknownFields(fieldsNotIn(older))
+
+	findings, err := p.Track().Finish()
+	require.ErrorIs(t, err, podbridge.ErrRefused)
+	require.Len(t, findings, 2)
+	assert.Equal(t, "spec.containers[0].volumeMounts[1].bindMountOptions", findings[0].Field)
+	assert.Equal(t, "spec.volumes[0].emptyDir.mode", findings[1].Field)
+	assert.Equal(t, podbridge.CodeUnknownField, findings[1].Code)
+}
