@@ -160,8 +160,7 @@ func testPaging(s *session) {
 	}
 	s.eventually("List", func() error { return catch(func() { s.wantListed(s.node, pods...) }) })
 	for _, p := range []*testPod{pods[0], pods[len(pods)-1]} {
-		_, err := s.observe(p)
-		ok("observing", err)
+		ok("observing", s.observe(p))
 	}
 	// Not every back end can delete a workload that is still starting.
 	for _, p := range pods {

@@ -185,7 +185,7 @@ func (s *session) play(p *testPod, scripts ...Script) {
 	}
 	for _, script := range scripts {
 		s.eventually("Play of container "+script.Container, func() error {
-			if _, err := s.observe(p); err != nil {
+			if err := s.observe(p); err != nil {
 				return err
 			}
 			return s.Play(p.id, script)
@@ -194,10 +194,10 @@ func (s *session) play(p *testPod, scripts ...Script) {
 }
 
 // observe does what a provider does in each round: it updates the pod's status, and advances the workload.
-func (s *session) observe(p *testPod) (backend.Workload, error) {
+func (s *session) observe(p *testPod) error {
 	w, err := p.node.Get(s.ctx(), p.id)
 	if err != nil {
-		return w, fmt.Errorf("Get %s: %w", p.id, err) //nolint:staticcheck // Get is a method's name.
+		return fmt.Errorf("Get %s: %w", p.id, err)
 	}
 	if w.Identity != p.id {
 		failf("Get of %#v returned %#v", p.id, w.Identity)
@@ -208,22 +208,21 @@ func (s *session) observe(p *testPod) (backend.Workload, error) {
 		if !can {
 			failf("the workload has NeedsAdvance set, and the back end is no Advancer")
 		}
-		return w, advancer.Advance(s.ctx(), p.id)
+		return advancer.Advance(s.ctx(), p.id)
 	}
-	return w, nil
+	return nil
 }
 
 // fresh returns the status that a host would compute if it knew no earlier one.
 func (s *session) fresh(p *testPod) v1.PodStatus {
 	p.Status = v1.PodStatus{}
-	_, err := s.observe(p)
-	ok("observing", err)
+	ok("observing", s.observe(p))
 	return p.Status
 }
 
 func (s *session) await(p *testPod, what string, done func() bool) {
 	s.eventually(fmt.Sprintf("pod %s: waiting for %s", p.id, what), func() error {
-		if _, err := s.observe(p); err != nil || done() {
+		if err := s.observe(p); err != nil || done() {
 			return err
 		}
 		if p.finished() {

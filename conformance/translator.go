@@ -48,7 +48,7 @@ func (tr Translator[R]) run(pod *v1.Pod, opts plan.Options) (outcome, error) {
 		return out, fmt.Errorf("the pod is refused, and no finding says why: %w", err)
 	case err == nil && refused:
 		return out, errors.New("a finding refuses the pod, and there is no error")
-	case err != nil:
+	case refused:
 		return out, nil
 	}
 	if out.request, err = asJSON(request); err != nil {

@@ -1,4 +1,4 @@
-# ECI has no node whose files could be mounted. The golden file pins the refusal.
+# ECI takes no hostPath volume by default. The golden file pins the refusal.
 apiVersion: v1
 kind: Pod
 metadata: {name: log-agent}
