@@ -55,15 +55,15 @@ func (c Config) Validate() error {
 	problem := ""
 	switch {
 	case c.Driver != "" && c.Driver != CRI && c.Driver != Docker:
-		problem = `driver must be "cri" or "docker"`
+		problem = `driver: it must be "cri" or "docker"`
 	case len(c.AvailabilityZone) > maxName:
-		problem = "availabilityZone is longer than 255 characters"
+		problem = "availabilityZone: it is longer than 255 characters"
 	case c.EmptyDirGiB < 0 || c.EmptyDirGiB > most:
-		problem = "emptyDirGiB must be from 0 to 2^32"
+		problem = "emptyDirGiB: it must be from 0 to 2^32"
 	case c.MaxCPUs < 0 || c.MaxCPUs > most:
-		problem = "maxCPUs must be from 1 to 2^32"
+		problem = "maxCPUs: it must be from 1 to 2^32"
 	case c.MaxMemoryMiB != 0 && (c.MaxMemoryMiB < minMemoryMiB || c.MaxMemoryMiB > most):
-		problem = "maxMemoryMiB must be from 4 to 2^32"
+		problem = "maxMemoryMiB: it must be from 4 to 2^32"
 	default:
 		return nil
 	}

@@ -21,6 +21,7 @@ func Observe(s State) status.Observation {
 		StartedAt:  parseTime(s.CreatedAt),
 	}
 	seen.Containers = observeAll(seen.Containers, s.InitContainers, s.Labels[labelInitContainers])
+	inits := len(seen.Containers)
 	seen.Containers = observeAll(seen.Containers, s.Containers, s.Labels[labelContainers])
 	switch s.Status {
 	case "Error", "Dead":
@@ -32,7 +33,23 @@ func Observe(s State) status.Observation {
 	case "Unknown":
 		seen.Reason, seen.Message = "CapsuleUnknown", cmp.Or(s.StatusReason, "Zun does not know the capsule's state.")
 	}
+	if seen.Outcome == status.Active {
+		holdBackFailures(seen.Containers[:inits], seen.Containers[inits:])
+	}
 	return seen
+}
+
+// holdBackFailures keeps quiet about a failed init container until an app container has
+// started. Zun goes on regardless, so the pod would be reported as failed and then run.
+func holdBackFailures(inits, apps []status.Container) {
+	if slices.ContainsFunc(apps, func(c status.Container) bool { return c.ID != "" }) {
+		return
+	}
+	for i := range inits {
+		if code := inits[i].Exit.Code; code != nil && *code != 0 {
+			inits[i].State = status.Unknown
+		}
+	}
 }
 
 // fail ends the pod, since Zun never tries a capsule again. Zun starts containers one
