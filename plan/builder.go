@@ -21,10 +21,9 @@ const (
 
 // A builder makes one plan.
 type builder struct {
-	plan   *Plan
-	opts   *Options
-	spec   *v1.PodSpec
-	status *v1.PodStatus
+	plan *Plan
+	opts *Options
+	spec *v1.PodSpec
 	// root is the field "spec".
 	root *Field
 	// slab is room for the next fields, which are allocated in batches.
@@ -43,10 +42,10 @@ type builder struct {
 	text, files     budget
 }
 
-func newBuilder(p *Plan, opts *Options, status *v1.PodStatus) *builder {
+func newBuilder(p *Plan, opts *Options) *builder {
 	namespace, sources := p.Identity.Namespace, &opts.Sources
 	b := &builder{
-		plan: p, opts: opts, spec: &p.pod.Spec, status: status,
+		plan: p, opts: opts, spec: &p.pod.Spec,
 		configMaps: catalog[*v1.ConfigMap]{objects: sources.ConfigMaps, namespace: namespace},
 		secrets:    catalog[*v1.Secret]{objects: sources.Secrets, namespace: namespace},
 		claims:     catalog[*v1.PersistentVolumeClaim]{objects: sources.Claims, namespace: namespace},

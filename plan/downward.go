@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -43,8 +42,8 @@ func (b *builder) envField(f *Field, fieldPath string) Text {
 	case "spec.serviceAccountName":
 		return PlainText(b.spec.ServiceAccountName)
 	case "status.hostIP", "status.hostIPs":
-		if ip := cmp.Or(b.opts.Node.IP, b.status.HostIP); ip != "" {
-			return PlainText(ip)
+		if b.plan.NodeIP != "" {
+			return PlainText(b.plan.NodeIP)
 		}
 		fallthrough
 	case "status.podIP", "status.podIPs":

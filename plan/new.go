@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -68,6 +69,7 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	podspec.Default(own)
 	p := &Plan{
 		Identity:      podbridge.IdentityOf(opts.Node.Cluster, opts.Node.Name, pod),
+		NodeIP:        cmp.Or(opts.Node.IP, pod.Status.HostIP),
 		Labels:        maps.Clone(pod.Labels),
 		Annotations:   maps.Clone(pod.Annotations),
 		NodeSelector:  own.Spec.NodeSelector,
@@ -78,7 +80,7 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	}
 	p.policy.Allow, p.policy.Refuse = slices.Clone(p.policy.Allow), slices.Clone(p.policy.Refuse)
 
-	b := newBuilder(p, opts, &pod.Status)
+	b := newBuilder(p, opts)
 	b.lifetime()
 	b.network()
 	b.podSecurity()

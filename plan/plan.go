@@ -16,6 +16,8 @@ import (
 // concurrent use.
 type Plan struct {
 	Identity podbridge.Identity
+	// NodeIP is the node's address, if it is known. With HostNetwork it is the pod's too.
+	NodeIP string
 	// Labels, Annotations and NodeSelector are the pod's, for a back end's own settings.
 	Labels, Annotations, NodeSelector map[string]string
 

@@ -32,7 +32,7 @@ func TestANewerFieldIsRefusedWhereItIsSet(t *testing.T) {
 		}}},
 	}}
 	p := &Plan{pod: pod}
-	newBuilder(p, &Options{}, &pod.Status).unknownFields(fieldsNotIn(older))
+	newBuilder(p, &Options{}).unknownFields(fieldsNotIn(older))
 
 	findings, err := p.Track().Finish()
 	require.ErrorIs(t, err, podbridge.ErrRefused)

@@ -38,8 +38,10 @@ func (c *computation) containers(specs []v1.Container, init bool, previous []v1.
 			c.end(st)
 		}
 		if st.State.Running == nil {
-			st.Started = new(false)
-			st.Ready = init && !podspec.IsSidecar(spec) && st.State.Terminated != nil && st.State.Terminated.ExitCode == 0
+			st.Started, st.Ready = new(false), false
+		}
+		if init && !podspec.IsSidecar(spec) {
+			st.Ready = st.State.Terminated != nil && st.State.Terminated.ExitCode == 0
 		}
 	}
 	return all
