@@ -1,0 +1,110 @@
+package hyper
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/versions"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+)
+
+// Dialect is the service that requests are written for.
+type Dialect string
+
+const (
+	// Docker is the Docker Engine, from API 1.41 on.
+	Docker Dialect = ""
+	// HyperSh is Hyper.sh, with API 1.23.
+	HyperSh Dialect = "hyper"
+)
+
+// Config holds an operator's settings. The zero value is for a current Docker Engine.
+type Config struct {
+	Dialect Dialect `json:"dialect,omitempty"`
+	// Claims maps "namespace/claim" to the name of a volume that the operator keeps.
+	// Deleting a pod never removes it.
+	Claims map[string]string `json:"claims,omitempty"`
+
+	// APIVersion is Docker's API version, such as "1.43", if it is older than 1.45.
+	// What that version lacks becomes a finding.
+	APIVersion string `json:"apiVersion,omitempty"`
+	// SandboxImage is the image of the container that holds a pod's network on Docker.
+	// The default is busybox, from the engine's default registry, running sleep.
+	SandboxImage string `json:"sandboxImage,omitempty"`
+	// SandboxCommand replaces the sandbox image's command. It must run until it is
+	// killed, as user 65535. A pause image needs none.
+	SandboxCommand []string `json:"sandboxCommand,omitempty"`
+	// Network is the Docker network that pods join. The default is the engine's bridge.
+	Network string `json:"network,omitempty"`
+	// SeccompProfiles maps the localhostProfile of a pod to the profile's JSON, since
+	// the engine reads no profile from its disk.
+	SeccompProfiles map[string]string `json:"seccompProfiles,omitempty"`
+
+	// DefaultSize is the Hyper.sh size, s1 to l3, of a container that asks for no
+	// memory. Without it the node's default resources apply, and then s4.
+	DefaultSize string `json:"defaultSize,omitempty"`
+}
+
+// Validate returns a podbridge.ErrInvalid error that names a malformed setting.
+func (c Config) Validate() error {
+	invalid := func(setting, value, want string) error {
+		return podbridge.Errorf(podbridge.ErrInvalid, "hyper: %s: %q is not %s", setting, value, want)
+	}
+	minor, major := strings.CutPrefix(c.APIVersion, "1.")
+	_, sized := sizeNamed(c.DefaultSize)
+	switch network := container.NetworkMode(c.Network); {
+	case c.Dialect != Docker && c.Dialect != HyperSh:
+		return invalid("dialect", string(c.Dialect), `"hyper" or empty`)
+	case c.APIVersion != "" && (!major || !isNumber(minor) || c.lacks(layout.OldestAPI)):
+		return invalid("apiVersion", c.APIVersion, "a version of Docker's API from "+layout.OldestAPI+" on")
+	case c.Network != "" && (!isName(c.Network) || network == "host"):
+		return invalid("network", c.Network, "the name of a network that gives each pod an address of its own")
+	case c.DefaultSize != "" && !sized:
+		return invalid("defaultSize", c.DefaultSize, "one of s1 to s4, m1 to m3 and l1 to l3")
+	}
+	if claim, found := firstBad(c.Claims, func(claim, volume string) bool { return strings.Count(claim, "/") != 1 || !isName(volume) }); found {
+		return invalid("claims", claim+": "+c.Claims[claim], "of the form namespace/claim: volume-name")
+	}
+	if name, found := firstBad(c.SeccompProfiles, func(_, profile string) bool { return !json.Valid([]byte(profile)) }); found {
+		return invalid("seccompProfiles", name, "JSON")
+	}
+	return nil
+}
+
+func firstBad(m map[string]string, bad func(key, value string) bool) (string, bool) {
+	if len(m) == 0 {
+		return "", false
+	}
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		if bad(key, m[key]) {
+			return key, true
+		}
+	}
+	return "", false
+}
+
+func isNumber(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil
+}
+
+// isName reports whether an engine takes text for a name, and not for a path or a mode.
+func isName(text string) bool {
+	for i, r := range text {
+		if (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && (i == 0 || !strings.ContainsRune("_.-", r)) {
+			return false
+		}
+	}
+	return len(text) > 1
+}
+
+// lacks reports whether the engine is older than the given API version.
+func (c *Config) lacks(version string) bool {
+	return c.APIVersion != "" && versions.LessThan(c.APIVersion, version)
+}

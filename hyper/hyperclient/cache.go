@@ -1,0 +1,149 @@
+package hyperclient
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper"
+)
+
+// A cache spares List the inspection of pods that have not changed.
+//
+// The engine's list has neither start times nor restart counts. A restart between
+// two lists shows only in that "Up 3 seconds" is less than it should be by then.
+type cache struct {
+	mu   sync.Mutex
+	pods map[podbridge.Identity]entry
+}
+
+type entry struct {
+	workload backend.Workload
+	runs     []run
+}
+
+// A run is what a list said of a container.
+type run struct {
+	id, name string
+	progress
+	// latest is a time, by this host's clock, at which the run had begun.
+	latest time.Time
+}
+
+// A span holds the moment at which the engine made a list.
+type span struct{ from, to time.Time }
+
+// young is the uptime below which the text is too coarse to show a restart. A
+// container that was inspected so early is inspected once more.
+const young = 5 * time.Second
+
+// keep drops all but the given pods.
+func (c *cache) keep(pods map[podbridge.Identity][]container.Summary) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.pods, func(id podbridge.Identity, _ entry) bool { return pods[id] == nil })
+}
+
+func (c *cache) get(id podbridge.Identity, summaries []container.Summary, when span) (backend.Workload, bool) {
+	c.mu.Lock()
+	known, ok := c.pods[id]
+	c.mu.Unlock()
+	if !ok || !slices.EqualFunc(known.runs, summaries, func(r run, s container.Summary) bool { return r.continues(newRun(&s, when), when) }) {
+		return backend.Workload{}, false
+	}
+	return detached(known.workload), true
+}
+
+// put remembers a pod that is at rest, if the list and the inspection agree on it.
+func (c *cache) put(w backend.Workload, state hyper.State, summaries []container.Summary, when span) {
+	runs := make([]run, len(summaries))
+	for i := range summaries {
+		runs[i] = newRun(&summaries[i], when)
+	}
+	agree := slices.EqualFunc(runs, state.Containers, func(r run, c container.InspectResponse) bool { return r.describes(&c) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.pods, w.Identity); agree && len(hyper.Next(state)) == 0 {
+		c.pods[w.Identity] = entry{detached(w), runs}
+	}
+}
+
+func detached(w backend.Workload) backend.Workload {
+	w.Observation.Containers, w.Observation.IPs = slices.Clone(w.Observation.Containers), slices.Clone(w.Observation.IPs)
+	return w
+}
+
+func newRun(s *container.Summary, when span) run {
+	r := run{id: s.ID, name: strings.Join(s.Names, ","), progress: parseStatus(s.Status)}
+	r.latest = when.to.Add(-r.least)
+	return r
+}
+
+func (r run) continues(now run, when span) bool {
+	if r.id != now.id || r.name != now.name || r.state != now.state || r.note != now.note {
+		return false
+	}
+	restarted, grewUp := when.from.Add(-now.most).After(r.latest), r.least < young && now.least >= young
+	return r.state != container.StateRunning || !restarted && !grewUp
+}
+
+func (r run) describes(c *container.InspectResponse) bool {
+	var note string
+	switch {
+	case c.State.Status == container.StateExited:
+		note = strconv.Itoa(c.State.ExitCode)
+	case c.State.Status == container.StateRunning && c.State.Health != nil:
+		note = c.State.Health.Status
+	}
+	return r.id == c.ID && r.name == c.Name && r.state == c.State.Status && r.note == note
+}
+
+// progress is the STATUS column of docker ps, taken apart. The state is empty for
+// a container that is in between, and for text that is not understood.
+type progress struct {
+	state container.ContainerState
+	// note is the health of a running container, or the exit code of one that ended.
+	note string
+	// least and most bound the uptime.
+	least, most time.Duration
+}
+
+var timeUnits = map[string]time.Duration{
+	"second": time.Second, "minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour,
+	"week": 7 * 24 * time.Hour, "month": 30 * 24 * time.Hour, "year": 365 * 24 * time.Hour,
+}
+
+func parseStatus(text string) progress {
+	text, note, _ := strings.Cut(text, " (")
+	note, _, _ = strings.Cut(strings.TrimPrefix(note, "health: "), ")")
+	switch text {
+	case "Created":
+		return progress{state: container.StateCreated}
+	case "Exited":
+		return progress{state: container.StateExited, note: note}
+	}
+	uptime, up := strings.CutPrefix(text, "Up ")
+	i := strings.LastIndexByte(uptime, ' ')
+	unit := timeUnits[strings.TrimSuffix(uptime[i+1:], "s")]
+	if !up || i < 0 || unit == 0 {
+		return progress{}
+	}
+	n, err := strconv.Atoi(uptime[:i])
+	switch {
+	case uptime[:i] == "Less than a":
+	case strings.HasPrefix(uptime, "About "):
+		n = 1
+	case err != nil:
+		return progress{}
+	}
+	// The engine cuts most units down, and rounds hours.
+	whole := time.Duration(n) * unit
+	return progress{state: container.StateRunning, note: note, least: whole - unit/2, most: whole + unit}
+}

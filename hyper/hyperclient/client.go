@@ -1,0 +1,157 @@
+// Package hyperclient runs pods on a Docker Engine or on Hyper.sh.
+//
+// A [Client] keeps no state that it needs: all is in the containers' names and
+// labels. The engine does not know in which order a pod's containers start, so the
+// host calls [Client.Advance] for each workload that asks for it, as package
+// provider does.
+package hyperclient
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"github.com/docker/docker/api/types/system"
+	"github.com/docker/docker/client"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+)
+
+// parallel bounds the requests that one call has under way.
+const parallel = 8
+
+// Client is a backend.Backend, Logger, Execer, Advancer, Stopper and Watcher.
+type Client struct {
+	cfg        Config
+	endpoint   endpoint
+	transport  *transport
+	negotiated atomic.Pointer[client.Client]
+
+	locks podLocks
+	pacer pacer
+	cache cache
+}
+
+var _ interface {
+	backend.Backend
+	backend.Logger
+	backend.Execer
+	backend.Advancer
+	backend.Stopper
+	backend.Watcher
+} = (*Client)(nil)
+
+// New returns a client. It checks the settings, and does not contact the engine.
+func New(cfg Config) (*Client, error) {
+	if err := cfg.Translate.Validate(); err != nil {
+		return nil, err
+	}
+	end, err := cfg.endpoint()
+	if err != nil {
+		return nil, err
+	}
+	cfg.Capacity = cfg.Capacity.DeepCopy()
+	c := &Client{cfg: cfg, endpoint: end, transport: &transport{base: end.transport}}
+	c.locks.held, c.pacer.holds = map[string]chan struct{}{}, map[string]hold{}
+	c.cache.pods = map[podbridge.Identity]entry{}
+	if cfg.hyperSh() {
+		if cfg.AccessKey == "" || cfg.SecretKey == "" {
+			return nil, podbridge.Errorf(podbridge.ErrInvalid, "Hyper.sh needs AccessKey and SecretKey")
+		}
+		c.transport.signer = &signer{cfg.AccessKey, cfg.SecretKey, cmp.Or(cfg.Region, defaultRegion)}
+	}
+	if version := cfg.pinnedVersion(); version != "" {
+		api, err := c.speaking(version)
+		if err != nil {
+			return nil, podbridge.Errorf(podbridge.ErrInvalid, "the engine's address: %w", err)
+		}
+		c.negotiated.Store(api)
+	}
+	return c, nil
+}
+
+// String names the engine, and no credential.
+func (c *Client) String() string { return "hyperclient.Client(" + c.endpoint.host + ")" }
+
+// GoString is String, for %#v.
+func (c *Client) GoString() string { return c.String() }
+
+// Close closes idle connections. The client stays usable.
+func (c *Client) Close() error {
+	c.endpoint.transport.CloseIdleConnections()
+	return nil
+}
+
+// Capacity returns the engine's cores and memory, and room for 110 pods. Hyper.sh
+// gets 20 cores, 100Gi and 20 pods. Config.Capacity replaces any of these.
+func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
+	cores, memory, pods := int64(20), int64(100<<30), int64(20)
+	if !c.cfg.hyperSh() {
+		info, err := c.engine().info(ctx)
+		if err != nil {
+			return nil, err
+		}
+		cores, memory, pods = int64(info.NCPU), info.MemTotal, 110
+	}
+	capacity := v1.ResourceList{
+		v1.ResourceCPU:    *resource.NewQuantity(cores, resource.DecimalSI),
+		v1.ResourceMemory: *resource.NewQuantity(memory, resource.BinarySI),
+		v1.ResourcePods:   *resource.NewQuantity(pods, resource.DecimalSI),
+	}
+	maps.Copy(capacity, c.cfg.Capacity.DeepCopy())
+	return capacity, nil
+}
+
+func (e engine) info(ctx context.Context) (system.Info, error) {
+	info, err := call(ctx, e, "get info", func(ctx context.Context, api *client.Client) (system.Info, error) {
+		info, err := api.Info(ctx)
+		if err == nil && info.NCPU == 0 {
+			err = errMalformed
+		}
+		return info, err
+	})
+	return info, misplaced(err)
+}
+
+func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Cluster, c.cfg.Node) }
+
+func notFound(id podbridge.Identity) error {
+	return podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no containers on this node", id)
+}
+
+// podLocks lets one call at a time change a pod.
+type podLocks struct {
+	mu   sync.Mutex
+	held map[string]chan struct{}
+}
+
+func (l *podLocks) lock(ctx context.Context, id podbridge.Identity) (unlock func(), err error) {
+	key, released := layout.Key(id), make(chan struct{})
+	for {
+		l.mu.Lock()
+		holder, taken := l.held[key]
+		if !taken {
+			l.held[key] = released
+		}
+		l.mu.Unlock()
+		if !taken {
+			return func() {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				delete(l.held, key)
+				close(released)
+			}, nil
+		}
+		select {
+		case <-holder:
+		case <-ctx.Done():
+			return nil, podbridge.Errorf(podbridge.ErrTransient, "waiting for another call on pod %s: %w", id, ctx.Err())
+		}
+	}
+}

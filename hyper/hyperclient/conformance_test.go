@@ -1,0 +1,114 @@
+package hyperclient_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/conformance"
+	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/hyper/hyperclient"
+	"github.com/podbridge/podbridge/hyper/hypertest"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/internal/faultproxy"
+	"github.com/podbridge/podbridge/internal/faultrun"
+	"github.com/podbridge/podbridge/plan"
+)
+
+func lifecycle(r *rig) {
+	conformance.Lifecycle(r.t, conformance.Harness{
+		New: func(_ *testing.T, cluster, node string) backend.Backend {
+			cfg := r.cfg
+			cfg.Cluster, cfg.Node = cluster, node
+			return r.connect(cfg)
+		},
+		Held:    r.held,
+		Prepare: func(pod *v1.Pod, _ *plan.Options) { pod.Spec.TerminationGracePeriodSeconds = new(int64(1)) },
+	})
+}
+
+func TestEngineLifecycle(t *testing.T) {
+	t.Parallel()
+	lifecycle(anyEngine(t))
+}
+
+func TestOldestEngineLifecycle(t *testing.T) {
+	t.Parallel()
+	lifecycle(standIn(t, hypertest.Options{APIVersion: "1.41"}, nil))
+}
+
+func TestHyperShLifecycle(t *testing.T) {
+	t.Parallel()
+	lifecycle(standIn(t, hypertest.Options{HyperSh: account()}, nil))
+}
+
+func TestFaultsOnDocker(t *testing.T) { faults(t, hypertest.Options{}) }
+
+func TestFaultsOnHyperSh(t *testing.T) { faults(t, hypertest.Options{HyperSh: account()}) }
+
+// faults gives each pod an init container and a volume, so that there are steps to be
+// killed between, and things to leave behind.
+func faults(t *testing.T, opts hypertest.Options) {
+	opts.Run = func(p *hypertest.Process) int {
+		if p.Container.Config.Labels[layout.Container] != "init" {
+			<-p.Context.Done()
+			return 143
+		}
+		return 0
+	}
+	server := hypertest.New(opts)
+	defer server.Close()
+	cfg, network := hyperclient.Config{}, faultproxy.Options{}
+	if a := opts.HyperSh; a != nil {
+		cfg = hyperclient.Config{Translate: hyper.Config{Dialect: hyper.HyperSh}, AccessKey: a.AccessKey, SecretKey: a.SecretKey, Region: a.Region}
+		network.TLS = true
+	}
+	faultrun.Run(t, faultrun.Options{
+		Server: server, Network: network, Secrets: []string{account().SecretKey}, Leftovers: server.Volumes,
+		Connect: func(link faultrun.Link) (backend.Backend, error) {
+			cfg := cfg
+			cfg.Host, cfg.Cluster, cfg.Node, cfg.Retry = link.URL, link.Cluster, link.Node, link.Retry
+			cfg.TLS, cfg.RestartDelay = link.HTTP.Transport.(*http.Transport).TLSClientConfig, time.Millisecond
+			return hyperclient.New(cfg)
+		},
+		Pod: func(pod *v1.Pod) {
+			main := &pod.Spec.Containers[0]
+			main.VolumeMounts = []v1.VolumeMount{{Name: "work", MountPath: "/work"}}
+			pod.Spec.Volumes = []v1.Volume{{Name: "work"}}
+			pod.Spec.InitContainers = []v1.Container{{Name: "init", Image: main.Image}}
+		},
+		Survey: func() ([]faultrun.Workload, error) { return survey(server) },
+		Exit: func(w faultrun.Workload, code int) error {
+			for _, c := range server.Containers(map[string]string{layout.Workload: layout.Key(w.Identity), layout.Container: faultrun.Container}) {
+				return server.Exit(c.ID, code)
+			}
+			return fmt.Errorf("%s is gone", w.Identity)
+		},
+	})
+}
+
+func survey(server *hypertest.Server) ([]faultrun.Workload, error) {
+	var all []faultrun.Workload
+	places := map[podbridge.Identity]int{}
+	for _, c := range server.Containers(nil) {
+		id, _ := podbridge.IdentityFromLabels(c.Config.Labels)
+		if c.Starts > 1 {
+			return nil, fmt.Errorf("%s has run %d times", c.Name, c.Starts)
+		}
+		if _, ok := places[id]; !ok {
+			places[id], all = len(all), append(all, faultrun.Workload{Identity: id})
+		}
+		if w := &all[places[id]]; c.Config.Labels[layout.Container] == faultrun.Container && c.Starts > 0 {
+			if w.ID, w.State = c.ID, faultrun.Finished; c.State.Status == container.StateRunning {
+				w.State = faultrun.Running
+			}
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,140 @@
+package hyperclient
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/internal/retry"
+)
+
+// sidecarGrace is what a kubelet leaves a sidecar once the pod's grace period is used up.
+const sidecarGrace = 2 * time.Second
+
+// Stop implements backend.Stopper. The app containers stop first, then the sidecars,
+// last to first, all within one grace period.
+func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	unlock, err := c.locks.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return c.engine().shutDown(ctx, id, opts)
+}
+
+// Delete implements backend.Backend. It stops the pod as Stop does, and removes its
+// containers and volumes. The data of claims, NFS shares and host paths stays.
+func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	if !c.owns(id) {
+		return nil
+	}
+	unlock, err := c.locks.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	e := c.engine()
+	if err := e.shutDown(ctx, id, opts); err != nil {
+		return err
+	}
+	return e.purge(ctx, id)
+}
+
+func (e engine) shutDown(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	began, taken := time.Now(), map[hyper.Step]int{}
+	for {
+		state, err := e.load(ctx, id)
+		if err != nil {
+			return err
+		}
+		steps := hyper.Shutdown(state)
+		if len(steps) == 0 {
+			return nil
+		}
+		if taken[steps[0]]++; taken[steps[0]] > 3 {
+			return podbridge.Errorf(podbridge.ErrTransient, "container %.12s of pod %s does not %s", steps[0].ID, id, steps[0].Action)
+		}
+		var group errgroup.Group
+		for _, step := range steps {
+			if sandbox := sandboxOf(state); opts.GracePeriod != nil && (sandbox == nil || step.ID != sandbox.ID) {
+				step.Grace = *opts.GracePeriod
+			}
+			group.Go(func() error { return e.hidingState(state).finish(ctx, step, began) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+}
+
+func sandboxOf(state hyper.State) *container.InspectResponse {
+	for i := range state.Containers {
+		if c := &state.Containers[i]; c.Config.Labels[layout.Container] == "" {
+			return c
+		}
+	}
+	return nil
+}
+
+// finish takes a step of a shutdown whose grace period has been running since began.
+func (e engine) finish(ctx context.Context, step hyper.Step, began time.Time) error {
+	if step.Action == hyper.Seal {
+		return e.rename(ctx, step.ID, step.Rename)
+	}
+	policy := e.cfg.Retry
+	policy.Timeout = cmp.Or(policy.Timeout, 30*time.Second) + step.Grace
+	return retry.Run(ctx, policy, func(ctx context.Context) error {
+		return e.stop(ctx, step.ID, max(step.Grace-time.Since(began), min(step.Grace, sidecarGrace)))
+	})
+}
+
+// purge removes a pod's containers and volumes. The anchor goes last of the
+// containers, so that what a crash leaves behind still says that the pod is over.
+func (e engine) purge(ctx context.Context, id podbridge.Identity) error {
+	containers, err := e.containers(ctx, ofPod(id))
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(containers, func(a, b container.Summary) int {
+		return cmp.Compare(len(a.Labels[layout.Members]), len(b.Labels[layout.Members]))
+	})
+	for _, c := range containers {
+		if err := e.remove(ctx, "remove container", func(ctx context.Context, api *client.Client) error {
+			return api.ContainerRemove(ctx, c.ID, container.RemoveOptions{Force: true, RemoveVolumes: true})
+		}); err != nil {
+			return err
+		}
+	}
+	volumes, err := e.volumes(ctx, ofPod(id))
+	if err != nil {
+		return err
+	}
+	for _, v := range volumes {
+		if err := e.remove(ctx, "remove volume", func(ctx context.Context, api *client.Client) error {
+			return api.VolumeRemove(ctx, v.Name, false)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// remove waits out a conflict: a removal under way, or a volume not yet let go.
+func (e engine) remove(ctx context.Context, op string, do func(context.Context, *client.Client) error) error {
+	return retry.Run(ctx, e.cfg.Retry, func(ctx context.Context) error {
+		_, err := once(ctx, e, op, noResult(do))
+		if conflict(err) {
+			return podbridge.Errorf(podbridge.ErrTransient, "%w", err)
+		}
+		return unlessGone(err)
+	})
+}

@@ -1,0 +1,150 @@
+package hyperclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+)
+
+// Get implements backend.Backend. It always asks the engine afresh.
+func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
+	e := c.engine()
+	state, err := e.load(ctx, id)
+	if err != nil {
+		return backend.Workload{}, err
+	}
+	if len(state.Containers) == 0 && c.owns(id) {
+		if volumes, err := e.volumes(ctx, ofPod(id)); err != nil || len(volumes) > 0 {
+			return backend.Workload{Identity: id, Incomplete: err == nil}, err
+		}
+	}
+	if len(state.Containers) == 0 {
+		return backend.Workload{}, notFound(id)
+	}
+	return c.workload(id, state), nil
+}
+
+func (c *Client) workload(id podbridge.Identity, state hyper.State) backend.Workload {
+	return backend.Workload{
+		Identity:     id,
+		Observation:  hyper.Observe(state),
+		NeedsAdvance: len(c.pacer.due(hyper.Next(state))) > 0,
+		Incomplete:   state.Incomplete(),
+	}
+}
+
+// List implements backend.Backend. It costs two requests, and one more for each
+// container of a pod that has changed.
+func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
+	e, when := c.engine(), span{from: time.Now()}
+	summaries, err := e.containers(ctx, c.ofNode())
+	if err != nil {
+		return nil, err
+	}
+	when.to = time.Now()
+	volumes, err := e.volumes(ctx, c.ofNode())
+	if err != nil {
+		return nil, err
+	}
+	pods := map[podbridge.Identity][]container.Summary{}
+	for _, s := range summaries {
+		if id, ok := c.identify(s.Labels); ok {
+			pods[id] = append(pods[id], s)
+		}
+	}
+	c.cache.keep(pods)
+	workloads, err := e.observeAll(ctx, pods, when)
+	if err != nil {
+		return nil, err
+	}
+	for _, v := range volumes {
+		// Volumes go last, so a Delete that was cut short may have left only these.
+		if id, ok := c.identify(v.Labels); ok && pods[id] == nil {
+			pods[id], workloads = []container.Summary{}, append(workloads, backend.Workload{Identity: id, Incomplete: true})
+		}
+	}
+	slices.SortFunc(workloads, func(a, b backend.Workload) int {
+		x, y := a.Identity, b.Identity
+		return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Name, y.Name), cmp.Compare(x.UID, y.UID))
+	})
+	return workloads, nil
+}
+
+func (c *Client) identify(labels map[string]string) (podbridge.Identity, bool) {
+	id, ok := podbridge.IdentityFromLabels(labels)
+	return id, ok && c.owns(id)
+}
+
+func (e engine) observeAll(ctx context.Context, pods map[podbridge.Identity][]container.Summary, when span) ([]backend.Workload, error) {
+	workloads, n := make([]backend.Workload, len(pods)), 0
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallel)
+	for id, summaries := range pods {
+		w, cached := &workloads[n], false
+		n++
+		if *w, cached = e.cache.get(id, summaries, when); cached {
+			continue
+		}
+		group.Go(func() error {
+			state, err := e.read(ctx, id, summaries)
+			if err != nil || len(state.Containers) == 0 {
+				return err
+			}
+			*w = e.workload(id, state)
+			e.cache.put(*w, state, summaries, when)
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(workloads, func(w backend.Workload) bool { return w.Identity == podbridge.Identity{} }), nil
+}
+
+// load returns a pod's state, with no containers if it has none or is not this node's.
+func (e engine) load(ctx context.Context, id podbridge.Identity) (hyper.State, error) {
+	if !e.owns(id) {
+		return hyper.State{}, nil
+	}
+	summaries, err := e.containers(ctx, ofPod(id))
+	if err != nil {
+		return hyper.State{}, err
+	}
+	return e.read(ctx, id, summaries)
+}
+
+// read inspects the listed containers. The list may be from the middle of a Create
+// or a Delete, so a container counts as missing only if a second list agrees.
+func (e engine) read(ctx context.Context, id podbridge.Identity, summaries []container.Summary) (hyper.State, error) {
+	for range 10 {
+		state := hyper.State{Dialect: e.cfg.Translate.Dialect}
+		for _, s := range summaries {
+			if c, err := e.inspect(ctx, s.ID); err == nil {
+				state.Containers = append(state.Containers, c)
+			} else if !errors.Is(err, podbridge.ErrNotFound) {
+				return hyper.State{}, err
+			}
+		}
+		if len(summaries) == 0 || layout.Whole(state.Containers) {
+			return state, nil
+		}
+		var err error
+		if summaries, err = e.containers(ctx, ofPod(id)); err != nil {
+			return hyper.State{}, err
+		}
+		if slices.EqualFunc(state.Containers, summaries, func(c container.InspectResponse, s container.Summary) bool { return c.ID == s.ID }) {
+			return state, nil
+		}
+	}
+	return hyper.State{}, podbridge.Errorf(podbridge.ErrTransient, "the containers of pod %s keep changing", id)
+}

@@ -1,0 +1,98 @@
+package hyperclient
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/httpx"
+)
+
+// A transport lies under Docker's client. It signs requests, bounds answers, and
+// reports failures with their status and headers, which that client would drop.
+type transport struct {
+	base   http.RoundTripper
+	signer *signer
+}
+
+// A failure is a request that got no answer, or a failing one. Its text says
+// little, since Docker's client replaces errors in which it finds certain words.
+type failure struct {
+	cause  error
+	status int
+	header http.Header
+	// detail is the engine's message, which may quote secrets.
+	detail string
+}
+
+func (f *failure) Error() string { return "status " + strconv.Itoa(f.status) }
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	var err error
+	if t.signer != nil {
+		if r, err = t.signer.sign(r, time.Now()); err != nil {
+			return nil, &failure{cause: err}
+		}
+	}
+	resp, err := t.base.RoundTrip(r)
+	switch {
+	case err != nil:
+		return nil, &failure{cause: err}
+	case resp.StatusCode >= http.StatusMultipleChoices && resp.StatusCode != http.StatusNotModified:
+		return nil, &failure{status: resp.StatusCode, header: resp.Header, detail: message(httpx.ErrorBody(resp))}
+	case resp.StatusCode != http.StatusSwitchingProtocols && !strings.HasSuffix(r.URL.Path, "/logs"):
+		resp.Body = httpx.Limit(resp.Body, httpx.MaxBody)
+	}
+	return resp, nil
+}
+
+// message reads an error's body, which is JSON since API 1.24 and text before.
+func message(body []byte) string {
+	var answer struct{ Message string }
+	if json.Unmarshal(body, &answer) == nil && answer.Message != "" {
+		return answer.Message
+	}
+	return string(body)
+}
+
+// answered is the cause of an error for which the engine gave a status.
+type answered int
+
+func (a answered) Error() string { return http.StatusText(int(a)) }
+
+func conflict(err error) bool { return errors.Is(err, answered(http.StatusConflict)) }
+
+// unlessGone returns nil for an error that says that the object is not there.
+func unlessGone(err error) error {
+	if errors.Is(err, podbridge.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// sort gives an error of Docker's client its kind, and takes secrets out of it.
+func (e engine) sort(op string, err error) error {
+	f, ok := errors.AsType[*failure](err)
+	switch {
+	case err == nil || !ok && podbridge.KindOf(err) != "":
+		return err
+	case !ok:
+		return httpx.TransportError(op, err)
+	case f.cause != nil:
+		return httpx.TransportError(op, f.cause)
+	}
+	sorted := httpx.StatusError(op, f.status, f.header, e.clean(f.detail))
+	sorted.Err = answered(f.status)
+	switch {
+	case f.status == http.StatusBadRequest && strings.HasPrefix(f.detail, "client version ") && e.forget():
+		sorted.Kind = podbridge.ErrTransient
+	case strings.Contains(f.detail, "port is already allocated"), strings.Contains(f.detail, "address already in use"),
+		strings.Contains(f.detail, "no space left on device"):
+		sorted.Kind = podbridge.ErrNoCapacity
+	}
+	return sorted
+}

@@ -1,0 +1,176 @@
+package hyper_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/podbridge/podbridge/hyper"
+)
+
+var epoch = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
+
+// engineState builds what docker inspect gives. Members is the anchor's label, spelt
+// out so that a change of its format fails here. Each container is "name=state" with
+// "@second" for its start, then any of ",exit=N", ",oom", ",error", ",health=H",
+// ",streak", ",restarts=N", ",suffix=S" and ",one-run". The sandbox's name is "pod".
+func engineState(members string, containers ...string) hyper.State {
+	var s hyper.State
+	for i, text := range containers {
+		name, rest, _ := strings.Cut(text, "=")
+		parts := strings.Split(rest, ",")
+		status, second, started := strings.Cut(parts[0], "@")
+		c := container.InspectResponse{
+			ContainerJSONBase: &container.ContainerJSONBase{
+				ID: name, Name: "/" + name, Created: at("0"), Image: "sha256:" + name,
+				State: &container.State{Status: status, StartedAt: "0001-01-01T00:00:00Z", FinishedAt: "0001-01-01T00:00:00Z"},
+			},
+			Config: &container.Config{Labels: map[string]string{"podbridge.container": name, "podbridge.grace": "7"}},
+		}
+		if started {
+			c.State.StartedAt = at(second)
+		}
+		if name == "pod" {
+			c.Config.Labels["podbridge.container"] = ""
+		}
+		if i == 0 {
+			c.Config.Labels["podbridge.members"] = members
+		}
+		if i == 0 && status == container.StateRunning {
+			c.NetworkSettings = &container.NetworkSettings{Networks: map[string]*network.EndpointSettings{"bridge": {IPAddress: "172.17.0.2"}}}
+		}
+		for _, part := range parts[1:] {
+			adjust(&c, part)
+		}
+		s.Containers = append(s.Containers, c)
+	}
+	return s
+}
+
+func number(text string) (n int) {
+	_, _ = fmt.Sscan(text, &n)
+	return n
+}
+
+func at(second string) string {
+	return epoch.Add(time.Duration(number(second)) * time.Second).Format(time.RFC3339Nano)
+}
+
+func adjust(c *container.InspectResponse, part string) {
+	switch key, value, _ := strings.Cut(part, "="); key {
+	case "exit":
+		c.State.ExitCode, c.State.FinishedAt = number(value), at("50")
+	case "oom":
+		c.State.OOMKilled = true
+	case "error":
+		c.State.ExitCode, c.State.Error = 127, `exec: "s3cret-tool": not found`
+		c.Config.Env, c.Config.Labels["podbridge.secret-env"] = []string{"A=exec", "TOOL=s3cret-tool"}, "TOOL"
+	case "health":
+		c.State.Health = &container.Health{Status: value}
+	case "streak":
+		c.State.Health, c.Config.Healthcheck = &container.Health{Status: container.Unhealthy, FailingStreak: 3}, &container.HealthConfig{Retries: 3}
+	case "restarts":
+		c.RestartCount = number(value)
+	case "suffix":
+		c.Name += value
+	case "one-run":
+		c.Config.Labels["podbridge.one-run"] = "true"
+	default:
+		panic("unknown part " + part)
+	}
+}
+
+func describe(steps []hyper.Step) string {
+	var words []string
+	for _, s := range steps {
+		word := string(s.Action) + " " + s.ID
+		if s.Grace != 0 {
+			word += " in " + s.Grace.String()
+		}
+		if s.Rename != "" {
+			word += " as " + s.Rename
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, ", ")
+}
+
+const (
+	twoInits    = "init:on-failure::a,init:on-failure::b,app:always::x,app:always::y"
+	job         = "init:never::a,app:never::x"
+	twoSidecars = "sidecar:always:startup:s,sidecar:always::t,app:never::x"
+	up          = "pod=running@1"
+)
+
+func TestNext(t *testing.T) {
+	for _, tc := range []struct{ name, members, containers, want string }{
+		{"the first init container starts alone", twoInits, up + " a=created b=created x=created y=created", "start a"},
+		{"a running one holds up the rest", twoInits, up + " a=running@2 b=created x=created y=created", ""},
+		{"the engine retries a failed one", twoInits, up + " a=restarting@2,exit=1 b=created x=created y=created", ""},
+		{"the second follows the first", twoInits, up + " a=exited@2,exit=0 b=created x=created y=created", "start b"},
+		{"the apps start together", twoInits, up + " a=exited@2,exit=0 b=exited@3,exit=0 x=created y=created", "start x, start y"},
+		{"a host that died between two starts", twoInits, up + " a=exited@2,exit=0 b=exited@3,exit=0 x=running@4 y=created", "start y"},
+		{"pruned init containers are not missed", twoInits, up + " x=running@4 y=running@4", ""},
+		{"a start that failed is tried again", "app:always::x", up + " x=created,error", "restart x"},
+		{"but not under Never", "app:never::x", up + " x=created,error", "stop pod"},
+		{"a restart by the host is counted", "app:always::x", up + " x=exited@2,exit=0,restarts=2,suffix=_r3", "restart x as x_r6"},
+		{"a failed init container ends a job", job, up + " a=exited@2,exit=1 x=created", "stop pod"},
+		{"a finished job stays finished", job, "pod=exited@1,exit=137 a=exited@2,exit=0 x=exited@3,exit=0", ""},
+
+		{"a sidecar's startup probe holds up the rest", twoSidecars, up + " s=running@2,health=starting t=created x=created", ""},
+		{"until it passes", twoSidecars, up + " s=running@2,health=healthy t=created x=created", "start t"},
+		{"a sidecar that restarts later holds up nothing", twoSidecars, up + " s=running@9,health=starting t=running@3 x=created", "start x"},
+		{"sidecars stop last to first", twoSidecars, up + " s=running@2 t=running@3 x=exited@4,exit=0", "stop t in 7s"},
+		{"a sidecar is not restarted after the apps", twoSidecars, up + " s=running@2 t=exited@3,exit=0 x=exited@4,exit=0", "stop s in 7s"},
+
+		{"a failed liveness probe stops", "app:always:readiness+liveness:x", up + " x=running@2,streak", "stop x in 7s"},
+		{"a failed readiness probe does not", "app:always:readiness:x", up + " x=running@2,streak", ""},
+		{"exit 0 after a failed liveness probe is no success", "app:on-failure:liveness:x", up + " x=exited@2,exit=0,streak", "restart x as x_r1"},
+		{"exit 0 otherwise is", "app:on-failure:liveness:x", up + " x=exited@2,exit=0,health=unhealthy", "stop pod"},
+
+		{"a dead sandbox takes the containers down", "app:always::x", "pod=exited@1,exit=137 x=running@2", "stop x in 7s"},
+		{"and is started again", "app:always::x", "pod=exited@1,exit=137 x=exited@2,exit=143", "restart pod"},
+		{"init containers run again in it", twoInits, "pod=running@60 a=exited@2,exit=0 b=exited@3,exit=0 x=exited@4,exit=255 y=exited@4,exit=255", "restart a as a_r1"},
+		{"unless its address was written down", "app:always::x", "pod=exited@1,exit=137,one-run x=running@2", "seal pod as pod_lost"},
+		{"a removed container ends the pod", "app:always::x,app:always::y", up + " x=running@2", "seal pod as pod_lost"},
+		{"nothing starts in a sealed pod", "app:always::x", up + ",suffix=_end x=exited@2,exit=143", "stop pod"},
+		{"nor in an incomplete one", twoInits, up + " a=created", ""},
+		{"Hyper.sh has no sandbox", job, "a=exited@2,exit=0 x=created", "start x"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			assert.Equal(t, tc.want, describe(hyper.Next(engineState(tc.members, strings.Fields(tc.containers)...))))
+		})
+	}
+}
+
+func TestShutdown(t *testing.T) {
+	const members, sealed = "sidecar:always::s,app:always::x,app:always::y", up + ",suffix=_end"
+	for containers, want := range map[string]string{
+		up + " s=running@2 x=running@3 y=running@3":                     "seal pod as pod_end",
+		sealed + " s=running@2 x=running@3 y=restarting@3,exit=1":       "stop x in 7s, stop y in 7s",
+		sealed + " s=running@2 x=exited@3,exit=0 y=exited@3,exit=1":     "stop s in 7s",
+		sealed + " s=exited@2,exit=0 x=exited@3,exit=0 y=created":       "stop pod",
+		"pod=exited@1,suffix=_end s=exited@2,exit=0 x=exited@3,exit=0 ": "",
+		up: "seal pod as pod_end",
+		"": "",
+	} {
+		assert.Equal(t, want, describe(hyper.Shutdown(engineState(members, strings.Fields(containers)...))), containers)
+	}
+}
+
+func TestIncomplete(t *testing.T) {
+	for containers, want := range map[string]bool{
+		up:                          true,
+		up + " a=created":           true,
+		up + " a=created x=created": false,
+		up + " a=exited@2,exit=0":   false, // it ran, so to make the pod anew would run it twice
+		up + ",suffix=_end":         false,
+	} {
+		assert.Equal(t, want, engineState(job, strings.Fields(containers)...).Incomplete(), containers)
+	}
+}

@@ -1,0 +1,123 @@
+package hyper
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+const noNewPrivileges = "no-new-privileges"
+
+func (x *translator) security(out *Container, s *plan.Security) {
+	t, host := x.Tracker, out.Create.HostConfig
+	x.identity(out, s)
+	host.Privileged, host.ReadonlyRootfs = s.Privileged.Take(t), s.ReadOnlyRoot.Take(t)
+	// Where a capability is both added and dropped, the engine adds it and a kubelet drops it.
+	host.CapDrop = capabilities(s.DropCapabilities.Take(t))
+	host.CapAdd = slices.DeleteFunc(capabilities(s.AddCapabilities.Take(t)), func(name string) bool {
+		_, dropped := slices.BinarySearch(host.CapDrop, name)
+		return dropped
+	})
+	if s.NoNewPrivileges.Take(t) {
+		host.SecurityOpt = append(host.SecurityOpt, noNewPrivileges)
+	}
+	if s.UnmaskedProc.Take(t) {
+		host.MaskedPaths, host.ReadonlyPaths = []string{}, []string{}
+	}
+	x.seccomp(host, s.Seccomp)
+	x.appArmor(host, s.AppArmor)
+	x.seLinux(host, s.SELinux)
+}
+
+// identity sets whom the process runs as.
+func (x *translator) identity(out *Container, s *plan.Security) {
+	t, cfg, host := x.Tracker, out.Create.Config, out.Create.HostConfig
+	if s.User.Set() {
+		cfg.User = strconv.FormatInt(s.User.Take(t), 10)
+	}
+	if s.Group.Set() {
+		cfg.User += ":" + strconv.FormatInt(s.Group.Take(t), 10)
+		// Given a group, the engine adds none from the image.
+		x.Done(x.plan.StrictGroups.Field)
+	} else {
+		x.Refuse(x.plan.StrictGroups.Field, podbridge.CodeUnsupported, "Without runAsGroup, the processes would also be in the groups that the image gives their user. Set runAsGroup.")
+	}
+	out.NonRoot = s.NonRoot.Take(t)
+	if x.plan.FSGroup.Set() {
+		host.GroupAdd = append(host.GroupAdd, strconv.FormatInt(x.plan.FSGroup.Value, 10))
+	}
+	for _, group := range x.plan.SupplementalGroups.Value {
+		host.GroupAdd = append(host.GroupAdd, strconv.FormatInt(group, 10))
+	}
+}
+
+// capabilities returns names as Docker's client sends them.
+func capabilities(names []string) []string {
+	names = slices.Clone(names)
+	for i, name := range names {
+		if names[i] = strings.ToUpper(name); names[i] != "ALL" && !strings.HasPrefix(names[i], "CAP_") {
+			names[i] = "CAP_" + names[i]
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (x *translator) seccomp(host *container.HostConfig, part plan.Part[v1.SeccompProfile]) {
+	var profile string
+	switch asked := part.Value; {
+	case !part.Set():
+	case host.Privileged: // A kubelet's runtime confines no privileged container.
+	case asked.Type == v1.SeccompProfileTypeUnconfined:
+		profile = "unconfined"
+	case asked.Type == v1.SeccompProfileTypeRuntimeDefault:
+		if !x.cfg.lacks("1.42") {
+			profile = "builtin"
+		}
+	default:
+		name := ptr.Deref(asked.LocalhostProfile, "")
+		if profile = x.cfg.SeccompProfiles[name]; profile == "" {
+			x.Refuse(part.Field, podbridge.CodeNotConfigured, "The engine reads no profile from its disk, so its default one would apply. The operator can add "+strconv.Quote(name)+" to the setting seccompProfiles.")
+		}
+	}
+	if x.Done(part.Field); profile != "" {
+		host.SecurityOpt = append(host.SecurityOpt, "seccomp="+profile)
+	}
+}
+
+func (x *translator) appArmor(host *container.HostConfig, part plan.Part[v1.AppArmorProfile]) {
+	profile := ptr.Deref(part.Value.LocalhostProfile, "")
+	switch part.Value.Type {
+	case v1.AppArmorProfileTypeUnconfined:
+		profile = "unconfined"
+	case v1.AppArmorProfileTypeRuntimeDefault:
+		profile = "docker-default"
+	}
+	if profile == "" {
+		return
+	}
+	host.SecurityOpt = append(host.SecurityOpt, "apparmor="+profile)
+	if x.Done(part.Field); profile != "unconfined" {
+		x.Approximate(part.Field, podbridge.CodeUnconfirmed, "An engine without AppArmor runs the container without this profile, where a kubelet refuses it. See whether docker info lists apparmor.")
+	}
+}
+
+func (x *translator) seLinux(host *container.HostConfig, part plan.Part[v1.SELinuxOptions]) {
+	if !part.Set() {
+		return
+	}
+	label := part.Value
+	for _, piece := range [...][2]string{{"user", label.User}, {"role", label.Role}, {"type", label.Type}, {"level", label.Level}} {
+		if piece[1] != "" {
+			host.SecurityOpt = append(host.SecurityOpt, "label="+piece[0]+":"+piece[1])
+		}
+	}
+	x.Approximate(part.Field, podbridge.CodeUnconfirmed, "The label applies only if the engine runs with SELinux enabled. See whether docker info lists selinux.")
+}

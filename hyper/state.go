@@ -1,0 +1,200 @@
+package hyper
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+)
+
+// State is what the engine holds for one pod. The output of docker inspect
+// decodes into Containers.
+type State struct {
+	// Dialect picks the scheme of container IDs.
+	Dialect Dialect
+	// Containers are all of the pod's containers, the sandbox too, in any order.
+	Containers []container.InspectResponse
+}
+
+// Incomplete reports whether the pod's creation was cut short: containers are
+// missing, and none of the pod's own has run. Such a pod is safe to make anew.
+func (s State) Incomplete() bool { return read(s).incomplete }
+
+// A unit is one container. Its InspectResponse is nil if the engine does not have it.
+type unit struct {
+	layout.Member
+	*container.InspectResponse
+	started time.Time
+}
+
+func newUnit(c *container.InspectResponse) unit {
+	return unit{InspectResponse: c, started: layout.ParseTime(c.State.StartedAt)}
+}
+
+func (u *unit) exists() bool { return u.InspectResponse != nil }
+
+func (u *unit) is(state container.ContainerState) bool { return u.exists() && u.State.Status == state }
+
+// running includes paused: the process is still there.
+func (u *unit) running() bool { return u.is(container.StateRunning) || u.is(container.StatePaused) }
+
+// alive reports whether the container runs, or the engine is about to run it again.
+func (u *unit) alive() bool { return u.running() || u.is(container.StateRestarting) }
+
+// lost reports whether the container can never be started.
+func (u *unit) lost() bool {
+	return !u.exists() || u.is(container.StateDead) || u.is(container.StateRemoving)
+}
+
+// tried reports whether a start was ever asked for. One that fails leaves an error behind.
+func (u *unit) tried() bool {
+	return u.exists() && (!u.started.IsZero() || u.State.Error != "" || u.alive() || u.is(container.StateExited))
+}
+
+func (u *unit) succeeded() bool {
+	return u.tried() && !u.alive() && u.State.ExitCode == 0 && !u.is(container.StateCreated)
+}
+
+// done reports whether the container has ended and its restart policy leaves it so.
+func (u *unit) done() bool {
+	if u.lost() {
+		return true
+	}
+	return u.tried() && !u.alive() && (u.Restart == layout.Never || u.Restart == layout.OnFailure && u.succeeded() && !u.failedLiveness())
+}
+
+// failedLiveness tells a container that was stopped for its probe, and perhaps
+// exited with 0, from one that has done its work.
+func (u *unit) failedLiveness() bool {
+	health, check := u.State.Health, u.Config.Healthcheck
+	return u.Checks(layout.Liveness) && health != nil && check != nil && health.FailingStreak >= max(1, check.Retries)
+}
+
+func (u *unit) health() container.HealthStatus {
+	if !u.running() || u.State.Health == nil {
+		return container.NoHealthcheck
+	}
+	return u.State.Health.Status
+}
+
+// A group is a State, sorted out.
+type group struct {
+	// anchor lists the members and carries the seal. It is the sandbox, if there is one.
+	anchor, sandbox unit
+	members         []unit
+	// reached is the last member that was started in the sandbox's current run, or -1.
+	reached int
+
+	seal       string
+	incomplete bool
+	// over is set when no container will be started again. Then broken, if set,
+	// says what was taken away from the pod.
+	over   bool
+	broken string
+}
+
+func read(s State) group {
+	g := group{reached: -1}
+	found := make([]unit, 0, len(s.Containers))
+	for i := range s.Containers {
+		c := &s.Containers[i]
+		if c.ContainerJSONBase == nil || c.State == nil || c.Config == nil {
+			continue
+		}
+		u := newUnit(c)
+		if c.Config.Labels[layout.Members] != "" {
+			g.anchor = u
+		}
+		if u.Member.Name = c.Config.Labels[layout.Container]; u.Member.Name != "" {
+			found = append(found, u)
+		} else {
+			g.sandbox = u
+		}
+	}
+	g.members = found
+	if g.anchor.exists() {
+		g.members = arrange(layout.ParseMembers(g.anchor.Config.Labels[layout.Members]), found)
+		g.seal = layout.ParseName(g.anchor.ContainerJSONBase.Name).Seal
+	}
+	g.judge()
+	return g
+}
+
+// arrange returns a unit for each member, in their order.
+func arrange(members []layout.Member, found []unit) []unit {
+	byName := make(map[string]int, len(found))
+	for i := range found {
+		byName[found[i].Member.Name] = i
+	}
+	units := make([]unit, len(members))
+	for i, m := range members {
+		if at, ok := byName[m.Name]; ok {
+			units[i] = found[at]
+		}
+		units[i].Member = m
+	}
+	return units
+}
+
+func (g *group) judge() {
+	missing, lastTried := !g.anchor.exists(), -1
+	for i := range g.members {
+		u := &g.members[i]
+		missing = missing || !u.exists()
+		if u.tried() {
+			lastTried = i
+		}
+		if g.current(u) {
+			g.reached = i
+		}
+	}
+	if g.incomplete = missing && lastTried < 0 && g.seal == ""; g.incomplete {
+		return
+	}
+	switch {
+	case g.seal == layout.Lost:
+		g.broken = cmp.Or(g.damage(lastTried), "The pod lost its sandbox or one of its containers.")
+	case g.seal != "", g.anchor.exists() && g.finished(lastTried):
+		g.over = true
+	default:
+		g.broken = g.damage(lastTried)
+	}
+	g.over = g.over || g.broken != ""
+}
+
+// current reports whether a container's last run began in the sandbox's current one.
+func (g *group) current(u *unit) bool {
+	return !u.started.IsZero() && !u.started.Before(g.sandbox.started)
+}
+
+// finished reports whether an init container failed for good, or every app container is done.
+func (g *group) finished(lastTried int) bool {
+	for i := range g.members {
+		switch u := &g.members[i]; {
+		case u.Role == layout.Init && i >= lastTried && !u.lost() && u.done() && !u.succeeded():
+			return true
+		case u.Role == layout.App && (!u.done() || u.lost() && u.Restart == layout.Always):
+			return false
+		}
+	}
+	return true
+}
+
+// damage says why a pod that has not finished can't go on, if it can't. The
+// engine keeps no spec from which to make a container again.
+func (g *group) damage(lastTried int) string {
+	if !g.anchor.exists() || g.sandbox.exists() && g.sandbox.lost() {
+		return "The pod's sandbox or first container was removed from the engine."
+	}
+	for i := range g.members {
+		if u := &g.members[i]; u.lost() && (u.Restart == layout.Always || u.Role == layout.Init && i >= lastTried) {
+			return "Container " + u.Member.Name + " was removed from the engine."
+		}
+	}
+	if g.sandbox.is(container.StateExited) && g.sandbox.Config.Labels[layout.OneRun] == "true" {
+		return "The pod's sandbox stopped, and its containers were given an address that it no longer has."
+	}
+	return ""
+}

@@ -1,0 +1,198 @@
+package hyper
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/plan"
+)
+
+const (
+	setgid   = 0o2000
+	plainDir = 0o755
+)
+
+// A source is what stands for one of the pod's volumes on Docker.
+type source struct {
+	// volume is the engine's volume. The sandbox mounts it too, which creates it, keeps
+	// a tmpfs alive between containers, and gives uploads a writable way in.
+	volume string
+	// hostPath, if set, is bound into containers that mount all of it.
+	hostPath string
+	create   bool
+	// mountPoints are the directories that were added to a volume of files.
+	mountPoints map[string]bool
+}
+
+func (x *translator) volumes(sandbox *container.HostConfig, pod string) {
+	if len(x.plan.Volumes) == 0 {
+		return
+	}
+	x.sources = make(map[*plan.Volume]*source, len(x.plan.Volumes))
+	inParts := x.mountedInParts()
+	for _, v := range x.plan.Volumes {
+		s, options := &source{volume: pod + "-" + v.Name}, &mount.VolumeOptions{NoCopy: true, Labels: x.labels}
+		if !x.provide(v, s, options) {
+			x.unmapped(v)
+			continue
+		}
+		x.Done(v.Field)
+		x.sources[v] = s
+		if s.hostPath != "" && !inParts[v] {
+			continue
+		}
+		if s.hostPath != "" {
+			// In a volume the engine resolves a subpath safely. Joined to the host's path, a
+			// link that the pod made could lead anywhere on the host.
+			options.DriverConfig = local("none", s.hostPath, "bind")
+		}
+		sandbox.Mounts = append(sandbox.Mounts, mount.Mount{
+			Type: mount.TypeVolume, Source: s.volume, Target: layout.VolumeRoot + "/" + v.Name,
+			ReadOnly: v.ReadOnly && v.Files == nil, VolumeOptions: options,
+		})
+	}
+}
+
+func (x *translator) mountedInParts() map[*plan.Volume]bool {
+	var inParts map[*plan.Volume]bool
+	for _, c := range x.all {
+		for i := range c.Mounts {
+			if m := &c.Mounts[i]; m.SubPath.Set() {
+				if inParts == nil {
+					inParts = map[*plan.Volume]bool{}
+				}
+				inParts[m.Volume] = true
+			}
+		}
+	}
+	return inParts
+}
+
+// provide fills in how a volume is made, and reports false if it can't be.
+func (x *translator) provide(v *plan.Volume, s *source, options *mount.VolumeOptions) bool {
+	switch claimed := x.claimed(v); {
+	case claimed != "":
+		s.volume, options.Labels = claimed, nil
+		x.keptByOperator(v)
+	case v.Files != nil:
+		x.files(v)
+	case v.EmptyDir != nil:
+		options.DriverConfig = x.emptyDir(v.Name, v.EmptyDir)
+	case v.NFS != nil:
+		options.DriverConfig = x.nfs(v)
+		return options.DriverConfig != nil
+	case v.HostPath != nil:
+		return x.hostPath(v, s, *v.HostPath)
+	case v.Kind == "local":
+		return x.hostPath(v, s, plan.HostPath{Path: v.Claim.Volume.Spec.Local.Path})
+	case v.Claim != nil && v.Claim.Ephemeral && v.Claim.Volume == nil:
+		x.emptyDir(v.Name, &plan.EmptyDir{})
+		x.Approximate(v.Field, podbridge.CodeDiffers, "The volume is an empty directory on the engine's disk that goes with the pod. Its class, size and data source have no effect.")
+	default:
+		return false
+	}
+	return true
+}
+
+// keptByOperator accounts for what a volume from the setting claims replaces.
+func (x *translator) keptByOperator(v *plan.Volume) {
+	if d := v.Driver; d != nil {
+		x.Done(d.FSType.Field, d.Attributes.Field, d.Secret.Field)
+	}
+	if v.HostPath != nil {
+		x.Done(v.HostPath.Type.Field)
+	}
+	x.keepsOwners(v)
+}
+
+func (x *translator) keepsOwners(v *plan.Volume) {
+	if !v.ReadOnly {
+		x.Approximate(x.plan.FSGroup.Field, podbridge.CodeDiffers, "The processes are in this group, but files on claimed volumes keep their owners. The operator can give them to the group.")
+	}
+}
+
+func local(kind, device, options string) *mount.Driver {
+	return &mount.Driver{Name: "local", Options: map[string]string{"type": kind, "device": device, "o": options}}
+}
+
+func (x *translator) files(v *plan.Volume) {
+	x.request.Files = slices.Grow(x.request.Files, len(v.Files.List))
+	for i := range v.Files.List {
+		f := &v.Files.List[i]
+		file := File{Path: v.Name + "/" + f.Path, Mode: f.Mode.Take(x.Tracker), Content: f.Content}
+		if f.Owner.Set() {
+			owner := f.Owner.Take(x.Tracker)
+			file.UID, file.GID, file.Mode = owner.UID, owner.GID, owner.Mode
+		}
+		if f.Content.Secret() {
+			x.exposes(v.Field)
+		}
+		x.request.Files = append(x.request.Files, file)
+	}
+}
+
+// emptyDir opens a new volume to every user, and returns its driver if it needs one.
+func (x *translator) emptyDir(name string, dir *plan.EmptyDir) *mount.Driver {
+	root := File{Path: name, Dir: true, Mode: 0o777}
+	if dir.Mode.Set() {
+		root.Mode = dir.Mode.Take(x.Tracker)
+	}
+	if group := x.plan.FSGroup; group.Set() {
+		root.GID, root.Mode = group.Value, root.Mode|setgid|0o770
+	}
+	if !dir.Memory.Take(x.Tracker) {
+		x.request.Files = append(x.request.Files, root)
+		return nil
+	}
+	options := "mode=" + strconv.FormatInt(int64(root.Mode), 8) + ",gid=" + strconv.FormatInt(root.GID, 10)
+	if dir.SizeLimit.Set() {
+		options += ",size=" + strconv.FormatInt(dir.SizeLimit.Take(x.Tracker), 10)
+	}
+	return local("tmpfs", "tmpfs", options)
+}
+
+func (x *translator) nfs(v *plan.Volume) *mount.Driver {
+	if strings.ContainsAny(v.NFS.Server, ",= ") {
+		x.Refuse(v.Field, podbridge.CodeInvalid, "The server must be a host name or an address.")
+		return nil
+	}
+	options := []string{"addr=" + strings.Trim(v.NFS.Server, "[]")}
+	if v.Claim != nil {
+		options = append(options, v.Claim.MountOptions.Take(x.Tracker)...)
+	}
+	if !slices.ContainsFunc(options, func(o string) bool { return strings.Contains(o, "vers=") }) {
+		options = append(options, "nfsvers=4")
+		x.Approximate(v.Field, podbridge.CodeDefaulted, "The engine does not negotiate the NFS version, so version 4 is used. For another, use a claim whose volume has nfsvers in its mountOptions.")
+	}
+	return local("nfs", ":"+v.NFS.Path, strings.Join(options, ","))
+}
+
+func (x *translator) hostPath(v *plan.Volume, s *source, at plan.HostPath) bool {
+	if !path.IsAbs(at.Path) {
+		x.Refuse(v.Field, podbridge.CodeUnsupported, "The engine binds no relative path, so the mounts would be missing. Give an absolute one.")
+		return false
+	}
+	if v.HostPath == nil {
+		x.keepsOwners(v)
+	}
+	s.hostPath = path.Clean(at.Path)
+	wanted := v.HostPath != nil && (at.Type.Value == v1.HostPathUnset || at.Type.Value == v1.HostPathDirectoryOrCreate)
+	switch s.create = wanted && !x.cfg.lacks("1.42"); {
+	case s.create:
+		x.Done(at.Type.Field)
+	case wanted:
+		x.Approximate(v.Field, podbridge.CodeDiffers, "Before API 1.42 the engine does not make a missing directory, and the container is not created. Make it first.")
+		x.Done(at.Type.Field)
+	default:
+		x.Approximate(at.Type.Field, podbridge.CodeDiffers, "The path must exist on the engine's host. It is not made, and its kind is not checked.")
+	}
+	return true
+}
