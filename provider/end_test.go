@@ -3,6 +3,7 @@ package provider_test
 import (
 	"context"
 	"math"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,7 +19,7 @@ import (
 
 func assertAllTerminated(t *testing.T, st v1.PodStatus, containers int) {
 	t.Helper()
-	all := append(st.InitContainerStatuses, st.ContainerStatuses...) //nolint:gocritic // st is a copy.
+	all := slices.Concat(st.InitContainerStatuses, st.ContainerStatuses)
 	require.Len(t, all, containers)
 	for _, c := range all {
 		assert.NotNil(t, c.State.Terminated, c.Name)
@@ -35,6 +36,8 @@ func TestDeleteIsTriedUntilItIsDone(t *testing.T) {
 		r.is("a", v1.PodRunning, "")
 		_, err := r.GetPod(t.Context(), "team", "a")
 		require.NoError(t, err)
+
+		assert.Equal(t, []string{provider.ReasonFailedKillPod}, r.takeReasons())
 
 		r.fake.hookBefore(nil, "Delete")
 		pass(longestDelay)
@@ -177,7 +180,8 @@ func TestDeadline(t *testing.T) {
 			r.fake.hookBefore(hang, "Create")
 			r.start()
 			r.create(newPod("a", withDeadline(60), withSecret))
-			r.create(newPod("b", withDeadline(60)))
+			r.create(newPod("b"))
+			r.update("b", withDeadline(60))
 			pass(time.Minute)
 			r.is("a", v1.PodFailed, "DeadlineExceeded")
 			r.is("b", v1.PodFailed, "DeadlineExceeded")
@@ -230,13 +234,16 @@ func TestDeadline(t *testing.T) {
 }
 
 func TestNamesakeReplacesTheOldWorkload(t *testing.T) {
-	for name, restart := range map[string]bool{"in one process": false, "across a restart": true} {
+	for _, name := range []string{"in one process", "after a restart", "before the first list"} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(t *testing.T, r *rig) {
 				r.fake.hookBefore(take(time.Minute), "Delete")
 				r.start()
 				r.create(newPod("a", withUID("old")))
-				if restart {
+				if name == "before the first list" {
+					r.fake.hookBefore(take(time.Second), "List")
+				}
+				if name != "in one process" {
 					r.start()
 				}
 				r.takeSent()
@@ -248,6 +255,8 @@ func TestNamesakeReplacesTheOldWorkload(t *testing.T) {
 				require.Len(t, pods, 1)
 				assert.EqualValues(t, "new", pods[0].UID)
 
+				pass(2 * time.Minute)
+				assert.Equal(t, []types.UID{"new"}, r.fake.held())
 				require.NoError(t, r.DeletePod(t.Context(), newPod("a", withUID("old"))))
 				require.NoError(t, r.CreatePod(t.Context(), newPod("a", withUID("old"))))
 				pass(time.Hour)

@@ -159,7 +159,7 @@ func (p *Provider) setGoal(e *entry, g goal) {
 // hurry asks for a step now, whatever failed before.
 func (p *Provider) hurry(e *entry) {
 	e.delays, e.retryAt = nil, time.Time{}
-	p.steps.add(e)
+	p.wake(e)
 }
 
 func (e *entry) stopTimer() {
@@ -172,7 +172,7 @@ func (e *entry) stopTimer() {
 func (e *entry) deleted() bool { return e.goal >= goalDelete }
 
 // visible reports whether the host can still find the pod.
-func (e *entry) visible() bool { return e.goal != goalGone && e.goneAt.IsZero() && !e.replaced }
+func (e *entry) visible() bool { return e.goneAt.IsZero() && !e.replaced }
 
 func (e *entry) finished() bool { return e.pod != nil && terminal(e.pod.Status.Phase) }
 

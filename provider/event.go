@@ -9,7 +9,7 @@ import (
 	"github.com/podbridge/podbridge"
 )
 
-// The reasons of the provider's events. All but the last two also appear as a pod's
+// The reasons of the provider's events. All but the last three also appear as a pod's
 // status.reason.
 const (
 	// ReasonMissingReference keeps a pod Pending until an object that it names exists
@@ -33,6 +33,8 @@ const (
 	ReasonFindings = "Findings"
 	// ReasonUpdateNotApplied tells of a change to a pod that its workload does not follow.
 	ReasonUpdateNotApplied = "UpdateNotApplied"
+	// ReasonFailedKillPod tells that the back end has failed twice to end a workload.
+	ReasonFailedKillPod = "FailedKillPod"
 )
 
 // maxMessage bounds a status's message, which is repeated for each container.

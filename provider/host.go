@@ -134,6 +134,13 @@ func (p *Provider) followHost(ctx context.Context) {
 func (p *Provider) compare(e *entry, pod *v1.Pod) {
 	same := pod != nil && pod.UID == e.id.UID
 	switch {
+	case same && pod.DeletionTimestamp != nil:
+		// virtual-kubelet deletes a pod that is not running only when its object is gone,
+		// which a finalizer may put off until the pod has ended.
+		p.remove(e, gracePeriod(pod))
+		if e.pod == nil {
+			p.claim(e, ownCopy(pod, e.id))
+		}
 	case e.deleted():
 	case p.lasts(&e.host.unknownSince, !same && p.hostReady):
 		p.remove(e, nil)

@@ -257,3 +257,14 @@ func TestUpdateDuringTheCreateIsTold(t *testing.T) {
 		assert.Equal(t, "app:1", r.status("a").ContainerStatuses[0].Image)
 	})
 }
+
+func TestPendingPodThatAFinalizerHoldsIsEnded(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.withLister().start()
+		r.create(newPod("a", withSecret))
+		r.edit("a", func(pod *v1.Pod) { pod.DeletionTimestamp = &pod.CreationTimestamp })
+		pass(poll)
+		r.is("a", v1.PodFailed, "")
+		assertAllTerminated(t, r.status("a"), 1)
+	})
+}

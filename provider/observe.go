@@ -101,7 +101,11 @@ func (p *Provider) list(ctx context.Context) error {
 		if !w.Identity.OwnedBy(p.cfg.Node.Cluster, p.cfg.Node.Name) {
 			continue
 		}
-		if e := p.entryFor(w.Identity); e.fresh(began) {
+		e := p.entryFor(w.Identity)
+		if heir := p.current(nameOf(e.id)); e.pod == nil && !e.deleted() && heir.pod != nil {
+			p.promote(heir)
+		}
+		if e.fresh(began) {
 			p.observe(e, w)
 		} else if !e.creating && !reflect.DeepEqual(e.workload, w) {
 			// Which of two overlapping reads is the later one, only a third can tell.
@@ -184,7 +188,7 @@ func (p *Provider) markCreated(e *entry) {
 	if e.created {
 		return
 	}
-	e.created, e.delays, e.retryAt = true, nil, time.Time{}
+	e.created, e.missingSince, e.delays, e.retryAt = true, time.Time{}, nil, time.Time{}
 	if e.live() {
 		p.show(e, waiting(e.pod, verdict{}))
 	}

@@ -200,7 +200,9 @@ func (p *Provider) findPod(ctx context.Context, namespace, name string) (pod *v1
 func ownCopy(pod *v1.Pod, id podbridge.Identity) *v1.Pod {
 	lean := *pod
 	lean.Namespace, lean.UID, lean.ManagedFields = id.Namespace, id.UID, nil
-	return lean.DeepCopy()
+	own := lean.DeepCopy()
+	delete(own.Annotations, uidAnnotation)
+	return own
 }
 
 func gracePeriod(pod *v1.Pod) *time.Duration {

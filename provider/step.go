@@ -37,7 +37,7 @@ func (p *Provider) step(ctx context.Context, e *entry) {
 	err := act(limited, e)
 
 	failed := err != nil && stepCtx.Err() == nil
-	if failed {
+	if failed && !errors.Is(err, podbridge.ErrMissingReference) && !errors.Is(err, podbridge.ErrRefused) {
 		p.cfg.Logger.WarnContext(ctx, "a step of a pod failed, and will be tried again", "pod", e.id.String(), "error", err)
 	}
 	p.locked(func() {
@@ -54,8 +54,6 @@ func (p *Provider) step(ctx context.Context, e *entry) {
 // timeLimit returns how long the pod's next action may take.
 func (e *entry) timeLimit() time.Duration {
 	switch {
-	case e.live() && !e.created && !e.deadline().IsZero():
-		return min(callLimit, time.Until(e.deadline()))
 	case e.goal == goalRun:
 		return callLimit
 	case e.grace != nil:
@@ -66,33 +64,47 @@ func (e *entry) timeLimit() time.Duration {
 	return callLimit
 }
 
-func (e *entry) deadline() time.Time { return deadline(e.pod, &e.pod.Status) }
-
 func (p *Provider) backOff(e *entry, err error) {
 	if e.delays == nil {
 		e.delays = p.delays()
 	}
 	delay := e.delays.NextBackOff()
-	if errors.Is(err, podbridge.ErrMissingReference) {
+	switch {
+	case errors.Is(err, podbridge.ErrMissingReference):
 		// Looking again costs the back end nothing, and the user is waiting.
 		delay = min(delay, p.cfg.PollInterval)
+	case e.live() && !e.created && e.shown.Reason == ReasonRefused:
+		// Only a change to what the pod refers to can help.
+		delay *= 10
 	}
 	e.retryAt = time.Now().Add(max(delay, retryAfter(err)))
 }
 
-// next returns the action that is due. If there is none, it sets the pod's timer for
-// when one may be.
+// next returns the action that is due, if any, and sets the pod's timer.
 func (p *Provider) next(e *entry, now time.Time) action {
-	e.stopTimer()
 	clock := alarm{now: now}
 	p.enforceLimits(e, &clock)
-	if act := p.needed(e, &clock); act != nil && (e.retryAt.IsZero() || clock.reached(e.retryAt)) {
-		return act
+	act := p.needed(e, &clock)
+	if act != nil && !clock.reached(e.retryAt) {
+		act = nil
 	}
-	if !clock.next.IsZero() {
-		e.timer = time.AfterFunc(clock.next.Sub(now), func() { p.steps.add(e) })
+	p.setTimer(e, clock.next)
+	return act
+}
+
+// wake asks for a step. It enforces the pod's limits at once, since a step that is
+// under way may outlast them.
+func (p *Provider) wake(e *entry) {
+	clock := alarm{now: time.Now()}
+	p.enforceLimits(e, &clock)
+	p.setTimer(e, clock.next)
+	p.steps.add(e)
+}
+
+func (p *Provider) setTimer(e *entry, at time.Time) {
+	if e.stopTimer(); !at.IsZero() {
+		e.timer = time.AfterFunc(time.Until(at), func() { p.locked(func() { p.wake(e) }) })
 	}
-	return nil
 }
 
 func (p *Provider) needed(e *entry, clock *alarm) action {
@@ -122,7 +134,7 @@ func (p *Provider) enforceLimits(e *entry, clock *alarm) {
 	if !e.live() || e.created && e.workload == nil && e.missingSince.IsZero() {
 		return
 	}
-	if limit := e.deadline(); !limit.IsZero() && clock.reached(limit) {
+	if limit := deadline(e.pod, &e.pod.Status); !limit.IsZero() && clock.reached(limit) {
 		p.fail(e, deadlineExceeded)
 		return
 	}

@@ -67,6 +67,8 @@ type Options struct {
 	Lifetimes, Width int
 	// Patience is how long the run may make no progress. The default is 2 minutes.
 	Patience time.Duration
+	// DrainTime is how long workloads may outlive the last pod. The default is Patience.
+	DrainTime time.Duration
 }
 
 // Link is what a client needs to take part in a run.
@@ -162,6 +164,7 @@ type run struct {
 func newRun(opts Options) *run {
 	opts.Lifetimes, opts.Width = cmp.Or(opts.Lifetimes, 1000), cmp.Or(opts.Width, 100)
 	opts.Patience = cmp.Or(opts.Patience, 2*time.Minute)
+	opts.DrainTime = cmp.Or(opts.DrainTime, opts.Patience)
 	r := &run{Options: opts, killer: &killer{}, api: newAPIServer(), audit: newAudit(opts), progressAt: time.Now()}
 	r.rand = rand.New(rand.NewPCG(opts.Network.Seed, 1))
 	opts.Network.Rate, opts.Network.Step = cmp.Or(opts.Network.Rate, 0.1), r.killer.step
@@ -203,13 +206,15 @@ func (r *run) round(h *host) bool {
 	h.sync()
 
 	var left []string
+	limit := r.Patience
 	if r.ended == r.Lifetimes {
+		limit = r.DrainTime
 		r.killer.disarm()
 		if left = r.remains(workloads); len(left) == 0 {
 			return true
 		}
 	}
-	if time.Since(r.progressAt) > r.Patience {
+	if time.Since(r.progressAt) > limit {
 		r.reportStall(left)
 	}
 	time.Sleep(pause)

@@ -1,0 +1,74 @@
+package faultrun_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/faultproxy"
+	"github.com/podbridge/podbridge/internal/faultrun"
+)
+
+func toy(t *testing.T, f flaw) faultrun.Options {
+	server := &toyServer{jobs: map[string]job{}}
+	refuse := func(code int) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
+	}
+	return faultrun.Options{
+		Server: server, Survey: server.survey, Exit: server.exit,
+		Network: faultproxy.Options{Cursor: cursor, Throttled: refuse(http.StatusBadRequest), ExpiredToken: refuse(http.StatusUnauthorized)},
+		Connect: func(link faultrun.Link) (backend.Backend, error) {
+			return &toyClient{Link: link, flaw: f, release: t.Context().Done()}, nil
+		},
+	}
+}
+
+func TestSoundClientPasses(t *testing.T) {
+	faultrun.Run(t, toy(t, ""))
+}
+
+// verdicts collects a run's errors.
+type verdicts struct {
+	testing.TB
+	strings.Builder
+}
+
+func (v *verdicts) Errorf(format string, args ...any) { fmt.Fprintf(v, format+"\n", args...) }
+
+func TestEachFlawIsCaught(t *testing.T) {
+	for f, want := range map[flaw]string{
+		createsTwice:    "doubled",
+		returnsHalfList: "failure taken for absence: List",
+		endsEarly:       "reported as finished",
+		losesExitCodes:  "wrong end",
+		quotesTheServer: "secret in the error of Create",
+		secretInURL:     "secret in a URL",
+		bareErrors:      "not a *podbridge.Error",
+	} {
+		t.Run(string(f), func(t *testing.T) {
+			v := &verdicts{TB: t}
+			faultrun.Run(v, toy(t, f))
+			assert.Contains(t, v.String(), want)
+		})
+	}
+}
+
+func TestWhatRemainsIsCaught(t *testing.T) {
+	for f, want := range map[flaw]string{deletesNothing: "left behind", leaksGoroutines: "goroutine leaked"} {
+		t.Run(string(f), func(t *testing.T) {
+			opts := toy(t, f)
+			opts.Lifetimes, opts.Network.Only = 5, []faultproxy.Fault{faultproxy.Reset}
+			if f == deletesNothing {
+				opts.DrainTime = time.Second
+			}
+			v := &verdicts{TB: t}
+			faultrun.Run(v, opts)
+			assert.Contains(t, v.String(), want)
+		})
+	}
+}
