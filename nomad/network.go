@@ -1,0 +1,160 @@
+package nomad
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/plan"
+)
+
+const (
+	// machineIP is the attribute that holds the address of a Nomad machine.
+	machineIP = "attr.unique.network.ip-address"
+	// ownRegistry keeps services in Nomad, so that no Consul is needed.
+	ownRegistry = "nomad"
+)
+
+func (x *translator) groupNetwork() {
+	switch {
+	case x.p.HostNetwork.Take(x.t):
+		x.network = networkHost
+	case x.cfg.Network == networkHost, x.cfg.Network == "" && !x.docker():
+		x.network = networkHost
+		x.t.Approximate(plan.At("spec.hostNetwork").NodeScope(), podbridge.CodeDiffers,
+			"Pods share the network of their Nomad machine: they have its IP, and two of them can't listen on one port there.")
+	case x.cfg.Network != "" || len(x.all) > 1 || needsGroupNetwork(x.all[0]):
+		x.network = cmp.Or(x.cfg.Network, networkBridge)
+	}
+	network := &api.NetworkResource{Mode: cmp.Or(x.network, networkHost), ReservedPorts: x.hostPorts()}
+	x.group.Networks = []*api.NetworkResource{network}
+	if name := x.p.Hostname; x.docker() && x.isolated() && !strings.Contains(name.Value, "${") {
+		network.Hostname = name.Take(x.t)
+	}
+	dns := &x.p.DNS
+	if x.cfg.Driver == DriverRawExec || !dns.Servers.Set() && !dns.Searches.Set() && !dns.Options.Set() {
+		return
+	}
+	if !dns.Inherit.Set() && (!dns.Searches.Set() || !dns.Options.Set()) {
+		x.t.Approximate(plan.At("spec.dnsConfig"), podbridge.CodeDiffers, "Where the pod lists no search domains or options, the Nomad machine's apply. List some.")
+	}
+	if x.network != "" {
+		network.DNS = &api.DNSConfig{Servers: x.literals(dns.Servers), Searches: x.literals(dns.Searches), Options: x.literals(dns.Options)}
+	}
+}
+
+// isolated reports whether the group has a network namespace of its own.
+func (x *translator) isolated() bool { return x.network != "" && x.network != networkHost }
+
+// needsGroupNetwork reports whether Nomad must know a container's address before it
+// starts, or reach it with a check.
+func needsGroupNetwork(c *plan.Container) bool {
+	late := func(text plan.Text) bool { return text.Deferred() != nil }
+	return checkable(c.Readiness) || checkable(c.Startup) || checkable(c.Liveness) ||
+		slices.ContainsFunc(c.Env, func(e plan.EnvVar) bool { return late(e.Value) })
+}
+
+// literals takes a list unless Nomad would interpolate it, for which there is no escape here.
+func (x *translator) literals(list plan.Part[[]string]) []string {
+	if slices.ContainsFunc(list.Value, func(s string) bool { return strings.Contains(s, "${") }) {
+		return nil
+	}
+	return slices.Clone(list.Take(x.t))
+}
+
+func (x *translator) hostPorts() []api.Port {
+	var ports []api.Port
+	var targets map[int32]int32
+	for _, c := range x.all {
+		for _, port := range c.Ports {
+			host := port.HostPort
+			target, taken := targets[host.Value]
+			switch {
+			case !host.Set():
+				continue
+			case x.network == networkHost && host.Value != port.Port:
+				x.t.Drop(host.Field, podbridge.CodeUnsupported, "In the Nomad machine's network a port can't be mapped to another. Reach it under its containerPort.")
+				continue
+			case x.network == networkHost:
+				x.t.Done(host.Field)
+			case port.Protocol == v1.ProtocolSCTP, taken && target != port.Port:
+				x.t.Drop(host.Field, podbridge.CodeUnsupported, "Nomad publishes a host port for TCP and UDP, to one container port. Reach this one at the pod's IP.")
+				continue
+			default:
+				x.t.Approximate(host.Field, podbridge.CodeDiffers, "The port is published for both TCP and UDP, on the Nomad machine that runs the pod.")
+			}
+			if targets == nil {
+				targets = map[int32]int32{}
+			}
+			if targets[host.Value] = port.Port; !taken {
+				ports = append(ports, api.Port{Label: "port" + strconv.Itoa(int(host.Value)), Value: int(host.Value), To: int(port.Port)})
+			}
+		}
+	}
+	return ports
+}
+
+func (k *task) dockerNetwork() {
+	p := k.p
+	if aliases := p.HostAliases; aliases.Set() {
+		var hosts []string
+		for _, alias := range aliases.Take(k.t) {
+			for _, name := range alias.Hostnames {
+				hosts = append(hosts, k.hcl(aliases.Field, name+":"+alias.IP))
+			}
+		}
+		k.setList("extra_hosts", hosts)
+	}
+	if k.isolated() {
+		return
+	}
+	if p.Hostname.Set() {
+		k.Config["hostname"] = k.hcl(p.Hostname.Field, p.Hostname.Take(k.t))
+	}
+	if k.network == networkHost {
+		k.Config["network_mode"] = networkHost
+		return
+	}
+	var labels []string
+	for _, port := range k.group.Networks[0].ReservedPorts {
+		labels = append(labels, port.Label)
+	}
+	k.setList("ports", labels)
+	k.setList("dns_servers", k.hclList(p.DNS.Servers.Field, p.DNS.Servers.Take(k.t)))
+	k.setList("dns_search_domains", k.hclList(p.DNS.Searches.Field, p.DNS.Searches.Take(k.t)))
+	k.setList("dns_options", k.hclList(p.DNS.Options.Field, p.DNS.Options.Take(k.t)))
+}
+
+func (k *task) setList(key string, list []string) {
+	if len(list) > 0 {
+		k.Config[key] = list
+	}
+}
+
+// registerAddress has Nomad register the pod's IP under a service that all of the node's
+// pods share, since no other list of Nomad's gives it.
+func (x *translator) registerAddress() {
+	name := x.jobID[:podjob.PrefixLength]
+	if x.network == "" {
+		x.group.Tasks[0].Services = []*api.Service{{Name: name, Provider: ownRegistry, AddressMode: "driver"}}
+		return
+	}
+	x.group.Services = append(x.group.Services, x.groupService(name))
+	if x.looksUpIP {
+		// A template that watched the shared service would wake for every other pod.
+		x.group.Services = append(x.group.Services, x.groupService(x.jobID))
+	}
+}
+
+func (x *translator) groupService(name string) *api.Service {
+	if x.isolated() {
+		return &api.Service{Name: name, Provider: ownRegistry, AddressMode: "alloc"}
+	}
+	return &api.Service{Name: name, Provider: ownRegistry, Address: "${" + machineIP + "}"}
+}

@@ -1,0 +1,275 @@
+package nomadclient
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/internal/scrub"
+)
+
+// An agent refuses the 101st connection from one address. Calls and streams have a
+// share each, so that open logs can't starve the pods' lifecycle.
+const (
+	maxCalls   = 24
+	maxStreams = 48
+)
+
+// A conn speaks Nomad's HTTP API. The SDK's own client is not used: it reads the
+// environment, bounds no answer, and dials machines' addresses for logs and exec.
+type conn struct {
+	base    *url.URL
+	scope   url.Values
+	header  http.Header
+	secrets []string
+	retry   backend.RetryPolicy
+
+	calls, streams *http.Client
+	transport      *http.Transport
+	streamSlots    *semaphore.Weighted
+}
+
+func newConn(cfg *Config) (*conn, error) {
+	base, err := url.Parse(cmp.Or(cfg.Address, "http://127.0.0.1:4646"))
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: the address must be http://HOST:PORT or https://HOST:PORT")
+	}
+	c := &conn{base: base, scope: url.Values{}, header: http.Header{}, retry: cfg.Retry, streamSlots: semaphore.NewWeighted(maxStreams)}
+	c.scope.Set("namespace", cmp.Or(cfg.Translate.Namespace, api.DefaultNamespace))
+	if cfg.Translate.Region != "" {
+		c.scope.Set("region", cfg.Translate.Region)
+	}
+	if err := c.setCredentials(cfg); err != nil {
+		return nil, err
+	}
+	c.transport = &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout: 10 * time.Second,
+		MaxConnsPerHost:     maxCalls,
+		MaxIdleConnsPerHost: maxCalls,
+		IdleConnTimeout:     30 * time.Second,
+	}
+	c.calls = &http.Client{Transport: c.transport, CheckRedirect: httpx.NoRedirects}
+	if err := api.ConfigureTLS(c.calls, &cfg.TLS); err != nil {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: TLS settings: %w", err)
+	}
+	streams := c.transport.Clone()
+	// Compression would hold back a log's lines until a block is full.
+	streams.MaxConnsPerHost, streams.DisableKeepAlives, streams.DisableCompression = 0, true, true
+	c.streams = &http.Client{Transport: streams, CheckRedirect: httpx.NoRedirects}
+	return c, nil
+}
+
+func (c *conn) setCredentials(cfg *Config) error {
+	auth := cfg.HTTPAuth
+	if user := c.base.User; user != nil {
+		password, _ := user.Password()
+		auth, c.base.User = cmp.Or(auth, user.Username()+":"+password), nil
+	}
+	if auth != "" {
+		user, password, _ := strings.Cut(auth, ":")
+		c.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user+":"+password)))
+		c.secrets = append(c.secrets, auth, password)
+	}
+	if token := strings.TrimSpace(cfg.Token); token != "" {
+		if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return podbridge.Errorf(podbridge.ErrInvalid, "nomad: the token holds a character that no token has")
+		}
+		c.header.Set("X-Nomad-Token", token)
+		c.secrets = append(c.secrets, token)
+	}
+	return nil
+}
+
+// A call is one request of the API.
+type call struct {
+	method, path string
+	query        url.Values
+	body         any
+	// scrub, if set, takes the secrets that the body holds out of a failure's text.
+	scrub func(string) string
+}
+
+func (r call) String() string { return "nomad: " + r.method + " " + r.path }
+
+func (c *conn) url(r call) *url.URL {
+	query := maps.Clone(c.scope)
+	maps.Copy(query, r.query)
+	u := *c.base
+	u.Path, u.RawPath, u.RawQuery = strings.TrimSuffix(u.Path, "/")+r.path, "", query.Encode()
+	return &u
+}
+
+// send makes one try, and returns a successful answer with its body open.
+func (c *conn) send(ctx context.Context, client *http.Client, r call) (*http.Response, error) {
+	var body io.Reader
+	if r.body != nil {
+		data, err := json.Marshal(r.body)
+		if err != nil {
+			return nil, podbridge.Errorf(podbridge.ErrInvalid, "%s: %w", r, err)
+		}
+		body = bytes.NewReader(data)
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, c.url(r).String(), body)
+	if err != nil {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid, "%s: no valid request can be made of it", r)
+	}
+	req.Header = c.header.Clone()
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, httpx.TransportError(r.String(), err)
+	}
+	if resp.StatusCode/100 != 2 {
+		return nil, c.failure(r, resp)
+	}
+	return resp, nil
+}
+
+// errConflict is the cause of an error that says that someone else wrote first.
+var errConflict = errors.New("conflict")
+
+// permanent lists what Nomad says, with status 500, when trying again won't help.
+var permanent = []struct {
+	text string
+	kind podbridge.Kind
+}{
+	{"Permission denied", podbridge.ErrDenied},
+	{"ACL token", podbridge.ErrDenied},
+	{"Unknown allocation", podbridge.ErrNotFound},
+	{"No path to region", podbridge.ErrInvalid},
+	{"nonexistent namespace", podbridge.ErrInvalid},
+	{"nonexistent node pool", podbridge.ErrInvalid},
+	{"validation failed", podbridge.ErrInvalid},
+	{"error in job mutator", podbridge.ErrInvalid},
+	{"variables are limited", podbridge.ErrInvalid},
+}
+
+// failure reads and closes a failing answer.
+func (c *conn) failure(r call, resp *http.Response) error {
+	text := string(httpx.ErrorBody(resp))
+	if resp.StatusCode == http.StatusConflict || strings.Contains(text, api.RegisterEnforceIndexErrPrefix) {
+		// The body of a conflict is the Variable that is there, secrets and all.
+		return podbridge.Errorf(podbridge.ErrInvalid, "%s: %w", r, errConflict)
+	}
+	detail := scrub.Text(text, c.secrets...)
+	if r.scrub != nil {
+		detail = r.scrub(detail)
+	}
+	err := httpx.StatusError(r.String(), resp.StatusCode, resp.Header, strings.Join(strings.Fields(detail), " "))
+	if resp.StatusCode != http.StatusInternalServerError {
+		return err
+	}
+	if r.path == "/v1/jobs" && r.body != nil && (strings.Contains(text, " error occurred:") || strings.Contains(text, " errors occurred:")) {
+		err.Kind = podbridge.ErrInvalid
+	}
+	for _, p := range permanent {
+		if strings.Contains(text, p.text) {
+			err.Kind = p.kind
+			break
+		}
+	}
+	return err
+}
+
+// once makes one try and decodes the answer.
+func once[T any](ctx context.Context, c *conn, r call) (value T, err error) {
+	resp, err := c.send(ctx, c.calls, r) //nolint:bodyclose // ReadBody closes it.
+	if err != nil {
+		return value, err
+	}
+	data, err := httpx.ReadBody(r.String(), resp)
+	if err != nil {
+		return value, err
+	}
+	return httpx.Decode[T](r.String(), data)
+}
+
+// do repeats a call as the policy allows, and decodes the answer.
+func do[T any](ctx context.Context, c *conn, r call) (T, error) {
+	return retry.Do(ctx, c.retry, func(ctx context.Context) (T, error) { return once[T](ctx, c, r) })
+}
+
+// list returns all of a list. Nomad cuts none into pages unless it is asked to.
+func list[T any](ctx context.Context, c *conn, path string, query url.Values) ([]*T, error) {
+	r := call{method: http.MethodGet, path: path, query: query}
+	items, err := do[[]*T](ctx, c, r)
+	if podbridge.KindOf(err) == podbridge.ErrNotFound {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid, "%s; the address may not be Nomad's", err)
+	}
+	for _, item := range items {
+		if item == nil {
+			return nil, podbridge.Errorf(podbridge.ErrTransient, "%s: the list holds a null", r)
+		}
+	}
+	return items, err
+}
+
+// run repeats a call whose answer says nothing that is needed.
+func (c *conn) run(ctx context.Context, r call) error {
+	return retry.Run(ctx, c.retry, func(ctx context.Context) error {
+		resp, err := c.send(ctx, c.calls, r) //nolint:bodyclose // ReadBody closes it.
+		if err == nil {
+			_, err = httpx.ReadBody(r.String(), resp)
+		}
+		return err
+	})
+}
+
+// block makes a blocking query, and returns its index.
+func (c *conn) block(ctx context.Context, path string, query url.Values, wait time.Duration) (string, error) {
+	r := call{method: http.MethodGet, path: path, query: query}
+	policy := c.retry
+	policy.Timeout = cmp.Or(policy.Timeout, 30*time.Second) + wait + wait/8 // Nomad adds up to a sixteenth.
+	return retry.Do(ctx, policy, func(ctx context.Context) (string, error) {
+		resp, err := c.send(ctx, c.calls, r) //nolint:bodyclose // ReadBody closes it.
+		if err != nil {
+			return "", err
+		}
+		if _, err := httpx.ReadBody(r.String(), resp); err != nil {
+			return "", err
+		}
+		index := resp.Header.Get("X-Nomad-Index")
+		if index == "" {
+			return "", podbridge.Errorf(podbridge.ErrTransient, "%s: the answer has no X-Nomad-Index", r)
+		}
+		return index, nil
+	})
+}
+
+// reserve takes slots for streams, and returns the function that gives them back.
+func (c *conn) reserve(slots int64) (func(), error) {
+	if !c.streamSlots.TryAcquire(slots) {
+		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: too many logs and commands are open at once")
+	}
+	return func() { c.streamSlots.Release(slots) }, nil
+}
+
+// ignoring returns err, or nil if it is one of the targets.
+func ignoring(err error, targets ...error) error {
+	for _, target := range targets {
+		if errors.Is(err, target) {
+			return nil
+		}
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package nomadclient
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+)
+
+// polling paces the wait for tasks to end. Many pods may be stopping at once, and a
+// blocking query for each would use up the connections.
+var polling = backend.RetryPolicy{MinDelay: 100 * time.Millisecond, MaxDelay: time.Second}
+
+// Stop ends the pod's tasks and keeps their exit codes and logs, for as long as Nomad
+// does. A grace period can be shortened, but not made longer than the pod's own.
+func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	if !c.owns(id) {
+		return nil
+	}
+	jobID, began := podjob.JobID(id), time.Now()
+	if err := c.deregister(ctx, jobID, false); err != nil {
+		return err
+	}
+	return retry.Poll(ctx, polling, func(ctx context.Context) (bool, error) {
+		allocations, err := c.allocationsOf(ctx, jobID)
+		if err != nil {
+			return false, err
+		}
+		over := true
+		for _, a := range allocations {
+			if podjob.Over(a) || unstarted(a) {
+				continue
+			}
+			over = false
+			if opts.GracePeriod != nil && time.Since(began) >= *opts.GracePeriod {
+				c.kill(ctx, a)
+			}
+		}
+		return over, nil
+	})
+}
+
+// unstarted reports whether an allocation was stopped before its machine took it up.
+// The machine may never report on it.
+func unstarted(a *api.AllocationListStub) bool {
+	const patience = 10 * time.Second
+	return a.DesiredStatus != api.AllocDesiredStatusRun && len(a.TaskStates) == 0 &&
+		time.Since(time.Unix(0, max(a.CreateTime, a.ModifyTime))) > patience
+}
+
+// kill cuts the grace period short. If it fails, the next round tries again, and the
+// pod's own grace period still ends the tasks.
+func (c *Client) kill(ctx context.Context, a *api.AllocationListStub) {
+	for name, task := range a.TaskStates {
+		if task != nil && task.State == podjob.TaskRunning {
+			ctx, cancel := context.WithTimeout(ctx, clientTimeout)
+			_, _ = once[struct{}](ctx, c.api, call{
+				method: http.MethodPut, path: "/v1/client/allocation/" + a.ID + "/signal",
+				body: &api.AllocSignalRequest{Task: name, Signal: "SIGKILL"},
+			})
+			cancel()
+		}
+	}
+}
+
+// Delete stops the pod, purges its job and deletes its Variables. The gate goes last:
+// while it is there, the pod is listed and can't be run again.
+func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	if !c.owns(id) {
+		return nil
+	}
+	if err := c.Stop(ctx, id, opts); err != nil {
+		return err
+	}
+	jobID := podjob.JobID(id)
+	if err := c.deregister(ctx, jobID, true); err != nil {
+		return err
+	}
+	if err := c.deleteVariable(ctx, podjob.SecretsPath(jobID)); err != nil {
+		return err
+	}
+	if err := c.deleteVariable(ctx, podjob.GatePath(jobID)); err != nil {
+		return err
+	}
+	c.cache.forget(func(cached string) bool { return cached == jobID })
+	return nil
+}
+
+func (c *Client) deregister(ctx context.Context, jobID string, purge bool) error {
+	r := call{method: http.MethodDelete, path: "/v1/job/" + jobID}
+	if purge {
+		r.query = url.Values{"purge": {"true"}}
+	}
+	return ignoring(c.api.run(ctx, r), podbridge.ErrNotFound)
+}

@@ -1,0 +1,154 @@
+package nomadclient
+
+import (
+	"context"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/scrub"
+	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+)
+
+// Get returns a pod's workload, with fresh results of its readiness probes.
+func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
+	if !c.owns(id) {
+		return backend.Workload{}, notFound(id)
+	}
+	jobID := podjob.JobID(id)
+	rs, err := c.read(ctx, jobID)
+	if err != nil {
+		return backend.Workload{}, err
+	}
+	maps.DeleteFunc(rs, func(other string, _ *record) bool { return other != jobID })
+	workloads, err := c.workloads(ctx, rs)
+	if err != nil {
+		return backend.Workload{}, err
+	}
+	if len(workloads) == 0 {
+		return backend.Workload{}, notFound(id)
+	}
+	return workloads[0], nil
+}
+
+// List costs at most five calls for any number of pods, and [Config.ChecksPerList]
+// more if pods have readiness probes. Once in the client's life it also reads the
+// Variables of a pod whose job is gone, and of one whose launch failed.
+func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
+	rs, err := c.read(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	c.cache.forget(func(jobID string) bool { return rs[jobID] == nil })
+	return c.workloads(ctx, rs)
+}
+
+func (c *Client) workloads(ctx context.Context, rs records) ([]backend.Workload, error) {
+	c.refreshChecks(ctx, rs)
+	workloads := make([]backend.Workload, 0, len(rs))
+	for _, jobID := range slices.Sorted(maps.Keys(rs)) {
+		r := rs[jobID]
+		id, ok, err := c.identity(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		if ok && c.owns(id) && podjob.JobID(id) == jobID {
+			workloads = append(workloads, c.workload(ctx, id, r))
+		}
+	}
+	return workloads, nil
+}
+
+func (c *Client) workload(ctx context.Context, id podbridge.Identity, r *record) backend.Workload {
+	if r.gate == nil && !r.begun() {
+		return backend.Workload{Identity: id, Incomplete: true}
+	}
+	return backend.Workload{Identity: id, NeedsAdvance: c.needsAdvance(r), Observation: nomad.Observe(nomad.State{
+		Job: r.job, Allocations: r.allocations, Evaluation: r.evaluation, Address: r.address,
+		Checks: c.cache.get(r.jobID).checks,
+		Scrub:  func(text string) string { return c.scrub(ctx, r, text) },
+	})}
+}
+
+// begun reports whether a job is past the point where Create could complete it.
+func (r *record) begun() bool {
+	if r.job == nil {
+		return false
+	}
+	alloc, _ := podjob.Allocation(r.job, r.allocations)
+	if r.job.Stop || alloc == nil {
+		return r.job.Stop
+	}
+	for _, task := range alloc.TaskStates {
+		if task != nil && !task.StartedAt.IsZero() {
+			return true
+		}
+	}
+	return podjob.Over(alloc)
+}
+
+// identity reports false for a record that is not this library's, or is gone by now.
+func (c *Client) identity(ctx context.Context, r *record) (podbridge.Identity, bool, error) {
+	if r.job != nil {
+		id, ok := podbridge.IdentityFromLabels(r.job.Meta)
+		return id, ok, nil
+	}
+	if id := c.cache.get(r.jobID).identity; id != nil {
+		return *id, true, nil
+	}
+	path := podjob.GatePath(r.jobID)
+	if r.gate == nil {
+		path = podjob.SecretsPath(r.jobID)
+	}
+	v, err := c.variable(ctx, path)
+	if v == nil {
+		return podbridge.Identity{}, false, err
+	}
+	id, ok := podbridge.IdentityFromLabels(v.Items)
+	if ok {
+		c.cache.update(r.jobID, func(e *entry) { e.identity = &id })
+	}
+	return id, ok, nil
+}
+
+// scrub takes a pod's secrets out of a message. They are read back from its Variables,
+// since the plan may have been lost with an earlier host.
+func (c *Client) scrub(ctx context.Context, r *record, text string) string {
+	if r.gate == nil || r.secrets == nil {
+		return podjob.Withheld
+	}
+	if e := c.cache.get(r.jobID); e.scrub != nil && e.scrubIndex == r.gate.CreateIndex {
+		return e.scrub(text)
+	}
+	var variables []*api.Variable
+	for _, path := range []string{r.secrets.Path, r.gate.Path} {
+		v, _ := c.variable(ctx, path) // A message is not worth failing a list for.
+		if v == nil {
+			return podjob.Withheld
+		}
+		variables = append(variables, v)
+	}
+	clean := scrubber(variables...)
+	c.cache.update(r.jobID, func(e *entry) { e.scrub, e.scrubIndex = clean, r.gate.CreateIndex })
+	return clean(text)
+}
+
+func scrubber(variables ...*api.Variable) func(string) string {
+	var secrets []string
+	for _, v := range variables {
+		for name, value := range v.Items {
+			if strings.HasPrefix(name, podjob.TextItem) {
+				secrets = append(secrets, value)
+			} else if data, err := base64.StdEncoding.DecodeString(value); err == nil && strings.HasPrefix(name, podjob.FileItem) {
+				secrets = append(secrets, string(data))
+			}
+		}
+	}
+	return func(text string) string { return scrub.Text(text, secrets...) }
+}

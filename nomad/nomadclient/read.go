@@ -1,0 +1,148 @@
+package nomadclient
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+)
+
+// A record is what Nomad holds for one job ID. Any of it may be absent.
+type record struct {
+	jobID         string
+	secrets, gate *api.VariableMetadata
+	job           *api.JobListStub
+	allocations   []*api.AllocationListStub
+	evaluation    *api.Evaluation
+	address       string
+}
+
+type records map[string]*record
+
+func (rs records) of(jobID string) *record {
+	if rs[jobID] == nil {
+		rs[jobID] = &record{jobID: jobID}
+	}
+	return rs[jobID]
+}
+
+// read returns the records of all the node's jobs, or of just one, in three to five
+// calls. Their order matters. A gate is written after its job, so a job that is
+// absent after its gate was seen is gone for good. And an allocation that was told to
+// stop is seen with the job that may have told it to.
+func (c *Client) read(ctx context.Context, only string) (records, error) {
+	prefix, filter := c.prefix+"-", "JobID matches "+strconv.Quote("^"+c.prefix+"-")
+	if only != "" {
+		prefix, filter = only, "JobID == "+strconv.Quote(only)
+	}
+	variables, err := list[api.VariableMetadata](ctx, c.api, "/v1/vars", url.Values{"prefix": {podjob.SecretsPath(prefix)}})
+	if err != nil {
+		return nil, err
+	}
+	var allocations []*api.AllocationListStub
+	if only != "" {
+		allocations, err = c.allocationsOf(ctx, only)
+	} else {
+		allocations, err = list[api.AllocationListStub](ctx, c.api, "/v1/allocations", url.Values{"filter": {filter}, "task_states": {"true"}})
+	}
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := c.jobs(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	rs := collate(variables, allocations, jobs)
+	if err := c.readDetails(ctx, rs, url.Values{"filter": {filter}}); err != nil {
+		return nil, err
+	}
+	return rs, nil
+}
+
+func collate(variables []*api.VariableMetadata, allocations []*api.AllocationListStub, jobs []*api.JobListStub) records {
+	rs := make(records, len(jobs))
+	for _, job := range jobs {
+		rs.of(job.ID).job = job
+	}
+	for _, v := range variables {
+		switch jobID := podjob.JobOfPath(v.Path); v.Path {
+		case podjob.GatePath(jobID):
+			rs.of(jobID).gate = v
+		case podjob.SecretsPath(jobID):
+			rs.of(jobID).secrets = v
+		}
+	}
+	for _, a := range allocations {
+		// Allocations outlive a pod that was deleted.
+		if r := rs[a.JobID]; r != nil && (r.job != nil || r.gate != nil) {
+			r.allocations = append(r.allocations, a)
+		}
+	}
+	return rs
+}
+
+// readDetails adds the addresses of placed jobs, and why the others are not placed.
+func (c *Client) readDetails(ctx context.Context, rs records, query url.Values) error {
+	live, unplaced := map[string]*record{}, false
+	for _, r := range rs {
+		if alloc, _ := podjob.Allocation(r.job, r.allocations); alloc == nil {
+			unplaced = unplaced || r.job != nil && !r.job.Stop
+		} else if !podjob.Over(alloc) {
+			live[alloc.ID] = r
+		}
+	}
+	if len(live) > 0 {
+		services, err := list[api.ServiceRegistration](ctx, c.api, "/v1/service/"+c.prefix, query)
+		if err != nil {
+			return err
+		}
+		for _, s := range services {
+			if r := live[s.AllocID]; r != nil {
+				r.address = s.Address
+			}
+		}
+	}
+	if !unplaced {
+		return nil
+	}
+	evaluations, err := list[api.Evaluation](ctx, c.api, "/v1/evaluations", url.Values{"filter": {query.Get("filter") + " and FailedTGAllocs is not empty"}})
+	for _, e := range evaluations {
+		r := rs[e.JobID]
+		if r != nil && r.job != nil && e.CreateIndex >= r.job.CreateIndex && (r.evaluation == nil || e.ModifyIndex > r.evaluation.ModifyIndex) {
+			r.evaluation = e
+		}
+	}
+	return err
+}
+
+// readJob returns just a job and its allocations, read in the order that read explains.
+func (c *Client) readJob(ctx context.Context, jobID string) (*record, error) {
+	allocations, err := c.allocationsOf(ctx, jobID)
+	if err != nil {
+		return nil, err
+	}
+	job, err := c.job(ctx, jobID)
+	return &record{jobID: jobID, job: job, allocations: allocations}, err
+}
+
+func (c *Client) jobs(ctx context.Context, prefix string) ([]*api.JobListStub, error) {
+	return list[api.JobListStub](ctx, c.api, "/v1/jobs", url.Values{"prefix": {prefix}, "meta": {"true"}})
+}
+
+// job returns nil if there is none. A stub is read since a whole job holds its files.
+func (c *Client) job(ctx context.Context, jobID string) (*api.JobListStub, error) {
+	jobs, err := c.jobs(ctx, jobID)
+	for _, job := range jobs {
+		if job.ID == jobID {
+			return job, nil
+		}
+	}
+	return nil, err
+}
+
+func (c *Client) allocationsOf(ctx context.Context, jobID string) ([]*api.AllocationListStub, error) {
+	return list[api.AllocationListStub](ctx, c.api, "/v1/job/"+jobID+"/allocations", url.Values{"all": {"true"}})
+}

@@ -1,0 +1,125 @@
+package nomad
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/status"
+)
+
+// State is what Nomad says of a pod that was started.
+type State struct {
+	// Job is the job as listed with meta=true, or nil if it was purged or collected.
+	Job *api.JobListStub `json:",omitempty"`
+	// Allocations are the job's, with their task states.
+	Allocations []*api.AllocationListStub `json:",omitempty"`
+	// Evaluation is the job's latest one that failed to place it, if any.
+	Evaluation *api.Evaluation `json:",omitempty"`
+	// Address is the one under which the allocation registered its service.
+	Address string `json:",omitempty"`
+	// Checks are the allocation's. While they are nil, a running container that has a
+	// readiness probe keeps its previous status.
+	Checks api.AllocCheckStatuses `json:",omitempty"`
+	// Scrub takes the pod's secrets out of Nomad's messages, as plan.Plan.Scrub does:
+	// a failed launch prints its arguments. If it is nil, such messages are withheld
+	// for a pod that has secrets.
+	Scrub func(string) string `json:"-"`
+}
+
+// Observe reads a State.
+func Observe(s State) status.Observation {
+	var seen status.Observation
+	if s.Job != nil && s.Job.SubmitTime > 0 {
+		seen.StartedAt = time.Unix(0, s.Job.SubmitTime)
+	}
+	alloc, replaced := podjob.Allocation(s.Job, s.Allocations)
+	if alloc == nil {
+		s.observeUnplaced(&seen)
+		return seen
+	}
+	if s.Address != "" {
+		seen.IPs = []string{s.Address}
+	}
+	seen.Containers = make([]status.Container, 0, len(alloc.TaskStates))
+	for name, task := range alloc.TaskStates {
+		if task != nil {
+			seen.Containers = append(seen.Containers, s.container(alloc.ID, name, task))
+		}
+	}
+	slices.SortFunc(seen.Containers, func(a, b status.Container) int { return cmp.Compare(a.Name, b.Name) })
+
+	over := podjob.Over(alloc)
+	if why := podjob.Disruption(s.Job, alloc, replaced); why != "" {
+		seen.Disruption, seen.Reason, seen.Message = "TerminationByNomad", "Evicted", why+". The pod is not run again."
+		if over {
+			seen.Outcome = status.Failed
+		}
+	} else if over {
+		seen.Outcome = status.Ended
+		explainFailure(&seen)
+	}
+	return seen
+}
+
+func (s *State) observeUnplaced(seen *status.Observation) {
+	switch {
+	case s.Job == nil, s.Job.Status == "dead" && !s.Job.Stop:
+		seen.Outcome, seen.Reason = status.Ended, "JobForgotten"
+		seen.Message = "Nomad no longer knows how the pod ended: its job was purged or collected. The pod is not run again."
+	case s.Job.Stop:
+		seen.Outcome = status.Ended
+	case s.Evaluation != nil && s.Evaluation.FailedTGAllocs[podjob.Group] != nil:
+		seen.Reason = v1.PodReasonUnschedulable
+		seen.Message = "Nomad can't place the pod: " + whyUnplaced(s.Evaluation.FailedTGAllocs[podjob.Group]) + "."
+	}
+}
+
+// explainFailure gives a pod the reason of a container that Nomad gave up starting.
+func explainFailure(seen *status.Observation) {
+	for i := range seen.Containers {
+		switch c := &seen.Containers[i]; {
+		case c.State == status.Waiting && c.Reason != "":
+			seen.Reason, seen.Message = c.Reason, "Nomad gave up starting container "+c.Name+": "+c.Message
+		case c.State == status.Exited && c.Exit.Reason == reasonStartError:
+			seen.Reason, seen.Message = reasonStartError, "Nomad gave up starting container "+c.Name+": "+c.Exit.Message
+		}
+	}
+}
+
+func whyUnplaced(m *api.AllocationMetric) string {
+	var reasons []string
+	add := func(counts map[string]int, before, after string) {
+		for _, what := range slices.Sorted(maps.Keys(counts)) {
+			reasons = append(reasons, strconv.Itoa(counts[what])+" node(s) "+before+what+after)
+		}
+	}
+	add(m.DimensionExhausted, "ran out of ", "")
+	add(m.ConstraintFiltered, `failed the constraint "`, `"`)
+	add(m.ClassFiltered, `are of the class "`, `"`)
+	for _, quota := range m.QuotaExhausted {
+		reasons = append(reasons, "the quota is used up ("+quota+")")
+	}
+	if len(reasons) == 0 {
+		return "no node is ready in the job's datacenters and node pool"
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// clean returns one of Nomad's messages with no secret in it.
+func (s *State) clean(text string) string {
+	switch {
+	case text == "", s.Job != nil && s.Job.Meta[podjob.MetaSecrets] == "":
+		return text
+	case s.Scrub != nil:
+		return s.Scrub(text)
+	}
+	return podjob.Withheld
+}

@@ -1,0 +1,91 @@
+package nomad
+
+import (
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+func (k *task) image() {
+	c := k.c
+	image := c.Image.Take(k.t)
+	k.Config["image"] = k.hcl(c.Image.Field, image)
+	switch policy := c.PullPolicy.Take(k.t); {
+	case policy == v1.PullAlways:
+		k.Config["force_pull"] = true
+	case policy == v1.PullNever:
+		k.t.Drop(c.PullPolicy.Field, podbridge.CodeUnsupported, "Nomad pulls an image that the machine lacks. Name the image by digest to be sure of its content.")
+	case latest(image):
+		k.t.Approximate(c.PullPolicy.Field, podbridge.CodeDiffers, "Nomad pulls the tag latest at every start. Use another tag.")
+	}
+	if len(c.Credentials) == 0 {
+		return
+	}
+	// Nomad tries one login. The others are left over.
+	login := c.Credentials[0]
+	k.Config["auth"] = []map[string]any{{
+		"username":       k.configText(login.Field, login.Username),
+		"password":       k.configText(login.Field, login.Password),
+		"server_address": k.hcl(login.Field, login.Registry),
+	}}
+	k.t.Approximate(login.Field, podbridge.CodeSecretExposed,
+		"Nomad hands the login to its driver through the task's env, so the container can read it. To avoid that, the operator can give the machines the login instead.")
+}
+
+func latest(image string) bool {
+	name := image[strings.LastIndexByte(image, '/')+1:]
+	return !strings.Contains(name, "@") && (!strings.Contains(name, ":") || strings.HasSuffix(name, ":latest"))
+}
+
+// entrypoint sets what a docker task runs. The driver's "command" is not used, since it
+// would follow the image's ENTRYPOINT.
+func (k *task) entrypoint() {
+	c := k.c
+	if c.Command.Set() {
+		k.Config["entrypoint"] = k.words(c.Command)
+	}
+	if c.Args.Set() {
+		k.Config["args"] = k.words(c.Args)
+	}
+	if c.WorkingDir.Set() {
+		k.Config["work_dir"] = k.hcl(c.WorkingDir.Field, c.WorkingDir.Take(k.t))
+	}
+	if c.Stdin.Take(k.t) {
+		k.Config["interactive"] = true
+	}
+	if c.TTY.Take(k.t) {
+		k.Config["tty"] = true
+	}
+}
+
+// command sets what a task without an image runs.
+func (k *task) command() {
+	c := k.c
+	k.t.Drop(c.Image.Field.NodeScope(), podbridge.CodeIgnored,
+		"The "+k.cfg.Driver+" driver uses no image: commands run from the Nomad machine's own files, and inherit its agent's env.")
+	k.t.Done(c.PullPolicy.Field)
+	words := append(k.words(c.Command), k.words(c.Args)...)
+	if !c.Command.Set() {
+		k.t.Refuse(c.Field.Child("command"), podbridge.CodeUnsupported,
+			"The "+k.cfg.Driver+" driver uses no image, so there is no ENTRYPOINT to run. Give the container a command.")
+	}
+	if len(words) == 0 {
+		// Where the refusal is waived, the task fails as one whose program is missing.
+		words = []string{""}
+	}
+	k.Config["command"] = words[0]
+	if len(words) > 1 {
+		k.Config["args"] = words[1:]
+	}
+}
+
+func (k *task) words(list plan.Part[[]plan.Text]) []string {
+	words := make([]string, len(list.Take(k.t)))
+	for i, word := range list.Value {
+		words[i] = k.configText(list.Field, word)
+	}
+	return words
+}

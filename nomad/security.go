@@ -1,0 +1,156 @@
+package nomad
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// defaultCapabilities are those that Nomad's drivers allow unless told otherwise.
+var defaultCapabilities = []string{
+	"audit_write", "chown", "dac_override", "fowner", "fsetid", "kill", "mknod",
+	"net_bind_service", "setfcap", "setgid", "setpcap", "setuid", "sys_chroot",
+}
+
+func (k *task) dockerSecurity() {
+	s := &k.c.Security
+	if s.User.Set() {
+		k.User = strconv.FormatInt(s.User.Take(k.t), 10)
+		if s.Group.Set() {
+			k.User += ":" + strconv.FormatInt(s.Group.Take(k.t), 10)
+		}
+	} else {
+		k.t.Refuse(s.Group.Field, podbridge.CodeUnsupported, "Docker can't set the group and keep the image's user. Set runAsUser too.")
+	}
+	if s.Privileged.Set() && k.cfg.AllowPrivileged {
+		k.Config["privileged"] = s.Privileged.Take(k.t)
+	} else {
+		k.t.Refuse(s.Privileged.Field, podbridge.CodeNotConfigured,
+			"Nomad would fail the task. The operator can set allow_privileged on the machines' docker driver, and allowPrivileged with it.")
+	}
+	if s.ReadOnlyRoot.Take(k.t) {
+		k.Config["readonly_rootfs"] = true
+	}
+	if options := k.securityOptions(); len(options) > 0 {
+		k.Config["security_opt"] = options
+	}
+	k.groups()
+	k.capabilities()
+	k.hostNamespaces()
+	if sysctls := k.p.Sysctls; sysctls.Set() && k.network == "" {
+		values := make(map[string]string, len(sysctls.Value))
+		for _, sysctl := range sysctls.Take(k.t) {
+			values[k.hcl(sysctls.Field, sysctl.Name)] = k.hcl(sysctls.Field, sysctl.Value)
+		}
+		k.Config["sysctl"] = []map[string]string{values}
+	}
+}
+
+// processSecurity is for the drivers without images. They find users by name only.
+func (k *task) processSecurity() {
+	if k.cfg.Driver == DriverExec {
+		k.capabilities()
+		k.hostNamespaces()
+		return
+	}
+	k.t.Done(k.p.HostPID.Field, k.p.HostIPC.Field, k.p.ShareProcessNamespace.Field)
+	k.t.Drop(k.c.Field.Child("securityContext").NodeScope(), podbridge.CodeUnsupported,
+		"The raw_exec driver confines nothing: processes run as the Nomad agent's user, with all of the machine in reach.")
+}
+
+func (k *task) hostNamespaces() {
+	if k.p.HostPID.Take(k.t) {
+		k.Config["pid_mode"] = "host"
+	}
+	if k.p.HostIPC.Take(k.t) {
+		k.Config["ipc_mode"] = "host"
+	} else if len(k.all) > 1 && k.c == k.all[0] {
+		k.t.Approximate(plan.At("spec.hostIPC").NodeScope(), podbridge.CodeDiffers,
+			"The containers of a pod share no IPC namespace and no /dev/shm. Have them talk over localhost or an emptyDir.")
+	}
+}
+
+func (k *task) groups() {
+	var groups []string
+	if k.p.FSGroup.Set() {
+		groups = append(groups, strconv.FormatInt(k.p.FSGroup.Take(k.t), 10))
+		if slices.ContainsFunc(k.c.Mounts, func(m plan.Mount) bool { return m.Volume.EmptyDir != nil || m.Volume.Claim != nil }) {
+			k.t.Approximate(k.p.FSGroup.Field, podbridge.CodeDiffers,
+				"The processes are in this group, but emptyDir and claimed volumes are not given to it. Make a claimed volume writable beforehand.")
+		}
+	}
+	for _, group := range k.p.SupplementalGroups.Take(k.t) {
+		groups = append(groups, strconv.FormatInt(group, 10))
+	}
+	if len(groups) > 0 {
+		k.Config["group_add"] = groups
+	}
+}
+
+func (k *task) capabilities() {
+	s := &k.c.Security
+	if s.DropCapabilities.Set() {
+		k.Config["cap_drop"] = k.hclList(s.DropCapabilities.Field, capabilityNames(s.DropCapabilities.Take(k.t)))
+	}
+	if !s.AddCapabilities.Set() {
+		return
+	}
+	allowed := append(capabilityNames(k.cfg.AllowCapabilities), defaultCapabilities...)
+	var granted []string
+	for _, name := range capabilityNames(s.AddCapabilities.Take(k.t)) {
+		if slices.Contains(allowed, name) || slices.Contains(allowed, "all") {
+			granted = append(granted, name)
+		} else {
+			k.t.Refuse(s.AddCapabilities.Field, podbridge.CodeNotConfigured, "Nomad would fail a task that asks for "+strconv.Quote(name)+
+				". The operator can add it to allow_caps on the machines' driver, and to allowCapabilities with it.")
+		}
+	}
+	if len(granted) > 0 {
+		k.Config["cap_add"] = k.hclList(s.AddCapabilities.Field, granted)
+	}
+}
+
+func capabilityNames(capabilities []string) []string {
+	names := make([]string, len(capabilities))
+	for i, capability := range capabilities {
+		names[i] = strings.TrimPrefix(strings.ToLower(capability), "cap_")
+	}
+	return names
+}
+
+func (k *task) securityOptions() []string {
+	s := &k.c.Security
+	var options []string
+	if s.NoNewPrivileges.Take(k.t) {
+		options = append(options, "no-new-privileges")
+	}
+	switch s.Seccomp.Value.Type {
+	case v1.SeccompProfileTypeRuntimeDefault:
+		k.t.Done(s.Seccomp.Field)
+	case v1.SeccompProfileTypeUnconfined:
+		k.t.Done(s.Seccomp.Field)
+		options = append(options, "seccomp=unconfined")
+	}
+	switch profile := s.AppArmor; profile.Value.Type {
+	case v1.AppArmorProfileTypeRuntimeDefault:
+		k.t.Done(profile.Field)
+	case v1.AppArmorProfileTypeUnconfined:
+		k.t.Done(profile.Field)
+		options = append(options, "apparmor=unconfined")
+	case v1.AppArmorProfileTypeLocalhost:
+		options = append(options, k.hcl(profile.Field, "apparmor="+ptr.Deref(profile.Take(k.t).LocalhostProfile, "")))
+	}
+	label := s.SELinux.Take(k.t)
+	for _, part := range [...][2]string{{"user", label.User}, {"role", label.Role}, {"type", label.Type}, {"level", label.Level}} {
+		if part[1] != "" {
+			options = append(options, k.hcl(s.SELinux.Field, "label="+part[0]+":"+part[1]))
+		}
+	}
+	return options
+}

@@ -1,0 +1,159 @@
+package nomad
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// Translate returns the job and the Variables for a plan. With an error it returns no
+// request, but still the findings.
+func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, nil, err
+	}
+	x := &translator{p: p, t: p.Track(), cfg: cfg.WithDefaults(), jobID: podjob.JobID(p.Identity), all: p.AllContainers()}
+	req := x.request()
+	findings, err := x.t.Finish()
+	if err != nil {
+		return nil, findings, err
+	}
+	return req, findings, nil
+}
+
+// A translator is one call of Translate.
+type translator struct {
+	p     *plan.Plan
+	t     *plan.Tracker
+	cfg   Config
+	jobID string
+	all   []*plan.Container
+
+	job   *api.Job
+	group *api.TaskGroup
+	// network is the group's mode, or empty for Docker's own network.
+	network   string
+	vault     vault
+	emptyDirs map[scratch]*emptyDir
+	exposed   map[string]bool
+	// looksUpIP is set once a template needs the service that is named after the job.
+	looksUpIP bool
+}
+
+// A task is a container on its way into the job.
+type task struct {
+	*translator
+	*api.Task
+	c   *plan.Container
+	env envFile
+	// rendered holds the paths of the files that have a template.
+	rendered map[string]bool
+	// privateBytes is how much of the task's private directory those files fill.
+	privateBytes int
+}
+
+func (x *translator) docker() bool { return x.cfg.Driver == DriverDocker }
+
+func (x *translator) request() *Request {
+	identity := x.p.Identity.Labels()
+	x.vault.open(x.jobID, identity)
+	x.group = &api.TaskGroup{
+		Name: new(podjob.Group), Count: new(1), Tasks: make([]*api.Task, 0, len(x.all)),
+		ReschedulePolicy: &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
+	}
+	x.job = &api.Job{
+		ID: new(x.jobID), Name: new(x.jobID), Meta: maps.Clone(identity), TaskGroups: []*api.TaskGroup{x.group},
+		Region: optional(x.cfg.Region), Namespace: optional(x.cfg.Namespace), NodePool: optional(x.cfg.NodePool),
+		Datacenters: x.datacenters(),
+	}
+	x.lifecycle()
+	x.groupNetwork()
+	x.placeEmptyDirs()
+	x.ephemeralDisk()
+	for _, c := range x.all {
+		x.group.Tasks = append(x.group.Tasks, x.task(c))
+	}
+	x.registerAddress()
+	if len(x.vault.refs) > 0 || len(x.exposed) > 0 {
+		x.job.Meta[podjob.MetaSecrets] = "true"
+	}
+	variables := x.vault.variables(x.cfg.Namespace, podjob.Next(x.job.Meta, "", nil).Gate)
+	return &Request{Job: x.job, Variables: variables, exposed: x.exposed}
+}
+
+func optional(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}
+
+func (x *translator) datacenters() []string {
+	list, ok := x.p.Annotations[AnnotationDatacenters]
+	if !ok {
+		return slices.Clone(x.cfg.Datacenters)
+	}
+	var names []string
+	for name := range strings.SplitSeq(list, ",") {
+		if name = strings.TrimSpace(name); name != "" {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		x.t.Refuse(plan.At("metadata.annotations").Key(AnnotationDatacenters), podbridge.CodeInvalid,
+			"The annotation names no datacenter. List them with commas between, or remove it.")
+	}
+	return names
+}
+
+func (x *translator) task(c *plan.Container) *api.Task {
+	x.t.Done(c.Field)
+	name := podjob.TaskName(c.Name)
+	k := &task{translator: x, c: c, Task: &api.Task{
+		Name: name, Driver: x.cfg.Driver, Config: make(map[string]any, 8),
+		LogConfig: &api.LogConfig{MaxFiles: new(logFiles), MaxFileSizeMB: new(logFileMB)},
+	}}
+	k.render(privateDir+"gate", podjob.GateTemplate(x.jobID, name))
+	k.restarts()
+	k.stopping()
+	k.environment()
+	if x.docker() {
+		k.image()
+		k.entrypoint()
+		k.dockerNetwork()
+		k.dockerSecurity()
+	} else {
+		k.command()
+		k.processSecurity()
+	}
+	k.resources()
+	k.mounts()
+	k.probes()
+	k.finishEnvironment()
+	return k.Task
+}
+
+// privateDir is a task's directory in memory that its container does not see and
+// Nomad's file API does not serve.
+const privateDir = "private/"
+
+// render adds a template that is rendered once, before the task starts.
+func (k *task) render(path, text string) *api.Template {
+	template := &api.Template{DestPath: &path, EmbeddedTmpl: &text, ChangeMode: new("noop"), ErrMissingKey: new(true)}
+	k.Templates = append(k.Templates, template)
+	return template
+}
+
+// addToList adds a task to one of the lists in the job's Meta.
+func (x *translator) addToList(key, task string) {
+	if list := x.job.Meta[key]; list != "" {
+		task = list + "," + task
+	}
+	x.job.Meta[key] = task
+}
