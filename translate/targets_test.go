@@ -1,0 +1,43 @@
+package translate_test
+
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/translate"
+	"github.com/podbridge/podbridge/zun"
+)
+
+// A target is one back end's PodTo function with a configuration.
+type target struct {
+	name      string
+	translate func(*v1.Pod, translate.Options) (result, error)
+}
+
+// A result has no request if the pod is refused.
+type result struct {
+	request  any
+	reveal   func() any
+	findings []podbridge.Finding
+}
+
+func targetOf[Config any, Request interface{ Reveal() Request }](
+	name string, podTo func(*v1.Pod, Config, translate.Options) (Request, []podbridge.Finding, error), cfg Config,
+) target {
+	return target{name, func(pod *v1.Pod, opts translate.Options) (result, error) {
+		request, findings, err := podTo(pod, cfg, opts)
+		if err != nil {
+			return result{findings: findings}, err
+		}
+		return result{request, func() any { return request.Reveal() }, findings}, nil
+	}}
+}
+
+var targets = []target{
+	targetOf("eci", translate.PodToContainerGroup, eci.Config{}),
+	targetOf("zun", translate.PodToCapsule, zun.Config{}),
+	targetOf("docker", translate.PodToContainers, hyper.Config{}),
+	targetOf("hyper", translate.PodToContainers, hyper.Config{Dialect: hyper.HyperSh}),
+}
