@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -77,8 +78,16 @@ var fixtureSecrets = []string{
 }
 
 func checkSecrets(out outcome) error {
+	request, err := json.Marshal(out.request)
+	if err != nil {
+		return err
+	}
+	shown := fmt.Sprint(out.findings, out.err, string(request))
+	if out.hides {
+		shown += fmt.Sprintf("%v %+[1]v %#[1]v", out.request)
+	}
 	for _, secret := range fixtureSecrets {
-		if strings.Contains(out.shown, secret) || strings.Contains(out.shown, base64.StdEncoding.EncodeToString([]byte(secret))) {
+		if strings.Contains(shown, secret) || strings.Contains(shown, base64.StdEncoding.EncodeToString([]byte(secret))) {
 			return fmt.Errorf("the secret %q shows in a finding, in the error, or in the request without Reveal", secret)
 		}
 	}
@@ -140,8 +149,12 @@ func (tr Translator[R]) manifestText(path string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", p.Position, err)
 		}
+		request, err := asJSON(out.request)
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", p.Position, err)
+		}
 		fmt.Fprintf(&w, "# %s/%s\n", p.Pod.Namespace, p.Pod.Name)
-		out.write(&w, out.request, outcome{})
+		out.write(&w, request, outcome{})
 	}
 	return w.String(), nil
 }

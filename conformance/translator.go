@@ -28,18 +28,20 @@ func Adapt[C, R any](translate func(*plan.Plan, C) (*R, []podbridge.Finding, err
 
 // An outcome is what a translator made of one pod.
 type outcome struct {
-	// request and revealed are parsed JSON, or nil if the pod was refused.
+	// request is as the translator gave it, and revealed is its parsed JSON with the
+	// secrets shown. Both are nil if the pod was refused.
 	request, revealed any
-	findings          []podbridge.Finding
-	refusal           podbridge.Kind
-	// shown is all the text that might reach a log.
-	shown string
+	// hides is set if the request has a Reveal method.
+	hides    bool
+	findings []podbridge.Finding
+	refusal  podbridge.Kind
+	err      error
 }
 
 // run translates once. A refusal is an outcome; any other error is returned.
 func (tr Translator[R]) run(pod *v1.Pod, opts plan.Options) (outcome, error) {
 	request, findings, err := tr(pod, opts)
-	out := outcome{findings: findings, refusal: podbridge.KindOf(err), shown: fmt.Sprint(findings, err)}
+	out := outcome{findings: findings, refusal: podbridge.KindOf(err), err: err}
 	refused := slices.ContainsFunc(findings, podbridge.Finding.Refuses)
 	switch {
 	case err != nil && out.refusal != podbridge.ErrRefused && out.refusal != podbridge.ErrMissingReference:
@@ -51,18 +53,14 @@ func (tr Translator[R]) run(pod *v1.Pod, opts plan.Options) (outcome, error) {
 	case refused:
 		return out, nil
 	}
-	if out.request, err = asJSON(request); err != nil {
-		return out, err
-	}
-	if out.request == nil {
+	if value := reflect.ValueOf(request); !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil() {
 		return out, errors.New("there is neither a request nor an error")
 	}
-	out.revealed = out.request
-	out.shown += compact(out.request)
-	if r, ok := any(request).(interface{ Reveal() R }); ok {
-		out.shown += fmt.Sprintf("%v %+v %#v", request, request, request)
-		out.revealed, err = asJSON(r.Reveal())
+	out.request = request
+	if r, ok := out.request.(interface{ Reveal() R }); ok {
+		request, out.hides = r.Reveal(), true
 	}
+	out.revealed, err = asJSON(request)
 	return out, err
 }
 

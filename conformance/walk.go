@@ -143,14 +143,15 @@ func (t trial) bearing(f podbridge.Finding, isNew, changed bool) (concerns, acco
 		// It is given once, for the first container or volume that it holds for.
 		inside = func(path, parent string) bool { return within(anyPlace(path), anyPlace(parent)) }
 	}
-	// What is approximated is carried out, so its parts must each be accounted for.
 	leftOut := f.Severity != podbridge.Approximated
+	// A standing remark on the node or on a whole container would excuse every field below it.
+	pointed := isNew || leftOut || f.Scope != podbridge.ScopeNode && !isWhole(f.Field)
 	switch {
 	case inside(f.Field, t.field):
 		return true, true
 	case inside(t.field, f.Field):
-		return isNew || leftOut || !isWhole(f.Field), isNew || leftOut
-	case leftOut && !changed && slices.ContainsFunc(t.via, func(via string) bool { return inside(via, f.Field) || inside(f.Field, via) }):
+		return pointed || !isWhole(f.Field), pointed
+	case pointed && !changed && slices.ContainsFunc(t.via, func(via string) bool { return inside(via, f.Field) || inside(f.Field, via) }):
 		return true, true
 	}
 	return isNew && f.Severity == podbridge.Refused, false

@@ -300,15 +300,26 @@ scenes:
   # Mounts.
   - at: ["$C.volumeMounts[0]"]
     base: &mount {name: data, mountPath: /data}
-    also: {volumes: [{name: data, emptyDir: {}}], "$C.env": [{name: DIR, value: sub}]}
+    also: {volumes: [{name: data, emptyDir: {}}]}
     via: &volume ["volumes[0]"]
     try:
       bindMountOptions: [noexec]
       mountPath: /elsewhere
       mountPropagation: HostToContainer
       readOnly: true
-      subPath: sub
-      subPathExpr: $(DIR)
+  - at: ["$C.volumeMounts[0]"]
+    base: {name: data, mountPath: /data, subPath: one}
+    also: &shared
+      volumes: [{name: data, emptyDir: {}}]
+      $C.env: [{name: DIR, value: two}]
+      $C.volumeMounts[1]: {name: data, mountPath: /same, subPath: one}
+    via: *volume
+    try: {subPath: two}
+  - at: ["$C.volumeMounts[0]"]
+    base: {name: data, mountPath: /data, subPathExpr: one}
+    also: *shared
+    via: *volume
+    try: {subPathExpr: $(DIR)}
   - at: ["$C.volumeMounts[0]"]
     base: {name: data, mountPath: /data, readOnly: true}
     also: {volumes: [{name: data, hostPath: {path: /srv}}]}
@@ -385,7 +396,7 @@ scenes:
     try: {medium: Memory, sizeLimit: 2Gi, mode: 0700}
   - at: ["volumes[0].hostPath"]
     base: {path: /srv}
-    try: {path: /var/log, type: DirectoryOrCreate}
+    try: {path: /var/log, type: Directory}
   - at: ["volumes[0].nfs"]
     base: {server: one.example.com, path: /one}
     try: {server: two.example.com, path: /two, readOnly: true}

@@ -91,15 +91,15 @@ func TestEveryLeftoverIsAFinding(t *testing.T) {
 }
 
 func TestWalkCatchesASilentDrop(t *testing.T) {
-	remark := func(field string) []podbridge.Finding {
-		return []podbridge.Finding{{Field: field, Code: podbridge.CodeDiffers, Severity: podbridge.Approximated, Message: "It differs."}}
+	remark := func(field string, scope podbridge.Scope) []podbridge.Finding {
+		return []podbridge.Finding{{Field: field, Code: podbridge.CodeDiffers, Severity: podbridge.Approximated, Scope: scope, Message: "It differs."}}
 	}
-	// The request is the spec but for one field, and two remarks are about what holds that field.
+	// The request is the spec but for one field, and two standing remarks are about what holds that field.
 	_, errs := Translator[v1.PodSpec](func(pod *v1.Pod, _ plan.Options) (v1.PodSpec, []podbridge.Finding, error) {
 		if probe := pod.Spec.Containers[0].LivenessProbe; probe != nil {
 			probe.PeriodSeconds = 0
 		}
-		return pod.Spec, slices.Concat(remark("spec"), remark("spec.containers[0].livenessProbe")), nil
+		return pod.Spec, slices.Concat(remark("spec.containers[0]", podbridge.ScopePod), remark("spec.containers[0].livenessProbe", podbridge.ScopeNode)), nil
 	}).walk()
 	require.Len(t, errs, 1)
 	assert.ErrorContains(t, errs[0], "spec.containers[0].livenessProbe.periodSeconds: the request does not change")
