@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -60,8 +62,7 @@ func (s *State) conclude(seen *status.Observation) {
 		}
 	case "Scheduling", "Pending":
 		if !slices.ContainsFunc(seen.Containers, speaks) {
-			warning := s.lastWarning()
-			seen.Reason, seen.Message = warning.Reason, warning.Message
+			seen.Reason, seen.Message = s.whyPending()
 		}
 	}
 	if seen.Disruption == "" && !slices.ContainsFunc(s.Events, reclaims) {
@@ -71,6 +72,15 @@ func (s *State) conclude(seen *status.Observation) {
 	if seen.Outcome == status.Failed {
 		seen.Reason, seen.Message = reasonReclaimed, "ECI took the spot instance back."
 	}
+}
+
+// whyPending calls a group that has no room yet Unschedulable, as package provider expects.
+func (s *State) whyPending() (reason, message string) {
+	warning := s.lastWarning()
+	if placed := s.Status != "Scheduling" && s.IntranetIP != ""; !placed && (warning.Reason == "NoStock" || warning.Reason == "FailedScheduling") {
+		return v1.PodReasonUnschedulable, warning.Reason + ": " + warning.Message
+	}
+	return warning.Reason, warning.Message
 }
 
 func reclaims(e Event) bool { return e.Reason == "SpotToBeReleased" }

@@ -63,17 +63,23 @@ func (p *process) action(probe *plan.Probe) bool {
 		p.putInt("TcpSocket.Port", int64(probe.TCP.Port))
 	case probe.GRPC != nil:
 		p.putInt("TcpSocket.Port", int64(probe.GRPC.Port))
-		p.t.Done(probe.GRPC.Service.Field, probe.GRPC.TLS.Field)
-		p.t.Approximate(f.Child("grpc"), podbridge.CodeDiffers, "ECI has no gRPC probes, so it checks only that the port takes connections. For the health service's answer, use an exec probe.")
+		const message = "ECI has no gRPC probes, so it checks only that the port takes connections. For the health service's answer, use an exec probe."
+		p.t.Approximate(f.Child("grpc"), podbridge.CodeDiffers, message)
+		p.dropEach(message, probe.GRPC.Service.Field, probe.GRPC.TLS.Field)
 	case get.Headers.Set(), get.Protocol.Set():
 		p.putInt("TcpSocket.Port", int64(get.Port))
-		p.t.Done(get.Headers.Field, get.Protocol.Field, get.HTTPS.Field)
-		p.t.Approximate(f.Child("httpGet"), podbridge.CodeDiffers,
-			"ECI's HTTP probes take no headers or protocol, so it checks only that the port takes connections. Remove those, or use an exec probe.")
+		p.dropEach("ECI's HTTP probes take no headers or protocol, so it checks only that the port takes connections. Remove those, or use an exec probe.",
+			get.Headers.Field, get.Protocol.Field, get.HTTPS.Field)
 	default:
 		p.request("HttpGet.", get)
 	}
 	return true
+}
+
+func (b *builder) dropEach(message string, fields ...*plan.Field) {
+	for _, f := range fields {
+		b.t.Drop(f, podbridge.CodeUnsupported, message)
+	}
 }
 
 func (b *builder) request(prefix string, get *plan.HTTPAction) {

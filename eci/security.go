@@ -20,10 +20,14 @@ func (b *builder) security(c *plan.Container) {
 		b.t.Approximate(s.AddCapabilities.Field, podbridge.CodeUnconfirmed,
 			"These are sent, but ECI's manual promises only NET_ADMIN, and NET_RAW on request. If ECI rejects the pod, ask Alibaba Cloud to allow them.")
 	}
+	// The last three have no dot in their names, and no twin for init containers.
 	if isPlainInit(c) {
+		b.t.Refuse(s.Group.Field, podbridge.CodeUnsupported,
+			"ECI can't set an init container's group, so "+c.Name+" would run with its image's. Set runAsGroup on the other containers alone, or run the pod on another node.")
+		b.t.Refuse(s.Privileged.Field, podbridge.CodeUnsupported,
+			"ECI has no privileged init containers, so this one would not be. Set kernel settings with the pod's sysctls, or run the pod on another node.")
 		return
 	}
-	// These three have no dot in their names, and no twin for init containers.
 	if s.Group.Set() {
 		b.putInt("SecurityContextRunAsGroup", s.Group.Take(b.t))
 	}

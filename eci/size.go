@@ -114,6 +114,12 @@ func (b *builder) size() {
 func (b *builder) roundUp(need size, cpu, memory *demand) {
 	got, ok := smallestSold(need)
 	b.putSize(got, cpu, memory)
+	for _, c := range b.p.Containers {
+		if !c.Resources.MemoryRequest.Set() && !b.p.Resources.MemoryRequest.Set() && b.p.DefaultMemory == 0 {
+			b.t.Approximate(c.Field.Child("resources.requests").Key("memory"), podbridge.CodeDefaulted, "The container asks for no memory, so it gets only what is left of the container group's "+
+				gibibytes(got.memory)+" GiB. Ask for what it needs.")
+		}
+	}
 	switch {
 	case !ok:
 		f := memory.field

@@ -115,6 +115,7 @@ func (s *Server) drive(ref string, change func(*group) error) error {
 	if g.Status != "Pending" && g.Status != running {
 		return fmt.Errorf("ecitest: container group %q is %s", ref, g.Status)
 	}
+	g.hiddenFor = 0
 	return change(g)
 }
 

@@ -36,7 +36,7 @@ type Options struct {
 	// Now stamps groups, containers and log lines. Nil means [time.Now].
 	Now func() time.Time
 	// CreateLag is how many answers to DescribeContainerGroups leave out a
-	// new group that they should hold.
+	// new group that they should hold. The lag ends once a test moves the group on.
 	CreateLag int
 	// DeleteLag is how many answers to DescribeContainerGroups still show a
 	// deleted group, as Terminating.

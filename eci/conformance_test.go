@@ -1,0 +1,122 @@
+package eci_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/conformance"
+	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/eci/ecitest"
+	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/plan"
+)
+
+var translate = conformance.Adapt(eci.Translate, eci.Config{})
+
+func TestGoldenRequests(t *testing.T) {
+	conformance.GoldenRequests(t, "testdata/requests", translate)
+}
+
+// The walk also shows that whatever is waived, what is left is a request that ECI takes.
+func TestEveryFieldIsAccountedFor(t *testing.T) {
+	for _, cfg := range []eci.Config{{}, {HostPath: true, DefaultGPUInstanceType: "ecs.gn6i-c4g1.xlarge", Expansion: eci.ExpansionKubelet}} {
+		conformance.Walk(t, func(pod *v1.Pod, opts plan.Options) (*eci.Request, []podbridge.Finding, error) {
+			req, findings, err := plan.Translate(pod, opts, cfg, eci.Translate)
+			if err == nil {
+				deliver(t, req, ecitest.Options{})
+			}
+			return req, findings, err
+		})
+	}
+}
+
+func TestProcessesGetWhatAKubeletGivesThem(t *testing.T) {
+	for _, mode := range expansionModes {
+		compared := 0
+		for _, f := range conformance.Fixtures() {
+			req, findings, err := plan.Translate(f.Pod, f.Options, eci.Config{Expansion: mode.told}, eci.Translate)
+			inDoubt := slices.ContainsFunc(findings, doubtsExpansion)
+			if err != nil || inDoubt {
+				assert.False(t, inDoubt && mode.told != eci.ExpansionUnknown, f.Name)
+				continue
+			}
+			group := deliver(t, req, ecitest.Options{Expand: mode.expands})
+			for name, want := range f.Want.Containers {
+				compared++
+				compareProcess(t, f.Name+"/"+name, want, group.Containers[name], strings.NewReplacer(group.IP, conformance.PodIP))
+			}
+		}
+		assert.Greater(t, compared, 50, "%+v", mode)
+	}
+}
+
+func compareProcess(t *testing.T, name string, want conformance.Process, got ecitest.Container, ip *strings.Replacer) {
+	t.Helper()
+	words := func(list []string) string { return ip.Replace(strings.Join(slices.Concat(list, []string{""}), "\x00")) }
+	assert.Equal(t, words(want.Command), words(got.Command), name)
+	assert.Equal(t, words(want.Args), words(got.Args), name)
+	assert.Len(t, got.Env, len(want.Env), name)
+	for key, value := range want.Env {
+		assert.Contains(t, got.Env, key, name)
+		assert.Equal(t, value, ip.Replace(got.Env[key]), "%s: %s", name, key)
+	}
+	assert.Len(t, got.Files, len(want.Files), name)
+	for path, file := range want.Files {
+		assert.Equal(t, string(file.Data), string(got.Files[path].Content), "%s: %s", name, path)
+		assert.Equal(t, file.Mode, got.Files[path].Mode, "%s: %s", name, path)
+	}
+}
+
+func TestAnOrdinaryPodHasNoFindingOfItsOwn(t *testing.T) {
+	f := conformance.LoadFixture(t, "admitted")
+	req, findings, err := translate(f.Pod, f.Options)
+	require.NoError(t, err)
+	assert.Empty(t, podScope(findings))
+	assert.Subset(t, req.Params(), params{"Cpu": "1", "Memory": "2", "DnsPolicy": "None", "Volume.1.Type": "ConfigFileVolume"})
+	for name := range req.Params() {
+		assert.NotRegexp(t, "Spot|Eip", name, "no spot instance and no public address unless asked for")
+	}
+}
+
+func loadCorpus(t testing.TB) []manifest.Pod {
+	dir := filepath.Join("..", "..", "shared", "corpus")
+	if _, err := os.Stat(dir); err != nil {
+		t.Skip("no corpus of real workloads beside the checkout")
+	}
+	pods, err := manifest.Load(dir)
+	require.NoError(t, err)
+	return pods
+}
+
+// noParameter matches the fields that CreateContainerGroup has no parameter for.
+var noParameter = regexp.MustCompile(`^spec\.(hostNetwork|hostPID|hostIPC|runtimeClassName)$` +
+	`|securityContext\.(allowPrivilegeEscalation|capabilities\.drop|seccompProfile|seLinuxOptions|fsGroup)$` +
+	`|^spec\.volumes\[\d+\]\.(awsElasticBlockStore|azureDisk|azureFile|cephfs|cinder|csi|fc|flexVolume|flocker|gcePersistentDisk|glusterfs|iscsi|portworxVolume|quobyte|rbd|scaleIO|storageos|vsphereVolume)$`)
+
+func TestCorpus(t *testing.T) {
+	pods, accepted := loadCorpus(t), 0
+	for _, p := range pods {
+		req, findings, err := translate(p.Pod, plan.Options{Sources: p.Sources})
+		if err == nil {
+			accepted++
+			deliver(t, req, ecitest.Options{})
+			continue
+		}
+		require.True(t, slices.ContainsFunc(findings, podbridge.Finding.Refuses), "%s: %v", p.Position, err)
+		for _, f := range findings {
+			forced := f.Code == podbridge.CodeUnsupported && (noParameter.MatchString(f.Field) || strings.Contains(f.Message, "init container"))
+			notGiven := f.Code == podbridge.CodeNotConfigured || f.Code == podbridge.CodeMissingReference && strings.Contains(f.Message, "Claim")
+			assert.True(t, !f.Refuses() || forced || notGiven, "%s: %s", p.Position, f)
+		}
+	}
+	t.Logf("%d of %d workloads get a request", accepted, len(pods))
+}
