@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/translate"
+)
+
+var backendNames = []string{"eci", "zun", "nomad", "docker", "hyper"}
+
+// A result is what one back end makes of one pod. Its JSON is translate's output.
+type result struct {
+	Pod      string              `json:"pod"`
+	Backend  string              `json:"backend"`
+	Request  any                 `json:"request,omitempty"`
+	Findings []podbridge.Finding `json:"findings"`
+}
+
+func (r result) refused() bool { return slices.ContainsFunc(r.Findings, podbridge.Finding.Refuses) }
+
+// A translator is a function of package translate with its settings filled in.
+type translator func(pod *v1.Pod, opts translate.Options, reveal bool) (any, []podbridge.Finding, error)
+
+func bind[C any, R interface{ Reveal() R }](podTo func(*v1.Pod, C, translate.Options) (R, []podbridge.Finding, error), cfg C) translator {
+	return func(pod *v1.Pod, opts translate.Options, reveal bool) (any, []podbridge.Finding, error) {
+		request, findings, err := podTo(pod, cfg, opts)
+		switch {
+		case err != nil:
+			return nil, findings, err
+		case reveal:
+			request = request.Reveal()
+		}
+		return request, findings, nil
+	}
+}
+
+// A job is the pods and the settings of one run.
+type job struct {
+	pods        []manifest.Pod
+	translators map[string]translator
+	options     translate.Options
+	reveal      bool
+}
+
+func newJob(o *options, c console) (*job, error) {
+	cfg, err := o.loadConfig()
+	if err != nil {
+		return nil, err
+	}
+	pods, err := o.readPods(c)
+	if err != nil {
+		return nil, err
+	}
+	return &job{
+		pods: pods,
+		translators: map[string]translator{
+			"eci":    bind(translate.PodToContainerGroup, cfg.ECI),
+			"zun":    bind(translate.PodToCapsule, cfg.Zun),
+			"nomad":  bind(translate.PodToJob, cfg.Nomad),
+			"docker": bind(translate.PodToContainers, cfg.Docker),
+			"hyper":  bind(translate.PodToContainers, cfg.Hyper),
+		},
+		options: translate.Options{Node: cfg.Node, Policy: cfg.Policy},
+		reveal:  o.showSecrets,
+	}, nil
+}
+
+// translate returns an error only for what findings don't explain.
+func (j *job) translate(pod manifest.Pod, backend string) (result, error) {
+	opts := j.options
+	opts.Sources = pod.Sources
+	request, findings, err := j.translators[backend](pod.Pod, opts, j.reveal)
+	r := result{pod.Pod.Namespace + "/" + pod.Pod.Name, backend, request, append([]podbridge.Finding{}, findings...)}
+	if err != nil && !r.refused() {
+		return r, fmt.Errorf("%s: %s on %s: %w", pod.Position, r.Pod, backend, err)
+	}
+	return r, nil
+}

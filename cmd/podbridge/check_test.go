@@ -1,0 +1,133 @@
+package main
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/manifest"
+)
+
+func TestCheckCoversTheBackEndsAskedFor(t *testing.T) {
+	header := func(o outcome) string { return strings.Join(strings.Fields(strings.SplitN(o.stdout, "\n", 2)[0]), " ") }
+	got := invoke("", "check", examples+"hello.yaml")
+	assert.Equal(t, exitOK, got.code, "every back end runs this one")
+	assert.Equal(t, "POD ECI ZUN NOMAD DOCKER HYPER FILE", header(got))
+
+	got = invoke("", "check", "--to", "docker,eci", "--to", "docker", examples+"agent.yaml")
+	assert.Equal(t, exitRefused, got.code)
+	assert.Equal(t, "POD DOCKER ECI FILE", header(got))
+	assert.Empty(t, got.stderr)
+}
+
+func TestCheckAsJSON(t *testing.T) {
+	got := invoke("", "check", "-o", "json", "--to", "eci", examples+"agent.yaml", examples+"hello.yaml")
+	assert.Equal(t, exitRefused, got.code)
+	var all []map[string]any
+	require.NoError(t, json.Unmarshal([]byte(got.stdout), &all))
+	require.Len(t, all, 2)
+	assert.Equal(t, "ok", all[1]["verdict"])
+
+	var hostPID map[string]any
+	for _, f := range all[0]["findings"].([]any) {
+		if f := f.(map[string]any); f["field"] == "spec.hostPID" {
+			hostPID = f
+		}
+	}
+	assert.NotEmpty(t, hostPID["message"])
+	delete(hostPID, "message")
+	delete(all[0], "findings")
+	assert.Equal(t, map[string]any{
+		"field": "spec.hostPID", "code": "Unsupported", "severity": "refused", "scope": "pod", "line": 14.0, "waiver": "spec.hostPID",
+	}, hostPID)
+	assert.Equal(t, map[string]any{
+		"pod": "default/agent", "kind": "DaemonSet", "file": examples + "agent.yaml", "line": 3.0, "backend": "eci", "verdict": "refused",
+	}, all[0])
+}
+
+// sampleRows holds findings of every sort, in words that no back end's changes touch.
+func sampleRows(t *testing.T) []row {
+	pods, err := manifest.Parse("f.yaml", []byte(pod("stdin: true", "hostPID: true")+"---\n"+pod("", "")))
+	require.NoError(t, err)
+	finding := func(field string, severity podbridge.Severity, code podbridge.Code, message string) podbridge.Finding {
+		return podbridge.Finding{Field: field, Severity: severity, Code: code, Message: message, Scope: podbridge.ScopePod}
+	}
+	ofNode := func(field string) podbridge.Finding {
+		f := finding(field, podbridge.Dropped, podbridge.CodeNotConfigured, "Not set.")
+		f.Scope = podbridge.ScopeNode
+		return f
+	}
+	rounded := finding("spec.containers[0].image", podbridge.Approximated, podbridge.CodeRounded, strings.Repeat("Many words. ", 9))
+	noStdin := finding("spec.containers[0].stdin", podbridge.Refused, podbridge.CodeUnsupported, "No way.")
+	noPID := finding("spec.hostPID", podbridge.Refused, podbridge.CodeUnsupported, "No way.")
+	let := finding("spec.containers[0].name", podbridge.Refused, podbridge.CodeAltered, "Changed.")
+	let.Waived = true
+	assumed := finding("spec.volumes[0]", podbridge.Approximated, podbridge.CodeAssumed, "Taken to exist.")
+	on := func(backend string, findings ...podbridge.Finding) result {
+		return result{Pod: "default/p", Backend: backend, Findings: findings}
+	}
+	return []row{
+		{pods[0], []result{on("eci", rounded, noPID, noStdin, ofNode("spec.volumes[0]")), on("zun", rounded, let)}},
+		{pods[1], []result{on("eci", ofNode("spec.volumes[1]"), assumed), on("zun", ofNode("spec.volumes[2]"))}},
+	}
+}
+
+const sampleReport = `POD        ECI          ZUN          FILE
+default/p  refused (2)  differs (2)  f.yaml:1
+default/p  ok           ok           f.yaml:12
+
+default/p  Pod at f.yaml:1
+
+  spec.containers[0].stdin  line 9
+  spec.hostPID  line 10
+    refused on eci (Unsupported)
+      No way.
+    To waive: --allow 'spec.containers[*].stdin' --allow spec.hostPID
+
+  spec.containers[0].name  line 6
+    waived on zun (Altered)
+      Changed.
+
+  spec.containers[0].image  line 7
+    approximated on eci and zun (Rounded)
+      Many words. Many words. Many words. Many words. Many words. Many words. Many words. Many
+      words. Many words.
+
+default/p  Pod at f.yaml:12
+
+  spec.volumes[0]  line 15
+    approximated on eci (Assumed)
+      Taken to exist.
+
+Defaults that are not honoured  these concern the node, and refuse no pod
+
+  spec.volumes[*]
+    dropped on eci and zun (NotConfigured)
+      Not set.
+
+The operator's settings go in the file given with --config.
+
+2 pods  OK  DIFFERS  REFUSED
+eci     1   0        1
+zun     1   1        0
+`
+
+func TestReport(t *testing.T) {
+	var uncolored, colored strings.Builder
+	report{&uncolored, false, []string{"eci", "zun"}, sampleRows(t)}.write()
+	assert.Equal(t, sampleReport, uncolored.String())
+
+	report{&colored, true, []string{"eci", "zun"}, sampleRows(t)}.write()
+	assert.Contains(t, colored.String(), "\x1b[31mrefused (2)\x1b[0m")
+	assert.Equal(t, sampleReport, regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(colored.String(), ""))
+}
+
+func TestShellQuote(t *testing.T) {
+	assert.Equal(t, "spec.hostPID", shellQuote("spec.hostPID"))
+	assert.Equal(t, `'metadata.annotations[it'\''s $(x)]'`, shellQuote("metadata.annotations[it's $(x)]"))
+}

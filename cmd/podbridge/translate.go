@@ -1,0 +1,85 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/podbridge/podbridge"
+)
+
+func translateFlags(flags *pflag.FlagSet, o *options) {
+	flags.BoolVar(&o.showSecrets, "show-secrets", false, "")
+}
+
+func runTranslate(o *options, c console) error {
+	if len(o.backends) != 1 {
+		return usagef("translate", "--to must name one back end: %s", enumerate(backendNames, "or"))
+	}
+	j, err := newJob(o, c)
+	if err != nil {
+		return err
+	}
+	out, refused, causes := newEncoder(c, c.terminal), 0, map[podbridge.Code]bool{}
+	for _, pod := range j.pods {
+		r, err := j.translate(pod, o.backends[0])
+		if err != nil {
+			return err
+		}
+		if err := out.Encode(r); err != nil {
+			return fmt.Errorf("the output is incomplete: %w", err)
+		}
+		if r.refused() {
+			refused++
+		}
+		// Refusals go to stderr too, for when stdout is a file or a pipe.
+		for _, f := range r.Findings {
+			if f.Refuses() {
+				causes[f.Code] = true
+				c.say("%s: %s: %s: %s", pod.Locate(f.Field), r.Pod, f.Field, strings.TrimSpace(f.Message+" "+howToWaive(f)))
+			}
+		}
+	}
+	if refused == 0 {
+		return nil
+	}
+	summary := fmt.Sprintf("%s refuses %d of %s.", o.backends[0], refused, count(len(j.pods), "pod"))
+	for _, code := range slices.Sorted(maps.Keys(causes)) {
+		summary = strings.TrimSpace(summary + " " + hints[code])
+	}
+	c.say("%s", summary)
+	return errRefused
+}
+
+// hints say how to do on the command line what the library's messages suggest.
+var hints = map[podbridge.Code]string{
+	podbridge.CodeMissingReference: "Add the missing objects to the inputs, or use podbridge check, which assumes them.",
+	podbridge.CodeNotConfigured:    "The operator's settings go in the file given with --config.",
+}
+
+// howToWaive returns the flags that waive those of the findings that refuse, or "".
+func howToWaive(findings ...podbridge.Finding) string {
+	var flags []string
+	for _, f := range findings {
+		if flag := "--allow " + shellQuote(f.Waiver()); f.Waiver() != "" && !slices.Contains(flags, flag) {
+			flags = append(flags, flag)
+		}
+	}
+	if flags == nil {
+		return ""
+	}
+	return "To waive: " + strings.Join(flags, " ")
+}
+
+func newEncoder(c console, indent bool) *json.Encoder {
+	out := json.NewEncoder(c.stdout)
+	out.SetEscapeHTML(false)
+	if indent {
+		out.SetIndent("", "  ")
+	}
+	return out
+}
