@@ -93,7 +93,7 @@ func (tr Translator[R]) check(pod *v1.Pod, opts plan.Options) (outcome, error) {
 }
 
 func checkFinding(f podbridge.Finding) error {
-	if f.Code == "" || strings.TrimSpace(f.Message) == "" || verdictOf(f) == "" {
+	if f.Code == "" || strings.TrimSpace(f.Message) == "" || Verdict(f.Severity).rank() <= 0 {
 		return fmt.Errorf("a finding lacks its code, severity or message: %v", f)
 	}
 	if (podbridge.Policy{Allow: []string{f.Field}}).Validate() != nil {

@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -26,15 +25,8 @@ const (
 	Refused              = Verdict(podbridge.Refused)
 )
 
-// verdicts runs from best to worst.
-var verdicts = []Verdict{Exact, Approximated, Dropped, Refused}
-
-func verdictOf(f podbridge.Finding) Verdict {
-	if v := Verdict(f.Severity); slices.Contains(verdicts[1:], v) {
-		return v
-	}
-	return ""
-}
+// rank grows from best to worst, and is negative for what is no verdict.
+func (v Verdict) rank() int { return slices.Index([]Verdict{Exact, Approximated, Dropped, Refused}, v) }
 
 // Support is what [Walk] learnt of one field.
 type Support struct {
@@ -66,7 +58,8 @@ func Exemptions() []Exemption { return walkScript().exemptions() }
 //
 // The translator gets a policy that waives every refusal, and should pass it on.
 // Walk sees that a request changes, not that it changes rightly: golden files show that.
-// It returns the verdicts, sorted by field.
+// It returns the verdicts, sorted by field. A field that is tried in several settings,
+// such as a probe's period with each kind of probe, has the best of its verdicts.
 func Walk[R any](t testing.TB, tr Translator[R]) []Support {
 	t.Helper()
 	all, errs := tr.walk()
@@ -101,68 +94,8 @@ func (tr Translator[R]) walk() (all []Support, errs []error) {
 		}
 		all = append(all, s)
 	}
-	slices.SortStableFunc(all, func(a, b Support) int { return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Value, b.Value)) })
-	return all, errs
-}
-
-// judge gives the verdict on a field from the outcomes without and with its new value.
-func (t trial) judge(before, after outcome) (Support, error) {
-	s := Support{Field: t.field, Value: t.value, Verdict: Exact}
-	changed := after.revealed != nil && !reflect.DeepEqual(before.revealed, after.revealed)
-	accounted := changed
-	for _, f := range after.findings {
-		if err := checkFinding(f); err != nil {
-			return s, err
-		}
-		concerns, accounts := t.bearing(f, !slices.Contains(before.findings, f), changed)
-		accounted = accounted || accounts
-		if concerns && slices.Index(verdicts, verdictOf(f)) > slices.Index(verdicts, s.Verdict) {
-			s.Verdict, s.Finding = verdictOf(f), f
-			s.Finding.Waived = false
-		}
-	}
-	// The old value had a finding and the new one has none: it is what the back end does anyway.
-	accounted = accounted || after.refusal == "" && slices.ContainsFunc(before.findings, func(f podbridge.Finding) bool {
-		concerns, _ := t.bearing(f, false, false)
-		return concerns && !slices.Contains(after.findings, f)
+	slices.SortStableFunc(all, func(a, b Support) int {
+		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(a.Value, b.Value), a.Verdict.rank()-b.Verdict.rank())
 	})
-	switch {
-	case accounted:
-		return s, nil
-	case after.refusal != "":
-		return s, fmt.Errorf("the pod is refused, and no finding names this field: %v", after.findings)
-	}
-	return s, errors.New("the request does not change, and no finding names this field")
-}
-
-// bearing reports whether a finding counts for the verdict on the trial's field, and
-// whether it also tells the user what became of that field.
-func (t trial) bearing(f podbridge.Finding, isNew, changed bool) (concerns, accounts bool) {
-	inside := within
-	if f.Scope == podbridge.ScopeNode {
-		// It is given once, for the first container or volume that it holds for.
-		inside = func(path, parent string) bool { return within(anyPlace(path), anyPlace(parent)) }
-	}
-	leftOut := f.Severity != podbridge.Approximated
-	// A standing remark on the node or on a whole container would excuse every field below it.
-	pointed := isNew || leftOut || f.Scope != podbridge.ScopeNode && !isWhole(f.Field)
-	switch {
-	case inside(f.Field, t.field):
-		return true, true
-	case inside(t.field, f.Field):
-		return pointed || !isWhole(f.Field), pointed
-	case pointed && !changed && slices.ContainsFunc(t.via, func(via string) bool { return inside(via, f.Field) || inside(f.Field, via) }):
-		return true, true
-	}
-	return isNew && f.Severity == podbridge.Refused, false
-}
-
-func anyPlace(path string) string {
-	return strings.Replace(listIndex.ReplaceAllString(path, ""), "spec.initContainers", "spec.containers", 1)
-}
-
-// isWhole reports whether path is the spec, a list of containers or one container.
-func isWhole(path string) bool {
-	place := anyPlace(path)
-	return place == "spec" || place == "spec.containers"
+	return slices.CompactFunc(all, func(a, b Support) bool { return a.Field == b.Field && a.Value == b.Value }), errs
 }

@@ -46,6 +46,9 @@ scenes:
       restartPolicy: [OnFailure, Never]
       dnsPolicy: [Default]
   - at: [""]
+    also: {restartPolicy: Never}
+    each: {restartPolicy: [Always]}
+  - at: [""]
     also: {dnsPolicy: Default, dnsConfig: {nameservers: [192.0.2.53]}}
     each: {dnsPolicy: [ClusterFirst]}
   - at: [""]
@@ -180,6 +183,10 @@ scenes:
     via: [$C.image]
     each: {imagePullPolicy: [Always, Never]}
   - at: [$C]
+    base: {imagePullPolicy: Always}
+    via: [$C.image]
+    each: {imagePullPolicy: [IfNotPresent]}
+  - at: [$C]
     base: {stdin: true}
     try: {stdinOnce: true, tty: true}
   - at: [$C]
@@ -259,13 +266,21 @@ scenes:
   - at: [$C.livenessProbe, $C.readinessProbe, $C.startupProbe]
     base: &tcp {tcpSocket: {port: 8080}}
     sidecar: true
-    try: {initialDelaySeconds: 15, timeoutSeconds: 5, periodSeconds: 20, failureThreshold: 6}
+    try: &timing {initialDelaySeconds: 15, timeoutSeconds: 5, periodSeconds: 20, failureThreshold: 6}
+  - at: [$C.livenessProbe, $C.readinessProbe, $C.startupProbe]
+    base: &exec {exec: {command: [check]}}
+    sidecar: true
+    try: *timing
+  - at: [$C.readinessProbe]
+    base: *exec
+    sidecar: true
+    try: {successThreshold: 2}
   - at: [$C.readinessProbe]
     base: *tcp
     sidecar: true
     try: {successThreshold: 2}
   - at: [$C.livenessProbe, $C.startupProbe]
-    base: *tcp
+    base: *exec
     sidecar: true
     try: {terminationGracePeriodSeconds: 5}
   - at: [$C.livenessProbe, $C.readinessProbe, $C.startupProbe]
@@ -273,7 +288,7 @@ scenes:
     sidecar: true
     try: {grpc.port: 9001, grpc.service: health, grpc.mode: TLS}
   - at: &handlers [$C.livenessProbe, $C.readinessProbe, $C.startupProbe, $C.lifecycle.postStart, $C.lifecycle.preStop]
-    base: {exec: {command: [check]}}
+    base: *exec
     sidecar: true
     try: {exec.command: [check, --deep]}
   - at: *handlers
@@ -324,11 +339,21 @@ scenes:
     base: {name: data, mountPath: /data, readOnly: true}
     also: {volumes: [{name: data, hostPath: {path: /srv}}]}
     via: *volume
-    try: {recursiveReadOnly: Enabled}
+    try: {recursiveReadOnly: Enabled, mountPropagation: HostToContainer}
+  - at: ["$C.volumeMounts[0]"]
+    base: *mount
+    also: {volumes: [{name: data, cinder: {volumeID: 11111111-1111-4111-8111-111111111111}}]}
+    via: *volume
+    try: {mountPath: /elsewhere}
   - at: ["$C.volumeMounts[0]"]
     base: *mount
     also: {volumes: &two [{name: data, configMap: {name: one}}, {name: more, configMap: {name: two}}]}
     via: ["volumes[1]"]
+    try: {name: more}
+  - at: ["$C.volumeMounts[0]"]
+    base: *mount
+    also: {volumes: [{name: data, emptyDir: {}}, {name: more, emptyDir: {}}], "$C.volumeMounts[1]": {name: data, mountPath: /same}}
+    via: [volumes]
     try: {name: more}
   - at: [volumes]
     base: *two

@@ -37,6 +37,9 @@ func walkOptions(pod *v1.Pod) plan.Options {
 			},
 		})
 	}
+	s.Services = append(s.Services, &v1.Service{
+		ObjectMeta: meta("kubernetes"), Spec: v1.ServiceSpec{ClusterIP: "198.51.100.1", Ports: []v1.ServicePort{{Port: 443}}},
+	})
 	// The claim that the control plane makes for the ephemeral volume "data" of the pod "walk".
 	generated := boundClaim(meta("walk-data"), "pv-one")
 	generated.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "walk", UID: podUID, Controller: new(true)}}

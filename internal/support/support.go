@@ -31,10 +31,12 @@ What each back end makes of each field of a pod's spec, with its default setting
 | approximated | It is carried out, but not exactly or not for certain. |
 | dropped | It is left out, and the pod runs. |
 | refused | The pod does not run, unless the operator waives the [finding](findings.md). |
-| ⚙ | The back end could do it, given a setting that the operator has not made. |
+
+A word in brackets is the finding's code. NotConfigured means that the back end can do it once the operator has made a setting.
 
 The walk tries a value or two of each field, so another value can fare differently: a size may be rounded, or a text
-may hold what a back end can't carry. ` + "`podbridge check`" + ` gives the answer for your own pods, with the reasons.
+may hold what a back end can't carry. A probe's timing and a mount's settings are shown for the kind of probe or volume
+that fares best. ` + "`podbridge check`" + ` gives the answer for your own pods, with the reasons.
 A path that ends in ` + "`.*`" + ` stands for all the fields below it.
 `
 
@@ -71,7 +73,7 @@ func Page(columns []Column) string {
 
 var index = regexp.MustCompile(`\[\d+\]`)
 
-// tabulate gives each field a row. Of several results for one cell it keeps the worst.
+// tabulate gives each field a row.
 func tabulate(columns []Column) table {
 	t := table{}
 	for i, column := range columns {
@@ -83,20 +85,19 @@ func tabulate(columns []Column) table {
 			if t[path] == nil {
 				t[path] = make([]string, len(columns))
 			}
-			cell := string(s.Verdict)
-			if s.Finding.Code == podbridge.CodeNotConfigured {
-				cell += " ⚙"
-			}
-			if rank(cell) > rank(t[path][i]) {
-				t[path][i] = cell
-			}
+			t[path][i] = cell(s)
 		}
 	}
 	return t
 }
 
-func rank(cell string) int {
-	return slices.Index([]string{"exact", "approximated ⚙", "approximated", "dropped ⚙", "dropped", "refused ⚙", "refused"}, cell)
+// cell is the verdict, and the finding's code where that says more.
+func cell(s conformance.Support) string {
+	switch s.Finding.Code {
+	case "", podbridge.CodeUnsupported, podbridge.CodeDiffers, podbridge.CodeIgnored:
+		return string(s.Verdict)
+	}
+	return fmt.Sprintf("%s (%s)", s.Verdict, s.Finding.Code)
 }
 
 // cut moves the rows below prefix to a table of their own.
