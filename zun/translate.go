@@ -110,6 +110,9 @@ func (b *builder) ownRestartPolicy(c *plan.Container) {
 	}
 }
 
+// identityRoom is more than the other labels take, for any names that Kubernetes allows.
+const identityRoom = 4096
+
 func (b *builder) labels(inits, apps []*plan.Container) map[string]string {
 	labels := b.plan.Identity.Labels()
 	labels[labelContainers] = joinNames(apps)
@@ -119,12 +122,8 @@ func (b *builder) labels(inits, apps []*plan.Container) map[string]string {
 	if b.secrets {
 		labels[labelSecrets] = "true"
 	}
-	size := 0
-	for key, value := range labels {
-		size += storedSize(key) + storedSize(value)
-	}
-	if size > maxStored {
-		b.Refuse(plan.At("spec.containers"), podbridge.CodeTooLarge, "The containers' names take more than the 64 KiB that Zun stores of a capsule's labels. Use fewer containers.")
+	if len(labels[labelContainers])+len(labels[labelInitContainers]) > maxStored-identityRoom {
+		b.Refuse(plan.At("spec.containers"), podbridge.CodeTooLarge, "The containers' names take more than 60 KiB, and would not fit in the capsule's labels. Use fewer containers.")
 	}
 	return labels
 }

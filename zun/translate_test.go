@@ -219,7 +219,7 @@ func TestWhatZunCannotStoreIsRefused(t *testing.T) {
 		{app("args: [" + x("é", 10921) + "]"), app("args: [" + x("é", 10922) + "]"), "app.args"},
 		{app("workingDir: " + x("é", 255)), app("workingDir: " + x("é", 256)), "app.workingDir"},
 		{"{containers: [{name: app, image: " + x("a", 255) + "}]}", "{containers: [{name: app, image: " + x("a", 256) + "}]}", "app.image"},
-		{manyContainers(1000), manyContainers(1024), "containers"},
+		{manyContainers(960), manyContainers(961), "containers"},
 	} {
 		spec, findings := waived(t, zun.Config{}, tc.fits)
 		assert.NotNil(t, spec, tc.field)

@@ -14,7 +14,7 @@ import (
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
 
-// Pods must end for the run to go on, so this stand-in shows exits, as no released Zun does.
+// Pods must end for the run to go on, so this stand-in shows exits, which Zun's source does not.
 func TestFaults(t *testing.T) {
 	server := zuntest.New(zuntest.Options{Docker: true, LiveStatus: true, PageSize: 20})
 	faultrun.Run(t, faultrun.Options{

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -136,4 +137,15 @@ func TestOnlyZunCanSayThatACapsuleIsGone(t *testing.T) {
 	require.ErrorContains(t, err, "check Zun's endpoint")
 	require.NotErrorIs(t, err, podbridge.ErrNotFound)
 	require.Error(t, client.Delete(t.Context(), id, backend.DeleteOptions{}))
+}
+
+// Joined by a hyphen, both pods are "a-b-c".
+func TestPodsKeepTheirOwnNamesAndUIDs(t *testing.T) {
+	client := newCloud(t, zuntest.Options{}).client()
+	var want []podbridge.Identity
+	for namespace, name := range map[string]string{"a-b": "c", "a": "b-c"} {
+		create(t, client, planOf(t, name, func(pod *v1.Pod) { pod.Namespace, pod.UID = namespace, "same" }))
+		want = append(want, podbridge.Identity{Cluster: "default", Node: node, Namespace: namespace, Name: name, UID: "same"})
+	}
+	assert.Equal(t, want, listed(t, client))
 }

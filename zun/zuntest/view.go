@@ -2,6 +2,7 @@ package zuntest
 
 import (
 	"fmt"
+	"net/http"
 	"net/netip"
 	"strconv"
 	"time"
@@ -22,7 +23,7 @@ func (r *row) view(c call) object {
 		}
 	}
 	layout := time.DateTime
-	if c.Method == "POST" {
+	if c.Method == http.MethodPost {
 		layout += ".000000"
 	}
 	v := object{
