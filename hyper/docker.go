@@ -2,6 +2,7 @@ package hyper
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -142,6 +143,10 @@ func (x *translator) publish(on *Container, c *plan.Container) {
 func (x *translator) resources(out *container.Resources, c *plan.Container) {
 	r := c.Resources
 	r.CPULimit, r.MemoryLimit = x.limit(r.CPULimit, x.plan.Resources.CPULimit), x.limit(r.MemoryLimit, x.plan.Resources.MemoryLimit)
+	if pod := &x.plan.Resources; len(x.all) == 1 {
+		x.Done(r.CPURequest.Field, r.MemoryRequest.Field)
+		r.CPURequest, r.MemoryRequest = cmp.Or(pod.CPURequest, r.CPURequest), cmp.Or(pod.MemoryRequest, r.MemoryRequest)
+	}
 	x.Done(r.CPURequest.Field)
 	// A quota, unlike NanoCpus, may be more than the engine's host has.
 	if out.CPUShares, out.CPUQuota = r.CPUShares(), r.CPUQuota(); out.CPUQuota > 0 {
@@ -150,7 +155,7 @@ func (x *translator) resources(out *container.Resources, c *plan.Container) {
 	out.Memory = x.memory(r.MemoryLimit)
 	out.MemorySwap = out.Memory // Memory and swap together: no swap.
 	if r.MemoryRequest.Value != r.MemoryLimit.Value {
-		out.MemoryReservation = x.memory(r.MemoryRequest)
+		out.MemoryReservation = min(x.memory(r.MemoryRequest), cmp.Or(out.Memory, math.MaxInt64))
 	} else {
 		out.MemoryReservation = out.Memory
 		x.Done(r.MemoryRequest.Field)

@@ -2,7 +2,6 @@ package hyperclient_test
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/podbridge/podbridge/hyper/hyperclient"
 	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/internal/faultproxy"
 	"github.com/podbridge/podbridge/internal/faultrun"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -64,17 +62,16 @@ func faults(t *testing.T, opts hypertest.Options) {
 	}
 	server := hypertest.New(opts)
 	defer server.Close()
-	cfg, network := hyperclient.Config{}, faultproxy.Options{}
+	var cfg hyperclient.Config
 	if a := opts.HyperSh; a != nil {
 		cfg = hyperclient.Config{Translate: hyper.Config{Dialect: hyper.HyperSh}, AccessKey: a.AccessKey, SecretKey: a.SecretKey, Region: a.Region}
-		network.TLS = true
 	}
 	faultrun.Run(t, faultrun.Options{
-		Server: server, Network: network, Secrets: []string{account().SecretKey}, Leftovers: server.Volumes,
+		Server: server, Secrets: []string{account().SecretKey}, Leftovers: server.Volumes,
 		Connect: func(link faultrun.Link) (backend.Backend, error) {
 			cfg := cfg
 			cfg.Host, cfg.Cluster, cfg.Node, cfg.Retry = link.URL, link.Cluster, link.Node, link.Retry
-			cfg.TLS, cfg.RestartDelay = link.HTTP.Transport.(*http.Transport).TLSClientConfig, time.Millisecond
+			cfg.RestartDelay = time.Millisecond
 			return hyperclient.New(cfg)
 		},
 		Pod: func(pod *v1.Pod) {

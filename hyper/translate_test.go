@@ -1,0 +1,308 @@
+package hyper_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/conformance"
+	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// parse reads a pod's spec in YAML's flow style, and the objects that it refers to.
+func parse(t *testing.T, spec string, objects ...string) manifest.Pod {
+	t.Helper()
+	text := "---\n{apiVersion: v1, kind: Pod, metadata: {name: p, uid: u}, spec: {" + spec + "}}"
+	for _, object := range objects {
+		text += "\n---\n{apiVersion: v1, " + object + "}"
+	}
+	pods, err := manifest.Parse("pod.yaml", []byte(text))
+	require.NoError(t, err)
+	for _, list := range [][]v1.Container{pods[0].Pod.Spec.InitContainers, pods[0].Pod.Spec.Containers} {
+		for i := range list {
+			list[i].Image = "app:1"
+		}
+	}
+	return pods[0]
+}
+
+// A result is a translation with every refusal waived.
+type result struct {
+	*hyper.Request
+	// findings has "field severity code" for each of pod scope.
+	findings []string
+}
+
+func (r result) last() container.CreateRequest { return r.Containers[len(r.Containers)-1].Create }
+
+func translate(t *testing.T, cfg hyper.Config, spec string, objects ...string) result {
+	t.Helper()
+	p := parse(t, spec, objects...)
+	opts := plan.Options{Sources: p.Sources, Policy: podbridge.Policy{Allow: []string{"spec"}}}
+	request, findings, err := plan.Translate(p.Pod, opts, cfg, hyper.Translate)
+	require.NoError(t, err)
+	r := result{Request: request}
+	for _, f := range findings {
+		if f.Scope == podbridge.ScopePod {
+			r.findings = append(r.findings, fmt.Sprint(strings.TrimPrefix(strings.TrimPrefix(f.Field, "spec."), "containers[0]."), " ", f.Severity, " ", f.Code))
+		}
+	}
+	return r
+}
+
+func TestAnOrdinaryPodHasNoFindingOfItsOwn(t *testing.T) {
+	f := conformance.LoadFixture(t, "admitted")
+	_, findings, err := plan.Translate(f.Pod, f.Options, hyper.Config{}, hyper.Translate)
+	require.NoError(t, err)
+	for _, finding := range findings {
+		assert.Equal(t, podbridge.ScopeNode, finding.Scope, finding)
+	}
+}
+
+func TestResources(t *testing.T) {
+	got := translate(t, hyper.Config{}, "containers: [{name: x, resources: {limits: {cpu: 300m, memory: 128Mi}, requests: {cpu: 250m, memory: 1Mi}}}]")
+	assert.Equal(t, container.Resources{
+		CPUQuota: 30000, CPUPeriod: 100000, CPUShares: 256, Memory: 128 << 20, MemorySwap: 128 << 20, MemoryReservation: 6 << 20,
+	}, got.last().HostConfig.Resources)
+	assert.Equal(t, []string{"resources.requests[memory] approximated Rounded"}, got.findings)
+
+	got = translate(t, hyper.Config{}, "resources: {limits: {memory: 1Gi}}, containers: [{name: x}]")
+	assert.EqualValues(t, 1<<30, got.last().HostConfig.Memory, "the pod's limit is its only container's")
+}
+
+func TestCapabilityThatIsAddedAndDropped(t *testing.T) {
+	host := translate(t, hyper.Config{}, "containers: [{name: x, securityContext: {capabilities: {add: [net_raw, NET_ADMIN], drop: [CAP_NET_RAW]}}}]").last().HostConfig
+	assert.Equal(t, []string{"CAP_NET_ADMIN"}, []string(host.CapAdd))
+	assert.Equal(t, []string{"CAP_NET_RAW"}, []string(host.CapDrop))
+}
+
+func TestSeccompProfileComesFromTheSettings(t *testing.T) {
+	const spec = "containers: [{name: x, securityContext: {seccompProfile: {type: Localhost, localhostProfile: audit.json}}}]"
+	assert.Equal(t, []string{"securityContext.seccompProfile refused NotConfigured"}, translate(t, hyper.Config{}, spec).findings)
+	got := translate(t, hyper.Config{SeccompProfiles: map[string]string{"audit.json": `{"defaultAction":"SCMP_ACT_LOG"}`}}, spec)
+	assert.Empty(t, got.findings)
+	assert.Equal(t, []string{`seccomp={"defaultAction":"SCMP_ACT_LOG"}`}, got.last().HostConfig.SecurityOpt)
+}
+
+func TestWhatTheEngineWouldAlterIsRefused(t *testing.T) {
+	const secret = "kind: Secret, metadata: {name: s}, data: {k: /w==}"
+	for spec, want := range map[string]string{
+		`command: [""], args: [rm]`: "command refused Altered",
+		"workingDir: work":          "workingDir refused Unsupported",
+		"env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]": "env[0] refused Altered",
+		"volumeMounts: [{name: v, mountPath: /}]":                        "volumeMounts[0] refused Unsupported",
+	} {
+		for name, cfg := range dialects() {
+			assert.Contains(t, translate(t, cfg, "volumes: [{name: v}], containers: [{name: x, "+spec+"}]", secret).findings, want, name)
+		}
+	}
+}
+
+func TestProbesShareOneCheck(t *testing.T) {
+	const ready, live = "readinessProbe: {exec: {command: [ready]}}", "livenessProbe: {exec: {command: [live]}, periodSeconds: 5}"
+	for _, tc := range []struct {
+		probes, stands string
+		want           container.HealthConfig
+		findings       []string
+	}{
+		{"readinessProbe: {tcpSocket: {port: 1}}", "", container.HealthConfig{Test: []string{"NONE"}}, []string{"readinessProbe dropped Unsupported"}},
+		{
+			ready + ", " + live, "readiness",
+			container.HealthConfig{Test: []string{"CMD", "ready"}, Interval: 10 * time.Second, Timeout: time.Second, Retries: 3},
+			[]string{"livenessProbe dropped Unsupported"},
+		},
+		{
+			"readinessProbe: {exec: {command: [live]}, periodSeconds: 5}, " + live, "readiness+liveness",
+			container.HealthConfig{Test: []string{"CMD", "live"}, Interval: 5 * time.Second, Timeout: time.Second, Retries: 3}, nil,
+		},
+		{
+			"startupProbe: {tcpSocket: {port: 1}, failureThreshold: 30}, " + live, "liveness",
+			container.HealthConfig{Test: []string{"CMD", "live"}, Interval: 5 * time.Second, Timeout: time.Second, Retries: 3, StartPeriod: 5 * time.Minute, StartInterval: 5 * time.Second},
+			[]string{"startupProbe dropped Unsupported"},
+		},
+	} {
+		got := translate(t, hyper.Config{}, "containers: [{name: x, "+tc.probes+"}]")
+		assert.Equal(t, &tc.want, got.last().Healthcheck, tc.probes)
+		assert.Equal(t, "app:always:"+tc.stands+":x", got.Containers[0].Create.Labels["podbridge.members"])
+		assert.Equal(t, tc.findings, got.findings, tc.probes)
+	}
+}
+
+func TestSubPathNeedsAPI145(t *testing.T) {
+	const spec = "volumes: [{name: v}], containers: [{name: x, volumeMounts: [{name: v, mountPath: /v, subPath: a}]}]"
+	assert.Equal(t, []string{"volumeMounts[0].subPath refused Unsupported"}, translate(t, hyper.Config{APIVersion: "1.44"}, spec).findings)
+	assert.Equal(t, "a", translate(t, hyper.Config{APIVersion: "1.45"}, spec).last().HostConfig.Mounts[0].VolumeOptions.Subpath)
+}
+
+func TestSubPathOfAHostPathIsResolvedByTheEngine(t *testing.T) {
+	got := translate(t, hyper.Config{}, "volumes: [{name: v, hostPath: {path: /srv, type: Directory}}], containers: [{name: x, volumeMounts: [{name: v, mountPath: /v, subPath: a}]}]")
+	held, mounted := got.Containers[0].Create.HostConfig.Mounts[0], got.last().HostConfig.Mounts[0]
+	assert.Equal(t, map[string]string{"type": "none", "o": "bind", "device": "/srv"}, held.VolumeOptions.DriverConfig.Options)
+	assert.Equal(t, mount.Mount{Type: mount.TypeVolume, Source: held.Source, Target: "/v", VolumeOptions: &mount.VolumeOptions{NoCopy: true, Subpath: "a"}}, mounted)
+}
+
+func TestMountPointsInsideReadOnlyFiles(t *testing.T) {
+	got := translate(t, hyper.Config{}, `volumes: [{name: c, configMap: {name: c}}, {name: v}], containers: [{name: x, volumeMounts: [
+		{name: c, mountPath: /etc/app}, {name: v, mountPath: /etc/app/run/tmp}, {name: v, mountPath: /etc/app/run/tmp/deeper},
+		{name: c, mountPath: /etc/app/copy, subPath: a}, {name: c, mountPath: /etc/app/a, subPath: a}, {name: v, mountPath: /etc/apple}]}]`,
+		"kind: ConfigMap, metadata: {name: c}, data: {a: text}")
+	assert.Equal(t, []hyper.File{
+		{Path: "c/a", Mode: 0o644, Content: plan.PlainText("text")}, {Path: "v", Dir: true, Mode: 0o777},
+		{Path: "c/run/tmp", Dir: true, Mode: 0o755}, {Path: "c/copy", Mode: 0o644},
+	}, got.Files)
+}
+
+func TestClaims(t *testing.T) {
+	const spec = "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers: [{name: x, volumeMounts: [{name: v, mountPath: /v}]}]"
+	const claim = "kind: PersistentVolumeClaim, metadata: {name: data}, spec: {volumeName: pv}"
+	bound := func(source string) string {
+		return "kind: PersistentVolume, metadata: {name: pv}, spec: {" + source + "}"
+	}
+	csi, claims := bound("csi: {driver: disk.example.com, volumeHandle: h, fsType: ext4}"), map[string]string{"default/data": "kept"}
+
+	for name, cfg := range dialects() {
+		assert.Contains(t, translate(t, cfg, spec, claim, csi).findings, "volumes[0].persistentVolumeClaim refused NotConfigured", name)
+		cfg.Claims = map[string]string{"other/data": "theirs"}
+		_, _, err := plan.Translate(parse(t, spec).Pod, plan.Options{}, cfg, hyper.Translate)
+		assert.ErrorIs(t, err, podbridge.ErrMissingReference, "%s: another namespace's claim is not this one", name)
+	}
+	got := translate(t, hyper.Config{Claims: claims}, spec, claim, csi)
+	assert.Empty(t, got.findings)
+	assert.Equal(t, "kept", got.last().HostConfig.Mounts[0].Source)
+	assert.Empty(t, got.Containers[0].Create.HostConfig.Mounts[0].VolumeOptions.Labels, "a label would have it deleted with the pod")
+	assert.Equal(t, []string{"kept:/v"}, translate(t, hyper.Config{Dialect: hyper.HyperSh, Claims: claims}, spec).last().HostConfig.Binds)
+
+	got = translate(t, hyper.Config{}, spec, claim, bound("local: {path: /mnt/disk}"))
+	assert.Equal(t, mount.Mount{Type: mount.TypeBind, Source: "/mnt/disk", Target: "/v", BindOptions: &mount.BindOptions{}}, got.last().HostConfig.Mounts[0])
+	got = translate(t, hyper.Config{}, spec, claim, bound("nfs: {server: nfs.example.com, path: /x}, mountOptions: [nfsvers=3, nolock]"))
+	assert.Empty(t, got.findings)
+	assert.Equal(t, "addr=nfs.example.com,nfsvers=3,nolock", got.Containers[0].Create.HostConfig.Mounts[0].VolumeOptions.DriverConfig.Options["o"])
+}
+
+func TestSmallestSizeThatFits(t *testing.T) {
+	for resources, want := range map[string]string{
+		"limits: {memory: 1Mi}":                           "s1",
+		"limits: {memory: 64Mi, cpu: 1}":                  "s1",
+		"limits: {memory: 65Mi}":                          "s2",
+		"requests: {memory: 200Mi}":                       "s3",
+		"requests: {memory: 1Mi}, limits: {memory: 1Gi}":  "m1",
+		"limits: {memory: 64Mi, cpu: 1001m}":              "m2",
+		"limits: {memory: 4Gi, cpu: 2}":                   "m3",
+		"limits: {memory: 4Gi, cpu: 3}":                   "l1",
+		"limits: {memory: 5Gi}":                           "l2",
+		"requests: {memory: 1Gi}, limits: {memory: 64Gi}": "l3",
+		"": "s4",
+	} {
+		got := translate(t, hyper.Config{Dialect: hyper.HyperSh}, "containers: [{name: x, resources: {"+resources+"}}]")
+		assert.Equal(t, want, got.last().Labels["sh_hyper_instancetype"], resources)
+		assert.NotContains(t, fmt.Sprint(got.findings), "refused", resources)
+	}
+	cfg := hyper.Config{Dialect: hyper.HyperSh, DefaultSize: "l1"}
+	got := translate(t, cfg, "containers: [{name: x}]")
+	assert.Equal(t, "l1", got.last().Labels["sh_hyper_instancetype"])
+	assert.Equal(t, []string{"resources.limits[memory] approximated Defaulted"}, got.findings)
+	assert.Empty(t, translate(t, cfg, "containers: [{name: x, resources: {limits: {cpu: 1, memory: 128Mi}}}]").findings)
+	assert.Contains(t, translate(t, cfg, "containers: [{name: x, resources: {limits: {cpu: 9}}}]").findings, "resources.limits[cpu] refused Unsupported")
+}
+
+func TestHyperShLimits(t *testing.T) {
+	var ports, volumes, mounts string
+	for i := range 33 {
+		ports += fmt.Sprintf("{containerPort: %d, hostPort: %[1]d},", i+1)
+	}
+	for i := range 5 {
+		volumes, mounts = volumes+fmt.Sprintf("{name: v%d},", i), mounts+fmt.Sprintf("{name: v%d, mountPath: /%[1]d},", i)
+	}
+	got := translate(t, hyper.Config{Dialect: hyper.HyperSh}, "volumes: ["+volumes+"], containers: [{name: x, ports: ["+ports+"], volumeMounts: ["+mounts+"]}]")
+	assert.Len(t, got.last().HostConfig.PortBindings, 32)
+	assert.Len(t, got.last().Volumes, 4)
+	assert.Subset(t, got.findings, []string{"ports[32].hostPort dropped Unsupported", "volumeMounts[4] refused Unsupported"})
+}
+
+func TestNamesFitAndDiffer(t *testing.T) {
+	pod, seen := parse(t, "containers: [{name: x}]").Pod, map[string]bool{}
+	pod.Name = strings.Repeat("long.name-", 25)
+	for i := range 11 {
+		pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: fmt.Sprint(strings.Repeat("c", 60), i), Image: "app:1"})
+	}
+	for _, pod.Namespace = range []string{strings.Repeat("n", 62) + "a", strings.Repeat("n", 62) + "b"} {
+		request, _, err := plan.Translate(pod, plan.Options{}, hyper.Config{Dialect: hyper.HyperSh}, hyper.Translate)
+		require.NoError(t, err)
+		for _, c := range request.Containers {
+			assert.Regexp(t, `^[a-z0-9_-]{1,48}$`, c.Name+"_r9999_lost", "the longest that the name can become")
+			seen[c.Name] = true
+		}
+	}
+	assert.Len(t, seen, 24)
+}
+
+func TestSecretsShowOnlyWhenRevealed(t *testing.T) {
+	got := translate(t, hyper.Config{}, `volumes: [{name: s, secret: {secretName: s}}], containers: [{name: x, command: [a$(A)], args: [plain, b$(A)],
+		env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}], volumeMounts: [{name: s, mountPath: /s}]}]`,
+		"kind: Secret, metadata: {name: s}, stringData: {k: hunter2}")
+	for _, value := range []any{got.Request, *got.Request, got.Reveal(), got.Containers, got.Files[0], &got.Reveal().Containers[1]} {
+		assert.NotContains(t, fmt.Sprintf("%v %+[1]v %#[1]v %[1]s %[1]q", value), "hunter2")
+	}
+	hidden, err := json.Marshal(got.Request)
+	require.NoError(t, err)
+	assert.NotContains(t, string(hidden), "hunter2")
+	shown, err := json.Marshal(got.Reveal())
+	require.NoError(t, err)
+	assert.Equal(t, 4, strings.Count(string(shown), "hunter2"))
+}
+
+// The JSON leaves out zero values, which must not change what an engine reads.
+func TestJSONIsTheCreateBody(t *testing.T) {
+	for _, f := range conformance.Fixtures() {
+		f.Options.Policy.Allow = []string{"spec"}
+		for name, cfg := range dialects() {
+			request, _, err := plan.Translate(f.Pod, f.Options, cfg, hyper.Translate)
+			if err != nil || strings.HasPrefix(f.Name, "downward-pod-ip") {
+				continue
+			}
+			text, err := json.Marshal(request.Reveal())
+			require.NoError(t, err)
+			var read struct {
+				Containers []struct{ Create container.CreateRequest }
+			}
+			require.NoError(t, json.Unmarshal(text, &read))
+			for i, c := range request.Containers {
+				for j, m := range c.Create.HostConfig.Mounts {
+					if m.BindOptions != nil && *m.BindOptions == (mount.BindOptions{}) {
+						c.Create.HostConfig.Mounts[j].BindOptions = nil
+					}
+				}
+				assert.Equal(t, c.Create, read.Containers[i].Create, "%s on %s", f.Name, name)
+			}
+		}
+	}
+}
+
+func TestMalformedSettings(t *testing.T) {
+	for setting, cfg := range map[string]hyper.Config{
+		"dialect: ":          {Dialect: "podman"},
+		`apiVersion: "1.40"`: {APIVersion: "1.40"},
+		`apiVersion: "new"`:  {APIVersion: "new"},
+		`network: "host"`:    {Network: "host"},
+		`network: "contai`:   {Network: "container:other"},
+		"defaultSize: ":      {DefaultSize: "xl"},
+		`claims: "data`:      {Claims: map[string]string{"data": "kept"}},
+		`claims: "a/b`:       {Claims: map[string]string{"a/b": "/etc"}},
+		"seccompProfiles: ":  {SeccompProfiles: map[string]string{"p": "/path/to/file"}},
+	} {
+		_, _, err := plan.Translate(parse(t, "containers: [{name: x}]").Pod, plan.Options{}, cfg, hyper.Translate)
+		require.ErrorIs(t, err, podbridge.ErrInvalid, setting)
+		assert.ErrorContains(t, err, setting)
+	}
+}
