@@ -45,20 +45,25 @@ func (p Policy) Validate() error {
 	return err
 }
 
-// Apply returns a copy of the findings with waivers marked and severities raised.
-// If any then refuses, it also returns an [Error] that holds them all, of kind
+// Apply returns the findings with waivers marked and severities raised, in a copy if
+// that changes any. If any then refuses, it also returns an [Error] that holds them all, of kind
 // [ErrMissingReference] if all refusals are missing references, else [ErrRefused].
 func (p Policy) Apply(findings []Finding) ([]Finding, error) {
 	rules, err := p.compile()
 	if err != nil {
 		return nil, err
 	}
-	findings = slices.Clone(findings)
 	var kind Kind
-	for i := range findings {
-		f := &findings[i]
-		missing := f.Severity == Refused && f.Code == CodeMissingReference
-		p.judge(rules, f)
+	copied := false
+	for i, given := range findings {
+		missing := given.Severity == Refused && given.Code == CodeMissingReference
+		f := given
+		if p.judge(rules, &f); f.Waived != given.Waived || f.Severity != given.Severity {
+			if !copied {
+				findings, copied = slices.Clone(findings), true
+			}
+			findings[i] = f
+		}
 		switch {
 		case !f.Refuses():
 		case !missing:

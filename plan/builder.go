@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"slices"
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/units"
 )
 
@@ -22,12 +24,12 @@ const (
 // A builder makes one plan.
 type builder struct {
 	plan *Plan
-	opts *Options
-	spec *v1.PodSpec
+	opts Options
+	// spec is a shallow copy of the pod's, with its own fields defaulted. What it points to
+	// is the caller's: it is never written to, and is copied if the plan keeps it.
+	spec v1.PodSpec
 	// root is the field "spec".
 	root *Field
-	// slab is room for the next fields, which are allocated in batches.
-	slab []Field
 
 	configMaps catalog[*v1.ConfigMap]
 	secrets    catalog[*v1.Secret]
@@ -35,30 +37,28 @@ type builder struct {
 	disks      catalog[*v1.PersistentVolume]
 
 	// volumeByName has nil for a volume that is left out with its mounts.
-	volumeByName    map[string]*Volume
-	containerByName map[string]*v1.Container
+	volumeByName    table[*Volume]
+	resourcesByName table[*v1.ResourceRequirements]
 	links           []EnvVar
 	keyring         []keyringEntry
-	text, files     budget
+	// envFromMissing is set once an object that might have set any variable is absent.
+	envFromMissing bool
+	text, files    budget
 }
 
-func newBuilder(p *Plan, opts *Options) *builder {
+func (b *builder) start(p *Plan, spec *v1.PodSpec, opts *Options) {
 	namespace, sources := p.Identity.Namespace, &opts.Sources
-	b := &builder{
-		plan: p, opts: opts, spec: &p.pod.Spec,
-		configMaps: catalog[*v1.ConfigMap]{objects: sources.ConfigMaps, namespace: namespace},
-		secrets:    catalog[*v1.Secret]{objects: sources.Secrets, namespace: namespace},
-		claims:     catalog[*v1.PersistentVolumeClaim]{objects: sources.Claims, namespace: namespace},
-		disks:      catalog[*v1.PersistentVolume]{objects: sources.Volumes, namespace: namespace},
-		text:       budget{what: "env and arguments", limit: maxTextBytes},
-		files:      budget{what: "files", limit: maxFileBytes},
-	}
-	p.fields = make([]*Field, 0, 2*slabSize)
+	b.plan, b.opts, b.spec = p, *opts, *spec
+	podspec.DefaultSpec(&b.spec)
+	b.spec.Resources = podspec.PodResources(spec)
 	b.root = b.field(nil, "spec", nil)
-	return b
+	b.configMaps = catalog[*v1.ConfigMap]{objects: sources.ConfigMaps, namespace: namespace}
+	b.secrets = catalog[*v1.Secret]{objects: sources.Secrets, namespace: namespace}
+	b.claims = catalog[*v1.PersistentVolumeClaim]{objects: sources.Claims, namespace: namespace}
+	b.disks = catalog[*v1.PersistentVolume]{objects: sources.Volumes, namespace: namespace}
+	b.text = budget{what: "env and arguments", limit: maxTextBytes}
+	b.files = budget{what: "files", limit: maxFileBytes}
 }
-
-const slabSize = 16
 
 // field adds a field to the plan. If left is not nil, adapters must account for it.
 func (b *builder) field(parent *Field, name string, left *leftover) *Field {
@@ -67,12 +67,8 @@ func (b *builder) field(parent *Field, name string, left *leftover) *Field {
 
 // item is field for the i'th item of the named list.
 func (b *builder) item(parent *Field, name string, i int, left *leftover) *Field {
-	if len(b.slab) == 0 {
-		b.slab = make([]Field, slabSize)
-	}
-	f := &b.slab[0]
-	b.slab, b.plan.fields = b.slab[1:], append(b.plan.fields, f)
-	*f = Field{parent: parent, name: name, index: int32(i), id: int32(len(b.plan.fields)), left: left, nodeScope: parent.IsNodeScope()}
+	f := b.plan.fields.add()
+	f.parent, f.name, f.index, f.left, f.nodeScope = parent, name, int32(i), left, parent.IsNodeScope()
 	return f
 }
 
@@ -103,10 +99,24 @@ func part[T comparable](b *builder, parent *Field, name string, left *leftover, 
 	return partIf(b, value != zero, parent, name, left, value)
 }
 
+// deepCopies copies a list of the API's values for the plan to keep.
+func deepCopies[T any, P interface {
+	*T
+	DeepCopyInto(*T)
+}](list []T) []T {
+	copies := slices.Clone(list)
+	for i := range list {
+		P(&list[i]).DeepCopyInto(&copies[i])
+	}
+	return copies
+}
+
 // report adds a finding that holds on every back end.
 func (b *builder) report(f *Field, severity podbridge.Severity, code podbridge.Code, message string) {
-	b.plan.findings = append(b.plan.findings, leftover{severity, code, message}.at(f))
+	b.note(f, leftover{severity, code, message})
 }
+
+func (b *builder) note(f *Field, what leftover) { b.plan.notes = append(b.plan.notes, note{f, what}) }
 
 func (b *builder) invalid(f *Field, message string) {
 	b.report(f, podbridge.Refused, podbridge.CodeInvalid, message)

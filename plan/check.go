@@ -34,6 +34,19 @@ func (b *builder) checkRestartPolicy(p Part[v1.RestartPolicy]) {
 	oneOf(b, p, v1.RestartPolicyAlways, v1.RestartPolicyOnFailure, v1.RestartPolicyNever)
 }
 
+// checkName checks the name of a container or volume, which back ends put in paths.
+func (b *builder) checkName(of *Field, name string, taken bool) {
+	// The same test in apimachinery runs a regular expression, at a tenth of a plan's cost.
+	const maxLength = 63
+	valid := name != "" && len(name) <= maxLength && name[0] != '-' && name[len(name)-1] != '-' &&
+		!strings.ContainsFunc(name, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' })
+	if taken {
+		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" is used twice.")
+	} else if !valid {
+		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" must be 1 to 63 lower-case letters, digits and inner hyphens.")
+	}
+}
+
 func (b *builder) checkIP(f *Field, text string) {
 	if !isIP(text) {
 		b.invalid(f, strconv.Quote(text)+" is not an IP address.")

@@ -28,7 +28,7 @@ func ephemeralClaimName(pod, volume string) string { return pod + "-" + volume }
 func (b *builder) ephemeralClaim(v *Volume, spec *v1.EphemeralVolumeSource) {
 	claim := &Claim{Name: ephemeralClaimName(b.plan.Identity.Name, v.Name), Ephemeral: true}
 	if spec.VolumeClaimTemplate != nil {
-		claim.Spec = &spec.VolumeClaimTemplate.Spec
+		claim.Spec = spec.VolumeClaimTemplate.Spec.DeepCopy()
 	}
 	b.claim(v, claim)
 }
@@ -78,7 +78,7 @@ func (b *builder) boundVolume(claim *v1.PersistentVolumeClaim) *v1.PersistentVol
 
 func (b *builder) persistentSource(v *Volume, s *v1.PersistentVolumeSource) {
 	name := func(ref *v1.SecretReference) string { return ptr.Deref(ref, v1.SecretReference{}).Name }
-	v.Kind, _ = kindOf(s)
+	v.Kind, _ = kindOf(s, persistentKinds())
 	switch {
 	case s.NFS != nil:
 		b.nfs(v, s.NFS)

@@ -1,11 +1,9 @@
 package plan
 
 import (
-	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podbridge/podbridge/internal/podspec"
 )
@@ -77,31 +75,23 @@ func (b *builder) containers() {
 	inits := len(b.spec.InitContainers)
 	room := make([]Container, inits+len(b.spec.Containers))
 	all := make([]*Container, len(room))
-	names := make(map[string]bool, min(len(room), 8))
+	var names table[bool]
 	for i := range room {
 		c := &room[i]
-		var spec *v1.Container
+		var spec v1.Container
 		if c.Init = i < inits; c.Init {
-			spec, c.Field = &b.spec.InitContainers[i], b.item(b.root, "initContainers", i, leftInitContainer)
+			spec, c.Field = b.spec.InitContainers[i], b.item(b.root, "initContainers", i, leftInitContainer)
 		} else {
-			spec, c.Field = &b.spec.Containers[i-inits], b.item(b.root, "containers", i-inits, leftContainer)
+			spec, c.Field = b.spec.Containers[i-inits], b.item(b.root, "containers", i-inits, leftContainer)
 		}
-		b.checkName(c.Field, spec.Name, names[spec.Name])
-		b.container(c, spec)
-		all[i], names[spec.Name] = c, true
+		podspec.DefaultContainer(&spec)
+		b.checkName(c.Field, spec.Name, names.set(spec.Name, true))
+		b.container(c, &spec)
+		all[i] = c
 	}
 	b.plan.InitContainers, b.plan.Containers = all[:inits:inits], all[inits:]
 	for i := range b.spec.EphemeralContainers {
 		b.item(b.root, "ephemeralContainers", i, leftEphemeral)
-	}
-}
-
-// checkName checks the name of a container or volume, which back ends put in paths.
-func (b *builder) checkName(of *Field, name string, taken bool) {
-	if taken {
-		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" is used twice.")
-	} else if len(validation.IsDNS1123Label(name)) > 0 {
-		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" must be 1 to 63 lower-case letters, digits and inner hyphens.")
 	}
 }
 
@@ -111,7 +101,8 @@ func (b *builder) container(c *Container, spec *v1.Container) {
 	b.restart(c, spec)
 	b.image(c, spec)
 
-	env := b.env(c, spec)
+	b.env(c, spec)
+	env := func(name string) (Text, bool) { return findVar(c.Env, name) }
 	c.Command = b.argv(f, "command", leftCommand, spec.Command, env)
 	c.Args = b.argv(f, "args", leftArgs, spec.Args, env)
 	c.WorkingDir = part(b, f, "workingDir", leftWorkingDir, spec.WorkingDir)
@@ -139,12 +130,12 @@ func (b *builder) container(c *Container, spec *v1.Container) {
 
 func (b *builder) restart(c *Container, spec *v1.Container) {
 	c.Sidecar = part(b, c.Field, "restartPolicy", leftSidecar, c.Init && podspec.IsSidecar(spec))
-	c.Restart = Part[v1.RestartPolicy]{b.plan.RestartPolicy.Field, podspec.RestartPolicy(b.spec, spec, c.Init)}
+	c.Restart = Part[v1.RestartPolicy]{b.plan.RestartPolicy.Field, podspec.RestartPolicy(&b.spec, spec, c.Init)}
 	if spec.RestartPolicy != nil {
 		c.Restart.Field = b.field(c.Field, "restartPolicy", leftRestartPolicy).inside(c.Sidecar.Field)
 		b.checkRestartPolicy(c.Restart)
 	}
-	c.RestartRules = partIf(b, len(spec.RestartPolicyRules) > 0, c.Field, "restartPolicyRules", leftRestartRules, spec.RestartPolicyRules)
+	c.RestartRules = partIf(b, len(spec.RestartPolicyRules) > 0, c.Field, "restartPolicyRules", leftRestartRules, deepCopies(spec.RestartPolicyRules))
 }
 
 func (b *builder) image(c *Container, spec *v1.Container) {
@@ -164,7 +155,7 @@ func (b *builder) ports(c *Container, spec *v1.Container) {
 	}
 	c.Ports = make([]Port, len(spec.Ports))
 	for i, declared := range spec.Ports {
-		port := &c.Ports[i]
+		port, declared := &c.Ports[i], podspec.Port(declared, b.spec.HostNetwork)
 		*port = Port{Field: b.item(c.Field, "ports", i, nil), Name: declared.Name, Port: declared.ContainerPort, Protocol: declared.Protocol}
 		if !isPort(port.Port) {
 			b.invalid(port.Field.Child("containerPort"), notAPort)

@@ -49,7 +49,7 @@ func (b *builder) require(d *data) {
 
 // missing reports an object that was not given.
 func (b *builder) missing(f *Field, what string) {
-	b.plan.findings = append(b.plan.findings, b.absence(what).at(f))
+	b.note(f, *b.absence(what))
 }
 
 func (b *builder) absence(what string) *leftover {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/units"
 )
 
@@ -81,10 +82,10 @@ func formatMap(m map[string]string) string {
 }
 
 // resourceField returns a container's request or limit, in units of the divisor and
-// rounded up. The container is own unless the reference names one.
-func (b *builder) resourceField(f *Field, own *v1.Container, ref *v1.ResourceFieldSelector, inEnv bool) (Text, bool) {
+// rounded up. It is one of own, unless the reference names a container.
+func (b *builder) resourceField(f *Field, own *v1.ResourceRequirements, ref *v1.ResourceFieldSelector, inEnv bool) (Text, bool) {
 	if ref.ContainerName != "" {
-		own = b.containerNamed(ref.ContainerName)
+		own = b.resourcesOf(ref.ContainerName)
 	}
 	if own == nil {
 		b.invalid(f.Child("containerName"), "The pod has no container named "+strconv.Quote(ref.ContainerName)+".")
@@ -97,9 +98,9 @@ func (b *builder) resourceField(f *Field, own *v1.Container, ref *v1.ResourceFie
 		b.invalid(f, "This needs the requests or limits of cpu, memory, ephemeral-storage or huge pages, and a positive divisor.")
 		return Text{}, false
 	}
-	amount, ok := own.Resources.Requests[name], true
+	amount, ok := podspec.Request(own, name), true
 	if side == "limits" {
-		if amount = own.Resources.Limits[name]; amount.IsZero() && !hugePages {
+		if amount = own.Limits[name]; amount.IsZero() && !hugePages {
 			amount, ok = b.absentLimit(f, name, inEnv)
 		}
 	}
@@ -131,12 +132,12 @@ func (b *builder) absentLimit(f *Field, name v1.ResourceName, inEnv bool) (resou
 	return resource.Quantity{}, false
 }
 
-func (b *builder) containerNamed(name string) *v1.Container {
-	if b.containerByName == nil {
-		b.containerByName = make(map[string]*v1.Container)
-		for c := range allContainers(b.spec) {
-			b.containerByName[c.Name] = c
+func (b *builder) resourcesOf(container string) *v1.ResourceRequirements {
+	if b.resourcesByName.count == 0 {
+		for c := range allContainers(&b.spec) {
+			b.resourcesByName.set(c.Name, &c.Resources)
 		}
 	}
-	return b.containerByName[name]
+	resources, _ := b.resourcesByName.get(container)
+	return resources
 }

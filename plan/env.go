@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,25 +25,31 @@ type environment struct {
 	// links are sorted by name.
 	links  []EnvVar
 	vars   []EnvVar
-	places map[string]int
+	places table[int]
 }
 
-func byName(v EnvVar, name string) int { return cmp.Compare(v.Name, name) }
-
-func (e *environment) lookup(name string) (Text, bool) {
-	if i, ok := e.places[name]; ok {
-		return e.vars[i].Value, true
-	}
-	if i, ok := slices.BinarySearchFunc(e.links, name, byName); ok {
-		return e.links[i].Value, true
+// findVar finds a variable in a list that is sorted by name.
+func findVar(sorted []EnvVar, name string) (Text, bool) {
+	if i, ok := slices.BinarySearchFunc(sorted, name, func(v EnvVar, name string) int { return strings.Compare(v.Name, name) }); ok {
+		return sorted[i].Value, true
 	}
 	return Text{}, false
 }
 
+func byName(a, b EnvVar) int { return strings.Compare(a.Name, b.Name) }
+
+func (e *environment) lookup(name string) (Text, bool) {
+	if i, ok := e.places.get(name); ok {
+		return e.vars[i].Value, true
+	}
+	return findVar(e.links, name)
+}
+
 func (e *environment) set(v EnvVar) {
-	i, ok := e.places[v.Name]
+	i, ok := e.places.get(v.Name)
 	if !ok {
-		e.places[v.Name], e.vars = len(e.vars), append(e.vars, v)
+		e.places.set(v.Name, len(e.vars))
+		e.vars = append(e.vars, v)
 		return
 	}
 	if deferred := e.vars[i].Value.Deferred(); deferred != nil {
@@ -53,12 +58,9 @@ func (e *environment) set(v EnvVar) {
 	e.vars[i] = v
 }
 
-// env plans a container's variables, and returns them as the scope of its command.
-func (b *builder) env(c *Container, spec *v1.Container) scope {
+func (b *builder) env(c *Container, spec *v1.Container) {
 	e := &environment{links: b.links}
-	if len(spec.Env)+len(spec.EnvFrom) > 0 {
-		e.vars, e.places = make([]EnvVar, 0, len(spec.Env)+len(b.links)), make(map[string]int, len(spec.Env))
-	}
+	e.vars = slices.Grow(e.vars, len(spec.Env)+len(b.links))
 	lookup := scope(e.lookup)
 	for i := range spec.EnvFrom {
 		b.envFrom(e, b.item(c.Field, "envFrom", i, nil), &spec.EnvFrom[i])
@@ -73,15 +75,13 @@ func (b *builder) env(c *Container, spec *v1.Container) scope {
 		v.Field.left = leftEnv
 	}
 	for _, link := range b.links {
-		if _, replaced := e.places[link.Name]; !replaced && b.spend(&b.text, link.Field, entryBytes) {
+		if _, replaced := e.places.get(link.Name); !replaced && b.spend(&b.text, link.Field, entryBytes) {
 			link.Field.left = leftLinks
 			e.vars = append(e.vars, link)
 		}
 	}
-	slices.SortFunc(e.vars, func(a, b EnvVar) int { return cmp.Compare(a.Name, b.Name) })
-	// All are in one sorted list now.
-	c.Env, e.links, e.places = e.vars, e.vars, nil
-	return lookup
+	slices.SortFunc(e.vars, byName)
+	c.Env = e.vars
 }
 
 func (b *builder) setEnv(e *environment, v EnvVar) {
@@ -102,6 +102,7 @@ func (b *builder) envFrom(e *environment, f *Field, from *v1.EnvFromSource) {
 	default:
 		b.invalid(f, "This needs a configMapRef or a secretRef.")
 	}
+	b.envFromMissing = b.envFromMissing || !source.found && !source.optional
 	for _, key := range source.keys() {
 		value, _ := b.value(&source, key)
 		if !b.spend(&b.text, f, len(from.Prefix)+len(key)+len(value.Reveal())+entryBytes) {
@@ -139,7 +140,7 @@ func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (T
 	case from.FieldRef != nil:
 		return b.envField(b.field(f, "valueFrom.fieldRef", nil), from.FieldRef.FieldPath), true
 	case from.ResourceFieldRef != nil:
-		return b.resourceField(b.field(f, "valueFrom.resourceFieldRef", nil), c, from.ResourceFieldRef, true)
+		return b.resourceField(b.field(f, "valueFrom.resourceFieldRef", nil), &c.Resources, from.ResourceFieldRef, true)
 	case from.ConfigMapKeyRef != nil:
 		ref := from.ConfigMapKeyRef
 		source := b.configMap(b.field(f, "valueFrom.configMapKeyRef", nil), ref.Name, ref.Optional).withoutBinary()
@@ -159,18 +160,18 @@ func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (T
 
 // literalEnv is the scope of an exec probe: the values as the pod writes them. A
 // variable with a valueFrom is empty there.
-func (b *builder) literalEnv(c *v1.Container) scope {
+func literalEnv(env []v1.EnvVar, secret bool) scope {
 	var values map[string]string
 	return func(name string) (Text, bool) {
 		if values == nil {
-			values = make(map[string]string, len(c.Env))
-			for _, entry := range c.Env {
+			values = make(map[string]string, len(env))
+			for _, entry := range env {
 				values[entry.Name] = entry.Value
 			}
 		}
 		value, ok := values[name]
-		if b.opts.EnvResolved {
-			return b.resolved(value), ok
+		if secret && value != "" {
+			return SecretText(value), true
 		}
 		return PlainText(value), ok
 	}

@@ -64,6 +64,7 @@ func (f *Field) String() string {
 func (f *Field) MarshalText() ([]byte, error) { return f.appendTo(nil), nil }
 
 func (f *Field) appendTo(path []byte) []byte {
+	start := len(path)
 	var room [8]*Field
 	steps := room[:0]
 	for ; f != nil; f = f.parent {
@@ -71,7 +72,7 @@ func (f *Field) appendTo(path []byte) []byte {
 	}
 	for i := len(steps) - 1; i >= 0; i-- {
 		step := steps[i]
-		if len(path) > 0 && step.name != "" && step.name[0] != '[' {
+		if len(path) > start && step.name != "" && step.name[0] != '[' {
 			path = append(path, '.')
 		}
 		path = append(path, step.name...)
@@ -80,6 +81,37 @@ func (f *Field) appendTo(path []byte) []byte {
 		}
 	}
 	return path
+}
+
+// A fieldList holds a plan's fields, in batches, so that few allocations are made and no
+// field ever moves.
+type fieldList struct {
+	first, last *fieldBatch
+	count       int32
+}
+
+// batchSize makes a batch 512 bytes.
+const batchSize = 9
+
+type fieldBatch struct {
+	next   *fieldBatch
+	fields [batchSize]Field
+}
+
+// add returns a new field that has only its id.
+func (l *fieldList) add() *Field {
+	i := l.count % batchSize
+	if l.first == nil {
+		l.first = &fieldBatch{}
+		l.last = l.first
+	} else if i == 0 {
+		l.last.next = &fieldBatch{}
+		l.last = l.last.next
+	}
+	l.count++
+	f := &l.last.fields[i]
+	f.id = l.count
+	return f
 }
 
 // A Part is a value and the field that it came from. If the pod asks for nothing

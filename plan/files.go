@@ -42,7 +42,6 @@ type Owner struct {
 
 // A projection collects the files of one volume.
 type projection struct {
-	*builder
 	volume *Field
 	mode   Part[int32]
 	user   Part[int64]
@@ -50,40 +49,40 @@ type projection struct {
 }
 
 func (b *builder) project(f *Field, s *v1.VolumeSource) *Files {
-	p := projection{builder: b, volume: f}
+	p := &projection{volume: f}
 	switch {
 	case s.ConfigMap != nil:
-		p.defaults(s.ConfigMap.DefaultMode, s.ConfigMap.DefaultUser)
-		p.keys(b.configMap(f, s.ConfigMap.Name, s.ConfigMap.Optional), s.ConfigMap.Items)
+		b.fileDefaults(p, s.ConfigMap.DefaultMode, s.ConfigMap.DefaultUser)
+		b.projectKeys(p, b.configMap(f, s.ConfigMap.Name, s.ConfigMap.Optional), s.ConfigMap.Items)
 	case s.Secret != nil:
-		p.defaults(s.Secret.DefaultMode, s.Secret.DefaultUser)
-		p.keys(b.secretData(f, s.Secret.SecretName, s.Secret.Optional), s.Secret.Items)
+		b.fileDefaults(p, s.Secret.DefaultMode, s.Secret.DefaultUser)
+		b.projectKeys(p, b.secretData(f, s.Secret.SecretName, s.Secret.Optional), s.Secret.Items)
 	case s.DownwardAPI != nil:
-		p.defaults(s.DownwardAPI.DefaultMode, s.DownwardAPI.DefaultUser)
-		p.downward(f, s.DownwardAPI.Items)
+		b.fileDefaults(p, s.DownwardAPI.DefaultMode, s.DownwardAPI.DefaultUser)
+		b.projectDownward(p, f, s.DownwardAPI.Items)
 	default:
-		p.defaults(s.Projected.DefaultMode, s.Projected.DefaultUser)
+		b.fileDefaults(p, s.Projected.DefaultMode, s.Projected.DefaultUser)
 		for i := range s.Projected.Sources {
-			p.source(b.item(f, "sources", i, nil), &s.Projected.Sources[i])
+			b.projectSource(p, b.item(f, "sources", i, nil), &s.Projected.Sources[i])
 		}
 	}
 	if !f.nodeScope {
 		b.field(f, "", leftNotRenewed).defaultIf(true)
 	}
-	return &Files{List: p.finish()}
+	return &Files{List: b.finishFiles(p)}
 }
 
-func (p *projection) defaults(mode *int32, user *int64) {
-	p.mode = p.modeAt(p.volume, "defaultMode", ptr.Deref(mode, podspec.FileMode))
+func (b *builder) fileDefaults(p *projection, mode *int32, user *int64) {
+	p.mode = b.modeAt(p.volume, "defaultMode", ptr.Deref(mode, podspec.FileMode))
 	if user != nil {
-		p.user = partIf(p.builder, true, p.volume, "defaultUser", nil, *user)
+		p.user = partIf(b, true, p.volume, "defaultUser", nil, *user)
 	}
 }
 
 // modeAt returns a mode that adapters need not account for until a file has it.
-func (p *projection) modeAt(parent *Field, name string, mode int32) Part[int32] {
-	m := Part[int32]{p.field(parent, name, nil).defaultIf(mode == podspec.FileMode), mode}
-	p.checkMode(m, 0o777)
+func (b *builder) modeAt(parent *Field, name string, mode int32) Part[int32] {
+	m := Part[int32]{b.field(parent, name, nil).defaultIf(mode == podspec.FileMode), mode}
+	b.checkMode(m, 0o777)
 	return m
 }
 
@@ -93,96 +92,96 @@ func (b *builder) checkMode(mode Part[int32], most int32) {
 	}
 }
 
-func (p *projection) source(f *Field, s *v1.VolumeProjection) {
+func (b *builder) projectSource(p *projection, f *Field, s *v1.VolumeProjection) {
 	switch {
 	case s.ConfigMap != nil:
-		if f := p.field(f, "configMap", nil); !p.lacksRootCA(f, s.ConfigMap) {
-			p.keys(p.configMap(f, s.ConfigMap.Name, s.ConfigMap.Optional), s.ConfigMap.Items)
+		if f := b.field(f, "configMap", nil); !b.lacksRootCA(f, s.ConfigMap) {
+			b.projectKeys(p, b.configMap(f, s.ConfigMap.Name, s.ConfigMap.Optional), s.ConfigMap.Items)
 		}
 	case s.Secret != nil:
-		p.keys(p.secretData(p.field(f, "secret", nil), s.Secret.Name, s.Secret.Optional), s.Secret.Items)
+		b.projectKeys(p, b.secretData(b.field(f, "secret", nil), s.Secret.Name, s.Secret.Optional), s.Secret.Items)
 	case s.DownwardAPI != nil:
-		p.downward(p.field(f, "downwardAPI", nil), s.DownwardAPI.Items)
+		b.projectDownward(p, b.field(f, "downwardAPI", nil), s.DownwardAPI.Items)
 	case s.ServiceAccountToken != nil:
-		p.token(p.field(f, "serviceAccountToken", nil), s.ServiceAccountToken)
+		b.projectToken(p, b.field(f, "serviceAccountToken", nil), s.ServiceAccountToken)
 	case s.ClusterTrustBundle != nil:
-		p.field(f, "clusterTrustBundle", leftProjection)
+		b.field(f, "clusterTrustBundle", leftProjection)
 	case s.PodCertificate != nil:
-		p.field(f, "podCertificate", leftProjection)
+		b.field(f, "podCertificate", leftProjection)
 	}
 }
 
-// keys adds the files of a ConfigMap or Secret.
-func (p *projection) keys(d data, items []v1.KeyToPath) {
+// projectKeys adds the files of a ConfigMap or Secret.
+func (b *builder) projectKeys(p *projection, d data, items []v1.KeyToPath) {
 	if len(items) == 0 {
 		for _, key := range d.keys() {
-			content, _ := p.value(&d, key)
-			p.add(d.field, key, content, nil, nil)
+			content, _ := b.value(&d, key)
+			b.addFile(p, d.field, key, content, nil, nil)
 		}
 		return
 	}
 	for i, item := range items {
-		f := p.item(d.field, "items", i, nil)
-		if content, ok := p.requiredValue(&d, f, item.Key); ok {
-			p.add(f, item.Path, content, item.Mode, item.User)
+		f := b.item(d.field, "items", i, nil)
+		if content, ok := b.requiredValue(&d, f, item.Key); ok {
+			b.addFile(p, f, item.Path, content, item.Mode, item.User)
 		}
 	}
 }
 
-func (p *projection) downward(source *Field, items []v1.DownwardAPIVolumeFile) {
+func (b *builder) projectDownward(p *projection, source *Field, items []v1.DownwardAPIVolumeFile) {
 	for i, item := range items {
-		f := p.item(source, "items", i, nil)
+		f := b.item(source, "items", i, nil)
 		switch {
 		case item.FieldRef != nil:
-			p.add(f, item.Path, p.fileField(p.field(f, "fieldRef", nil), item.FieldRef.FieldPath), item.Mode, item.User)
+			b.addFile(p, f, item.Path, b.fileField(b.field(f, "fieldRef", nil), item.FieldRef.FieldPath), item.Mode, item.User)
 		case item.ResourceFieldRef != nil:
-			if content, ok := p.resourceField(p.field(f, "resourceFieldRef", nil), nil, item.ResourceFieldRef, false); ok {
-				p.add(f, item.Path, content, item.Mode, item.User)
+			if content, ok := b.resourceField(b.field(f, "resourceFieldRef", nil), nil, item.ResourceFieldRef, false); ok {
+				b.addFile(p, f, item.Path, content, item.Mode, item.User)
 			}
 		default:
-			p.invalid(f, "This needs a fieldRef or a resourceFieldRef.")
+			b.invalid(f, "This needs a fieldRef or a resourceFieldRef.")
 		}
 	}
 }
 
-// add adds a file, and returns it unless it is refused.
-func (p *projection) add(f *Field, name string, content Text, mode *int32, user *int64) *File {
-	clean, ok := p.pathInVolume(f, name)
-	if !ok || !p.spend(&p.files, f, len(name)+len(content.Reveal())+entryBytes) {
+// addFile adds a file, and returns it unless it is refused.
+func (b *builder) addFile(p *projection, f *Field, name string, content Text, mode *int32, user *int64) *File {
+	clean, ok := b.pathInVolume(f, name)
+	if !ok || !b.spend(&b.files, f, len(name)+len(content.Reveal())+entryBytes) {
 		return nil
 	}
 	// A kubelet keeps its own entries under names that start with two dots.
 	if strings.HasPrefix(name, "..") {
-		p.report(f, podbridge.Refused, podbridge.CodePathEscape, "The path must not start with \"..\".")
+		b.report(f, podbridge.Refused, podbridge.CodePathEscape, "The path must not start with \"..\".")
 	} else if clean == "." {
-		p.invalid(f, "The file needs a path.")
+		b.invalid(f, "The file needs a path.")
 	}
 	file := File{Field: f, Path: clean, Content: content, Mode: p.mode}
 	if mode != nil {
-		file.Mode = p.modeAt(f, "mode", *mode)
+		file.Mode = b.modeAt(f, "mode", *mode)
 	}
 	owner := p.user
 	if user != nil {
-		owner = partIf(p.builder, true, f, "user", nil, *user)
+		owner = partIf(b, true, f, "user", nil, *user)
 	}
-	p.own(&file, owner)
+	b.ownFile(p, &file, owner)
 	p.list = append(p.list, file)
 	return &p.list[len(p.list)-1]
 }
 
-// own gives a file to its user, if it has one, and to the pod's fsGroup.
-func (p *projection) own(file *File, user Part[int64]) {
-	group := p.plan.FSGroup
+// ownFile gives a file to its user, if it has one, and to the pod's fsGroup.
+func (b *builder) ownFile(p *projection, file *File, user Part[int64]) {
+	group := b.plan.FSGroup
 	if !user.Set() && !group.Set() {
 		return
 	}
-	p.checkID(user.Field, user.Value)
+	b.checkID(user.Field, user.Value)
 	file.Owner = Part[Owner]{user.Field, Owner{UID: user.Value, GID: group.Value, Mode: file.Mode.Value}}
 	if group.Set() {
 		file.Owner.Value.Mode |= groupRead
 	}
 	if !user.Set() {
-		file.Owner.Field = p.field(group.Field, "", nil).inside(p.volume)
+		file.Owner.Field = b.field(group.Field, "", nil).inside(p.volume)
 	}
 }
 
@@ -192,8 +191,8 @@ const groupRead = 0o440
 // openToAll reports whether a mode lets everyone read, and run what anyone may run.
 func openToAll(mode int32) bool { return mode&0o004 != 0 && (mode&0o110 == 0 || mode&0o001 != 0) }
 
-// finish sorts the files. Of those with one path, the last stays.
-func (p *projection) finish() []File {
+// finishFiles sorts the files. Of those with one path, the last stays.
+func (b *builder) finishFiles(p *projection) []File {
 	slices.Reverse(p.list)
 	slices.SortStableFunc(p.list, func(a, b File) int { return cmp.Compare(a.Path, b.Path) })
 	files := slices.CompactFunc(p.list, func(a, b File) bool { return a.Path == b.Path })
@@ -209,7 +208,7 @@ func (p *projection) finish() []File {
 		}
 		for dir := path.Dir(file.Path); dir != "."; dir = path.Dir(dir) {
 			if _, found := findFile(files, dir); found {
-				p.invalid(file.Field, strconv.Quote(dir)+" is a file of this volume, so it can't be a directory too.")
+				b.invalid(file.Field, strconv.Quote(dir)+" is a file of this volume, so it can't be a directory too.")
 			}
 		}
 	}

@@ -17,6 +17,10 @@ func ignored(message string) *leftover {
 	return &leftover{podbridge.Dropped, podbridge.CodeIgnored, message}
 }
 
+func unconfigured(message string) *leftover {
+	return &leftover{podbridge.Dropped, podbridge.CodeNotConfigured, message}
+}
+
 func difference(message string) *leftover {
 	return &leftover{podbridge.Approximated, podbridge.CodeDiffers, message}
 }
@@ -46,6 +50,13 @@ var (
 	leftHostNetwork = refusal("The pod can't share the node's network." + removeOrMove)
 	leftHostPort    = loss("The port is not published on the node. Reach it at the pod's IP.")
 	leftHostIP      = refusal("The port would be published on all of the node's addresses, not this one alone." + removeOrMove)
+)
+
+// What the node lacks. No adapter can make up for these.
+var (
+	leftNoClusterDNS = unconfigured("The node has no cluster DNS address, so the back end's resolver applies and Service names don't resolve. The operator can set clusterDNS.")
+	leftNoAPIServer  = unconfigured("KUBERNETES_SERVICE_HOST and its like are not set, since neither the Service default/kubernetes nor an API server address was given. The operator can set apiServer.")
+	leftNoToken      = unconfigured("The node was given no service-account token, so none is mounted and pods can't authenticate to the API server.")
 )
 
 // Confinement.

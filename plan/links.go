@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-
-	"github.com/podbridge/podbridge"
 )
 
 // apiService is the Service in the default namespace that every pod is linked to.
@@ -41,17 +39,18 @@ func (b *builder) serviceLinks() {
 	case linkable(api):
 		b.link(f, apiService, api.Spec.ClusterIP, api.Spec.Ports)
 	default:
-		b.report(f, podbridge.Dropped, podbridge.CodeNotConfigured,
-			"KUBERNETES_SERVICE_HOST and its like are not set, since neither the Service default/kubernetes nor an API server address was given. The operator can set apiServer.")
+		b.field(f, "", leftNoAPIServer)
 	}
-	for _, name := range slices.Sorted(maps.Keys(own)) {
-		if service := own[name]; linkable(service) {
-			b.link(f, name, service.Spec.ClusterIP, service.Spec.Ports)
+	if len(own) > 0 {
+		for _, name := range slices.Sorted(maps.Keys(own)) {
+			if service := own[name]; linkable(service) {
+				b.link(f, name, service.Spec.ClusterIP, service.Spec.Ports)
+			}
 		}
 	}
 	// Where two Services give the same name, the later one stays.
 	slices.Reverse(b.links)
-	slices.SortStableFunc(b.links, func(a, b EnvVar) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(b.links, byName)
 	b.links = slices.CompactFunc(b.links, func(a, b EnvVar) bool { return a.Name == b.Name })
 }
 

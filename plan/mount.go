@@ -2,6 +2,7 @@ package plan
 
 import (
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -64,22 +65,21 @@ func (m *Mount) Files() []File {
 }
 
 func (b *builder) mounts(c *Container, spec *v1.Container, env scope) {
-	taken := make(map[string]bool, min(len(spec.VolumeMounts), 8))
+	var taken table[bool]
 	// place returns nil for a volume that is left out.
 	place := func(f *Field, name, at string) (*Volume, string) {
 		clean := path.Clean(at)
 		if !path.IsAbs(clean) {
 			clean = path.Clean("/" + at)
 		}
-		v, declared := b.volumeByName[name]
+		v, declared := b.volumeByName.get(name)
 		switch {
 		case !declared:
 			b.invalid(f.Child("name"), "The pod has no volume named "+strconv.Quote(name)+".")
-		case at == "" || taken[clean]:
+		case at == "" || taken.set(clean, true):
 			b.invalid(f, "Each mount and device of a container needs a path of its own.")
 		}
 		b.checkNoNUL(f, at)
-		taken[clean] = true
 		return v, clean
 	}
 	if len(spec.VolumeMounts) > 0 {
@@ -120,7 +120,7 @@ func (b *builder) mount(m Mount, spec *v1.VolumeMount, env scope) Mount {
 	} else {
 		m.RecursiveReadOnly = part(b, f, "recursiveReadOnly", leftMountSetting, mode != v1.RecursiveReadOnlyDisabled)
 	}
-	m.Options = partIf(b, len(spec.BindMountOptions) > 0, f, "bindMountOptions", leftMountSetting, spec.BindMountOptions)
+	m.Options = partIf(b, len(spec.BindMountOptions) > 0, f, "bindMountOptions", leftMountSetting, slices.Clone(spec.BindMountOptions))
 	m.SubPath = b.subPath(f, spec, env)
 	return m
 }
@@ -154,7 +154,7 @@ func (b *builder) subPathExpr(f *Field, expr string, env scope) string {
 		if value.Reveal() != "" || value.Deferred() != nil {
 			return value, true
 		}
-		if !b.referencesMissing() {
+		if !b.envFromMissing {
 			b.invalid(f, "The variable "+strconv.Quote(name)+" is empty or not set.")
 		}
 		return PlainText(placeholder), true
@@ -169,20 +169,9 @@ func (b *builder) subPathExpr(f *Field, expr string, env scope) string {
 		exposed = leftover{podbridge.Approximated, podbridge.CodeSecretExposed,
 			"The path is built from env that may be secret, and the back end shows it to all who can see the workload."}
 	}
-	finding := exposed.at(f)
-	b.plan.findings = append(b.plan.findings, finding)
-	if _, err := b.plan.policy.Apply([]podbridge.Finding{finding}); err != nil {
+	b.note(f, exposed)
+	if _, err := b.plan.policy.Apply(findingsOf([]note{{f, exposed}})); err != nil {
 		return placeholder
 	}
 	return text.Reveal()
-}
-
-// referencesMissing reports whether an object that might have set a variable is absent.
-func (b *builder) referencesMissing() bool {
-	for _, f := range b.plan.findings {
-		if (f.Code == podbridge.CodeMissingReference || f.Code == podbridge.CodeAssumed) && strings.Contains(f.Field, ".envFrom[") {
-			return true
-		}
-	}
-	return false
 }

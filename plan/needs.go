@@ -46,8 +46,8 @@ func Needs(pod *v1.Pod) References {
 	}
 	used := usedVolumes(spec)
 	for i := range spec.Volumes {
-		if v := &spec.Volumes[i]; used[v.Name] {
-			r.addVolume(pod.Name, v)
+		if _, ok := used.get(spec.Volumes[i].Name); ok {
+			r.addVolume(pod.Name, &spec.Volumes[i])
 		}
 	}
 	for _, names := range []*[]string{&r.ConfigMaps, &r.Secrets, &r.Claims} {
@@ -119,17 +119,13 @@ func allContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
 }
 
 // usedVolumes returns the names of the volumes that are mounted or attached.
-func usedVolumes(spec *v1.PodSpec) map[string]bool {
-	if len(spec.Volumes) == 0 {
-		return nil
-	}
-	used := make(map[string]bool, len(spec.Volumes))
+func usedVolumes(spec *v1.PodSpec) (used table[bool]) {
 	for c := range allContainers(spec) {
 		for i := range c.VolumeMounts {
-			used[c.VolumeMounts[i].Name] = true
+			used.set(c.VolumeMounts[i].Name, true)
 		}
 		for _, device := range c.VolumeDevices {
-			used[device.Name] = true
+			used.set(device.Name, true)
 		}
 	}
 	return used

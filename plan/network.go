@@ -7,8 +7,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-
-	"github.com/podbridge/podbridge"
 )
 
 const (
@@ -20,12 +18,12 @@ const (
 )
 
 func (b *builder) network() {
-	p, spec := b.plan, b.spec
+	p, spec := b.plan, &b.spec
 	p.HostNetwork = part(b, b.root, "hostNetwork", leftHostNetwork, spec.HostNetwork)
 	if !spec.HostNetwork {
 		b.hostname()
 	}
-	p.HostAliases = partIf(b, len(spec.HostAliases) > 0, b.root, "hostAliases", leftHostAliases, spec.HostAliases)
+	p.HostAliases = partIf(b, len(spec.HostAliases) > 0, b.root, "hostAliases", leftHostAliases, deepCopies(spec.HostAliases))
 	for i, alias := range spec.HostAliases {
 		f := p.HostAliases.Field.Index(i)
 		b.checkIP(f.Child("ip"), alias.IP)
@@ -39,7 +37,7 @@ func (b *builder) network() {
 func (b *builder) clusterDomain() string { return cmp.Or(b.opts.Node.ClusterDomain, "cluster.local") }
 
 func (b *builder) hostname() {
-	p, spec := b.plan, b.spec
+	p, spec := b.plan, &b.spec
 	override := ptr.Deref(spec.HostnameOverride, "")
 	name, from := cmp.Or(override, spec.Hostname, p.Identity.Name), "hostname"
 	if len(name) > maxHostname {
@@ -78,8 +76,7 @@ func (b *builder) dns() {
 	switch servers := b.opts.Node.ClusterDNS; {
 	case policy != v1.DNSClusterFirstWithHostNet && (policy != v1.DNSClusterFirst || b.spec.HostNetwork):
 	case len(servers) == 0:
-		b.report(f, podbridge.Dropped, podbridge.CodeNotConfigured,
-			"The node has no cluster DNS address, so the back end's resolver applies and Service names don't resolve. The operator can set clusterDNS.")
+		f.left = leftNoClusterDNS
 	default:
 		domain := b.clusterDomain()
 		dns.Servers = byPolicy(distinct(servers, maxNameservers)...)

@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // New returns the plan for a pod, which may be a raw manifest or one that an API server
@@ -23,8 +22,8 @@ func New(pod *v1.Pod, opts Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(p.findings, unwaivable) {
-		_, err := p.policy.Apply(tidy(p.findings))
+	if slices.ContainsFunc(p.notes, unwaivable) {
+		_, err := p.policy.Apply(findingsOf(p.notes))
 		return nil, err
 	}
 	return p, nil
@@ -40,22 +39,22 @@ func Translate[Config, Request any](pod *v1.Pod, opts Options, cfg Config,
 	if err != nil {
 		return nil, nil, err
 	}
-	malformed := func(f podbridge.Finding) bool { return unwaivable(f) && f.Code != podbridge.CodeMissingReference }
-	if !slices.ContainsFunc(p.findings, malformed) {
+	malformed := func(n note) bool { return unwaivable(n) && n.code != podbridge.CodeMissingReference }
+	if !slices.ContainsFunc(p.notes, malformed) {
 		request, findings, err := adapter(p, cfg)
 		if err != nil {
 			return nil, findings, err
 		}
 		// An adapter that used its tracker has failed on a missing reference already.
-		if !slices.ContainsFunc(p.findings, unwaivable) {
+		if !slices.ContainsFunc(p.notes, unwaivable) {
 			return request, findings, nil
 		}
 	}
-	findings, err := p.policy.Apply(tidy(p.findings))
+	findings, err := p.policy.Apply(findingsOf(p.notes))
 	return nil, findings, err
 }
 
-func unwaivable(f podbridge.Finding) bool { return !f.Code.Waivable() }
+func unwaivable(n note) bool { return !n.code.Waivable() }
 
 func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	if pod == nil {
@@ -64,23 +63,21 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
-	own := &v1.Pod{}
-	pod.Spec.DeepCopyInto(&own.Spec)
-	podspec.Default(own)
 	p := &Plan{
 		Identity:      podbridge.IdentityOf(opts.Node.Cluster, opts.Node.Name, pod),
 		NodeIP:        cmp.Or(opts.Node.IP, pod.Status.HostIP),
 		Labels:        maps.Clone(pod.Labels),
 		Annotations:   maps.Clone(pod.Annotations),
-		NodeSelector:  own.Spec.NodeSelector,
+		NodeSelector:  maps.Clone(pod.Spec.NodeSelector),
 		DefaultCPU:    amountOf(v1.ResourceCPU, opts.Node.DefaultResources[v1.ResourceCPU]),
 		DefaultMemory: amountOf(v1.ResourceMemory, opts.Node.DefaultResources[v1.ResourceMemory]),
-		pod:           own,
+		overhead:      pod.Spec.Overhead.DeepCopy(),
 		policy:        opts.Policy,
 	}
 	p.policy.Allow, p.policy.Refuse = slices.Clone(p.policy.Allow), slices.Clone(p.policy.Refuse)
 
-	b := newBuilder(p, opts)
+	var b builder
+	b.start(p, &pod.Spec, opts)
 	b.lifetime()
 	b.network()
 	b.podSecurity()

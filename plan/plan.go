@@ -61,11 +61,12 @@ type Plan struct {
 	// for a container that sets none, or 0.
 	DefaultCPU, DefaultMemory int64
 
-	pod      *v1.Pod
+	overhead v1.ResourceList
 	policy   podbridge.Policy
-	fields   []*Field
-	findings []podbridge.Finding
-	secrets  []Text
+	fields   fieldList
+	// notes are the findings that hold on every back end.
+	notes   []note
+	secrets []Text
 }
 
 // DNS is the pod's resolver settings. With none of them set, the back end's own apply.

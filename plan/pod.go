@@ -9,7 +9,7 @@ import (
 
 // lifetime plans how the pod runs and ends.
 func (b *builder) lifetime() {
-	p, spec := b.plan, b.spec
+	p, spec := b.plan, &b.spec
 	p.RestartPolicy = part(b, b.root, "restartPolicy", leftRestartPolicy, spec.RestartPolicy)
 	p.RestartPolicy.Field.defaultIf(spec.RestartPolicy == v1.RestartPolicyAlways)
 	b.checkRestartPolicy(p.RestartPolicy)

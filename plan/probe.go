@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -81,14 +82,14 @@ func (b *builder) probes(c *Container, spec *v1.Container) {
 	}
 }
 
-func (b *builder) probe(c *Container, container *v1.Container, name string, left *leftover, spec *v1.Probe) *Probe {
-	if spec == nil {
+func (b *builder) probe(c *Container, container *v1.Container, name string, left *leftover, given *v1.Probe) *Probe {
+	if given == nil {
 		return nil
 	}
-	f := b.field(c.Field, name, left)
+	f, spec := b.field(c.Field, name, left), podspec.Probe(*given)
 	var literals scope
 	if spec.Exec != nil {
-		literals = b.literalEnv(container)
+		literals = literalEnv(container.Env, b.opts.EnvResolved)
 	}
 	action, ok := b.action(c, f, &spec.ProbeHandler, literals)
 	if !ok {
@@ -139,44 +140,41 @@ func (b *builder) hook(c *Container, name string, spec *v1.LifecycleHandler) *Ho
 
 // action reports false, with a finding, if the action can't be taken. A command is
 // expanded only if there is a scope.
-func (b *builder) action(c *Container, f *Field, spec *v1.ProbeHandler, literals scope) (a Action, ok bool) {
+func (b *builder) action(c *Container, f *Field, spec *v1.ProbeHandler, literals scope) (Action, bool) {
 	switch {
 	case spec.Exec != nil && len(spec.Exec.Command) > 0:
-		a.Exec, ok = b.argv(f, "exec.command", nil, spec.Exec.Command, literals).Value, true
+		return Action{Exec: b.argv(f, "exec.command", nil, spec.Exec.Command, literals).Value}, true
 	case spec.HTTPGet != nil:
-		get := spec.HTTPGet
-		a.HTTP = &HTTPAction{
-			Path:    get.Path,
-			Host:    part(b, f, "httpGet.host", leftActionPart, get.Host),
-			HTTPS:   part(b, f, "httpGet.scheme", leftActionPart, get.Scheme == v1.URISchemeHTTPS),
-			Headers: partIf(b, len(get.HTTPHeaders) > 0, f, "httpGet.httpHeaders", leftActionPart, get.HTTPHeaders),
+		if port, ok := b.actionPort(c, f, "httpGet.port", spec.HTTPGet.Port); ok {
+			return Action{HTTP: b.httpAction(f, port, podspec.HTTPGet(*spec.HTTPGet))}, true
 		}
-		if protocol := ptr.Deref(get.Protocol, v1.HTTPProtocolHTTP1); protocol != v1.HTTPProtocolHTTP1 {
-			a.HTTP.Protocol = part(b, f, "httpGet.protocol", leftActionPart, protocol)
-		}
-		a.HTTP.Port, ok = b.actionPort(c, f, "httpGet.port", get.Port)
 	case spec.TCPSocket != nil:
-		a.TCP = &TCPAction{Host: part(b, f, "tcpSocket.host", leftActionPart, spec.TCPSocket.Host)}
-		a.TCP.Port, ok = b.actionPort(c, f, "tcpSocket.port", spec.TCPSocket.Port)
-	case spec.GRPC != nil:
-		a.GRPC = &GRPCAction{
-			Service: part(b, f, "grpc.service", leftActionPart, ptr.Deref(spec.GRPC.Service, "")),
-			TLS:     part(b, f, "grpc.mode", leftActionPart, ptr.Deref(spec.GRPC.Mode, "") == v1.GRPCProbeModeTLS),
+		if port, ok := b.actionPort(c, f, "tcpSocket.port", spec.TCPSocket.Port); ok {
+			return Action{TCP: &TCPAction{port, part(b, f, "tcpSocket.host", leftActionPart, spec.TCPSocket.Host)}}, true
 		}
-		a.GRPC.Port, ok = b.actionPort(c, f, "grpc.port", intstr.FromInt32(spec.GRPC.Port))
+	case spec.GRPC != nil:
+		if port, ok := b.actionPort(c, f, "grpc.port", intstr.FromInt32(spec.GRPC.Port)); ok {
+			return Action{GRPC: &GRPCAction{
+				Port:    port,
+				Service: part(b, f, "grpc.service", leftActionPart, ptr.Deref(spec.GRPC.Service, "")),
+				TLS:     part(b, f, "grpc.mode", leftActionPart, ptr.Deref(spec.GRPC.Mode, "") == v1.GRPCProbeModeTLS),
+			}}, true
+		}
 	default:
 		b.invalid(f, "This needs an action: a command, a request or a port.")
 	}
-	if !ok {
-		b.withdrawAfter(f)
-	}
-	return a, ok
+	return Action{}, false
 }
 
-// withdrawAfter frees adapters of accounting for the fields made since f.
-func (b *builder) withdrawAfter(f *Field) {
-	for _, later := range b.plan.fields[f.id:] {
-		later.left = nil
+func (b *builder) httpAction(f *Field, port int32, get v1.HTTPGetAction) *HTTPAction {
+	protocol := ptr.Deref(get.Protocol, v1.HTTPProtocolHTTP1)
+	return &HTTPAction{
+		Port:     port,
+		Path:     get.Path,
+		Host:     part(b, f, "httpGet.host", leftActionPart, get.Host),
+		HTTPS:    part(b, f, "httpGet.scheme", leftActionPart, get.Scheme == v1.URISchemeHTTPS),
+		Headers:  partIf(b, len(get.HTTPHeaders) > 0, f, "httpGet.httpHeaders", leftActionPart, slices.Clone(get.HTTPHeaders)),
+		Protocol: partIf(b, protocol != v1.HTTPProtocolHTTP1, f, "httpGet.protocol", leftActionPart, protocol),
 	}
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/units"
 )
 
@@ -58,12 +60,47 @@ func (r *Resources) CPUShares() int64 {
 // Requests returns what the scheduler reserves for the pod: init containers, sidecars,
 // pod-level resources and overhead included.
 func (p *Plan) Requests() v1.ResourceList {
-	return resourcehelper.PodRequests(p.pod.DeepCopy(), resourcehelper.PodResourcesOptions{})
+	return resourcehelper.PodRequests(p.resourcePod(), resourcehelper.PodResourcesOptions{})
 }
 
 // Limits is [Plan.Requests] for limits. A container without a limit counts as 0.
 func (p *Plan) Limits() v1.ResourceList {
-	return resourcehelper.PodLimits(p.pod.DeepCopy(), resourcehelper.PodResourcesOptions{})
+	return resourcehelper.PodLimits(p.resourcePod(), resourcehelper.PodResourcesOptions{})
+}
+
+// resourcePod returns a pod that has the plan's resources and nothing else.
+func (p *Plan) resourcePod() *v1.Pod {
+	spec := v1.PodSpec{Overhead: p.overhead.DeepCopy(), Resources: new(p.Resources.requirements())}
+	for _, c := range p.AllContainers() {
+		container, list := v1.Container{Resources: c.Resources.requirements()}, &spec.Containers
+		if c.Init {
+			list = &spec.InitContainers
+		}
+		if c.Sidecar.Value {
+			container.RestartPolicy = new(v1.ContainerRestartPolicyAlways)
+		}
+		*list = append(*list, container)
+	}
+	return &v1.Pod{Spec: spec}
+}
+
+func (r *Resources) requirements() v1.ResourceRequirements {
+	list := func(cpu, memory, storage int64) v1.ResourceList {
+		amounts := v1.ResourceList{
+			v1.ResourceCPU:              *resource.NewMilliQuantity(cpu, resource.DecimalSI),
+			v1.ResourceMemory:           *resource.NewQuantity(memory, resource.BinarySI),
+			v1.ResourceEphemeralStorage: *resource.NewQuantity(storage, resource.BinarySI),
+		}
+		for _, e := range r.Extended {
+			amounts[e.Name] = *resource.NewQuantity(e.Amount, resource.BinarySI)
+		}
+		maps.DeleteFunc(amounts, func(_ v1.ResourceName, q resource.Quantity) bool { return q.IsZero() })
+		return amounts
+	}
+	return v1.ResourceRequirements{
+		Requests: list(r.CPURequest.Value, r.MemoryRequest.Value, r.StorageRequest.Value),
+		Limits:   list(r.CPULimit.Value, r.MemoryLimit.Value, r.StorageLimit.Value),
+	}
 }
 
 // Peak returns the most that the containers that run at one time need together, given
@@ -96,8 +133,7 @@ func (b *builder) resources(owner *Field, spec *v1.ResourceRequirements) (r Reso
 	for i := range spec.Claims {
 		b.item(owner, "resources.claims", i, leftResourceClaim)
 	}
-	// Defaulting has given every limit a request.
-	if len(spec.Requests) == 0 {
+	if len(spec.Requests)+len(spec.Limits) == 0 {
 		return r
 	}
 	r.CPURequest, r.CPULimit = b.amounts(owner, spec, v1.ResourceCPU, "resources.requests[cpu]", "resources.limits[cpu]")
@@ -105,13 +141,15 @@ func (b *builder) resources(owner *Field, spec *v1.ResourceRequirements) (r Reso
 	r.StorageRequest, r.StorageLimit = b.amounts(owner, spec, v1.ResourceEphemeralStorage,
 		"resources.requests[ephemeral-storage]", "resources.limits[ephemeral-storage]")
 	var others []v1.ResourceName
-	for name := range spec.Requests {
-		if name != v1.ResourceCPU && name != v1.ResourceMemory && name != v1.ResourceEphemeralStorage {
-			others = append(others, name)
+	for _, list := range [...]v1.ResourceList{spec.Requests, spec.Limits} {
+		for name := range list {
+			if name != v1.ResourceCPU && name != v1.ResourceMemory && name != v1.ResourceEphemeralStorage {
+				others = append(others, name)
+			}
 		}
 	}
 	slices.Sort(others)
-	for _, name := range others {
+	for _, name := range slices.Compact(others) {
 		request, limit := b.amounts(owner, spec, name, "resources.requests["+string(name)+"]", "resources.limits["+string(name)+"]")
 		if request.Set() {
 			request.Field.left = nil
@@ -130,7 +168,7 @@ func (b *builder) resources(owner *Field, spec *v1.ResourceRequirements) (r Reso
 // amounts returns the request and limit for one resource.
 func (b *builder) amounts(owner *Field, spec *v1.ResourceRequirements, name v1.ResourceName, requestField, limitField string) (request, limit Part[int64]) {
 	limit = part(b, owner, limitField, leftLimit, amountOf(name, spec.Limits[name]))
-	request = part(b, owner, requestField, leftRequest, amountOf(name, spec.Requests[name]))
+	request = part(b, owner, requestField, leftRequest, amountOf(name, podspec.Request(spec, name)))
 	switch {
 	case limit.Value < 0:
 		b.invalid(limit.Field, "The amount is negative.")

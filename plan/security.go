@@ -28,13 +28,13 @@ type Security struct {
 }
 
 func (b *builder) podSecurity() {
-	p, spec, sc := b.plan, b.spec, b.spec.SecurityContext
+	p, spec, sc := b.plan, &b.spec, b.spec.SecurityContext
 	p.HostPID = part(b, b.root, "hostPID", leftHostNamespace, spec.HostPID)
 	p.HostIPC = part(b, b.root, "hostIPC", leftHostNamespace, spec.HostIPC)
 	p.ShareProcessNamespace = part(b, b.root, "shareProcessNamespace", leftSharedProcesses, ptr.Deref(spec.ShareProcessNamespace, false))
 	p.UserNamespace = part(b, b.root, "hostUsers", leftUserNamespace, !ptr.Deref(spec.HostUsers, true))
-	p.Sysctls = partIf(b, len(sc.Sysctls) > 0, b.root, "securityContext.sysctls", leftSysctls, sc.Sysctls)
-	p.SupplementalGroups = partIf(b, len(sc.SupplementalGroups) > 0, b.root, "securityContext.supplementalGroups", leftGroups, sc.SupplementalGroups)
+	p.Sysctls = partIf(b, len(sc.Sysctls) > 0, b.root, "securityContext.sysctls", leftSysctls, slices.Clone(sc.Sysctls))
+	p.SupplementalGroups = partIf(b, len(sc.SupplementalGroups) > 0, b.root, "securityContext.supplementalGroups", leftGroups, slices.Clone(sc.SupplementalGroups))
 	for i, group := range sc.SupplementalGroups {
 		b.checkID(p.SupplementalGroups.Field.Index(i), group)
 	}
@@ -129,16 +129,16 @@ func (b *builder) identity(s *Security, f *Field, own *v1.SecurityContext) {
 // profiles plans the settings of the kernel's security modules, and of Windows.
 func (b *builder) profiles(s *Security, f *Field, own *v1.SecurityContext) {
 	pods := b.spec.SecurityContext
-	s.Seccomp = inherited(b, f, "securityContext.seccompProfile", leftProfile, own.SeccompProfile, pods.SeccompProfile)
+	s.Seccomp = inherited(b, f, "securityContext.seccompProfile", leftProfile, own.SeccompProfile.DeepCopy(), pods.SeccompProfile.DeepCopy())
 	if s.Seccomp.Value.Type == v1.SeccompProfileTypeUnconfined { // A kubelet's default.
 		s.Seccomp.Field.defaultIf(true).left = leftUnconfined
 	}
-	s.AppArmor = inherited(b, f, "securityContext.appArmorProfile", leftProfile, own.AppArmorProfile, pods.AppArmorProfile)
+	s.AppArmor = inherited(b, f, "securityContext.appArmorProfile", leftProfile, own.AppArmorProfile.DeepCopy(), pods.AppArmorProfile.DeepCopy())
 	if s.AppArmor.Value.Type == v1.AppArmorProfileTypeUnconfined {
 		s.AppArmor.Field.left = leftUnconfined
 	}
 	s.SELinux = unlessEmpty(inherited(b, f, "securityContext.seLinuxOptions", leftSELinux, own.SELinuxOptions, pods.SELinuxOptions))
-	s.Windows = unlessEmpty(inherited(b, f, "securityContext.windowsOptions", leftWindowsOptions, own.WindowsOptions, pods.WindowsOptions))
+	s.Windows = unlessEmpty(inherited(b, f, "securityContext.windowsOptions", leftWindowsOptions, own.WindowsOptions.DeepCopy(), pods.WindowsOptions.DeepCopy()))
 	if s.Windows.Set() && b.plan.OS.Set() {
 		s.Windows.Field.inside(b.plan.OS.Field).left = leftProfile
 	}

@@ -41,8 +41,7 @@ func isTokenVolume(v *v1.Volume) bool {
 func (b *builder) admitTokenVolume(v *Volume) bool {
 	v.Field.defaultIf(true)
 	if _, ok := b.opts.Sources.Tokens[""]; !ok && !b.opts.AssumeReferences {
-		v.Field.left = &leftover{podbridge.Dropped, podbridge.CodeNotConfigured,
-			"The node was given no service-account token, so none is mounted and pods can't authenticate to the API server."}
+		v.Field.left = leftNoToken
 		return false
 	}
 	v.Field.left = leftTokenVolume
@@ -50,34 +49,34 @@ func (b *builder) admitTokenVolume(v *Volume) bool {
 }
 
 // lacksRootCA reports whether the token volume has to do without a CA certificate.
-func (p *projection) lacksRootCA(f *Field, source *v1.ConfigMapProjection) bool {
-	if !f.nodeScope || p.opts.AssumeReferences || p.configMaps.find(source.Name) != nil {
+func (b *builder) lacksRootCA(f *Field, source *v1.ConfigMapProjection) bool {
+	if !f.nodeScope || b.opts.AssumeReferences || b.configMaps.find(source.Name) != nil {
 		return false
 	}
-	p.report(f, podbridge.Dropped, podbridge.CodeNotConfigured,
+	b.report(f, podbridge.Dropped, podbridge.CodeNotConfigured,
 		"ConfigMap "+strconv.Quote(source.Name)+" was not given, so the service-account token comes without that CA certificate.")
 	return true
 }
 
-func (p *projection) token(f *Field, source *v1.ServiceAccountTokenProjection) {
+func (b *builder) projectToken(p *projection, f *Field, source *v1.ServiceAccountTokenProjection) {
 	content := SecretText(placeholder)
-	if token, ok := p.opts.Sources.Tokens[source.Audience]; ok {
-		content = p.secret(token)
+	if token, ok := b.opts.Sources.Tokens[source.Audience]; ok {
+		content = b.secret(token)
 	} else {
-		p.missing(f, "A service-account token for the audience "+strconv.Quote(source.Audience))
+		b.missing(f, "A service-account token for the audience "+strconv.Quote(source.Audience))
 	}
-	p.field(f, "", leftTokenExpires)
-	file := p.add(f, source.Path, content, nil, source.User)
+	b.field(f, "", leftTokenExpires)
+	file := b.addFile(p, f, source.Path, content, nil, source.User)
 	if file == nil {
 		return
 	}
 	// A token is for its owner alone, if a kubelet can tell who that is.
-	if user := commonUser(p.spec); user != nil && source.User == nil && !p.user.Set() {
-		p.own(file, Part[int64]{p.field(f, "", nil), *user})
+	if user := commonUser(&b.spec); user != nil && source.User == nil && !p.user.Set() {
+		b.ownFile(p, file, Part[int64]{b.field(f, "", nil), *user})
 	}
 	if file.Owner.Set() {
 		file.Owner.Value.Mode = 0o600
-		if p.plan.FSGroup.Set() {
+		if b.plan.FSGroup.Set() {
 			file.Owner.Value.Mode |= groupRead
 		}
 	}
@@ -101,7 +100,7 @@ func commonUser(spec *v1.PodSpec) (common *int64) {
 // checkTokenAdmitted tells of a raw manifest that counts on the token volume, which only
 // an API server adds.
 func (b *builder) checkTokenAdmitted() {
-	spec, name := b.spec, "serviceAccountName"
+	spec, name := &b.spec, "serviceAccountName"
 	named := spec.ServiceAccountName != "default"
 	if b.plan.Identity.UID != "" || !ptr.Deref(spec.AutomountServiceAccountToken, named) {
 		return

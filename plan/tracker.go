@@ -1,11 +1,6 @@
 package plan
 
-import (
-	"cmp"
-	"slices"
-
-	"github.com/podbridge/podbridge"
-)
+import "github.com/podbridge/podbridge"
 
 // A Tracker records what one adapter makes of one plan. Its methods do nothing for a
 // nil field, so they need no check that a part is set. It is not safe for concurrent
@@ -15,9 +10,9 @@ import (
 // and holds no secret. One of node scope should name nothing of the pod, since it is
 // shown once for all pods.
 type Tracker struct {
-	plan     *Plan
-	marks    []mark
-	findings []podbridge.Finding
+	plan  *Plan
+	marks []mark
+	notes []note
 }
 
 type mark uint8
@@ -32,7 +27,7 @@ const (
 
 // Track returns a tracker on which nothing is marked yet.
 func (p *Plan) Track() *Tracker {
-	return &Tracker{plan: p, marks: make([]mark, len(p.fields)+1)}
+	return &Tracker{plan: p, marks: make([]mark, p.fields.count+1)}
 }
 
 // Done marks fields as carried out exactly. The parts inside them are not marked.
@@ -66,12 +61,16 @@ func (t *Tracker) Refuse(f *Field, code podbridge.Code, message string) {
 // for each part that was left over. The plan's policy is applied to them. If any then
 // refuses, the error lists them, and the adapter must return no request.
 func (t *Tracker) Finish() ([]podbridge.Finding, error) {
-	for _, f := range t.plan.fields {
-		if f.left != nil && t.marks[f.id] == unmarked && !t.lostWith(f) {
-			t.report(f, lost, *f.left)
+	var room [16]note
+	notes := append(append(room[:0], t.plan.notes...), t.notes...)
+	for batch := t.plan.fields.first; batch != nil; batch = batch.next {
+		for i := range batch.fields {
+			if f := &batch.fields[i]; f.left != nil && t.marks[f.id] == unmarked && !t.lostWith(f) {
+				t.marks[f.id], notes = lost, append(notes, note{f, *f.left})
+			}
 		}
 	}
-	return t.plan.policy.Apply(tidy(append(t.findings, t.plan.findings...)))
+	return t.plan.policy.Apply(findingsOf(notes))
 }
 
 func (t *Tracker) mark(f *Field, m mark) {
@@ -85,10 +84,10 @@ func (t *Tracker) report(f *Field, m mark, what leftover) {
 		return
 	}
 	t.mark(f, m)
-	if t.findings == nil {
-		t.findings = make([]podbridge.Finding, 0, 8)
+	if t.notes == nil {
+		t.notes = make([]note, 0, 4)
 	}
-	t.findings = append(t.findings, what.at(f))
+	t.notes = append(t.notes, note{f, what})
 }
 
 // lostWith reports whether f, or a field that holds it, has been reported as left out.
@@ -99,46 +98,4 @@ func (t *Tracker) lostWith(f *Field) bool {
 		}
 	}
 	return false
-}
-
-// A leftover is a finding that lacks only its field.
-type leftover struct {
-	severity podbridge.Severity
-	code     podbridge.Code
-	message  string
-}
-
-func (l leftover) at(f *Field) podbridge.Finding {
-	finding := podbridge.Finding{Field: f.String(), Code: l.code, Severity: l.severity, Scope: podbridge.ScopePod, Message: l.message}
-	if f.nodeScope && l.code.Waivable() {
-		finding.Scope = podbridge.ScopeNode
-		if l.severity == podbridge.Refused {
-			finding.Severity = podbridge.Dropped
-		}
-	}
-	return finding
-}
-
-// tidy sorts findings and removes repeats. Of node-scope findings that differ only in
-// their field, the first stays.
-func tidy(findings []podbridge.Finding) []podbridge.Finding {
-	slices.SortFunc(findings, func(a, b podbridge.Finding) int {
-		if a.Field != b.Field {
-			return cmp.Compare(a.Field, b.Field)
-		}
-		return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message), cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Scope, b.Scope))
-	})
-	type saying struct {
-		code    podbridge.Code
-		message string
-	}
-	said := make(map[saying]bool, 8)
-	return slices.DeleteFunc(slices.Compact(findings), func(f podbridge.Finding) bool {
-		if f.Scope != podbridge.ScopeNode {
-			return false
-		}
-		again := said[saying{f.Code, f.Message}]
-		said[saying{f.Code, f.Message}] = true
-		return again
-	})
 }

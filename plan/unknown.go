@@ -46,7 +46,7 @@ func fieldsNotIn(known map[string]string) fieldSet {
 // unknownFields reports each of the given fields that the pod sets.
 func (b *builder) unknownFields(newer fieldSet) {
 	if len(newer) > 0 {
-		b.search(newer, b.root, reflect.ValueOf(b.spec))
+		b.search(newer, b.root, reflect.ValueOf(new(b.spec)))
 	}
 }
 
@@ -66,7 +66,7 @@ func (b *builder) search(newer fieldSet, f *Field, value reflect.Value) {
 			if !slices.Contains(newer[t], i) {
 				b.search(newer, child, member)
 			} else if !asksNothing(member) {
-				b.plan.findings = append(b.plan.findings, leftUnknown.at(child))
+				b.note(child, *leftUnknown)
 			}
 		}
 	}

@@ -31,8 +31,9 @@ func TestANewerFieldIsRefusedWhereItIsSet(t *testing.T) {
 			{BindMountOptions: []string{}}, {BindMountOptions: []string{"noexec"}},
 		}}},
 	}}
-	p := &Plan{pod: pod}
-	newBuilder(p, &Options{}).unknownFields(fieldsNotIn(older))
+	p, b := &Plan{}, builder{}
+	b.start(p, &pod.Spec, &Options{})
+	b.unknownFields(fieldsNotIn(older))
 
 	findings, err := p.Track().Finish()
 	require.ErrorIs(t, err, podbridge.ErrRefused)

@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -73,21 +76,17 @@ type Driver struct {
 const cinderDriver = "cinder.csi.openstack.org"
 
 func (b *builder) volumes() {
-	if len(b.spec.Volumes) > 0 {
-		b.volumeByName = make(map[string]*Volume, len(b.spec.Volumes))
-	}
-	used := usedVolumes(b.spec)
+	used := usedVolumes(&b.spec)
 	for i := range b.spec.Volumes {
 		spec, f := &b.spec.Volumes[i], b.item(b.root, "volumes", i, nil)
-		_, taken := b.volumeByName[spec.Name]
-		b.checkName(f, spec.Name, taken)
 		var v *Volume
 		// A kubelet sets up no volume that nothing uses.
-		if used[spec.Name] {
+		if _, ok := used.get(spec.Name); ok {
 			v = b.volume(f, spec)
 		}
-		if b.volumeByName[spec.Name] = v; v != nil {
-			b.plan.Volumes = append(b.plan.Volumes, v)
+		b.checkName(f, spec.Name, b.volumeByName.set(spec.Name, v))
+		if v != nil {
+			b.plan.Volumes = append(slices.Grow(b.plan.Volumes, len(b.spec.Volumes)-i), v)
 		}
 	}
 	b.weighFSGroup()
@@ -95,7 +94,8 @@ func (b *builder) volumes() {
 }
 
 func (b *builder) volume(item *Field, spec *v1.Volume) *Volume {
-	kind, several := kindOf(&spec.VolumeSource)
+	kind, several := kindOf(&spec.VolumeSource, volumeKinds())
+	kind = cmp.Or(kind, "emptyDir")
 	if several {
 		b.invalid(item, "A volume can have only one source.")
 	}
@@ -106,8 +106,8 @@ func (b *builder) volume(item *Field, spec *v1.Volume) *Volume {
 	switch s := &spec.VolumeSource; {
 	case s.ConfigMap != nil, s.Secret != nil, s.DownwardAPI != nil, s.Projected != nil:
 		v.Files, v.ReadOnly = b.project(v.Field, s), true
-	case s.EmptyDir != nil:
-		v.EmptyDir = b.emptyDir(v.Field, s.EmptyDir)
+	case kind == "emptyDir":
+		v.EmptyDir = b.emptyDir(v.Field, ptr.Deref(s.EmptyDir, v1.EmptyDirVolumeSource{}))
 	case s.NFS != nil:
 		b.nfs(v, s.NFS)
 	case s.HostPath != nil:
@@ -129,20 +129,29 @@ func (b *builder) volume(item *Field, spec *v1.Volume) *Volume {
 	return v
 }
 
-// kindOf returns the manifest's name for the field that is set in a volume source, and
-// whether there are more.
-func kindOf[T v1.VolumeSource | v1.PersistentVolumeSource](source *T) (kind string, several bool) {
-	value := reflect.ValueOf(source).Elem()
-	for i := range value.NumField() {
-		if value.Field(i).IsZero() {
-			continue
-		}
-		if kind != "" {
-			return kind, true
-		}
-		kind = jsonName(value.Type().Field(i))
+// The manifest's names for the fields of a volume source.
+var (
+	volumeKinds     = sync.OnceValue(jsonNames[v1.VolumeSource])
+	persistentKinds = sync.OnceValue(jsonNames[v1.PersistentVolumeSource])
+)
+
+func jsonNames[T any]() (names []string) {
+	for f := range reflect.TypeFor[T]().Fields() {
+		names = append(names, jsonName(f))
 	}
-	return kind, false
+	return names
+}
+
+// kindOf returns the name of the field that is set in a volume source, and whether there
+// are more.
+func kindOf[T v1.VolumeSource | v1.PersistentVolumeSource](source *T, names []string) (kind string, several bool) {
+	value := reflect.ValueOf(source).Elem()
+	for i, name := range names {
+		if !value.Field(i).IsNil() {
+			kind, several = cmp.Or(kind, name), kind != ""
+		}
+	}
+	return kind, several
 }
 
 func jsonName(f reflect.StructField) string {
@@ -154,7 +163,7 @@ func localName(ref *v1.LocalObjectReference) string {
 	return ptr.Deref(ref, v1.LocalObjectReference{}).Name
 }
 
-func (b *builder) emptyDir(f *Field, spec *v1.EmptyDirVolumeSource) *EmptyDir {
+func (b *builder) emptyDir(f *Field, spec v1.EmptyDirVolumeSource) *EmptyDir {
 	dir := &EmptyDir{Memory: part(b, f, "medium", leftMedium, spec.Medium == v1.StorageMediumMemory)}
 	if !dir.Memory.Set() {
 		dir.HugePages = part(b, f, "medium", leftMedium, spec.Medium)
@@ -201,7 +210,7 @@ func (b *builder) driver(v *Volume, spec driverSpec, fsTypeField, attributesFiel
 		Name:       spec.name,
 		Handle:     spec.handle,
 		FSType:     part(b, v.Field, fsTypeField, leftFSType, spec.fsType),
-		Attributes: partIf(b, len(spec.attributes) > 0, v.Field, attributesField, leftAttributes, spec.attributes),
+		Attributes: partIf(b, len(spec.attributes) > 0, v.Field, attributesField, leftAttributes, maps.Clone(spec.attributes)),
 		Secret:     part(b, v.Field, secretField, leftDriverSecret, spec.secret),
 	}
 }

@@ -11,9 +11,7 @@ import (
 func qosClass(spec *v1.PodSpec) v1.PodQOSClass {
 	q := qos{guaranteed: true}
 	if spec.Resources != nil && resourcehelper.IsPodLevelResourcesSet(&v1.Pod{Spec: *spec}) {
-		pod := &v1.Pod{Spec: *spec.DeepCopy()}
-		podspec.Default(pod)
-		q.add(pod.Spec.Resources)
+		q.add(podspec.PodResources(spec))
 	} else {
 		for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
 			for i := range containers {
@@ -34,11 +32,7 @@ type qos struct{ asks, guaranteed bool }
 
 func (q *qos) add(r *v1.ResourceRequirements) {
 	for _, name := range [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
-		limit := r.Limits[name]
-		request, ok := r.Requests[name]
-		if !ok {
-			request = limit
-		}
+		limit, request := r.Limits[name], podspec.Request(r, name)
 		q.asks = q.asks || limit.Sign() > 0 || request.Sign() > 0
 		q.guaranteed = q.guaranteed && limit.Sign() > 0 && limit.Cmp(request) == 0
 	}

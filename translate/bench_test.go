@@ -61,10 +61,6 @@ func againstMarshal(b *testing.B, pods []*v1.Pod, call func(i int)) {
 }
 
 func BenchmarkPodTo(b *testing.B) {
-	planOnly := target{"plan", func(pod *v1.Pod, opts plan.Options) (result, error) {
-		_, err := plan.New(pod, opts)
-		return result{}, err
-	}}
 	for _, to := range append([]target{planOnly}, targets...) {
 		b.Run(to.name, func(b *testing.B) {
 			accepted := slices.DeleteFunc(workloads(b), func(in input) bool {

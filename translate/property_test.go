@@ -26,7 +26,7 @@ func asJSON(t *testing.T, value any) string {
 
 // A panic fails this test too.
 func TestPropertiesOfEveryTranslation(t *testing.T) {
-	for _, to := range targets {
+	for _, to := range append([]target{planOnly}, targets...) {
 		t.Run(to.name, func(t *testing.T) {
 			t.Parallel()
 			accepted := 0

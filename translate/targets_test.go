@@ -1,11 +1,14 @@
 package translate_test
 
 import (
+	"errors"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/translate"
 	"github.com/podbridge/podbridge/zun"
 )
@@ -34,6 +37,15 @@ func targetOf[Config any, Request interface{ Reveal() Request }](
 		return result{request, func() any { return request.Reveal() }, findings}, nil
 	}}
 }
+
+// planOnly stops at the plan.
+var planOnly = target{"plan", func(pod *v1.Pod, opts translate.Options) (result, error) {
+	p, err := plan.New(pod, opts)
+	if e, refused := errors.AsType[*podbridge.Error](err); refused {
+		return result{findings: e.Findings}, err
+	}
+	return result{request: p, reveal: func() any { return p }}, err
+}}
 
 var targets = []target{
 	targetOf("eci", translate.PodToContainerGroup, eci.Config{}),

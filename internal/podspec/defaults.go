@@ -23,18 +23,13 @@ const (
 
 // Default fills in, in place, what the API server fills in and a node acts on. It
 // changes nothing in a pod that the API server has admitted.
+//
+// Copying a pod costs more than planning it, so package plan applies the functions that
+// this is made of to shallow copies, as it goes.
 func Default(pod *v1.Pod) {
 	spec := &pod.Spec
-	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, v1.RestartPolicyAlways)
-	spec.DNSPolicy = cmp.Or(spec.DNSPolicy, v1.DNSClusterFirst)
-	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, "default")
-	spec.DeprecatedServiceAccount = spec.ServiceAccountName
-	fill(&spec.SecurityContext, v1.PodSecurityContext{})
-	fill(&spec.EnableServiceLinks, v1.DefaultEnableServiceLinks)
-	fill(&spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds)
-	if *spec.TerminationGracePeriodSeconds < 0 {
-		*spec.TerminationGracePeriodSeconds = 1
-	}
+	DefaultSpec(spec)
+	*spec = *spec.DeepCopy()
 	for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
 			defaultContainer(&containers[i], spec.HostNetwork)
@@ -47,6 +42,79 @@ func Default(pod *v1.Pod) {
 	if spec.Resources != nil {
 		defaultPodResources(pod)
 	}
+}
+
+// Defaults that specs point to. Nothing writes to them.
+var (
+	noSecurityContext = &v1.PodSecurityContext{}
+	serviceLinks      = new(v1.DefaultEnableServiceLinks)
+	gracePeriod       = new(int64(v1.DefaultTerminationGracePeriodSeconds))
+)
+
+// DefaultSpec defaults the fields of spec itself, and writes to nothing that they point to.
+func DefaultSpec(spec *v1.PodSpec) {
+	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, v1.RestartPolicyAlways)
+	spec.DNSPolicy = cmp.Or(spec.DNSPolicy, v1.DNSClusterFirst)
+	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount, "default")
+	spec.DeprecatedServiceAccount = spec.ServiceAccountName
+	spec.SecurityContext = cmp.Or(spec.SecurityContext, noSecurityContext)
+	spec.EnableServiceLinks = cmp.Or(spec.EnableServiceLinks, serviceLinks)
+	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, gracePeriod)
+	if *spec.TerminationGracePeriodSeconds < 0 {
+		spec.TerminationGracePeriodSeconds = new(int64(1))
+	}
+}
+
+// DefaultContainer is DefaultSpec for a container.
+func DefaultContainer(c *v1.Container) {
+	if c.ImagePullPolicy == "" {
+		c.ImagePullPolicy = PullPolicy(c.Image)
+	}
+	c.TerminationMessagePath = cmp.Or(c.TerminationMessagePath, v1.TerminationMessagePathDefault)
+	c.TerminationMessagePolicy = cmp.Or(c.TerminationMessagePolicy, v1.TerminationMessageReadFile)
+}
+
+// Port returns a port with its defaults.
+func Port(port v1.ContainerPort, hostNetwork bool) v1.ContainerPort {
+	port.Protocol = cmp.Or(port.Protocol, v1.ProtocolTCP)
+	if hostNetwork {
+		port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
+	}
+	return port
+}
+
+// Probe returns a probe with its default timing.
+func Probe(p v1.Probe) v1.Probe {
+	p.TimeoutSeconds = cmp.Or(p.TimeoutSeconds, ProbeTimeout)
+	p.PeriodSeconds = cmp.Or(p.PeriodSeconds, ProbePeriod)
+	p.SuccessThreshold = cmp.Or(p.SuccessThreshold, ProbeSuccessThreshold)
+	p.FailureThreshold = cmp.Or(p.FailureThreshold, ProbeFailureThreshold)
+	return p
+}
+
+// HTTPGet returns a request with its defaults.
+func HTTPGet(get v1.HTTPGetAction) v1.HTTPGetAction {
+	get.Path = cmp.Or(get.Path, "/")
+	get.Scheme = cmp.Or(get.Scheme, v1.URISchemeHTTP)
+	return get
+}
+
+// Request returns a container's request for a resource: its limit, if it sets none.
+func Request(r *v1.ResourceRequirements, name v1.ResourceName) resource.Quantity {
+	if request, ok := r.Requests[name]; ok {
+		return request
+	}
+	return r.Limits[name]
+}
+
+// PodResources returns a copy of the pod's own resources with their defaults, or nil.
+func PodResources(spec *v1.PodSpec) *v1.ResourceRequirements {
+	if spec.Resources == nil {
+		return nil
+	}
+	pod := &v1.Pod{Spec: *spec.DeepCopy()}
+	Default(pod)
+	return pod.Spec.Resources
 }
 
 // PullPolicy returns the pull policy of an image whose container names none.
@@ -66,17 +134,9 @@ func fill[T any](field **T, value T) {
 }
 
 func defaultContainer(c *v1.Container, hostNetwork bool) {
-	if c.ImagePullPolicy == "" {
-		c.ImagePullPolicy = PullPolicy(c.Image)
-	}
-	c.TerminationMessagePath = cmp.Or(c.TerminationMessagePath, v1.TerminationMessagePathDefault)
-	c.TerminationMessagePolicy = cmp.Or(c.TerminationMessagePolicy, v1.TerminationMessageReadFile)
-	for i := range c.Ports {
-		port := &c.Ports[i]
-		port.Protocol = cmp.Or(port.Protocol, v1.ProtocolTCP)
-		if hostNetwork {
-			port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
-		}
+	DefaultContainer(c)
+	for i, port := range c.Ports {
+		c.Ports[i] = Port(port, hostNetwork)
 	}
 	for _, env := range c.Env {
 		if env.ValueFrom != nil {
@@ -102,10 +162,7 @@ func defaultProbe(p *v1.Probe) {
 	if p == nil {
 		return
 	}
-	p.TimeoutSeconds = cmp.Or(p.TimeoutSeconds, ProbeTimeout)
-	p.PeriodSeconds = cmp.Or(p.PeriodSeconds, ProbePeriod)
-	p.SuccessThreshold = cmp.Or(p.SuccessThreshold, ProbeSuccessThreshold)
-	p.FailureThreshold = cmp.Or(p.FailureThreshold, ProbeFailureThreshold)
+	*p = Probe(*p)
 	defaultHTTPGet(p.HTTPGet)
 	if p.GRPC != nil {
 		fill(&p.GRPC.Service, "")
@@ -114,8 +171,7 @@ func defaultProbe(p *v1.Probe) {
 
 func defaultHTTPGet(get *v1.HTTPGetAction) {
 	if get != nil {
-		get.Path = cmp.Or(get.Path, "/")
-		get.Scheme = cmp.Or(get.Scheme, v1.URISchemeHTTP)
+		*get = HTTPGet(*get)
 	}
 }
 
