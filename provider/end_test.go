@@ -45,7 +45,7 @@ func TestDeleteIsTriedUntilItIsDone(t *testing.T) {
 		r.is("a", v1.PodFailed, "")
 		assertAllTerminated(t, r.status("a"), 1)
 		_, err = r.GetPod(t.Context(), "team", "a")
-		assert.True(t, err.(interface{ NotFound() bool }).NotFound()) //nolint:errorlint // virtual-kubelet does not unwrap.
+		assert.True(t, err.(interface{ NotFound() bool }).NotFound(), "virtual-kubelet does not unwrap")
 	})
 }
 

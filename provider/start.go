@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -123,6 +124,10 @@ func reasonFor(err error) string {
 	case podbridge.ErrNoCapacity:
 		return ReasonNoCapacity
 	}
+	// A back end that pulls images in Create begins its error with a kubelet's reason.
+	if reason, _, _ := strings.Cut(err.Error(), ":"); reason == "ErrImagePull" || reason == "ErrImageNeverPull" {
+		return reason
+	}
 	return ReasonBackendUnavailable
 }
 
@@ -135,7 +140,7 @@ func (p *Provider) blocked(ctx context.Context, e *entry, reason string, err err
 		return nil
 	}
 	pod, first := e.pod, e.tellOnce(reason)
-	if reason == ReasonRefused || reason == ReasonMissingReference {
+	if reason != ReasonBackendUnavailable && reason != ReasonNoCapacity {
 		e.blockedSince = time.Time{}
 	} else if e.blockedSince.IsZero() {
 		e.blockedSince = time.Now()

@@ -90,6 +90,22 @@ func TestWaitingReasonGoesOnceTheWorkloadExists(t *testing.T) {
 	})
 }
 
+func TestPodWaitsForItsImageAsOnAKubelet(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.fake.hookBefore(func(context.Context, types.UID) error {
+			return podbridge.Errorf(podbridge.ErrTransient, "ErrImagePull: image app:1: no such tag")
+		}, "Create")
+		r.start()
+		r.create(newPod("a"))
+		pass(2 * startTimeout)
+		r.is("a", v1.PodPending, "ErrImagePull")
+		assert.Equal(t, "ErrImagePull", r.status("a").ContainerStatuses[0].State.Waiting.Reason)
+		r.fake.hookBefore(nil, "Create")
+		pass(longestDelay)
+		r.is("a", v1.PodRunning, "")
+	})
+}
+
 func TestRetryAfterIsHonoured(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.fake.hookBefore(func(context.Context, types.UID) error {
