@@ -3,7 +3,7 @@
 //
 //   - [Fixtures] are small pods, each with what a kubelet would run.
 //   - [GoldenRequests], [GoldenManifests], [GoldenStatuses] and [Golden] compare
-//     what a translator makes with files that a person has read.
+//     what a translator makes with files kept in the repository.
 //   - [Walk] sets every field of a pod's spec in turn, and fails if a translator
 //     passes over one in silence.
 //   - [Lifecycle] takes a backend.Backend from create to delete.

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"bytes"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -156,7 +157,9 @@ func podOf(spec any) *v1.Pod {
 	must(err)
 	pod := barePod("default", "walk")
 	pod.Spec = v1.PodSpec{}
-	must(yaml.UnmarshalStrict(data, &pod.Spec))
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.DisallowUnknownFields()
+	must(dec.Decode(&pod.Spec))
 	return pod
 }
 
