@@ -1,0 +1,335 @@
+package hyperclient_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper/hypertest"
+)
+
+const oneSleeper = "containers: [{name: x, " + sleeps + "}]"
+
+func docker(t *testing.T) *rig { return standIn(t, hypertest.Options{}, nil) }
+
+// intercept lets answer take the requests that it wants.
+func intercept(answer func(w http.ResponseWriter, r *http.Request, next http.Handler) bool) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !answer(w, r, next) {
+				next.ServeHTTP(w, r)
+			}
+		})
+	}
+}
+
+// The network dies for good at each request in turn, before and after the engine acts.
+func TestEveryStepCanBeCutShort(t *testing.T) {
+	var left atomic.Int64
+	r := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) bool {
+		n := left.Add(-2)
+		if n == -1 {
+			next.ServeHTTP(httptest.NewRecorder(), r)
+		}
+		if n < 0 {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+		return n < 0
+	}))
+	r.cfg.Retry.Attempts = 1
+	cutShort := func(budget int64, act func()) bool {
+		r.restartHost()
+		left.Store(budget)
+		act()
+		defer r.restartHost()
+		return left.Swap(1<<40) < 0
+	}
+	for budget, cut := int64(0), true; cut; budget++ {
+		s := r.pod(`restartPolicy: Never, volumes: [{name: work}, {name: c, configMap: {name: c}}],
+			initContainers: [{name: init, `+script("echo once >> /work/runs")+", "+work+`}],
+			containers: [{name: x, `+sleeps+`, volumeMounts: [{name: work, mountPath: /work}, {name: c, mountPath: /c}]}]`,
+			"kind: ConfigMap, metadata: {name: c}, data: {file: text}")
+		cut = cutShort(budget, func() { _ = s.tryCreate() })
+		s.create().untilPhase(v1.PodRunning)
+		got, _ := s.sh("x", "cat /work/runs; cat /c/file")
+		require.Equal(t, "once\ntext", got, budget)
+
+		cut = cutShort(budget, func() { _ = s.Delete(t.Context(), s.id, backend.DeleteOptions{}) }) || cut
+		all, err := s.List(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, min(1, s.held(s.id)), len(all), "budget %d: what is left must be listed", budget)
+		require.NoError(t, s.Delete(t.Context(), s.id, backend.DeleteOptions{}))
+		require.Zero(t, s.held(s.id), budget)
+	}
+}
+
+func TestACancelledCreateLeavesNothing(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	s := standIn(t, hypertest.Options{}, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if r.Method == http.MethodPut {
+			cancel()
+		}
+		return r.Method == http.MethodPut
+	})).pod("volumes: [{name: work}], containers: [{name: x, " + work + "}]")
+	_, err := s.Create(ctx, s.plan)
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Zero(t, s.held(s.id))
+}
+
+func TestATakenHostPortIsNoCapacity(t *testing.T) {
+	const spec = "containers: [{name: x, " + sleeps + ", ports: [{containerPort: 80, hostPort: 8080}]}]"
+	r := docker(t)
+	first, second := r.pod(spec).create(), r.pod(spec)
+	require.ErrorIs(t, second.tryCreate(), podbridge.ErrNoCapacity)
+	assert.Zero(t, r.held(second.id))
+	require.NoError(t, r.Delete(t.Context(), first.id, backend.DeleteOptions{}))
+	second.create()
+}
+
+func TestDeleteKeepsClaimsAndRemovesAnImagesVolumes(t *testing.T) {
+	r := docker(t)
+	r.server.SetImage("db:1", hypertest.Image{Volumes: []string{"/var/lib/db"}})
+	r.cfg.Translate.Claims = map[string]string{"default/data": "kept"}
+	r.restartHost()
+	s := r.pod("volumes: [{name: work, persistentVolumeClaim: {claimName: data}}], containers: [{name: x, image: 'db:1', " + sleeps + ", " + work + "}]").create()
+	require.Len(t, r.server.Volumes(), 2)
+	require.NoError(t, r.Delete(t.Context(), s.id, backend.DeleteOptions{}))
+	assert.Equal(t, []string{"kept"}, r.server.Volumes())
+}
+
+func TestPullPolicies(t *testing.T) {
+	r := docker(t)
+	pod := func(policy string) *subject {
+		return r.pod("containers: [{name: x, image: 'app:1', imagePullPolicy: " + policy + "}, {name: w, image: 'app:1', imagePullPolicy: " + policy + "}]")
+	}
+	err := pod("Never").tryCreate()
+	require.ErrorIs(t, err, podbridge.ErrTransient)
+	require.ErrorContains(t, err, "ErrImageNeverPull")
+	for _, step := range []struct {
+		policy string
+		pulls  int
+	}{{"IfNotPresent", 1}, {"IfNotPresent", 1}, {"Never", 1}, {"Always", 2}} {
+		pod(step.policy).create()
+		assert.Equal(t, step.pulls, r.server.Pulls("app:1"), step.policy)
+	}
+}
+
+func TestPullCredentialsAreTriedInTurn(t *testing.T) {
+	const image = "images.example.com/private:1"
+	r := docker(t)
+	r.server.SetImage(image, hypertest.Image{Cmd: []string{"false"}, Username: "robot", Password: "right"})
+	login := func(password string) string {
+		return "kind: Secret, type: kubernetes.io/dockerconfigjson, metadata: {name: " + password + `}, stringData: {.dockerconfigjson: '` +
+			`{"auths": {"images.example.com": {"username": "robot", "password": "` + password + `"}}}'}`
+	}
+	pod := func(secrets string) *subject {
+		return r.pod("imagePullSecrets: ["+secrets+"], containers: [{name: x, image: '"+image+"'}]", login("wrong"), login("right"))
+	}
+	assert.ErrorContains(t, pod("{name: wrong}").tryCreate(), "incorrect username or password")
+	pod("{name: wrong}, {name: right}").create()
+}
+
+func TestAFailedPullIsTriedAgainLater(t *testing.T) {
+	r := docker(t)
+	r.server.SetImage("absent:1", hypertest.Image{Missing: true})
+	r.server.SetImage("broken:1", hypertest.Image{PullError: "layer: connection refused"})
+	for image, want := range map[string]string{"absent:1": "access denied", "broken:1": "layer: connection refused"} {
+		s := r.pod("containers: [{name: x, image: '" + image + "'}]")
+		err := s.tryCreate()
+		assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err))
+		assert.NotErrorIs(t, err, podbridge.ErrNotFound)
+		assert.ErrorContains(t, err, "ErrImagePull")
+		assert.ErrorContains(t, err, want)
+		assert.Zero(t, r.held(s.id))
+	}
+	assert.Equal(t, 1, r.server.Pulls("absent:1"))
+	assert.ErrorIs(t, r.pod("containers: [{name: x, image: UPPER}]").tryCreate(), podbridge.ErrInvalid)
+}
+
+func TestTheImagesUser(t *testing.T) {
+	r := docker(t)
+	for user, nonRoot := range map[string]bool{"1000:1000": true, "0": false, "app": false} {
+		image := "user-" + user[:1] + ":1"
+		r.server.SetImage(image, hypertest.Image{User: user, Cmd: []string{"false"}})
+		s := r.pod("securityContext: {runAsGroup: 7}, containers: [{name: x, image: '" + image + "'}]").create()
+		assert.Equal(t, strings.TrimSuffix(user, ":1000")+":7", s.container("x").Config.User)
+		err := r.pod("securityContext: {runAsNonRoot: true}, containers: [{name: x, image: '" + image + "'}]").tryCreate()
+		assert.Equal(t, nonRoot, err == nil, "%s: %v", user, err)
+	}
+}
+
+func TestAnOlderEngineRefusesByField(t *testing.T) {
+	r := standIn(t, hypertest.Options{APIVersion: "1.43"}, nil)
+	s := r.pod("volumes: [{name: v}], containers: [{name: x, volumeMounts: [{name: v, mountPath: /v, subPath: a}]}]")
+	err := s.tryCreate()
+	require.ErrorIs(t, err, podbridge.ErrRefused)
+	assert.ErrorContains(t, err, "spec.containers[0].volumeMounts[0].subPath")
+	assert.Zero(t, r.held(s.id))
+	r.pod("containers: [{name: x, " + sleeps + ", livenessProbe: {exec: {command: [ok]}, initialDelaySeconds: 5}}]").create()
+
+	_, err = standIn(t, hypertest.Options{APIVersion: "1.40"}, nil).List(t.Context())
+	assert.ErrorIs(t, err, podbridge.ErrUnsupported)
+}
+
+func TestTheVersionIsNegotiatedAgainAfterAnUpgrade(t *testing.T) {
+	var upgraded atomic.Bool
+	newer := hypertest.New(hypertest.Options{APIVersion: "1.52", MinAPIVersion: "1.44"})
+	r := standIn(t, hypertest.Options{APIVersion: "1.43"}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if upgraded.Load() {
+			newer.ServeHTTP(w, r)
+		}
+		return upgraded.Load()
+	}))
+	for _, now := range []bool{false, true} {
+		upgraded.Store(now)
+		_, err := r.List(t.Context())
+		require.NoError(t, err)
+	}
+}
+
+func TestProbes(t *testing.T) {
+	const probe = "{exec: {command: [check]}}"
+	s := docker(t).pod("restartPolicy: OnFailure, initContainers: [{name: side, restartPolicy: Always, " + sleeps + ", startupProbe: " + probe + "}], " +
+		"containers: [{name: x, " + sleeps + ", readinessProbe: " + probe + ", livenessProbe: " + probe + "}]").create()
+	assert.Equal(t, v1.PodPending, s.round().Phase)
+	require.NoError(t, s.server.SetHealthy(s.container("side").ID, true))
+	assert.False(t, s.untilPhase(v1.PodRunning).ContainerStatuses[0].Ready)
+	require.NoError(t, s.server.SetHealthy(s.container("x").ID, true))
+	assert.True(t, s.round().ContainerStatuses[0].Ready)
+
+	require.NoError(t, s.server.Log(s.container("x").ID, "first run\n"))
+	require.NoError(t, s.server.SetHealthy(s.container("x").ID, false))
+	s.until("it is restarted", func(st v1.PodStatus) bool { return st.ContainerStatuses[0].RestartCount == 1 })
+	require.NoError(t, s.server.Log(s.container("x").ID, "second run\n"))
+	assert.Equal(t, "second run\n", s.log("x", backend.LogOptions{}))
+	assert.Equal(t, "first run\n", s.log("x", backend.LogOptions{Previous: true}))
+	_, err := s.Logs(t.Context(), s.id, "x", backend.LogOptions{Previous: true, Tail: 1})
+	assert.ErrorIs(t, err, podbridge.ErrUnsupported)
+}
+
+func TestOOMKill(t *testing.T) {
+	s := docker(t).pod("restartPolicy: Never, " + oneSleeper).create()
+	require.NoError(t, s.server.OOMKill(s.container("x").ID))
+	ended := s.untilPhase(v1.PodFailed).ContainerStatuses[0].State.Terminated
+	assert.Equal(t, []any{"OOMKilled", int32(137)}, []any{ended.Reason, ended.ExitCode})
+	assert.False(t, s.container("").State.Running, "a finished pod gives up its address and ports")
+}
+
+func TestStopUsesTheGracePeriod(t *testing.T) {
+	for want, opts := range map[string]backend.DeleteOptions{"600": {}, "0": {GracePeriod: new(time.Duration(0))}, "45": {GracePeriod: new(45 * time.Second)}} {
+		stops := make(chan string, 9)
+		s := standIn(t, hypertest.Options{}, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+			if strings.HasSuffix(r.URL.Path, "/stop") {
+				stops <- r.URL.Query().Get("t")
+			}
+			return false
+		})).pod("terminationGracePeriodSeconds: 600, " + oneSleeper).create()
+		require.NoError(t, s.Stop(t.Context(), s.id, opts))
+		assert.Equal(t, []string{want, "0"}, []string{<-stops, <-stops})
+	}
+}
+
+func TestAdvanceDoesNotWaitOutAGracePeriod(t *testing.T) {
+	t.Parallel()
+	s := docker(t).pod("terminationGracePeriodSeconds: 8, restartPolicy: Never, initContainers: [{name: side, restartPolicy: Always, command: [linger]}], " + oneSleeper).create()
+	require.NoError(t, s.server.Exit(s.container("x").ID, 0))
+	require.NoError(t, s.Advance(t.Context(), s.id))
+	w, err := s.Get(t.Context(), s.id)
+	require.NoError(t, err)
+	if s.container("side").State.Running {
+		assert.False(t, w.NeedsAdvance, "a container is not signalled twice")
+	}
+	assert.EqualValues(t, 137, s.untilPhase(v1.PodSucceeded).InitContainerStatuses[0].State.Terminated.ExitCode)
+}
+
+func TestHyperShRestartsWhatItsPolicyMisses(t *testing.T) {
+	s := standIn(t, hypertest.Options{HyperSh: account()}, nil).pod("containers: [{name: x, " + script("exit 1") + "}]").create()
+	st := s.until("it has restarted", func(st v1.PodStatus) bool { return st.ContainerStatuses[0].RestartCount >= 3 })
+	assert.Equal(t, v1.PodRunning, st.Phase)
+}
+
+func TestHyperShRejectsAWrongKey(t *testing.T) {
+	r := standIn(t, hypertest.Options{HyperSh: account()}, nil)
+	r.cfg.SecretKey = "another"
+	r.restartHost()
+	_, err := r.List(t.Context())
+	assert.ErrorIs(t, err, podbridge.ErrDenied)
+}
+
+func TestListCostsNothingPerUnchangedPod(t *testing.T) {
+	var inspections atomic.Int64
+	r := standIn(t, hypertest.Options{}, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if strings.HasSuffix(r.URL.Path, "/json") && !strings.HasSuffix(r.URL.Path, "/containers/json") {
+			inspections.Add(1)
+		}
+		return false
+	}))
+	var s *subject
+	for range 10 {
+		s = r.pod("restartPolicy: Never, " + oneSleeper).create()
+	}
+	inspections.Store(0)
+	for range 20 {
+		s.round()
+	}
+	assert.LessOrEqual(t, inspections.Load(), int64(3*20), "each container is inspected once, and again as it or its sandbox passes 5 s")
+	require.NoError(t, r.server.Exit(s.container("x").ID, 0))
+	assert.Equal(t, v1.PodSucceeded, s.round().Phase)
+}
+
+func TestBadAnswersAreNeverAnEmptyList(t *testing.T) {
+	for body, status := range map[string]int{"null": 200, "": 200, "[{": 200, "page not found": 404, "moved": 302} {
+		r := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+			if r.URL.Path != "/_ping" {
+				w.Header().Set("Location", "/_ping")
+				w.WriteHeader(status)
+				_, _ = io.WriteString(w, body)
+			}
+			return r.URL.Path != "/_ping"
+		}))
+		_, err := r.List(t.Context())
+		require.Error(t, err, body)
+		_, err = r.Get(t.Context(), r.pod(oneSleeper).id)
+		require.Error(t, err, body)
+		assert.NotErrorIs(t, err, podbridge.ErrNotFound, body)
+	}
+}
+
+func TestALogThatIsCutIsAnError(t *testing.T) {
+	s := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if strings.HasSuffix(r.URL.Path, "/logs") {
+			_, _ = io.WriteString(w, "\x01\x00\x00\x00\x00\x00\x00\x09half")
+		}
+		return strings.HasSuffix(r.URL.Path, "/logs")
+	})).pod(oneSleeper).create()
+	body, err := s.Logs(t.Context(), s.id, "x", backend.LogOptions{})
+	require.NoError(t, err)
+	defer body.Close()
+	text, err := io.ReadAll(body)
+	assert.Equal(t, "half", string(text))
+	assert.True(t, errors.Is(err, io.ErrUnexpectedEOF), err)
+}
+
+func TestExecEndsWithItsContext(t *testing.T) {
+	s := docker(t).pod(oneSleeper).create()
+	ctx, cancel := context.WithCancel(t.Context())
+	output, input := io.Pipe()
+	go func() {
+		_, _ = output.Read(make([]byte, 64))
+		cancel()
+	}()
+	_, err := s.Exec(ctx, s.id, "x", []string{"sh", "-c", "echo started; sleep 3600"}, backend.Streams{Stdout: input})
+	assert.ErrorIs(t, err, context.Canceled)
+}
