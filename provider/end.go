@@ -32,15 +32,8 @@ func (p *Provider) remove(e *entry, grace *time.Duration) {
 // end carries out goalHalt or goalDelete.
 func (p *Provider) end(ctx context.Context, e *entry) error {
 	err := p.tryToEnd(ctx, e)
-	var pod *v1.Pod
-	p.locked(func() {
-		// One failure is common, and not worth an event.
-		if failedBefore := e.delays != nil; err != nil && failedBefore && e.tellOnce(ReasonFailedKillPod) {
-			pod = e.view()
-		}
-	})
-	if pod != nil {
-		p.tell(pod, verdict{ReasonFailedKillPod, clip("The workload may still run. The node keeps trying to end it: " + err.Error())}, nil)
+	if err != nil {
+		p.tellIfRepeated(ctx, e, verdict{ReasonFailedKillPod, "The workload may still run. The node keeps trying to end it: " + err.Error()})
 	}
 	return err
 }

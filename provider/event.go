@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"context"
 	"regexp"
 	"strings"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/podbridge/podbridge"
 )
 
-// The reasons of the provider's events. All but the last three also appear as a pod's
+// The reasons of the provider's events. All but the last four also appear as a pod's
 // status.reason.
 const (
 	// ReasonMissingReference keeps a pod Pending until an object that it names exists
@@ -35,6 +36,8 @@ const (
 	ReasonUpdateNotApplied = "UpdateNotApplied"
 	// ReasonFailedKillPod tells that the back end has failed twice to end a workload.
 	ReasonFailedKillPod = "FailedKillPod"
+	// ReasonFailedSync tells that the back end has failed twice to advance a workload.
+	ReasonFailedSync = "FailedSync"
 )
 
 // maxMessage bounds a status's message, which is repeated for each container.
@@ -65,6 +68,20 @@ var subscripts = regexp.MustCompile(`\[[^]]*]`)
 // tell sends a warning about a pod. It is called without the lock.
 func (p *Provider) tell(pod *v1.Pod, why verdict, findings []podbridge.Finding) {
 	p.cfg.OnEvent(Event{Pod: pod.DeepCopy(), Type: v1.EventTypeWarning, Reason: why.reason, Message: why.message, Findings: findings})
+}
+
+// tellIfRepeated tells of a step's failure, once, if the step before it failed too. It
+// is called without the lock.
+func (p *Provider) tellIfRepeated(ctx context.Context, e *entry, why verdict) {
+	var pod *v1.Pod
+	p.locked(func() {
+		if e.delays != nil && !interrupted(ctx) && e.tellOnce(why.reason) {
+			pod = e.view()
+		}
+	})
+	if pod != nil {
+		p.tell(pod, verdict{why.reason, clip(why.message)}, nil)
+	}
 }
 
 // tellFindings sends those findings that have not been sent. It is called without the lock.

@@ -243,6 +243,21 @@ func TestAdvanceThatDoesNothingBacksOff(t *testing.T) {
 	})
 }
 
+func TestAdvanceThatKeepsFailingIsTold(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.fake.born = func(w *backend.Workload) { w.NeedsAdvance, w.Observation.Containers[0].State = true, status.Waiting }
+		r.fake.hookBefore(failWith(podbridge.ErrDenied), "Advance")
+		r.withAbilities().start()
+		r.create(newPod("a"))
+		assert.Empty(t, r.takeEvents())
+		pass(time.Hour)
+		assert.Equal(t, []string{provider.ReasonFailedSync}, r.takeReasons())
+		r.fake.hookBefore(nil, "Advance")
+		pass(longestDelay)
+		r.is("a", v1.PodRunning, "")
+	})
+}
+
 func TestOtherNodesWorkloadsAreLeftAlone(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.fake.put(backend.Workload{Identity: podbridge.IdentityOf("", "other", newPod("a"))})

@@ -135,7 +135,7 @@ func reasonFor(err error) string {
 func (p *Provider) blocked(ctx context.Context, e *entry, reason string, err error) error {
 	why := verdict{reason, clip(err.Error())}
 	p.mu.Lock()
-	if e.created || !e.live() || errors.Is(ctx.Err(), context.Canceled) {
+	if e.created || !e.live() || interrupted(ctx) {
 		p.mu.Unlock()
 		return nil
 	}

@@ -51,6 +51,10 @@ func (p *Provider) step(ctx context.Context, e *entry) {
 	p.steps.add(e)
 }
 
+// interrupted reports whether the provider itself gave up a step, whose error then says
+// nothing of the back end.
+func interrupted(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
+
 // timeLimit returns how long the pod's next action may take.
 func (e *entry) timeLimit() time.Duration {
 	switch {
@@ -171,6 +175,7 @@ func (p *Provider) advance(ctx context.Context, e *entry) error {
 	var before *backend.Workload
 	p.locked(func() { before = e.workload })
 	if err := advancer.Advance(ctx, e.id); err != nil {
+		p.tellIfRepeated(ctx, e, verdict{ReasonFailedSync, "The pod's next step failed. The node keeps trying: " + err.Error()})
 		return err
 	}
 	p.locked(func() { e.asOf = p.tick() })
