@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
@@ -46,7 +47,12 @@ func (c *Client) refreshChecks(ctx context.Context, rs records) {
 }
 
 func (c *Client) readChecks(ctx context.Context, jobID, allocID string) {
-	checks, err := once[api.AllocCheckStatuses](ctx, c.api, call{method: http.MethodGet, path: "/v1/client/allocation/" + allocID + "/checks"})
+	r := call{method: http.MethodGet, path: "/v1/client/allocation/" + allocID + "/checks"}
+	checks := api.AllocCheckStatuses{}
+	data, _, err := c.api.fetch(ctx, r)
+	if err == nil && string(data) != "null" { // That stands for no results.
+		checks, err = httpx.Decode[api.AllocCheckStatuses](r.String(), data)
+	}
 	unready := len(checks) == 0
 	for id, check := range checks {
 		unready = unready || check.Status != "success"

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"net"
@@ -23,7 +22,6 @@ import (
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/internal/scrub"
 )
 
 // An agent refuses the 101st connection from one address. Calls and streams have a
@@ -145,68 +143,25 @@ func (c *conn) send(ctx context.Context, client *http.Client, r call) (*http.Res
 	return resp, nil
 }
 
-// errConflict is the cause of an error that says that someone else wrote first.
-var errConflict = errors.New("conflict")
-
-// permanent lists what Nomad says, with status 500, when trying again won't help.
-var permanent = []struct {
-	text string
-	kind podbridge.Kind
-}{
-	{"Permission denied", podbridge.ErrDenied},
-	{"ACL token", podbridge.ErrDenied},
-	{"Unknown allocation", podbridge.ErrNotFound},
-	{"No path to region", podbridge.ErrInvalid},
-	{"nonexistent namespace", podbridge.ErrInvalid},
-	{"nonexistent node pool", podbridge.ErrInvalid},
-	{"validation failed", podbridge.ErrInvalid},
-	{"error in job mutator", podbridge.ErrInvalid},
-	{"variables are limited", podbridge.ErrInvalid},
-}
-
-// failure reads and closes a failing answer.
-func (c *conn) failure(r call, resp *http.Response) error {
-	text := string(httpx.ErrorBody(resp))
-	if resp.StatusCode == http.StatusConflict || strings.Contains(text, api.RegisterEnforceIndexErrPrefix) {
-		// The body of a conflict is the Variable that is there, secrets and all.
-		return podbridge.Errorf(podbridge.ErrInvalid, "%s: %w", r, errConflict)
-	}
-	detail := scrub.Text(text, c.secrets...)
-	if r.scrub != nil {
-		detail = r.scrub(detail)
-	}
-	err := httpx.StatusError(r.String(), resp.StatusCode, resp.Header, strings.Join(strings.Fields(detail), " "))
-	if resp.StatusCode != http.StatusInternalServerError {
-		return err
-	}
-	if r.path == "/v1/jobs" && r.body != nil && (strings.Contains(text, " error occurred:") || strings.Contains(text, " errors occurred:")) {
-		err.Kind = podbridge.ErrInvalid
-	}
-	for _, p := range permanent {
-		if strings.Contains(text, p.text) {
-			err.Kind = p.kind
-			break
-		}
-	}
-	return err
-}
-
-// once makes one try and decodes the answer.
-func once[T any](ctx context.Context, c *conn, r call) (value T, err error) {
+// fetch makes one try, and returns the whole answer.
+func (c *conn) fetch(ctx context.Context, r call) ([]byte, http.Header, error) {
 	resp, err := c.send(ctx, c.calls, r) //nolint:bodyclose // ReadBody closes it.
 	if err != nil {
-		return value, err
+		return nil, nil, err
 	}
 	data, err := httpx.ReadBody(r.String(), resp)
-	if err != nil {
-		return value, err
-	}
-	return httpx.Decode[T](r.String(), data)
+	return data, resp.Header, err
 }
 
 // do repeats a call as the policy allows, and decodes the answer.
 func do[T any](ctx context.Context, c *conn, r call) (T, error) {
-	return retry.Do(ctx, c.retry, func(ctx context.Context) (T, error) { return once[T](ctx, c, r) })
+	return retry.Do(ctx, c.retry, func(ctx context.Context) (value T, err error) {
+		data, _, err := c.fetch(ctx, r)
+		if err != nil {
+			return value, err
+		}
+		return httpx.Decode[T](r.String(), data)
+	})
 }
 
 // list returns all of a list. Nomad cuts none into pages unless it is asked to.
@@ -227,10 +182,7 @@ func list[T any](ctx context.Context, c *conn, path string, query url.Values) ([
 // run repeats a call whose answer says nothing that is needed.
 func (c *conn) run(ctx context.Context, r call) error {
 	return retry.Run(ctx, c.retry, func(ctx context.Context) error {
-		resp, err := c.send(ctx, c.calls, r) //nolint:bodyclose // ReadBody closes it.
-		if err == nil {
-			_, err = httpx.ReadBody(r.String(), resp)
-		}
+		_, _, err := c.fetch(ctx, r)
 		return err
 	})
 }
@@ -241,14 +193,11 @@ func (c *conn) block(ctx context.Context, path string, query url.Values, wait ti
 	policy := c.retry
 	policy.Timeout = cmp.Or(policy.Timeout, 30*time.Second) + wait + wait/8 // Nomad adds up to a sixteenth.
 	return retry.Do(ctx, policy, func(ctx context.Context) (string, error) {
-		resp, err := c.send(ctx, c.calls, r) //nolint:bodyclose // ReadBody closes it.
+		_, header, err := c.fetch(ctx, r)
 		if err != nil {
 			return "", err
 		}
-		if _, err := httpx.ReadBody(r.String(), resp); err != nil {
-			return "", err
-		}
-		index := resp.Header.Get("X-Nomad-Index")
+		index := header.Get("X-Nomad-Index")
 		if index == "" {
 			return "", podbridge.Errorf(podbridge.ErrTransient, "%s: the answer has no X-Nomad-Index", r)
 		}
@@ -262,14 +211,4 @@ func (c *conn) reserve(slots int64) (func(), error) {
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: too many logs and commands are open at once")
 	}
 	return func() { c.streamSlots.Release(slots) }, nil
-}
-
-// ignoring returns err, or nil if it is one of the targets.
-func ignoring(err error, targets ...error) error {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return nil
-		}
-	}
-	return err
 }

@@ -61,7 +61,7 @@ func (c *Client) kill(ctx context.Context, a *api.AllocationListStub) {
 	for name, task := range a.TaskStates {
 		if task != nil && task.State == podjob.TaskRunning {
 			ctx, cancel := context.WithTimeout(ctx, clientTimeout)
-			_, _ = once[struct{}](ctx, c.api, call{
+			_, _, _ = c.api.fetch(ctx, call{
 				method: http.MethodPut, path: "/v1/client/allocation/" + a.ID + "/signal",
 				body: &api.AllocSignalRequest{Task: name, Signal: "SIGKILL"},
 			})

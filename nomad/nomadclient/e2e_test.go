@@ -54,7 +54,7 @@ func (a agent) until(t *testing.T, name string) string {
 }
 
 // call does what an operator might, behind the client's back.
-func (a agent) call(t *testing.T, method, path string) {
+func (a agent) call(t *testing.T, method, path string) string {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, a.Addr+path, nil)
 	require.NoError(t, err)
@@ -64,6 +64,7 @@ func (a agent) call(t *testing.T, method, path string) {
 	defer resp.Body.Close()
 	body, _ := io.ReadAll(resp.Body)
 	require.Equal(t, http.StatusOK, resp.StatusCode, string(body))
+	return string(body)
 }
 
 type allocation struct{ ID, ClientStatus string }

@@ -92,11 +92,8 @@ func (l *taskLog) call(i int, follow bool) call {
 func (l *taskLog) rest(ctx context.Context, i int) ([]byte, error) {
 	conn, r := l.client.api, l.call(i, false)
 	data, err := retry.Do(ctx, conn.retry, func(ctx context.Context) ([]byte, error) {
-		resp, err := conn.send(ctx, conn.calls, r) //nolint:bodyclose // ReadBody closes it.
-		if err != nil {
-			return nil, err
-		}
-		return httpx.ReadBody(r.String(), resp)
+		data, _, err := conn.fetch(ctx, r)
+		return data, err
 	})
 	l.offsets[i] += int64(len(data))
 	return data, err
