@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,8 +27,11 @@ type WatchOptions struct {
 
 // A Watcher is a [Client] that is also virtual-kubelet's PodNotifier. It learns every
 // status from one /getPods per round, where virtual-kubelet would ask for each pod in
-// turn. It suits brokers whose list holds current statuses, as [Handler]'s does for
-// the providers of this library.
+// turn. It suits brokers whose list holds whole pods with current statuses, as
+// [Handler]'s does for the providers of this library.
+//
+// A broker that has restarted may list a workload without its spec. The watcher then
+// sends the pod again, as an update, or as a delete if the host had deleted it.
 type Watcher struct {
 	*Client
 	opts WatchOptions
@@ -40,6 +44,9 @@ type Watcher struct {
 type watched struct {
 	pod      *v1.Pod
 	reported bool // The host has this status.
+	sent     bool // The host has sent this UID, so no namesake speaks for it.
+	deleted  bool // The host has deleted it.
+	resent   bool // It was sent again, and has not been listed whole since.
 }
 
 // Watch returns a watcher that uses the client. It starts with NotifyPods.
@@ -53,14 +60,41 @@ func (c *Client) Watch(opts WatchOptions) *Watcher {
 // CreatePod is [Client.CreatePod]. A pod that the broker takes and then loses is
 // reported, even if no list ever showed it.
 func (w *Watcher) CreatePod(ctx context.Context, pod *v1.Pod) error {
-	if err := w.Client.CreatePod(ctx, pod); err != nil {
+	return w.remember(pod, w.Client.CreatePod(ctx, pod))
+}
+
+// UpdatePod is [Client.UpdatePod].
+func (w *Watcher) UpdatePod(ctx context.Context, pod *v1.Pod) error {
+	return w.remember(pod, w.Client.UpdatePod(ctx, pod))
+}
+
+// DeletePod is [Client.DeletePod].
+func (w *Watcher) DeletePod(ctx context.Context, pod *v1.Pod) error {
+	if err := w.Client.DeletePod(ctx, pod); err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if last := w.pods[nameOf(pod)]; last == nil || last.pod.UID != pod.UID {
-		w.pods[nameOf(pod)] = &watched{pod: pod.DeepCopy()}
+	if last := w.pods[nameOf(pod)]; last != nil && last.pod.UID == pod.UID {
+		next := *last
+		next.deleted = true
+		w.pods[nameOf(pod)] = &next
 	}
+	return nil
+}
+
+// remember keeps a pod that the host has sent, unless sending it failed with err.
+func (w *Watcher) remember(pod *v1.Pod, err error) error {
+	if err != nil {
+		return err
+	}
+	next := &watched{pod: pod.DeepCopy(), sent: true}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if last := w.pods[nameOf(pod)]; last != nil && last.pod.UID == pod.UID {
+		next.pod.Status, next.reported, next.deleted = last.pod.Status, last.reported, last.deleted
+	}
+	w.pods[nameOf(pod)] = next
 	return nil
 }
 
@@ -90,22 +124,72 @@ func (w *Watcher) round(ctx context.Context, notify func(*v1.Pod)) error {
 	if err != nil {
 		return err
 	}
+	var errs []error
+	for name, pod := range speakers(pods, before) {
+		errs = append(errs, w.listed(ctx, pod, before[name], notify))
+		delete(before, name)
+	}
+	for name, last := range before {
+		errs = append(errs, w.unlisted(ctx, name, last, notify))
+	}
+	return errors.Join(errs...)
+}
+
+// speakers returns the listed pod that speaks for each name. A list can hold a pod
+// that is being deleted beside its namesake, and a host files statuses by name.
+func speakers(pods []*v1.Pod, known map[types.NamespacedName]*watched) map[types.NamespacedName]*v1.Pod {
+	chosen := make(map[types.NamespacedName]*v1.Pod, len(pods))
 	for _, pod := range pods {
 		name := nameOf(pod)
-		last := before[name]
-		delete(before, name)
-		same := last != nil && last.reported && last.pod.UID == pod.UID && equality.Semantic.DeepEqual(&last.pod.Status, &pod.Status)
-		if !same && w.replace(name, last, &watched{pod, true}) {
+		last, rival := known[name], chosen[name]
+		switch {
+		case last != nil && last.sent && last.pod.UID != pod.UID:
+		case rival == nil, rival.DeletionTimestamp != nil, !hasSpec(rival):
+			chosen[name] = pod
+		}
+	}
+	return chosen
+}
+
+func hasSpec(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c v1.Container) bool { return c.Image != "" })
+}
+
+func (w *Watcher) listed(ctx context.Context, pod *v1.Pod, last *watched, notify func(*v1.Pod)) error {
+	next, known := watched{}, last != nil && last.pod.UID == pod.UID
+	if known {
+		next = *last
+	}
+	switch {
+	case !hasSpec(pod) && known:
+		return w.sendAgain(ctx, last)
+	case !hasSpec(pod): // The host will update or delete it. Its status means little till then.
+	case next.reported && !next.resent && equality.Semantic.DeepEqual(&last.pod.Status, &pod.Status):
+	default:
+		if next.pod, next.reported, next.resent = pod, true, false; w.replace(nameOf(pod), last, &next) {
 			notify(pod.DeepCopy())
 		}
 	}
-	var errs []error
-	for name, last := range before {
-		if err := w.unlisted(ctx, name, last, notify); err != nil {
-			errs = append(errs, err)
-		}
+	return nil
+}
+
+// sendAgain tries once, so that one pod holds up no other. The next round tries again.
+func (w *Watcher) sendAgain(ctx context.Context, last *watched) error {
+	once := *w.conn
+	once.retry.Attempts = 1
+	call, next := updatePod, *last
+	if last.deleted {
+		call = deletePod
 	}
-	return errors.Join(errs...)
+	if err := once.send(ctx, call, last.pod); err != nil {
+		return err
+	}
+	if last.resent && !last.deleted {
+		return podbridge.Errorf(podbridge.ErrUnsupported, "web: the broker still lists %s without its spec; use a Client that does not watch", nameOf(last.pod))
+	}
+	next.resent = true
+	w.replace(nameOf(last.pod), last, &next)
+	return nil
 }
 
 // unlisted ends a pod that the list lacks, once the broker has said by name that it
@@ -115,7 +199,8 @@ func (w *Watcher) unlisted(ctx context.Context, name types.NamespacedName, last 
 		w.replace(name, last, nil)
 		return nil
 	}
-	if _, err := w.GetPod(ctx, name.Namespace, name.Name); !errors.Is(err, podbridge.ErrNotFound) {
+	held, err := w.GetPod(ctx, name.Namespace, name.Name)
+	if gone := errors.Is(err, podbridge.ErrNotFound) || err == nil && held.UID != last.pod.UID; !gone {
 		return err
 	}
 	if w.replace(name, last, nil) {
@@ -127,7 +212,7 @@ func (w *Watcher) unlisted(ctx context.Context, name types.NamespacedName, last 
 	return nil
 }
 
-// replace sets or, with nil, removes an entry, unless a create has changed it since.
+// replace sets or, with nil, removes an entry, unless the host has changed it since.
 func (w *Watcher) replace(name types.NamespacedName, old, next *watched) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

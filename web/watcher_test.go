@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/web"
@@ -101,6 +103,7 @@ func TestWatcherEndsAPodOnlyWhenItIsGone(t *testing.T) {
 	assert.Equal(t, "a", <-s.gets)
 
 	require.NoError(t, s.DeletePod(t.Context(), newPod("a")))
+	s.expect(t, s.broker) // This round began before the delete.
 	pods, summary := s.round(s.broker)
 	require.Equal(t, []string{"uid-a Failed"}, summary)
 	assert.Equal(t, "ContainerStatusUnknown", pods[0].Status.ContainerStatuses[0].State.Terminated.Reason)
@@ -113,6 +116,52 @@ func TestWatcherFollowsWhatItCreated(t *testing.T) {
 	require.NoError(t, s.CreatePod(t.Context(), newPod("kept")))
 	require.NoError(t, s.CreatePod(t.Context(), newPod("lost")))
 	require.NoError(t, m.DeletePod(t.Context(), newPod("lost")))
-	s.expect(t, answering(http.StatusOK, `[{"metadata":{"namespace":"shop","name":"kept","uid":"earlier"}}]`))
+	s.expect(t, answering(http.StatusOK, "[]"))
 	s.expect(t, s.broker, "uid-kept Running", "uid-lost Failed")
+}
+
+func listing(t *testing.T, pods ...*v1.Pod) http.Handler {
+	text, err := json.Marshal(pods)
+	require.NoError(t, err)
+	return answering(http.StatusOK, string(text))
+}
+
+func TestWatcherTellsNamesakesApart(t *testing.T) {
+	old, current := newPod("a"), newPod("a")
+	old.UID, old.DeletionTimestamp, old.Status.Phase = "old", new(metav1.Now()), v1.PodFailed
+	current.Status.Phase = v1.PodRunning
+	s := newStepper(t, newMemory())
+	s.expect(t, listing(t, old, current), "uid-a Running")
+	s.expect(t, listing(t, current, old))
+
+	require.NoError(t, s.CreatePod(t.Context(), newPod("a")))
+	s.expect(t, s.broker)
+	s.expect(t, listing(t, old))
+}
+
+func TestWatcherDeletesAgainWhatABrokerForgotToDelete(t *testing.T) {
+	m := newMemory()
+	require.NoError(t, m.CreatePod(t.Context(), newPod("a")))
+	s := newStepper(t, m)
+	s.expect(t, s.broker, "uid-a Running")
+	require.NoError(t, s.DeletePod(t.Context(), newPod("a")))
+
+	// It comes back from a restart with the workloads alone.
+	for _, name := range []string{"a", "unclaimed"} {
+		require.NoError(t, m.CreatePod(t.Context(), &v1.Pod{ObjectMeta: newPod(name).ObjectMeta}))
+	}
+	s.expect(t, answering(http.StatusForbidden, "")) // This round began before the delete.
+	s.expect(t, s.broker)
+	s.expect(t, s.broker, "uid-a Failed")
+	m.locked(func() { assert.Len(t, m.pods, 1) })
+}
+
+func TestWatcherSaysThatABrokerListsNoSpecs(t *testing.T) {
+	s := newStepper(t, newMemory())
+	require.NoError(t, s.CreatePod(t.Context(), newPod("a")))
+	for range 3 {
+		s.expect(t, listing(t, &v1.Pod{ObjectMeta: newPod("a").ObjectMeta}))
+	}
+	require.Len(t, s.errs, 1)
+	assert.ErrorContains(t, <-s.errs, "still lists shop/a without its spec")
 }
