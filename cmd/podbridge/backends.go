@@ -23,6 +23,10 @@ type result struct {
 
 func (r result) refused() bool { return slices.ContainsFunc(r.Findings, podbridge.Finding.Refuses) }
 
+func (r result) has(code podbridge.Code) bool {
+	return slices.ContainsFunc(r.Findings, func(f podbridge.Finding) bool { return f.Code == code })
+}
+
 // A translator is a function of package translate with its settings filled in.
 type translator func(pod *v1.Pod, opts translate.Options, reveal bool) (any, []podbridge.Finding, error)
 

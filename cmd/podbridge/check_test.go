@@ -79,7 +79,8 @@ func sampleRows(t *testing.T) []row {
 
 const sampleReport = `POD        ECI          ZUN          FILE
 default/p  refused (2)  differs (2)  f.yaml:1
-default/p  ok           ok           f.yaml:12
+default/p  ok*          ok           f.yaml:12
+* if the objects that were not given exist, and suit the back end
 
 default/p  Pod at f.yaml:1
 

@@ -28,9 +28,7 @@ func (r report) write() {
 		r.podFindings(row)
 	}
 	r.nodeFindings()
-	unset := func(res result) bool {
-		return slices.ContainsFunc(res.Findings, func(f podbridge.Finding) bool { return f.Code == podbridge.CodeNotConfigured })
-	}
+	unset := func(res result) bool { return res.has(podbridge.CodeNotConfigured) }
 	if slices.ContainsFunc(r.rows, func(row row) bool { return slices.ContainsFunc(row.results, unset) }) {
 		fmt.Fprintf(r.w, "\n%s\n", hints[podbridge.CodeNotConfigured])
 	}
@@ -43,6 +41,7 @@ var colors = map[string]color{
 }
 
 func (r report) table() {
+	var assumed bool
 	header := []cell{{"POD", bold}}
 	for _, backend := range r.backends {
 		header = append(header, cell{strings.ToUpper(backend), bold})
@@ -56,11 +55,17 @@ func (r report) table() {
 			if n > 0 {
 				text = fmt.Sprintf("%s (%d)", v, n)
 			}
+			if v != verdictRefused && result.has(podbridge.CodeAssumed) {
+				text, assumed = text+"*", true
+			}
 			line = append(line, cell{text, colors[string(v)]})
 		}
 		lines = append(lines, append(line, cell{row.pod.Position.String(), faint}))
 	}
 	r.paint.table(r.w, lines)
+	if assumed {
+		fmt.Fprintln(r.w, r.paint.in(faint, "* if the objects that were not given exist, and suit the back end"))
+	}
 }
 
 func (r report) podFindings(row row) {

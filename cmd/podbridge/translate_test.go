@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -114,7 +115,7 @@ func TestCorpus(t *testing.T) {
 		for _, p := range pods {
 			assert.Equal(t, p.Request == nil, result{Findings: p.Findings}.refused(), p.Pod)
 			for _, f := range p.Findings {
-				if f.Waiver() != "" {
+				if f.Waiver() != "" && !slices.Contains(args, f.Waiver()) {
 					args = append(args, "--allow", f.Waiver())
 				}
 			}
