@@ -20,14 +20,19 @@ const (
 	annotationTags  = "eci-custom-tags"
 )
 
-// wishes are the annotations that are weighed against the rest of the pod.
+// wishes are what a pod's annotations ask for.
 type wishes struct {
+	// params are sent as they are, unless empty. The others are weighed against the rest
+	// of the pod.
+	params map[string]string
+
 	instanceTypes string
 	size          size
 	extraGiB      int64
-	ipv6          bool
 	tags          []Tag
 }
+
+func (w *wishes) has(param string) bool { return w.params[param] != "" }
 
 func annotationField(name string) *plan.Field {
 	return plan.At("metadata.annotations").Key(annotationPrefix + name)
@@ -46,6 +51,7 @@ func (b *builder) annotations() {
 		return
 	}
 	slices.Sort(keys)
+	b.asked.params = make(map[string]string, len(keys))
 	for _, key := range keys {
 		name := key[len(annotationPrefix):]
 		if slices.ContainsFunc(b.cfg.DeniedAnnotations, func(denied string) bool { return currentName(denied[len(annotationPrefix):]) == currentName(name) }) {
@@ -96,13 +102,13 @@ func (b *builder) annotation(name, value string) (problem string) {
 	case "eip-bandwidth":
 		return b.setNumber("EipBandwidth", value, 1, math.MaxInt32)
 	case "eci-eip-instanceid":
-		b.req.Set("EipInstanceId", value)
+		b.asked.params["EipInstanceId"] = value
 	case "eci-auto-imc":
 		return b.setSwitch("AutoMatchImageCache", value, "true", "false")
 	case "eci-imc-id":
-		b.req.Set("ImageSnapshotId", value)
+		b.asked.params["ImageSnapshotId"] = value
 	case "eci-ram-role-name":
-		b.req.Set("RamRoleName", value)
+		b.asked.params["RamRoleName"] = value
 	case "eci-enable-ipv6":
 		return b.setSwitch("Ipv6AddressCount", value, "1", "")
 	case "eci-extra-ephemeral-storage":
@@ -116,7 +122,7 @@ func (b *builder) annotation(name, value string) (problem string) {
 	case "eci-compute-category":
 		b.putList("ComputeCategory", splitList(value))
 	case "eci-gpu-driver-version":
-		b.req.Set("GpuDriverVersion", value)
+		b.asked.params["GpuDriverVersion"] = value
 	case "eci-max-pending-minute":
 		return b.setNumber("MaxPendingMinute", value, 10, 1440)
 	default:
@@ -131,14 +137,14 @@ func (b *builder) ignore(name, message string) {
 
 // reconcileAnnotations looks at those that depend on each other.
 func (b *builder) reconcileAnnotations() {
-	has := func(param string) bool { _, ok := b.req.Get(param); return ok }
+	has := b.asked.has
 	withdraw := func(param, name, message string) {
 		if has(param) {
-			b.req.Delete(param)
+			delete(b.asked.params, param)
 			b.ignore(name, message)
 		}
 	}
-	strategy, _ := b.req.Get("SpotStrategy")
+	strategy := b.asked.params["SpotStrategy"]
 	if strategy != "SpotWithPriceLimit" {
 		withdraw("SpotPriceLimit", "eci-spot-price-limit", "This has no effect unless eci-spot-strategy is SpotWithPriceLimit. Set that, or remove this.")
 	} else if !has("SpotPriceLimit") {
@@ -153,7 +159,6 @@ func (b *builder) reconcileAnnotations() {
 	if !has("AutoCreateEip") {
 		withdraw("EipBandwidth", "eip-bandwidth", "This has no effect unless eci-with-eip creates an address. Set that, or remove this.")
 	}
-	b.asked.ipv6 = has("Ipv6AddressCount")
 }
 
 func splitList(value string) []string {
@@ -173,7 +178,7 @@ func (b *builder) setList(param, value string, most int) (problem string) {
 	case len(items) > most:
 		return "a list of at most " + strconv.Itoa(most)
 	default:
-		b.req.Set(param, strings.Join(items, ","))
+		b.asked.params[param] = strings.Join(items, ",")
 		return ""
 	}
 }
@@ -182,7 +187,7 @@ func (b *builder) setOneOf(param, value string, allowed ...string) (problem stri
 	if !slices.Contains(allowed, value) {
 		return "one of " + strings.Join(allowed, ", ")
 	}
-	b.req.Set(param, value)
+	b.asked.params[param] = value
 	return ""
 }
 
@@ -192,9 +197,9 @@ func (b *builder) setSwitch(param, value, ifOn, ifOff string) (problem string) {
 	case err != nil:
 		return `"true" or "false"`
 	case on:
-		b.putIfSet(param, ifOn)
+		b.asked.params[param] = ifOn
 	default:
-		b.putIfSet(param, ifOff)
+		b.asked.params[param] = ifOff
 	}
 	return ""
 }
@@ -204,7 +209,7 @@ func (b *builder) setNumber(param, value string, least, most int64) (problem str
 	if err != nil || n < least || n > most {
 		return "a whole number from " + strconv.FormatInt(least, 10) + " to " + strconv.FormatInt(most, 10)
 	}
-	b.putInt(param, n)
+	b.asked.params[param] = strconv.FormatInt(n, 10)
 	return ""
 }
 
@@ -213,7 +218,7 @@ func (b *builder) setPrice(param, value string) (problem string) {
 	if err != nil || !(price > 0) || math.IsInf(price, 0) {
 		return `a price for an hour, such as "0.25"`
 	}
-	b.put(param, strconv.FormatFloat(price, 'f', -1, 64))
+	b.asked.params[param] = strconv.FormatFloat(price, 'f', -1, 64)
 	return ""
 }
 

@@ -27,9 +27,8 @@ func (b *builder) containers() {
 		b.container(c)
 		b.leave(outer)
 	}
-	spec := plan.At("spec")
-	b.checkLength(spec, "initContainers", inits, boundInitContainers)
-	b.checkLength(spec, "containers", others, boundContainers)
+	b.checkLength(nil, "spec.initContainers", inits, boundInitContainers)
+	b.checkLength(nil, "spec.containers", others, boundContainers)
 }
 
 func isPlainInit(c *plan.Container) bool { return c.Init && !c.Sidecar.Value }

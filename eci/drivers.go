@@ -39,8 +39,7 @@ func (b *builder) driver(v *plan.Volume) string {
 		known := b.pick(d, "server", "share", "subdir", "subDir")
 		return b.nfs(v, known["server"], path.Join("/", known["share"], known["subdir"], known["subDir"]))
 	}
-	b.t.Refuse(v.Field, podbridge.CodeUnsupported, "ECI can't mount this volume of the driver "+strconv.Quote(d.Name)+
-		", so its mounts would be missing. Use NFS, or an Alibaba Cloud disk, NAS file system or OSS bucket that the volume names.")
+	b.refuseVolume(v, "this volume of the driver "+strconv.Quote(d.Name))
 	return ""
 }
 
@@ -74,9 +73,9 @@ func (b *builder) flex(v *plan.Volume, driver string, options map[string]string)
 	b.t.Done(v.Driver.Attributes.Field)
 	b.put("FlexVolume.Driver", driver)
 	b.putIfSet("FlexVolume.FsType", v.Driver.FSType.Take(b.t))
-	b.put("FlexVolume.Options", string(encodeJSON(options)))
-	if key := options["akSecret"]; key != "" {
-		b.hideLast(true)
+	secret := options["akSecret"] != ""
+	b.write("FlexVolume.Options", string(encodeJSON(options)), secret)
+	if secret {
 		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
 			"ECI may show a volume's options, and so its access key, to all who may describe the container group. Use the ramRole option instead.")
 	}

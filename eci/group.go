@@ -9,11 +9,19 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// placement puts the operator's settings, which annotations may replace.
+// placement puts the annotations' parameters, and the operator's that they don't replace.
 func (b *builder) placement() {
-	b.putIfSet("VSwitchId", strings.Join(b.cfg.VSwitches, ","))
-	b.putIfSet("SecurityGroupId", b.cfg.SecurityGroup)
-	b.putIfSet("ResourceGroupId", b.cfg.ResourceGroup)
+	for _, name := range sortedKeys(b.asked.params) {
+		b.putIfSet(name, b.asked.params[name])
+	}
+	byDefault := func(name, value string) {
+		if !b.asked.has(name) {
+			b.putIfSet(name, value)
+		}
+	}
+	byDefault("VSwitchId", strings.Join(b.cfg.VSwitches, ","))
+	byDefault("SecurityGroupId", b.cfg.SecurityGroup)
+	byDefault("ResourceGroupId", b.cfg.ResourceGroup)
 }
 
 // identity names and tags the group.
@@ -122,8 +130,6 @@ func (b *builder) credential(n int, login *plan.Credential) {
 	defer b.leave(b.enterItem("ImageRegistryCredential", n))
 	b.t.Done(login.Field)
 	b.put("Server", login.Registry)
-	b.put("UserName", login.Username.Reveal())
-	b.hideLast(true)
-	b.put("Password", login.Password.Reveal())
-	b.hideLast(true)
+	b.write("UserName", login.Username.Reveal(), true)
+	b.write("Password", login.Password.Reveal(), true)
 }

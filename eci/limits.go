@@ -45,12 +45,14 @@ var (
 )
 
 // checkLength refuses a list that passes both of ECI's figures, and reports one that
-// passes the lower. The list is the named child of f, or f itself.
+// passes the lower. The list is f itself, or its named child, or with no f the one at that path.
 func (b *builder) checkLength(f *plan.Field, child string, n int, limit bound) {
 	if n <= limit.lower {
 		return
 	}
-	if child != "" {
+	if f == nil {
+		f = plan.At(child)
+	} else if child != "" {
 		f = f.Child(child)
 	}
 	has := "There are " + strconv.Itoa(n) + " " + limit.what

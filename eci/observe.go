@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -142,7 +141,13 @@ func exitOf(run *ContainerState, succeeded bool) status.Exit {
 // containerID makes up the ID that ECI does not give, as virtual-kubelet's own ECI
 // provider did.
 func containerID(group, container string) string {
-	sum := sha256.Sum256([]byte(strings.ToUpper(group + "/CONTAINERS/" + container)))
+	path := append(append(append(make([]byte, 0, 128), group...), "/containers/"...), container...)
+	for i, c := range path {
+		if 'a' <= c && c <= 'z' {
+			path[i] = c - 'a' + 'A'
+		}
+	}
+	sum := sha256.Sum256(path)
 	var id [len("eci://") + 2*sha256.Size]byte
 	hex.Encode(id[copy(id[:], "eci://"):], sum[:])
 	return string(id[:])

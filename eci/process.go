@@ -34,7 +34,7 @@ func newProcess(b *builder, c *plan.Container) process {
 // fills reports whether ECI has the value of a gap. Without IPv6, the list of the pod's
 // addresses is its one address.
 func (p *process) fills(fieldPath string) bool {
-	return fieldPath == podIP || fieldPath == "status.podIPs" && !p.asked.ipv6
+	return fieldPath == podIP || fieldPath == "status.podIPs" && !p.asked.has("Ipv6AddressCount")
 }
 
 func (p *process) isIP(text plan.Text) bool {
@@ -99,8 +99,7 @@ func (p *process) variable(n int, v *plan.EnvVar, isIP bool) {
 		return
 	}
 	value := p.text(v.Field, -1, v.Value)
-	p.put("Value", value)
-	p.hideLast(v.Value.Secret())
+	p.write("Value", value, v.Value.Secret())
 	if isLong(value) {
 		p.t.Approximate(v.Field, podbridge.CodeUnconfirmed, "The value of "+v.Name+
 			" is sent whole, but ECI's manual allows only 256 characters. If ECI rejects the pod, mount the value as a file.")
@@ -132,7 +131,7 @@ func (p *process) argv(list string, words plan.Part[[]plan.Text], limit bound) {
 	for i, word := range words.Value {
 		if isLong(word.Reveal()) {
 			p.t.Approximate(words.Field.Index(i), podbridge.CodeUnconfirmed,
-				"This is sent whole, but ECI's manual allows a word of a command only 256 characters. If ECI rejects the pod, move it to args.")
+				"This is sent whole, but ECI's manual limits each element of command to 256 characters. If ECI rejects the pod, move it to args.")
 		}
 	}
 }
@@ -145,8 +144,7 @@ func (p *process) words(list string, f *plan.Field, words []plan.Text) {
 }
 
 func (b *builder) word(list string, f *plan.Field, i int, value string, secret bool) {
-	b.putItem(list, i+1, value)
-	b.hideLast(secret)
+	b.writeItem(list, i+1, value, secret)
 	if value == "" {
 		b.t.Approximate(f.Index(i), podbridge.CodeUnconfirmed,
 			"The empty word is sent in its place, but ECI does not say that it keeps one. Avoid it if you can, as in --flag= for --flag \"\".")

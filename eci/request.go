@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"iter"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/scrub"
 )
@@ -19,67 +21,58 @@ import (
 // Its JSON and its fmt output are a sorted object in which secret values are redacted.
 // Its other methods return values as they are sent.
 type Request struct {
-	params   []param
+	// packed is behind a pointer, where fmt does not look even if the Request is in an
+	// unexported field.
+	packed   *string
 	revealed bool
 }
 
-type param struct {
-	name string
-	// A secret value is behind a pointer, where fmt does not look even if the Request
-	// is in an unexported field.
-	plain  string
-	secret *string
-}
-
-func (p *param) value() string {
-	if p.secret != nil {
-		return *p.secret
-	}
-	return p.plain
-}
-
-func (r *Request) index(name string) int {
-	return slices.IndexFunc(r.params, func(p param) bool { return p.name == name })
-}
+func (r *Request) all() iter.Seq[param] { return unpack(ptr.Deref(r.packed, "")) }
 
 // Get returns a parameter's value, and whether it is sent.
 func (r *Request) Get(name string) (string, bool) {
-	if i := r.index(name); i >= 0 {
-		return r.params[i].value(), true
+	for p := range r.all() {
+		if p.name == name {
+			return p.value, true
+		}
 	}
 	return "", false
 }
 
 // Set adds or replaces a parameter. One that was secret stays so.
 func (r *Request) Set(name, value string) {
-	switch i := r.index(name); {
-	case i < 0:
-		r.params = append(r.params, param{name: name, plain: value})
-	case r.params[i].secret != nil:
-		r.params[i].secret = &value
-	default:
-		r.params[i].plain = value
+	var w paramWriter
+	secret := false
+	for p := range r.all() {
+		if p.name == name {
+			secret = p.secret
+		} else {
+			w.write(p.name, p.value, p.secret)
+		}
 	}
+	w.write(name, value, secret)
+	r.packed = new(w.packed.String())
 }
 
 // Delete removes a parameter and all below it: "Container.1.LivenessProbe" removes the
 // whole probe. The items of a list are not numbered anew.
 func (r *Request) Delete(name string) {
-	r.params = slices.DeleteFunc(r.params, func(p param) bool {
-		rest, ok := strings.CutPrefix(p.name, name)
-		return ok && (rest == "" || rest[0] == '.')
-	})
+	var w paramWriter
+	for p := range r.all() {
+		if p.name != name && !strings.HasPrefix(p.name, name+".") {
+			w.write(p.name, p.value, p.secret)
+		}
+	}
+	r.packed = new(w.packed.String())
 }
 
 // Params returns a copy of all parameters, secret values included.
 func (r *Request) Params() map[string]string { return r.toMap(true) }
 
 func (r *Request) toMap(reveal bool) map[string]string {
-	all := make(map[string]string, len(r.params))
-	for i := range r.params {
-		if p := &r.params[i]; p.secret == nil || reveal {
-			all[p.name] = p.value()
-		} else {
+	all := map[string]string{}
+	for p := range r.all() {
+		if all[p.name] = p.value; p.secret && !reveal {
 			all[p.name] = scrub.Redacted
 		}
 	}
@@ -87,16 +80,14 @@ func (r *Request) toMap(reveal bool) map[string]string {
 }
 
 // Reveal returns a copy whose JSON shows secret values.
-func (r *Request) Reveal() *Request {
-	return &Request{params: slices.Clone(r.params), revealed: true}
-}
+func (r *Request) Reveal() *Request { return &Request{packed: r.packed, revealed: true} }
 
 // Scrub returns text without the request's secret values, for a message from ECI.
 func (r *Request) Scrub(text string) string {
 	var secrets []string
-	for i := range r.params {
-		if secret := r.params[i].secret; secret != nil {
-			secrets = append(secrets, *secret)
+	for p := range r.all() {
+		if p.secret {
+			secrets = append(secrets, p.value)
 		}
 	}
 	return scrub.Text(text, secrets...)

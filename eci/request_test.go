@@ -58,6 +58,18 @@ func TestEditing(t *testing.T) {
 	assert.Equal(t, "app:1", image, "a copy stays as it was")
 }
 
+func TestAnyParameterIsKept(t *testing.T) {
+	long := strings.Repeat("n.", 200)
+	property.Check(t, 50, rapid.MapOf(rapid.String(), rapid.String()), func(want map[string]string) {
+		want[long], want[""] = strings.Repeat("\xff", 70_000), ""
+		var req eci.Request
+		for name, value := range want {
+			req.Set(name, value)
+		}
+		assert.Equal(t, want, req.Params())
+	})
+}
+
 func TestSDK(t *testing.T) {
 	req := requestWithSecret(t)
 	for _, odd := range []string{"Container.2.Unknown", "Container.0.Name", "Container.99999999.Name", "Container", "Cpu.1", ""} {

@@ -2,6 +2,7 @@ package eci
 
 import (
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,10 +17,10 @@ import (
 func (r *Request) SDK() *sdk.CreateContainerGroupRequest {
 	typed := sdk.CreateCreateContainerGroupRequest()
 	root := reflect.ValueOf(typed).Elem()
-	for i := range r.params {
-		path := strings.Split(r.params[i].name, ".")
-		if fits(root.Type(), path, len(r.params)) {
-			assign(root, path, r.params[i].value())
+	all := slices.Collect(r.all())
+	for _, p := range all {
+		if path := strings.Split(p.name, "."); fits(root.Type(), path, len(all)) {
+			assign(root, path, p.value)
 		}
 	}
 	return typed

@@ -88,6 +88,7 @@ func (b *builder) size() {
 	need := size{cpu.amount, memory.amount}
 	switch types := b.instanceTypes(); {
 	case types != "":
+		b.typed = true
 		b.put("InstanceType", types)
 		b.t.Approximate(cmp.Or(memory.field, cpu.field), podbridge.CodeUnconfirmed,
 			"The instance type sets the container group's size, and nothing checks that it holds the pod's CPU and memory. Choose a type that does.")
@@ -209,7 +210,7 @@ func (b *builder) resources(r *plan.Resources) {
 		if e.Name != resourceGPU {
 			continue
 		}
-		if _, typed := b.req.Get("InstanceType"); !typed {
+		if !b.typed {
 			b.t.Refuse(e.Field, podbridge.CodeNotConfigured, "ECI gives GPUs only with an instance type, so the container would get none. Name a type in the annotation "+
 				annotationPrefix+annotationSpecs+", or have the operator set gpuInstanceTypes or defaultGPUInstanceType.")
 			continue

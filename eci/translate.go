@@ -2,7 +2,6 @@ package eci
 
 import (
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/podbridge/podbridge"
@@ -15,9 +14,9 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	b := newBuilder(p, &cfg)
-	b.placement()
+	b := newBuilder(p, cfg)
 	b.annotations()
+	b.placement()
 	b.identity()
 	b.lifetime()
 	b.network()
@@ -30,7 +29,7 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err != nil {
 		return nil, findings, err
 	}
-	return b.req, findings, nil
+	return &Request{packed: new(b.packed.String())}, findings, nil
 }
 
 // GroupName returns the name of a pod's container group.
@@ -38,72 +37,38 @@ func GroupName(id podbridge.Identity) string { return id.WorkloadName(maxGroupNa
 
 // A builder makes one request.
 type builder struct {
+	paramWriter
 	p   *plan.Plan
-	cfg *Config
+	cfg Config
 	t   *plan.Tracker
-	req *Request
 	all []*plan.Container
-	// asked is what the pod's annotations ask for that takes more than a parameter.
+	// asked is what the pod's annotations ask for.
 	asked wishes
+	// typed is set if the group has an instance type.
+	typed bool
 	// provided holds the volumes that were put, among which are so many disks, and so
 	// many bytes of files.
 	provided            map[*plan.Volume]bool
 	disks, encodedBytes int
-
-	// prefix goes before each name that is put: "Container.1.".
-	prefix []byte
-	// names holds the parameters' names end to end, which saves an allocation for each.
-	names strings.Builder
 }
 
-func newBuilder(p *plan.Plan, cfg *Config) *builder {
-	b := &builder{p: p, cfg: cfg, t: p.Track(), all: p.AllContainers(), prefix: make([]byte, 0, 64)}
-	params := 24 + 4*len(p.Volumes)
+func newBuilder(p *plan.Plan, cfg Config) *builder {
+	b := &builder{p: p, cfg: cfg, t: p.Track(), all: p.AllContainers()}
+	b.prefix = make([]byte, 0, 64)
+	// A guess at the request's size, so that most fit at once.
+	bytes := 640 + 64*len(p.Volumes)
 	for _, c := range b.all {
-		params += 6 + 2*len(c.Env) + 3*len(c.Mounts) + 2*len(c.Ports) + len(c.Command.Value) + len(c.Args.Value)
+		bytes += 224 + 72*len(c.Env) + 64*len(c.Mounts) + 32*(len(c.Ports)+len(c.Command.Value)+len(c.Args.Value))
 		if c.Liveness != nil || c.Readiness != nil {
-			params += 14
+			bytes += 320
 		}
 	}
-	b.req = &Request{params: make([]param, 0, params)}
-	b.names.Grow(28 * params)
+	b.packed.Grow(bytes)
 	return b
 }
 
-// enter moves below a name, and returns what leave needs to move back.
-func (b *builder) enter(name string) int {
-	outer := len(b.prefix)
-	b.prefix = append(b.prefix, name...)
-	return outer
-}
-
-// enterItem moves below a list's item, counted from 1.
-func (b *builder) enterItem(list string, n int) int {
-	outer := b.enter(list)
-	b.prefix = append(strconv.AppendInt(append(b.prefix, '.'), int64(n), 10), '.')
-	return outer
-}
-
-func (b *builder) leave(outer int) { b.prefix = b.prefix[:outer] }
-
-// put adds a parameter, even if its value is empty.
-func (b *builder) put(name, value string) {
-	if len(b.prefix) > 0 {
-		start := b.names.Len()
-		b.names.Write(b.prefix)
-		b.names.WriteString(name)
-		name = b.names.String()[start:]
-	}
-	b.req.params = append(b.req.params, param{name: name, plain: value})
-}
-
-// hideLast makes the parameter that was put last a secret one, if the condition holds.
-func (b *builder) hideLast(secret bool) {
-	if secret {
-		last := &b.req.params[len(b.req.params)-1]
-		last.secret, last.plain = new(last.plain), ""
-	}
-}
+// put adds a parameter that is not secret, even if its value is empty.
+func (b *builder) put(name, value string) { b.write(name, value, false) }
 
 func (b *builder) putIfSet(name, value string) {
 	if value != "" {
@@ -125,17 +90,9 @@ func (b *builder) putFlag(name string, flag plan.Part[bool]) {
 	}
 }
 
-// putItem adds the n'th item of a list of strings.
-func (b *builder) putItem(list string, n int, value string) {
-	outer := b.enterItem(list, n)
-	b.leave(len(b.prefix) - len("."))
-	b.put("", value)
-	b.leave(outer)
-}
-
 func (b *builder) putList(list string, values []string) {
 	for i, value := range values {
-		b.putItem(list, i+1, value)
+		b.writeItem(list, i+1, value, false)
 	}
 }
 

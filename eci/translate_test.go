@@ -226,3 +226,29 @@ func TestSecurityAndNetwork(t *testing.T) {
 		},
 	})
 }
+
+func TestRegistriesAndContainersAreBounded(t *testing.T) {
+	logins := plan.Options{Sources: plan.Sources{Secrets: []*v1.Secret{{
+		ObjectMeta: metav1.ObjectMeta{Name: "s"}, Type: v1.SecretTypeDockercfg,
+		StringData: params{v1.DockerConfigKey: `{"*.example.com": {"username": "robot", "password": "hunter2"}}`},
+	}}}}
+	pulling := func(n int, image string) string {
+		return "imagePullSecrets: [{name: s}], initContainers: [" + repeat(n, "{name: i#, image: "+image+"}") + "]"
+	}
+	runRows(t, map[string]row{
+		"one login for one registry": {
+			spec: pulling(2, "r.example.com/app#"), opts: logins,
+			want: params{"ImageRegistryCredential.1.Server": "r.example.com", "ImageRegistryCredential.2.Server": absent},
+		},
+		"twelve registries": {
+			spec: pulling(12, "r#.example.com/app"), opts: logins,
+			want:     params{"ImageRegistryCredential.11.Password": "hunter2", "ImageRegistryCredential.12.Server": absent},
+			findings: []string{"spec.imagePullSecrets[0] dropped Unsupported"},
+		},
+		"sidecars count as containers": {
+			spec: "initContainers: [" + repeat(41, "{name: s#, image: i, restartPolicy: Always}") + "]",
+			findings: append(strings.Split(repeat(40, "spec.initContainers[#].restartPolicy approximated Differs"), ","),
+				"spec.initContainers[0].restartPolicy approximated Differs", "spec.containers refused TooLarge"),
+		},
+	})
+}

@@ -19,7 +19,7 @@ const (
 
 const defaultFileMode = 0o644
 
-// volumes puts the volumes that ECI has. The tracker refuses the rest.
+// volumes puts the volumes that ECI has, and refuses the rest.
 func (b *builder) volumes() {
 	if len(b.p.Volumes) == 0 {
 		return
@@ -35,16 +35,16 @@ func (b *builder) volumes() {
 		}
 		b.leave(outer)
 	}
-	list := plan.At("spec.volumes")
-	b.checkLength(list, "", len(b.provided), boundVolumes)
-	b.checkLength(list, "", b.disks, boundDisks)
+	const list = "spec.volumes"
+	b.checkLength(nil, list, len(b.provided), boundVolumes)
+	b.checkLength(nil, list, b.disks, boundDisks)
 	if b.encodedBytes > maxTotalBytes {
-		b.t.Approximate(list, podbridge.CodeUnconfirmed,
+		b.t.Approximate(plan.At(list), podbridge.CodeUnconfirmed,
 			"All files are sent, but in base64 they are more than the 60 KB in total that ECI's manual allows. If ECI rejects the pod, move files to the image or to NFS.")
 	}
 }
 
-// source puts a volume's source and returns its type, or does nothing and returns "".
+// source puts a volume's source and returns its type, or puts nothing and returns "".
 func (b *builder) source(v *plan.Volume) string {
 	switch {
 	case v.Files != nil && len(v.Files.List) == 0:
@@ -61,8 +61,15 @@ func (b *builder) source(v *plan.Volume) string {
 		return b.hostPath(v)
 	case v.Driver != nil:
 		return b.driver(v)
+	case v.Kind != "":
+		b.refuseVolume(v, "a volume of the kind "+v.Kind)
 	}
-	return ""
+	return "" // The tracker reports a claim that was not given.
+}
+
+func (b *builder) refuseVolume(v *plan.Volume, what string) {
+	b.t.Refuse(v.Field, podbridge.CodeUnsupported, "ECI can't mount "+what+
+		", so its mounts would be missing. Use NFS, or a claim that is bound to an Alibaba Cloud disk, NAS file system or OSS bucket.")
 }
 
 func (b *builder) files(v *plan.Volume) {
@@ -96,8 +103,7 @@ func (b *builder) file(n int, file *plan.File) {
 			" is sent, but in base64 it is more than the 32 KB that ECI's manual allows. If ECI rejects the pod, move it to the image or to NFS.")
 	}
 	b.put("Path", file.Path)
-	b.put("Content", encoded)
-	b.hideLast(file.Content.Secret())
+	b.write("Content", encoded, file.Content.Secret())
 	if mode := file.Mode.Take(b.t); mode != defaultFileMode {
 		b.putInt("Mode", int64(mode))
 		b.t.Approximate(file.Mode.Field, podbridge.CodeUnconfirmed,

@@ -63,6 +63,12 @@ func New(cfg Config) (*Client, error) {
 	}, nil
 }
 
+// Close ends the client's idle connections. It always returns nil.
+func (c *Client) Close() error {
+	c.http.CloseIdleConnections()
+	return nil
+}
+
 // Capacity returns [Config.Quota] with its defaults. It makes no call.
 func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	if err := ctx.Err(); err != nil {

@@ -57,6 +57,7 @@ func connect(t *testing.T, handler http.Handler, changes ...func(*eciclient.Conf
 	}
 	client, err := eciclient.New(cfg)
 	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, client.Close()) })
 	return client
 }
 
