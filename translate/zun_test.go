@@ -3,6 +3,7 @@ package translate_test
 import (
 	"encoding/json"
 	"fmt"
+	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -57,4 +58,25 @@ func ExampleCapsuleToPodStatus() {
 	st := translate.CapsuleToPodStatus(pod, state, time.Now())
 	fmt.Println(st.Phase, st.ContainerStatuses[0].Name, st.ContainerStatuses[0].State.Terminated.ExitCode)
 	// Output: Failed job 3
+}
+
+func BenchmarkCapsuleToPodStatus(b *testing.B) {
+	const when, uuid = "2029-12-31 23:59:00", "6df062d2-0000-4000-8000-22d27ce47887"
+	benchmarkToPodStatus(b, func(pod *v1.Pod, opts translate.Options) (zun.State, bool) {
+		req, _, err := translate.PodToCapsule(pod, zun.Config{}, opts)
+		if err != nil {
+			return zun.State{}, false
+		}
+		state := zun.State{
+			UUID: uuid, Status: "Running", CreatedAt: when, Labels: req.Template.Metadata.Labels,
+			Addresses: map[string][]zun.Address{uuid: {{Addr: "192.0.2.21", Version: 4}}},
+		}
+		for range req.Template.Spec.InitContainers {
+			state.InitContainers = append(state.InitContainers, zun.ContainerState{UUID: uuid, Status: "Stopped", UpdatedAt: when})
+		}
+		for range req.Template.Spec.Containers {
+			state.Containers = append(state.Containers, zun.ContainerState{UUID: uuid, Status: "Running", UpdatedAt: when})
+		}
+		return state, true
+	}, translate.CapsuleToPodStatus)
 }

@@ -39,11 +39,26 @@ func (b *builder) containers(all []*plan.Container) []Container {
 			list[i].Name = c.Name
 		}
 		b.ownRestartPolicy(c)
+		b.profiles(&c.Security)
 		const silent = "Zun gives no logs, exec or termination message for a capsule's containers. Have the process send its logs elsewhere."
 		b.Drop(c.MessagePath.Field, podbridge.CodeUnobservable, silent)
 		b.Drop(c.MessageFromLogs.Field, podbridge.CodeUnobservable, silent)
 	}
 	return list
+}
+
+// profiles accepts the runtime's default profiles, which Docker applies unasked.
+// A capsule can say nothing else about confinement.
+func (b *builder) profiles(s *plan.Security) {
+	if b.cfg.Driver != Docker {
+		return
+	}
+	if s.Seccomp.Value.Type == v1.SeccompProfileTypeRuntimeDefault {
+		b.Done(s.Seccomp.Field)
+	}
+	if s.AppArmor.Value.Type == v1.AppArmorProfileTypeRuntimeDefault {
+		b.Done(s.AppArmor.Field)
+	}
 }
 
 func (b *builder) image(c *plan.Container) string {

@@ -39,7 +39,7 @@ func (b *builder) afterEntrypoint(c *plan.Container, argv []plan.Text) []plan.Te
 	n := len(entrypoint)
 	switch {
 	case !known:
-		b.Refuse(c.Command.Field, podbridge.CodeUnsupported,
+		b.Refuse(c.Command.Field, podbridge.CodeNotConfigured,
 			"Zun can't replace an image's ENTRYPOINT: if the image has one, it would run with this command as its arguments. Use args alone, or have the operator list the image in the setting entrypoints.")
 	case n > len(argv) || !slices.EqualFunc(argv[:n], entrypoint, func(arg plan.Text, word string) bool { return arg.Reveal() == word }):
 		b.Refuse(c.Command.Field, podbridge.CodeUnsupported,

@@ -61,7 +61,7 @@ func waived(t *testing.T, cfg zun.Config, spec string) (*zun.Spec, []string) {
 }
 
 func TestCommandAndEntrypoint(t *testing.T) {
-	refused := []string{"app.command refused Unsupported"}
+	refused, unknown := []string{"app.command refused Unsupported"}, []string{"app.command refused NotConfigured"}
 	for name, tc := range map[string]struct {
 		entrypoints map[string][]string
 		fields      string
@@ -69,7 +69,7 @@ func TestCommandAndEntrypoint(t *testing.T) {
 		findings    []string
 	}{
 		"args alone follow the ENTRYPOINT": {nil, "args: [--v]", "[--v]", nil},
-		"an unknown image":                 {nil, "command: [/app, -x], args: [-y]", "[/app -x -y]", refused},
+		"an unknown image":                 {nil, "command: [/app, -x], args: [-y]", "[/app -x -y]", unknown},
 		"an image with none":               {map[string][]string{"app": {}}, "command: [/app, -x], args: [-y]", "[/app -x -y]", nil},
 		"the command begins with it":       {map[string][]string{"app": {"/app"}}, "command: [/app, -x]", "[-x]", nil},
 		"it reaches into the args":         {map[string][]string{"app": {"sh", "-c"}}, "command: [sh], args: [-c, ls]", "[ls]", nil},
@@ -77,7 +77,7 @@ func TestCommandAndEntrypoint(t *testing.T) {
 		"a longer ENTRYPOINT":              {map[string][]string{"app": {"/app", "-x"}}, "command: [/app]", "[/app]", refused},
 		"the CMD would follow":             {map[string][]string{"app": {"/app"}}, "command: [/app]", "[]", refused},
 		"the tag's entry wins":             {map[string][]string{"app": {}, "app:1": {"/init"}}, "command: [/app]", "[/app]", refused},
-		"another image's entry":            {map[string][]string{"app:2": {}, "ap": {}}, "command: [/app]", "[/app]", refused},
+		"another image's entry":            {map[string][]string{"app:2": {}, "ap": {}}, "command: [/app]", "[/app]", unknown},
 	} {
 		spec, findings := waived(t, zun.Config{Entrypoints: tc.entrypoints}, app(tc.fields))
 		assert.Equal(t, tc.args, fmt.Sprint(spec.Containers[0].Args), name)
@@ -151,6 +151,7 @@ func TestFindings(t *testing.T) {
 		{app("imagePullPolicy: Always"), nil, nil},
 		{app("imagePullPolicy: Never"), want{"app.imagePullPolicy dropped Ignored"}, want{"app.imagePullPolicy approximated Unconfirmed"}},
 		{app("ports: [{containerPort: 80, name: h}]"), nil, want{"app.ports[0].containerPort approximated Unconfirmed"}},
+		{app("securityContext: {seccompProfile: {type: RuntimeDefault}}"), want{"app.securityContext.seccompProfile refused Unsupported"}, nil},
 		{app(mountedTwice, cinder), nil, want{"app.volumeMounts[1] refused Unsupported"}},
 	} {
 		_, findings := waived(t, zun.Config{}, tc.spec)
@@ -163,7 +164,7 @@ func TestFindings(t *testing.T) {
 		app("volumeMounts: [{name: data, mountPath: /a, readOnly: true}]", cinder):          {"app.volumeMounts[0].readOnly refused Unsupported"},
 		app("volumeMounts: [{name: data, mountPath: /a, subPath: a}]", cinder):              {"app.volumeMounts[0].subPath refused Unsupported"},
 		app(mountedTwice, "volumes: [{name: data}]"):                                        {"volumes[0].emptyDir refused NotConfigured"},
-		app(mountedTwice, "volumes: [{name: data, persistentVolumeClaim: {claimName: x}}]"): {"volumes[0].persistentVolumeClaim refused MissingReference"},
+		app(mountedTwice, "volumes: [{name: data, persistentVolumeClaim: {claimName: x}}]"): {"volumes[0].persistentVolumeClaim refused MissingReference", "volumes[0].persistentVolumeClaim approximated Unconfirmed"},
 		app("args: [$(S)], " + fromSecret("text")):                                          {"app.args approximated SecretExposed", "app.env[0] approximated SecretExposed"},
 		app(fromSecret("binary")):                                                           {"app.env[0] refused Altered", "app.env[0] approximated SecretExposed"},
 	} {

@@ -71,6 +71,10 @@ func (b *builder) volume(v *plan.Volume) (Cinder, bool) {
 	case v.Claim == nil:
 		b.Refuse(v.Field, podbridge.CodeUnsupported,
 			"A capsule mounts only existing Cinder volumes, so this one would be missing. Use a claim that is bound to one, or run the pod on another node.")
+	case v.Claim.Volume == nil:
+		// The volume itself stays unmarked, so that it is reported as missing too.
+		b.Approximate(plan.At(v.Field.String()), podbridge.CodeUnconfirmed,
+			"The claim's volume is not known, and a capsule mounts only Cinder volumes. Use a storage class that makes those.")
 	}
 	return Cinder{}, false
 }
