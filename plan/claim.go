@@ -35,16 +35,17 @@ func (b *builder) ephemeralClaim(v *Volume, spec *v1.EphemeralVolumeSource) {
 
 // claim follows a claim to its volume.
 func (b *builder) claim(v *Volume, claim *Claim) {
+	const outlook = "The pod can start once the claim is bound to a kind of volume that the back end mounts."
 	v.Claim, v.Kind = claim, ""
 	what := "PersistentVolumeClaim " + strconv.Quote(claim.Name)
 	found := b.claims.find(claim.Name)
 	if found == nil {
-		v.Field.left = b.absence(what)
+		v.Field.left = b.absence(what, outlook)
 		return
 	}
 	claim.Spec = found.Spec.DeepCopy()
 	if claim.Volume = b.boundVolume(found).DeepCopy(); claim.Volume == nil {
-		v.Field.left = b.absence("A PersistentVolume bound to " + what)
+		v.Field.left = b.absence("A PersistentVolume bound to "+what, outlook)
 		return
 	}
 	v.Field.left = leftClaimedVolume

@@ -49,14 +49,14 @@ func (b *builder) require(d *data) {
 
 // missing reports an object that was not given.
 func (b *builder) missing(f *Field, what string) {
-	b.note(f, *b.absence(what))
+	b.note(f, *b.absence(what, "The pod can start once it exists."))
 }
 
-func (b *builder) absence(what string) *leftover {
+func (b *builder) absence(what, outlook string) *leftover {
 	if b.opts.AssumeReferences {
 		return &leftover{podbridge.Approximated, podbridge.CodeAssumed, what + " was not given, and is assumed to exist. Give it to have it checked too."}
 	}
-	return &leftover{podbridge.Refused, podbridge.CodeMissingReference, what + " was not found. The pod can start once it exists."}
+	return &leftover{podbridge.Refused, podbridge.CodeMissingReference, what + " was not found. " + outlook}
 }
 
 func (d *data) String() string { return d.kind + " " + strconv.Quote(d.name) }

@@ -65,7 +65,11 @@ func (t *textBuilder) add(text Text) {
 func (b *builder) finish(f *Field, t *textBuilder) Text {
 	switch {
 	case len(t.gaps) > 0:
-		return Text{rare: &rareText{value: new(t.String()), secret: t.secret, gaps: t.gaps, deferred: b.field(f, "", leftDeferred)}}
+		left := leftPodIP
+		if strings.HasPrefix(t.gaps[0].fieldPath, "status.hostIP") {
+			left = leftNodeIP
+		}
+		return Text{rare: &rareText{value: new(t.String()), secret: t.secret, gaps: t.gaps, deferred: b.field(f, "", left)}}
 	case t.secret:
 		return SecretText(t.String())
 	}

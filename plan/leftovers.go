@@ -25,7 +25,7 @@ func difference(message string) *leftover {
 	return &leftover{podbridge.Approximated, podbridge.CodeDiffers, message}
 }
 
-const removeOrMove = " Remove it, or run the pod on another node."
+const removeOrMove = " Remove it, or run the pod on a real node."
 
 // The pod.
 var (
@@ -34,7 +34,7 @@ var (
 	leftActiveDeadline = difference("The back end has no deadline. The virtual kubelet enforces it, and so only while that runs.")
 	leftEphemeral      = loss("Ephemeral containers don't run. Use exec in one of the pod's containers.")
 	leftResourceClaim  = refusal("Dynamically allocated devices can't be attached." + removeOrMove)
-	leftOS             = refusal("The back end runs Linux containers only. Run the pod on another node.")
+	leftOS             = refusal("The back end runs Linux containers only. Run the pod on a real node.")
 	leftRuntimeClass   = refusal("The back end's own runtime would run the pod, not this class's." + removeOrMove)
 	leftUnknown        = &leftover{podbridge.Refused, podbridge.CodeUnknownField, "This field is newer than the node's podbridge library, which can't tell what it asks for. Remove it, or upgrade the node."}
 )
@@ -43,7 +43,7 @@ var (
 var (
 	leftHostname    = loss("The back end chooses the host name. Read the pod's name from the downward API instead.")
 	leftDomain      = loss("The pod's full name is not written to its /etc/hosts, so \"hostname -f\" does not show this domain.")
-	leftHostAliases = refusal("The entries would be missing from /etc/hosts. Put the names in DNS, or run the pod on another node.")
+	leftHostAliases = refusal("The entries would be missing from /etc/hosts. Put the names in DNS, or run the pod on a real node.")
 	leftClusterDNS  = loss("The back end's own resolver settings apply, so Service names don't resolve. Use addresses or outside names.")
 	leftDNSConfig   = refusal("The back end's own resolver settings would apply, not these." + removeOrMove)
 	leftDNSInherit  = difference("These settings replace the back end's own, where a kubelet adds them to its node's. List all that the pod needs.")
@@ -61,24 +61,26 @@ var (
 
 // Confinement.
 var (
-	leftHostNamespace   = refusal("The pod can't share this namespace with the node." + removeOrMove)
+	leftHostPID         = refusal("The pod would not see the node's processes." + removeOrMove)
+	leftHostIPC         = refusal("The pod would not share the node's IPC namespace." + removeOrMove)
 	leftSharedProcesses = refusal("The containers would not see each other's processes." + removeOrMove)
 	leftUserNamespace   = refusal("The pod would not get a user namespace of its own." + removeOrMove)
-	leftSysctls         = refusal("The kernel settings would keep the back end's values. Remove them, or run the pod on another node.")
-	leftGroups          = refusal("The processes would not be in these groups. Remove them, or run the pod on another node.")
+	leftSysctls         = refusal("The kernel settings would keep the back end's values. Remove them, or run the pod on a real node.")
+	leftGroups          = refusal("The processes would not be in these groups. Remove them, or run the pod on a real node.")
 	leftStrictGroups    = refusal("The processes would also be in the groups that the image gives their user." + removeOrMove)
 	leftFSGroup         = refusal("The volumes would not belong to this group, so the processes might be locked out of them." + removeOrMove)
 	leftHarmlessFSGroup = loss("The volumes don't belong to this group, and the processes are not in it. The volumes' modes let them in anyway.")
 	leftRelabelPolicy   = ignored("The back end decides how volumes get their owners and labels.")
-	leftUser            = refusal("The process would run as the image's user, not this one. Set the user in the image, or run the pod on another node.")
-	leftGroup           = refusal("The process would run with the image's group, not this one. Set the group in the image, or run the pod on another node.")
-	leftNonRoot         = refusal("Nothing would check that the image's user is not root. Set runAsUser, or run the pod on another node.")
+	leftUser            = refusal("The process would run as the image's user, not this one. Set the user in the image, or run the pod on a real node.")
+	leftGroup           = refusal("The process would run with the image's group, not this one. Set the group in the image, or run the pod on a real node.")
+	leftNonRoot         = refusal("Nothing would check that the image's user is not root. Set a runAsUser where the back end takes one, or have this waived if the image's user is not root.")
 	leftPrivileged      = refusal("The container would not be privileged." + removeOrMove)
 	leftReadOnlyRoot    = refusal("The root file system would be writable." + removeOrMove)
 	leftNoNewPrivileges = refusal("The process could gain privileges through setuid programs." + removeOrMove)
-	leftAddCapabilities = refusal("The process would lack these capabilities. Remove them, or run the pod on another node.")
-	leftDropCapability  = refusal("The process would keep these capabilities. Remove them, or run the pod on another node.")
+	leftAddCapabilities = refusal("The process would lack these capabilities. Remove them, or run the pod on a real node.")
+	leftDropCapability  = refusal("The process would keep these capabilities. Remove them, or run the pod on a real node.")
 	leftProfile         = refusal("The back end's own profile would confine the process, not this one." + removeOrMove)
+	leftRuntimeDefault  = refusal("It is not known that the back end applies any such profile." + removeOrMove)
 	leftUnconfined      = loss("The back end's own profile may confine the process.")
 	leftSELinux         = refusal("The process would not get this SELinux label." + removeOrMove)
 	leftProcMount       = refusal("Parts of /proc would stay masked." + removeOrMove)
@@ -87,19 +89,20 @@ var (
 
 // Containers.
 var (
-	leftContainer     = refusal("This container would not run. Run the pod on another node.")
+	leftContainer     = refusal("This container would not run. Run the pod on a real node.")
 	leftInitContainer = refusal("This init container would not run before the others." + removeOrMove)
-	leftSidecar       = refusal("This sidecar would not run beside the other containers. Make it an ordinary container, or run the pod on another node.")
+	leftSidecar       = refusal("This sidecar would not run beside the other containers. Make it an ordinary container, or run the pod on a real node.")
 	leftRestartRules  = loss("The exit code does not decide whether the container restarts; its restart policy alone does.")
-	leftImage         = refusal("The back end would not run this image. Run the pod on another node.")
+	leftImage         = refusal("The back end would not run this image. Run the pod on a real node.")
 	leftPullPolicy    = loss("The back end decides when it pulls the image. Name the image by digest to be sure of its content.")
 	leftCredential    = loss("These credentials are not offered to the registry, so the pull may fail.")
-	leftCommand       = refusal("The image's ENTRYPOINT would run, not this command. Build it into the image, or run the pod on another node.")
-	leftArgs          = refusal("The process would not get these arguments. Build them into the image, or run the pod on another node.")
+	leftCommand       = refusal("The image's ENTRYPOINT would run, not this command. Build it into the image, or run the pod on a real node.")
+	leftArgs          = refusal("The process would not get these arguments. Build them into the image, or run the pod on a real node.")
 	leftWorkingDir    = refusal("The process would start in the image's directory, not this one." + removeOrMove)
 	leftEnv           = refusal("The process would lack this part of its env." + removeOrMove)
 	leftLinks         = loss("The variables that give Services' addresses are not set.")
-	leftDeferred      = refusal("The pod's or node's IP is not known before the pod starts, and the back end can't fill it in here. Have the process look it up.")
+	leftPodIP         = refusal("The pod's IP is not known before the pod starts, and the back end can't fill it in here. Have the process look it up.")
+	leftNodeIP        = refusal("The node's IP was not given, and the back end can't fill it in here. The operator can set the node's ip.")
 	leftStdin         = loss("The process's stdin is not kept open, so it reads an end of file.")
 	leftStdinOnce     = loss("The process's stdin is not closed when the first client detaches.")
 	leftTTY           = loss("The process gets no terminal.")
@@ -128,28 +131,28 @@ var (
 
 // Volumes.
 var (
-	leftVolume        = refusal("The back end has no volumes of this kind, so its mounts would be missing. Use another kind, or run the pod on another node.")
-	leftClaimedVolume = refusal("The back end can't attach the kind of volume that this claim is bound to. Use another storage class, or run the pod on another node.")
+	leftVolume        = refusal("The back end has no volumes of this kind, so its mounts would be missing. Use another kind, or run the pod on a real node.")
+	leftClaimedVolume = refusal("The back end can't attach the kind of volume that this claim is bound to. Use another storage class, or run the pod on a real node.")
 	leftTokenVolume   = loss("The service-account token is not mounted, so pods can't authenticate to the API server.")
 	leftMount         = refusal("The volume would not be mounted here." + removeOrMove)
-	leftDevice        = refusal("The block device would be missing. Mount a file system instead, or run the pod on another node.")
+	leftDevice        = refusal("The block device would be missing. Mount a file system instead, or run the pod on a real node.")
 	leftReadOnly      = refusal("The mount would be writable." + removeOrMove)
 	leftReadOnlyFiles = loss("Mounted files are writable. Changes stay in the pod.")
-	leftSubPath       = refusal("The whole volume would be mounted, not this entry. Use items or a volume of its own, or run the pod on another node.")
+	leftSubPath       = refusal("The whole volume would be mounted, not this entry. Use items or a volume of its own, or run the pod on a real node.")
 	leftMountSetting  = refusal("The volume would be mounted without this setting." + removeOrMove)
 	leftRecursive     = loss("Mounts below this one may stay writable.")
 	leftFileMode      = refusal("The files would get the back end's own mode, not this one." + removeOrMove)
 	leftDefaultMode   = loss("Mounted files get the back end's own mode, not 0644.")
-	leftOwner         = refusal("The files would belong to root, so the process might be locked out of them. Widen their mode, or run the pod on another node.")
+	leftOwner         = refusal("The files would belong to root, so the process might be locked out of them. Widen their mode, or run the pod on a real node.")
 	leftHarmlessOwner = difference("Mounted files belong to root, and every user in the container can read them.")
 	leftMedium        = refusal("The directory would be on disk, not in memory." + removeOrMove)
 	leftSizeLimit     = loss("The directory's size is not limited to this.")
 	leftHostPathType  = loss("The path is neither checked nor made beforehand as this type asks.")
 	leftFSType        = loss("The back end decides the volume's file system, whatever its fsType.")
-	leftAttributes    = refusal("The volume would be attached without its driver's attributes or options. Remove them, or run the pod on another node.")
-	leftDriverSecret  = refusal("The volume's driver would not get its Secret. Use a volume that needs none, or run the pod on another node.")
+	leftAttributes    = refusal("The volume would be attached without its driver's attributes or options. Remove them, or run the pod on a real node.")
+	leftDriverSecret  = refusal("The volume's driver would not get its Secret. Use a volume that needs none, or run the pod on a real node.")
 	leftMountOptions  = loss("The volume is mounted with the back end's own options, not its PersistentVolume's mountOptions.")
 	leftNotRenewed    = &leftover{podbridge.Approximated, podbridge.CodeNotRenewed, "Mounted files keep the content that they had when the pod started. Re-create the pod to see changes."}
 	leftTokenExpires  = &leftover{podbridge.Approximated, podbridge.CodeNotRenewed, "The service-account token is not renewed, so it stops working when it expires. Give it a lifetime as long as the pod's."}
-	leftProjection    = refusal("The node can't produce these files. Put them in a Secret or ConfigMap, or run the pod on another node.")
+	leftProjection    = refusal("The node can't produce these files. Put them in a Secret or ConfigMap, or run the pod on a real node.")
 )

@@ -29,8 +29,8 @@ type Security struct {
 
 func (b *builder) podSecurity() {
 	p, spec, sc := b.plan, &b.spec, b.spec.SecurityContext
-	p.HostPID = part(b, b.root, "hostPID", leftHostNamespace, spec.HostPID)
-	p.HostIPC = part(b, b.root, "hostIPC", leftHostNamespace, spec.HostIPC)
+	p.HostPID = part(b, b.root, "hostPID", leftHostPID, spec.HostPID)
+	p.HostIPC = part(b, b.root, "hostIPC", leftHostIPC, spec.HostIPC)
 	p.ShareProcessNamespace = part(b, b.root, "shareProcessNamespace", leftSharedProcesses, ptr.Deref(spec.ShareProcessNamespace, false))
 	p.UserNamespace = part(b, b.root, "hostUsers", leftUserNamespace, !ptr.Deref(spec.HostUsers, true))
 	p.Sysctls = partIf(b, len(sc.Sysctls) > 0, b.root, "securityContext.sysctls", leftSysctls, slices.Clone(sc.Sysctls))
@@ -130,12 +130,18 @@ func (b *builder) identity(s *Security, f *Field, own *v1.SecurityContext) {
 func (b *builder) profiles(s *Security, f *Field, own *v1.SecurityContext) {
 	pods := b.spec.SecurityContext
 	s.Seccomp = inherited(b, f, "securityContext.seccompProfile", leftProfile, own.SeccompProfile.DeepCopy(), pods.SeccompProfile.DeepCopy())
-	if s.Seccomp.Value.Type == v1.SeccompProfileTypeUnconfined { // A kubelet's default.
+	switch s.Seccomp.Value.Type {
+	case v1.SeccompProfileTypeUnconfined: // A kubelet's default.
 		s.Seccomp.Field.defaultIf(true).left = leftUnconfined
+	case v1.SeccompProfileTypeRuntimeDefault:
+		s.Seccomp.Field.left = leftRuntimeDefault
 	}
 	s.AppArmor = inherited(b, f, "securityContext.appArmorProfile", leftProfile, own.AppArmorProfile.DeepCopy(), pods.AppArmorProfile.DeepCopy())
-	if s.AppArmor.Value.Type == v1.AppArmorProfileTypeUnconfined {
+	switch s.AppArmor.Value.Type {
+	case v1.AppArmorProfileTypeUnconfined:
 		s.AppArmor.Field.left = leftUnconfined
+	case v1.AppArmorProfileTypeRuntimeDefault:
+		s.AppArmor.Field.left = leftRuntimeDefault
 	}
 	s.SELinux = unlessEmpty(inherited(b, f, "securityContext.seLinuxOptions", leftSELinux, own.SELinuxOptions, pods.SELinuxOptions))
 	s.Windows = unlessEmpty(inherited(b, f, "securityContext.windowsOptions", leftWindowsOptions, own.WindowsOptions.DeepCopy(), pods.WindowsOptions.DeepCopy()))
