@@ -109,16 +109,22 @@ func TestLongAndOddNamesFitInTags(t *testing.T) {
 }
 
 func TestMutate(t *testing.T) {
-	for want, hook := range map[string]func(*eci.Request) error{
-		"":                                  func(r *eci.Request) error { r.Set("ZoneId", "zone-b"); return nil },
-		"may not change ClientToken":        func(r *eci.Request) error { r.Delete("ClientToken"); return nil },
-		"may not change ContainerGroupName": func(r *eci.Request) error { r.Set("ContainerGroupName", "mine"); return nil },
-		"may not change the tag podbridge.": func(r *eci.Request) error { r.Set("Tag.1.Value", "mine"); return nil },
-		"Mutate: no [redacted] here":        func(*eci.Request) error { return errors.New("no " + password + " here") },
+	for want, name := range map[string]string{
+		"":                                  "ZoneId",
+		"may not change ClientToken":        "ClientToken",
+		"may not change ContainerGroupName": "ContainerGroupName",
+		"may not change the tag podbridge.": "Tag.1.Value",
+		"Mutate: no [redacted] here":        "",
 	} {
 		server := ecitest.New(ecitest.Options{})
 		client := connect(t, server, func(c *eciclient.Config) {
-			c.Mutate = func(_ podbridge.Identity, r *eci.Request) error { return hook(r) }
+			c.Mutate = func(_ podbridge.Identity, r *eci.Request) error {
+				if name == "" {
+					return errors.New("no " + password + " here")
+				}
+				r.Set(name, "zone-b")
+				return nil
+			}
 		})
 		_, err := client.Create(t.Context(), planOf(t, "web"))
 		if want != "" {
