@@ -1,0 +1,85 @@
+//go:build linux
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/internal/servers"
+)
+
+// BenchmarkE2ENomadExitToStatus runs 200 pods at once and ends one every 50 ms. It
+// reports the time from a process's exit until a watch on the API server shows
+// the pod's final status. It needs about 7 GiB of memory.
+func BenchmarkE2ENomadExitToStatus(b *testing.B) {
+	const pods, gap = 200, 50 * time.Millisecond
+	n := startCluster(b).startNomadNode(b, servers.StartNomad(b, servers.NomadOptions{}), "nomad")
+	var delays []time.Duration
+	var starting time.Duration
+	round := 0
+	for b.Loop() {
+		round++
+		names := make([]string, pods)
+		for i := range names {
+			names[i] = fmt.Sprintf("pod-%d-%d", round, i)
+		}
+		began := time.Now()
+		pipes := n.runBlocked(b, names)
+		starting += time.Since(began)
+
+		exits := make([]time.Time, pods)
+		began = time.Now()
+		for i, pipe := range pipes {
+			time.Sleep(time.Until(began.Add(time.Duration(i) * gap)))
+			exits[i] = time.Now()
+			_, err := fmt.Fprintln(pipe, i%4)
+			require.NoError(b, err)
+		}
+		for i, name := range names {
+			seen := n.await(b, name, "finished", finished)
+			delays = append(delays, seen.at.Sub(exits[i]))
+			assert.Equal(b, i%4 == 0, seen.Object.Status.Phase == v1.PodSucceeded, name)
+			assert.EqualValues(b, i%4, exit(b, seen.Object, "app").ExitCode, name)
+			assert.Zero(b, container(seen.Object, "app").RestartCount, name)
+		}
+	}
+	slices.Sort(delays)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(delays[len(delays)/2].Seconds(), "median-s")
+	b.ReportMetric(delays[len(delays)*95/100].Seconds(), "p95-s")
+	b.ReportMetric(delays[len(delays)-1].Seconds(), "max-s")
+	b.ReportMetric(starting.Seconds()/float64(round), "start-all-s")
+}
+
+// runBlocked starts pods that each read an exit code from a named pipe, and
+// returns the pipes once all pods run.
+func (n nomadNode) runBlocked(b *testing.B, names []string) (pipes []*os.File) {
+	var manifests []string
+	for _, name := range names {
+		require.NoError(b, syscall.Mkfifo(n.file(name), 0o644))
+		pipe, err := os.OpenFile(n.file(name), os.O_RDWR, 0)
+		require.NoError(b, err)
+		b.Cleanup(func() { pipe.Close() })
+		pipes = append(pipes, pipe)
+		manifests = append(manifests, n.manifest(name, `
+restartPolicy: Never
+containers: [{name: app, image: app, command: [/bin/sh, -c, `+strconv.Quote("read code <"+n.file(name)+"; exit $code")+`]}]`))
+	}
+	_, err := n.Kubectl(strings.Join(manifests, "---\n"), "create", "-f", "-")
+	require.NoError(b, err)
+	for _, name := range names {
+		n.awaitPhase(b, name, v1.PodRunning)
+	}
+	return pipes
+}

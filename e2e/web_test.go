@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/internal/servers"
+)
+
+// testWeb runs the example twice: as a kubelet with --backend web, and as its broker for Nomad.
+func testWeb(t *testing.T, c *cluster, nomad *servers.Nomad) {
+	address, token := freeAddress(t), "WEB_ENDPOINT_TOKEN="+rand.Text()
+	startBroker := func() *servers.Process {
+		return startExample(t, []string{"KUBECONFIG=" + c.kubeletConfig, "NOMAD_ADDR=" + nomad.Addr, token},
+			"--broker", "--listen", address, "--node", "web", "--backend", "nomad", "--nomad-driver", "raw_exec")
+	}
+	broker := startBroker()
+	n := nomadNode{c.startNode(t, "web", []string{"WEB_ENDPOINT_URL=http://" + address, token}, "--backend", "web"), nomad}
+	n.testNode(t)
+	code, _ := get(t, http.DefaultClient, "http://"+address+"/getPods", "")
+	assert.Equal(t, http.StatusUnauthorized, code)
+
+	n.kubectl(t, "create", "secret", "generic", "brokered", "--from-literal=WORD=pa$$word-of-brokered")
+	n.run(t, "brokered", fmt.Sprintf(`
+restartPolicy: Never
+containers:
+- name: app
+  image: app
+  command: [/bin/sh, -c, 'echo "$WORD"; until [ -e %s ]; do sleep 0.2; done; exit 3']
+  envFrom: [{secretRef: {name: brokered}}]`, n.file("brokered")))
+	n.run(t, "brokered-running", "terminationGracePeriodSeconds: 3600\n"+sleeper)
+	pod, running := n.awaitPhase(t, "brokered", v1.PodRunning), n.awaitPhase(t, "brokered-running", v1.PodRunning)
+	job, runningJob := n.job(t, pod), n.job(t, running)
+	n.awaitOutput(t, "pa$$word-of-brokered\n", "logs", "brokered")
+
+	// The pods outlive their broker, and the next one carries on.
+	broker.Kill()
+	require.NoError(t, os.WriteFile(n.file("brokered"), nil, 0o644))
+	startBroker()
+	ended := n.awaitPhase(t, "brokered", v1.PodFailed)
+	assert.EqualValues(t, 3, exit(t, ended, "app").ExitCode)
+	assert.Equal(t, pod.Status.StartTime, ended.Status.StartTime)
+	assert.Equal(t, "app", container(ended, "app").Image)
+	assert.Equal(t, []string{"running"}, n.allocations(t, runningJob))
+	assert.Equal(t, running.Status, n.get(t, "brokered-running").Status)
+
+	n.kubectl(t, "delete", "pod", "brokered", "brokered-running", "--timeout="+patience.String())
+	n.awaitRemoved(t, pod, job)
+	n.awaitRemoved(t, running, runningJob)
+}
