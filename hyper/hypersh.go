@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
@@ -35,14 +36,13 @@ func (x *translator) hyperSh() {
 		if host.RestartPolicy.IsUnlessStopped() {
 			host.RestartPolicy.Name = container.RestartPolicyAlways
 		}
-		host.ReadonlyRootfs = c.Security.ReadOnlyRoot.Value
-		x.Approximate(c.Security.ReadOnlyRoot.Field, podbridge.CodeUnconfirmed, "It is sent, but whether Hyper.sh makes the root file system read-only is not known. Check it in the container.")
+		host.ReadonlyRootfs = c.Security.ReadOnlyRoot.Take(x.Tracker)
 		x.hyperPorts(out, c)
 		x.hyperMounts(out, c, attached)
 	}
 	x.apart()
 	for _, v := range x.plan.Volumes {
-		if !attached[v] && x.claimed(v) == "" {
+		if v.Claim != nil && x.claimed(v) == "" {
 			x.unmapped(v)
 		}
 	}
@@ -65,10 +65,14 @@ func (x *translator) hyperPorts(out *Container, c *plan.Container) {
 	}
 	within := plan.Container{}
 	for _, p := range c.Ports {
-		if p.HostPort.Set() && len(within.Ports) < maxHyperPorts {
+		switch {
+		case !p.HostPort.Set():
+		case p.Protocol == v1.ProtocolSCTP:
+			x.Drop(p.Field, podbridge.CodeUnsupported, "Hyper.sh publishes TCP and UDP ports only, and not this one. Use one of those.")
+		case len(within.Ports) < maxHyperPorts:
 			within.Ports = append(within.Ports, p)
 			x.Approximate(p.HostPort.Field, podbridge.CodeDiffers, "The port is published on the container's own machine, not on the node. Attach a floating IP to reach it from outside.")
-		} else {
+		default:
 			x.Drop(p.HostPort.Field, podbridge.CodeUnsupported, "Hyper.sh publishes at most 32 ports of a container, and not this one. Reach it at the pod's IP.")
 		}
 	}
@@ -98,12 +102,18 @@ func (x *translator) hyperMounts(out *Container, c *plan.Container, attached map
 			x.Refuse(m.Field, podbridge.CodeUnsupported, "Hyper.sh mounts nothing at / or at a path with a colon, so the volume would be missing. Choose another path.")
 			continue
 		case claimed != "":
-			host.Binds = append(host.Binds, claimed+":"+m.Path)
+			bind := claimed + ":" + m.Path
+			if m.ReadOnly.Take(x.Tracker) {
+				bind += ":ro"
+			}
+			host.Binds = append(host.Binds, bind)
+			x.replacedByOperator(v)
 		default:
 			if cfg.Volumes == nil {
 				cfg.Volumes = map[string]struct{}{}
 			}
 			cfg.Volumes[m.Path] = struct{}{}
+			x.Refuse(v.EmptyDir.Memory.Field, podbridge.CodeUnsupported, "Hyper.sh has no tmpfs mounts, so the directory would be on disk. Remove the medium, or run the pod on another node.")
 			x.Approximate(v.Field, podbridge.CodeDiffers, "The directory is a billed 10 GB volume that belongs to root, and goes with the pod. For scratch files, use the container's own file system.")
 		}
 		attached[v] = true

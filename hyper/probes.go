@@ -37,11 +37,22 @@ func (x *translator) probes(out *Container, c *plan.Container) {
 		m.Probe, liveness = layout.Liveness, nil
 		x.livenessCheck(out, c)
 	}
+	x.noNetworkProbe(c.Startup, noNetwork+"the container counts as started at once."+useExec)
+	x.noNetworkProbe(c.Readiness, noNetwork+"the container is Ready as soon as it starts."+useExec)
+	x.noNetworkProbe(c.Liveness, noNetwork+"a container that hangs is not restarted."+useExec)
 	for _, p := range [...]*plan.Probe{startup, readiness, liveness} {
 		if p != nil {
 			x.Drop(p.Field, podbridge.CodeUnsupported, "The engine runs one check for a container, and that is the "+m.Probe+
 				" probe, so this one does not run. A readiness and a liveness probe with the same command both do.")
 		}
+	}
+}
+
+const noNetwork, useExec = "The engine makes no HTTP, TCP or gRPC checks, so ", " An exec probe would run."
+
+func (x *translator) noNetworkProbe(p *plan.Probe, message string) {
+	if p != nil && p.Exec == nil {
+		x.Drop(p.Field, podbridge.CodeUnsupported, message)
 	}
 }
 

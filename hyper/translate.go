@@ -184,7 +184,7 @@ func (x *translator) text(f *plan.Field, text plan.Text) string {
 		case piece.FieldPath == "":
 			b.WriteString(piece.Literal.Reveal())
 		case strings.HasPrefix(piece.FieldPath, "status.hostIP") || x.plan.HostNetwork.Value && x.plan.NodeIP == "":
-			x.Refuse(text.Deferred(), podbridge.CodeNotConfigured, "The node's address was not given, so the value would lack it. The operator can set the node's ip.")
+			x.Refuse(text.Deferred(), podbridge.CodeNotConfigured, "The value would lack the node's address, which with hostNetwork is the pod's too. The operator can give it as the node's ip.")
 		default:
 			x.usesPodIP = true
 			b.WriteString(layout.Gap(piece.FieldPath))
@@ -202,11 +202,18 @@ func (x *translator) claimed(v *plan.Volume) string {
 	return x.cfg.Claims[x.plan.Identity.Namespace+"/"+v.Claim.Name]
 }
 
-// unmapped reports a claim that can't be mounted. One that was not given is left to
-// the plan, which reports it as missing.
-func (x *translator) unmapped(v *plan.Volume) {
-	if v.Claim != nil && v.Claim.Volume != nil {
-		x.Refuse(v.Field, podbridge.CodeNotConfigured, "The back end can't attach the volume that this claim is bound to, so its mounts would be missing. The operator can map "+
-			strconv.Quote(x.plan.Identity.Namespace+"/"+v.Claim.Name)+" to one of the back end's volumes in the setting claims.")
+// replacedByOperator accounts for the parts of a claim's own volume, which is not used.
+func (x *translator) replacedByOperator(v *plan.Volume) {
+	if d := v.Driver; d != nil {
+		x.Done(d.FSType.Field, d.Attributes.Field, d.Secret.Field)
 	}
+	if v.HostPath != nil {
+		x.Done(v.HostPath.Type.Field)
+	}
+}
+
+// unmapped reports a claim that only the operator can give a volume.
+func (x *translator) unmapped(v *plan.Volume) {
+	x.Refuse(v.Field, podbridge.CodeNotConfigured, "The back end has no volume for this claim, so its mounts would be missing. The operator can map "+
+		strconv.Quote(x.plan.Identity.Namespace+"/"+v.Claim.Name)+" to one in the setting claims.")
 }

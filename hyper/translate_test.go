@@ -173,15 +173,15 @@ func TestClaims(t *testing.T) {
 
 	for name, cfg := range dialects() {
 		assert.Contains(t, translate(t, cfg, spec, claim, csi).findings, "volumes[0].persistentVolumeClaim refused NotConfigured", name)
-		cfg.Claims = map[string]string{"other/data": "theirs"}
-		_, _, err := plan.Translate(parse(t, spec).Pod, plan.Options{}, cfg, hyper.Translate)
-		assert.ErrorIs(t, err, podbridge.ErrMissingReference, "%s: another namespace's claim is not this one", name)
 	}
+	_, _, err := plan.Translate(parse(t, spec).Pod, plan.Options{}, hyper.Config{Claims: map[string]string{"other/data": "theirs"}}, hyper.Translate)
+	require.ErrorIs(t, err, podbridge.ErrMissingReference, "another namespace's claim is not this one")
+
 	got := translate(t, hyper.Config{Claims: claims}, spec, claim, csi)
 	assert.Empty(t, got.findings)
 	assert.Equal(t, "kept", got.last().HostConfig.Mounts[0].Source)
 	assert.Empty(t, got.Containers[0].Create.HostConfig.Mounts[0].VolumeOptions.Labels, "a label would have it deleted with the pod")
-	assert.Equal(t, []string{"kept:/v"}, translate(t, hyper.Config{Dialect: hyper.HyperSh, Claims: claims}, spec).last().HostConfig.Binds)
+	assert.Equal(t, []string{"kept:/v:ro"}, translate(t, hyper.Config{Dialect: hyper.HyperSh, Claims: claims}, strings.Replace(spec, "data}", "data, readOnly: true}", 1)).last().HostConfig.Binds)
 
 	got = translate(t, hyper.Config{}, spec, claim, bound("local: {path: /mnt/disk}"))
 	assert.Equal(t, mount.Mount{Type: mount.TypeBind, Source: "/mnt/disk", Target: "/v", BindOptions: &mount.BindOptions{}}, got.last().HostConfig.Mounts[0])

@@ -41,7 +41,6 @@ func (x *translator) volumes(sandbox *container.HostConfig, pod string) {
 	for _, v := range x.plan.Volumes {
 		s, options := &source{volume: pod + "-" + v.Name}, &mount.VolumeOptions{NoCopy: true, Labels: x.labels}
 		if !x.provide(v, s, options) {
-			x.unmapped(v)
 			continue
 		}
 		x.Done(v.Field)
@@ -81,7 +80,8 @@ func (x *translator) provide(v *plan.Volume, s *source, options *mount.VolumeOpt
 	switch claimed := x.claimed(v); {
 	case claimed != "":
 		s.volume, options.Labels = claimed, nil
-		x.keptByOperator(v)
+		x.replacedByOperator(v)
+		x.keepsOwners(v)
 	case v.Files != nil:
 		x.files(v)
 	case v.EmptyDir != nil:
@@ -96,21 +96,13 @@ func (x *translator) provide(v *plan.Volume, s *source, options *mount.VolumeOpt
 	case v.Claim != nil && v.Claim.Ephemeral && v.Claim.Volume == nil:
 		x.emptyDir(v.Name, &plan.EmptyDir{})
 		x.Approximate(v.Field, podbridge.CodeDiffers, "The volume is an empty directory on the engine's disk that goes with the pod. Its class, size and data source have no effect.")
-	default:
+	case v.Claim != nil && v.Claim.Volume != nil:
+		x.unmapped(v)
+		return false
+	default: // The plan reports a claim that was not given as missing: it may turn out to be usable.
 		return false
 	}
 	return true
-}
-
-// keptByOperator accounts for what a volume from the setting claims replaces.
-func (x *translator) keptByOperator(v *plan.Volume) {
-	if d := v.Driver; d != nil {
-		x.Done(d.FSType.Field, d.Attributes.Field, d.Secret.Field)
-	}
-	if v.HostPath != nil {
-		x.Done(v.HostPath.Type.Field)
-	}
-	x.keepsOwners(v)
 }
 
 func (x *translator) keepsOwners(v *plan.Volume) {

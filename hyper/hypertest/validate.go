@@ -164,6 +164,11 @@ func validDriverOptions(d *mount.Driver) bool {
 // validateHyper also refuses the fields that API 1.23 lacked, since a request
 // that relies on one cannot have meant what it says.
 func validateHyper(cfg *container.Config, host *container.HostConfig) error {
+	for port := range host.PortBindings {
+		if port.Proto() != "tcp" && port.Proto() != "udp" {
+			return fmt.Errorf("invalid proto: %s", port.Proto())
+		}
+	}
 	size, sized := cfg.Labels["sh_hyper_instancetype"]
 	return firstBroken(
 		rule{sized && !slices.Contains(hyperSizes, size), "unknown instance type " + size},
