@@ -33,7 +33,7 @@ func (x *translator) docker() {
 	for _, c := range x.all {
 		out := x.member(name+"-"+c.Name, c)
 		cfg, host := out.Create.Config, out.Create.HostConfig
-		cfg.StopTimeout, cfg.StopSignal = new(x.grace), string(c.StopSignal.Take(x.Tracker))
+		cfg.StopSignal = string(c.StopSignal.Take(x.Tracker))
 		x.namespaces(host, joined)
 		x.resources(&host.Resources, c)
 		x.security(out, &c.Security)
@@ -57,8 +57,7 @@ func (x *translator) sandbox(name string) *Container {
 	if x.cfg.SandboxImage == "" && len(cfg.Entrypoint) == 0 {
 		cfg.Entrypoint = []string{"sleep", "2147483647"}
 	}
-	cfg.Labels[layout.Grace] = "0"
-	cfg.Healthcheck, cfg.StopTimeout = noCheck(), new(0)
+	cfg.Labels[layout.Grace], *cfg.StopTimeout = "0", 0
 	host.RestartPolicy.Name = container.RestartPolicyDisabled
 	host.CapDrop, host.SecurityOpt = []string{"ALL"}, []string{noNewPrivileges}
 	host.OomScoreAdj = -998 // as a kubelet's: to kill it frees nothing, and ends the pod

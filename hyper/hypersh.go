@@ -113,7 +113,7 @@ func (x *translator) hyperMounts(out *Container, c *plan.Container, attached map
 				cfg.Volumes = map[string]struct{}{}
 			}
 			cfg.Volumes[m.Path] = struct{}{}
-			x.Refuse(v.EmptyDir.Memory.Field, podbridge.CodeUnsupported, "Hyper.sh has no tmpfs mounts, so the directory would be on disk. Remove the medium, or run the pod on another node.")
+			x.Refuse(v.EmptyDir.Memory.Field, podbridge.CodeUnsupported, "Hyper.sh has no tmpfs mounts, so the directory would be on disk. Remove the medium, or run the pod on a real node.")
 			x.Approximate(v.Field, podbridge.CodeDiffers, "The directory is a billed 10 GB volume that belongs to root, and goes with the pod. For scratch files, use the container's own file system.")
 		}
 		attached[v] = true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -73,7 +74,7 @@ func (x *translator) bindOptions(m *plan.Mount, s *source) *mount.BindOptions {
 // mountPoints makes room for mounts inside a volume of files, as a kubelet does. The
 // runtime can't, since that volume is read-only by then.
 func (x *translator) mountPoints(c *plan.Container) {
-	if len(c.Mounts) < 2 {
+	if len(c.Mounts) < 2 || !slices.ContainsFunc(c.Mounts, func(m plan.Mount) bool { return m.Volume.Files != nil }) {
 		return
 	}
 	byPath := make(map[string]*plan.Mount, len(c.Mounts))
@@ -84,7 +85,7 @@ func (x *translator) mountPoints(c *plan.Container) {
 		inner := &c.Mounts[i]
 		var outer *plan.Mount
 		for dir := inner.Path; outer == nil && dir != "/"; outer = byPath[dir] {
-			dir = path.Dir(dir)
+			dir = dir[:max(1, strings.LastIndexByte(dir, '/'))]
 		}
 		if outer != nil && outer.Path != "/" && outer.Volume.Files != nil && x.sources[inner.Volume] != nil {
 			x.mountPoint(outer.Volume, path.Join(outer.SubPath.Value, inner.Path[len(outer.Path)+1:]), inner)

@@ -12,14 +12,10 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// noCheck turns the image's HEALTHCHECK off, which a kubelet does not run.
-func noCheck() *container.HealthConfig { return &container.HealthConfig{Test: []string{"NONE"}} }
-
 // probes makes an exec probe the container's health check. There is only one, so it
 // goes to the probe that matters most: a sidecar's startup probe, which the other
 // containers wait for, then readiness, liveness and startup.
 func (x *translator) probes(out *Container, c *plan.Container) {
-	out.Create.Healthcheck = noCheck()
 	startup, readiness, liveness := execOnly(c.Startup), execOnly(c.Readiness), execOnly(c.Liveness)
 	m := &x.members[len(x.members)-1]
 	switch {

@@ -88,7 +88,7 @@ func (x *translator) fit(request, limit plan.Part[int64], has int64, s size) {
 		if request.Value == limit.Value {
 			request = limit
 		}
-		x.Refuse(request.Field, podbridge.CodeUnsupported, "The container would get less than it asks for: the largest is "+s.text+". Ask for less, or run the pod on another node.")
+		x.Refuse(request.Field, podbridge.CodeUnsupported, "The container would get less than it asks for: the largest is "+s.text+". Ask for less, or run the pod on a real node.")
 	case !limit.Set():
 		x.Approximate(request.Field, podbridge.CodeRounded, "The container gets "+s.text+", and can't use more. Set a limit to choose a larger size.")
 	case limit.Value != has:

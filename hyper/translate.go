@@ -60,6 +60,15 @@ type translator struct {
 	sources map[*plan.Volume]*source
 }
 
+// A body holds, in one allocation, all that every create body points to.
+type body struct {
+	config container.Config
+	host   container.HostConfig
+	check  container.HealthConfig
+	test   [1]string
+	grace  int
+}
+
 // name returns the pod's name on the engine, of at most maxLen characters.
 func (x *translator) name(maxLen int) string {
 	name := x.plan.Identity.WorkloadName(maxLen)
@@ -70,14 +79,17 @@ func (x *translator) name(maxLen int) string {
 
 // add appends a container with the labels that all have. Member is empty for the sandbox.
 func (x *translator) add(name, member string) *Container {
-	labels := make(map[string]string, len(x.labels)+6)
+	labels := make(map[string]string, len(x.labels)+4)
 	maps.Copy(labels, x.labels)
 	labels[layout.Container], labels[layout.Members], labels[layout.SecretEnv] = member, "", ""
 	labels[layout.Grace] = strconv.Itoa(x.grace)
-	x.request.Containers = append(x.request.Containers, Container{
-		Name:   name,
-		Create: container.CreateRequest{Config: &container.Config{Labels: labels}, HostConfig: &container.HostConfig{}},
-	})
+	b := &body{}
+	if b.config.Labels = labels; x.cfg.Dialect == Docker {
+		// A kubelet does not run the image's HEALTHCHECK.
+		b.test[0], b.grace = "NONE", x.grace
+		b.check.Test, b.config.Healthcheck, b.config.StopTimeout = b.test[:], &b.check, &b.grace
+	}
+	x.request.Containers = append(x.request.Containers, Container{Name: name, Create: container.CreateRequest{Config: &b.config, HostConfig: &b.host}})
 	return &x.request.Containers[len(x.request.Containers)-1]
 }
 
@@ -146,9 +158,19 @@ func (x *translator) env(cfg *container.Config, vars []plan.EnvVar) {
 	}
 	cfg.Env = make([]string, len(vars))
 	var secret []string
-	for i, v := range vars {
+	var all strings.Builder
+	size := 0
+	for i := range vars {
+		size += len(vars[i].Name) + len("=") + len(vars[i].Value.Reveal())
+	}
+	all.Grow(size)
+	for i := range vars {
+		v, from := &vars[i], all.Len()
 		x.Done(v.Field)
-		if cfg.Env[i] = v.Name + "=" + x.text(v.Field, v.Value); v.Value.Secret() {
+		all.WriteString(v.Name)
+		all.WriteByte('=')
+		all.WriteString(x.text(v.Field, v.Value))
+		if cfg.Env[i] = all.String()[from:]; v.Value.Secret() {
 			secret = append(secret, v.Name)
 			x.exposes(v.Field)
 		}

@@ -24,7 +24,8 @@ const (
 type source struct {
 	// volume is the engine's volume. The sandbox mounts it too, which creates it, keeps
 	// a tmpfs alive between containers, and gives uploads a writable way in.
-	volume string
+	volume  string
+	options mount.VolumeOptions
 	// hostPath, if set, is bound into containers that mount all of it.
 	hostPath string
 	create   bool
@@ -37,9 +38,10 @@ func (x *translator) volumes(sandbox *container.HostConfig, pod string) {
 		return
 	}
 	x.sources = make(map[*plan.Volume]*source, len(x.plan.Volumes))
-	inParts := x.mountedInParts()
-	for _, v := range x.plan.Volumes {
-		s, options := &source{volume: pod + "-" + v.Name}, &mount.VolumeOptions{NoCopy: true, Labels: x.labels}
+	inParts, sources := x.mountedInParts(), make([]source, len(x.plan.Volumes))
+	for i, v := range x.plan.Volumes {
+		sources[i] = source{volume: pod + "-" + v.Name, options: mount.VolumeOptions{NoCopy: true, Labels: x.labels}}
+		s, options := &sources[i], &sources[i].options
 		if !x.provide(v, s, options) {
 			continue
 		}
@@ -53,7 +55,7 @@ func (x *translator) volumes(sandbox *container.HostConfig, pod string) {
 			// link that the pod made could lead anywhere on the host.
 			options.DriverConfig = local("none", s.hostPath, "bind")
 		}
-		sandbox.Mounts = append(sandbox.Mounts, mount.Mount{
+		sandbox.Mounts = append(slices.Grow(sandbox.Mounts, len(sources)-i), mount.Mount{
 			Type: mount.TypeVolume, Source: s.volume, Target: layout.VolumeRoot + "/" + v.Name,
 			ReadOnly: v.ReadOnly && v.Files == nil, VolumeOptions: options,
 		})

@@ -78,11 +78,13 @@ func (m *Member) Checks(probe string) bool { return strings.Contains(m.Probe, pr
 
 // FormatMembers returns the value of the label Members.
 func FormatMembers(members []Member) string {
-	entries := make([]string, len(members))
-	for i, m := range members {
-		entries[i] = m.Role + ":" + m.Restart + ":" + m.Probe + ":" + m.Name
+	label := make([]byte, 0, 256)
+	for _, m := range members {
+		for _, part := range [...]string{",", m.Role, ":", m.Restart, ":", m.Probe, ":", m.Name} {
+			label = append(label, part...)
+		}
 	}
-	return strings.Join(entries, ",")
+	return string(label[min(1, len(label)):])
 }
 
 // ParseMembers reads what FormatMembers wrote.
