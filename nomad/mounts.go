@@ -37,10 +37,10 @@ func (k *task) mounts() {
 		case (v.HostPath != nil || v.NFS != nil) && k.cfg.AllowVolumes && k.docker():
 			k.mountFromMachine(m)
 		case v.Claim != nil:
-			k.t.Refuse(v.Field, podbridge.CodeNotConfigured, "The claim "+k.claimKey(v)+" has no Nomad volume. The operator can map it to one in the setting claims.")
+			k.t.Refuse(v.Field, podbridge.CodeNotConfigured, "The claim "+k.claimKey(v)+" has no Nomad volume, so its mounts would be missing. The operator can map it to one in the setting claims.")
 		case v.HostPath != nil || v.NFS != nil:
 			k.t.Refuse(v.Field, podbridge.CodeNotConfigured,
-				"Nomad would fail the task. The operator can enable volumes on the machines' docker driver, and set allowVolumes with it.")
+				"By default Nomad's docker driver mounts no host paths or NFS exports, so the mounts would be missing. The operator can enable its volumes, and set allowVolumes.")
 		}
 		k.makeWay(m.Path)
 	}

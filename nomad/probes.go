@@ -15,7 +15,7 @@ import (
 )
 
 // checkable reports whether one of Nomad's own checks can make a probe's request: plain
-// HTTP or TCP, to the pod. Other probes are left over.
+// HTTP or TCP, to the pod.
 func checkable(p *plan.Probe) bool {
 	switch {
 	case p == nil:
@@ -34,6 +34,8 @@ func checkable(p *plan.Probe) bool {
 
 func (k *task) probes() {
 	c := k.c
+	k.dropUnchecked(c.Readiness, "The probe does not run, so the container is Ready as soon as it starts."+onlyPlainChecks)
+	k.dropUnchecked(c.Liveness, "The probe does not run, so a container that hangs is not restarted."+onlyPlainChecks)
 	if checkable(c.Readiness) {
 		k.readiness(c.Readiness, "The container is Ready while Nomad's latest check passes, with no initial delay and no thresholds.")
 	} else if checkable(c.Startup) && c.Readiness == nil {
@@ -48,6 +50,14 @@ func (k *task) probes() {
 		return
 	}
 	k.liveness(c.Liveness)
+}
+
+const onlyPlainChecks = " Nomad runs only tcpSocket and plain httpGet probes, to the pod itself: use one of those."
+
+func (k *task) dropUnchecked(p *plan.Probe, message string) {
+	if p != nil && !checkable(p) {
+		k.t.Drop(p.Field, podbridge.CodeUnsupported, message)
+	}
 }
 
 func (k *task) readiness(p *plan.Probe, message string) {

@@ -19,7 +19,7 @@ func (k *task) image() {
 	case policy == v1.PullNever:
 		k.t.Drop(c.PullPolicy.Field, podbridge.CodeUnsupported, "Nomad pulls an image that the machine lacks. Name the image by digest to be sure of its content.")
 	case latest(image):
-		k.t.Approximate(c.PullPolicy.Field, podbridge.CodeDiffers, "Nomad pulls the tag latest at every start. Use another tag.")
+		k.t.Approximate(c.PullPolicy.Field, podbridge.CodeDiffers, "Nomad pulls the tag latest at every start, even if the image is present. Use another tag.")
 	}
 	if len(c.Credentials) == 0 {
 		return

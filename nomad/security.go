@@ -32,7 +32,7 @@ func (k *task) dockerSecurity() {
 		k.Config["privileged"] = s.Privileged.Take(k.t)
 	} else {
 		k.t.Refuse(s.Privileged.Field, podbridge.CodeNotConfigured,
-			"Nomad would fail the task. The operator can set allow_privileged on the machines' docker driver, and allowPrivileged with it.")
+			"By default Nomad's docker driver runs nothing privileged, so the container would not be. The operator can set its allow_privileged, and allowPrivileged.")
 	}
 	if s.ReadOnlyRoot.Take(k.t) {
 		k.Config["readonly_rootfs"] = true
@@ -59,7 +59,9 @@ func (k *task) processSecurity() {
 		k.hostNamespaces()
 		return
 	}
-	k.t.Done(k.p.HostPID.Field, k.p.HostIPC.Field, k.p.ShareProcessNamespace.Field)
+	for _, f := range [...]*plan.Field{k.p.HostPID.Field, k.p.HostIPC.Field, k.p.ShareProcessNamespace.Field} {
+		k.t.Approximate(f, podbridge.CodeIgnored, "Under the raw_exec driver all processes share the Nomad machine's namespaces, with or without this.")
+	}
 	k.t.Drop(k.c.Field.Child("securityContext").NodeScope(), podbridge.CodeUnsupported,
 		"The raw_exec driver confines nothing: processes run as the Nomad agent's user, with all of the machine in reach.")
 }
@@ -107,8 +109,8 @@ func (k *task) capabilities() {
 		if slices.Contains(allowed, name) || slices.Contains(allowed, "all") {
 			granted = append(granted, name)
 		} else {
-			k.t.Refuse(s.AddCapabilities.Field, podbridge.CodeNotConfigured, "Nomad would fail a task that asks for "+strconv.Quote(name)+
-				". The operator can add it to allow_caps on the machines' driver, and to allowCapabilities with it.")
+			k.t.Refuse(s.AddCapabilities.Field, podbridge.CodeNotConfigured, "By default Nomad's driver does not grant "+strconv.Quote(name)+
+				", so the process would lack it. The operator can add it to the driver's allow_caps, and to allowCapabilities.")
 		}
 	}
 	if len(granted) > 0 {

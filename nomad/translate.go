@@ -80,8 +80,10 @@ func (x *translator) request() *Request {
 		x.group.Tasks = append(x.group.Tasks, x.task(c))
 	}
 	x.registerAddress()
-	if len(x.vault.refs) > 0 || len(x.exposed) > 0 {
-		x.job.Meta[podjob.MetaSecrets] = "true"
+	if len(x.exposed) > 0 {
+		x.job.Meta[podjob.MetaSecrets] = podjob.InJob
+	} else if len(x.vault.refs) > 0 {
+		x.job.Meta[podjob.MetaSecrets] = podjob.InVariables
 	}
 	variables := x.vault.variables(x.cfg.Namespace, podjob.Next(x.job.Meta, "", nil).Gate)
 	return &Request{Job: x.job, Variables: variables, exposed: x.exposed}

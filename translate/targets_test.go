@@ -8,6 +8,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/translate"
 	"github.com/podbridge/podbridge/zun"
@@ -50,6 +51,8 @@ var planOnly = target{"plan", func(pod *v1.Pod, opts translate.Options) (result,
 var targets = []target{
 	targetOf("eci", translate.PodToContainerGroup, eci.Config{}),
 	targetOf("zun", translate.PodToCapsule, zun.Config{}),
+	targetOf("nomad", translate.PodToJob, nomad.Config{}),
+	targetOf("nomad-raw_exec", translate.PodToJob, nomad.Config{Driver: nomad.DriverRawExec}),
 	targetOf("docker", translate.PodToContainers, hyper.Config{}),
 	targetOf("hyper", translate.PodToContainers, hyper.Config{Dialect: hyper.HyperSh}),
 }

@@ -120,7 +120,7 @@ func (c *Client) identity(ctx context.Context, r *record) (podbridge.Identity, b
 // scrub takes a pod's secrets out of a message. They are read back from its Variables,
 // since the plan may have been lost with an earlier host.
 func (c *Client) scrub(ctx context.Context, r *record, text string) string {
-	if r.gate == nil || r.secrets == nil {
+	if r.gate == nil || r.secrets == nil || r.job == nil || r.job.Meta[podjob.MetaSecrets] != podjob.InVariables {
 		return podjob.Withheld
 	}
 	if e := c.cache.get(r.jobID); e.scrub != nil && e.scrubIndex == r.gate.CreateIndex {

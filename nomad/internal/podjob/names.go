@@ -21,8 +21,10 @@ const (
 	MetaApps = "podbridge.apps"
 	// MetaProbed lists the tasks that have a check named by ReadinessCheck.
 	MetaProbed = "podbridge.probed"
-	// MetaSecrets is set if the job's Variables hold secrets.
-	MetaSecrets = "podbridge.secrets"
+	// MetaSecrets says where the pod's secrets are, if it has any: all InVariables, or
+	// some InJob.
+	MetaSecrets        = "podbridge.secrets"
+	InVariables, InJob = "variables", "job"
 
 	// SidecarMark sets a sidecar apart in MetaInit.
 	SidecarMark = "+"

@@ -1,0 +1,293 @@
+package nomad_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/plan"
+)
+
+func parsePod(t *testing.T, spec string) *v1.Pod {
+	t.Helper()
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "pod"}}
+	require.NoError(t, yaml.UnmarshalStrict([]byte(spec), &pod.Spec))
+	return pod
+}
+
+// app returns the spec of a pod with one container, which has the given fields too.
+func app(fields string) string { return "containers: [{name: app, image: 'app:1', " + fields + "}]" }
+
+func withSecret(data map[string]string) plan.Options {
+	return plan.Options{Sources: plan.Sources{Secrets: []*v1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "s"}, StringData: data}}}}
+}
+
+// An outcome has no request if the pod is refused.
+type outcome struct {
+	*nomad.Request
+	findings []podbridge.Finding
+}
+
+func translateWith(t *testing.T, cfg nomad.Config, opts plan.Options, spec string) outcome {
+	t.Helper()
+	req, findings, err := plan.Translate(parsePod(t, spec), opts, cfg, nomad.Translate)
+	if err != nil {
+		require.ErrorIs(t, err, podbridge.ErrRefused)
+	}
+	return outcome{req, findings}
+}
+
+func translate(t *testing.T, cfg nomad.Config, spec string) outcome {
+	t.Helper()
+	return translateWith(t, cfg, plan.Options{}, spec)
+}
+
+func (o outcome) group() *api.TaskGroup { return o.Job.TaskGroups[0] }
+
+func (o outcome) task(i int) *api.Task { return o.group().Tasks[i] }
+
+// on returns the severities and codes of the findings on a field, whose start may be left out.
+func (o outcome) on(field string) string {
+	var all []string
+	for _, f := range o.findings {
+		if strings.HasSuffix(f.Field, field) {
+			all = append(all, string(f.Severity)+" "+string(f.Code))
+		}
+	}
+	return strings.Join(all, ", ")
+}
+
+func asJSON(t *testing.T, value any) string {
+	t.Helper()
+	data, err := json.Marshal(value)
+	require.NoError(t, err)
+	return string(data)
+}
+
+func TestFindings(t *testing.T) {
+	const (
+		command  = "command: [/app], "
+		twoApps  = "containers: [{name: a, image: 'a:1', %s}, {name: b, image: 'b:1'}]"
+		mountV   = "volumeMounts: [{name: v, mountPath: /v}]"
+		hostPath = "volumes: [{name: v, hostPath: {path: /srv}}]\n"
+	)
+	for _, c := range []struct {
+		cfg               nomad.Config
+		spec, field, want string
+	}{
+		{nomad.Config{}, app("args: [\"e\u0301\"]"), ".args", "refused Altered"},
+		{nomad.Config{}, app("env: [{name: A, value: \"e\u0301\"}]"), ".env[0]", ""},
+		{nomad.Config{}, app("env: [{name: NOMAD_ALLOC_ID, value: x}]"), ".env[0]", "refused Unsupported"},
+		{nomad.Config{}, app("env: [{name: a-b, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]"), ".fieldRef", "refused Unsupported"},
+		{nomad.Config{}, app("imagePullPolicy: Never"), ".imagePullPolicy", "dropped Unsupported"},
+		{nomad.Config{}, app("securityContext: {privileged: true}"), ".privileged", "refused NotConfigured"},
+		{nomad.Config{}, app("securityContext: {runAsGroup: 5}"), ".runAsGroup", "refused Unsupported"},
+		{nomad.Config{}, app("securityContext: {capabilities: {add: [CHOWN, NET_RAW]}}"), ".add", "refused NotConfigured"},
+		{nomad.Config{AllowCapabilities: []string{"net_raw"}}, app("securityContext: {capabilities: {add: [CHOWN, CAP_NET_RAW]}}"), ".add", ""},
+		{nomad.Config{}, app("resources: {limits: {nvidia.com/gpu: 1}}"), "gpu]", "refused NotConfigured"},
+		{nomad.Config{}, app("resources: {limits: {memory: 7Pi}}"), "limits[memory]", "refused TooLarge"},
+		{nomad.Config{}, app("resources: {requests: {cpu: 9P}}"), "requests[cpu]", "refused TooLarge"},
+		{nomad.Config{}, "terminationGracePeriodSeconds: 31\n" + app(""), "GracePeriodSeconds", "approximated Rounded"},
+		{nomad.Config{MaxKillTimeoutSeconds: 31}, "terminationGracePeriodSeconds: 31\n" + app(""), "GracePeriodSeconds", ""},
+		{nomad.Config{}, fmt.Sprintf(twoApps, "restartPolicy: OnFailure"), "[0].restartPolicy", "refused Unsupported"},
+		{nomad.Config{}, fmt.Sprintf(twoApps, "livenessProbe: {tcpSocket: {port: 80}}"), ".livenessProbe", "dropped Unsupported"},
+		{nomad.Config{}, app("readinessProbe: {httpGet: {port: 443, scheme: HTTPS}}"), ".readinessProbe", "dropped Unsupported"},
+		{nomad.Config{}, app("readinessProbe: {httpGet: {port: 80, path: '/${NOMAD_JOB_ID}'}}"), ".readinessProbe", "dropped Unsupported"},
+		{nomad.Config{}, app("readinessProbe: {tcpSocket: {port: 80, host: other.example}}"), ".readinessProbe", "dropped Unsupported"},
+		{nomad.Config{Network: "host"}, app("ports: [{containerPort: 80, hostPort: 8080}]"), ".hostPort", "dropped Unsupported"},
+		{nomad.Config{}, hostPath + app(mountV), ".hostPath", "refused NotConfigured"},
+		{permissive, "volumes: [{name: v, hostPath: {path: local}}]\n" + app(mountV), "volumes[0].hostPath", "refused Unsupported"},
+		{permissive, hostPath + app("volumeMounts: [{name: v, mountPath: '/v:/etc'}]"), "volumeMounts[0]", "refused Unsupported"},
+		{permissive, "volumes: [{name: v, nfs: {server: 'a,ro', path: /}}]\n" + app(mountV), ".nfs", "refused Invalid"},
+		{nomad.Config{}, "volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]\n" + app(mountV), "Claim", "refused NotConfigured"},
+		{nomad.Config{}, "volumes: [{name: v, downwardAPI: {items: [{path: f, mode: 0, fieldRef: {fieldPath: metadata.name}}]}}]\n" + app(mountV), ".mode", "refused Unsupported"},
+		{rawExec, app(""), ".command", "refused Unsupported"},
+		{rawExec, app(command + "workingDir: /srv"), ".workingDir", "refused Unsupported"},
+		{rawExec, app(command + "securityContext: {runAsUser: 5}"), ".runAsUser", "refused Unsupported"},
+		{rawExec, app(command + "resources: {limits: {memory: 1Gi}}"), "limits[memory]", "dropped Unsupported"},
+		{rawExec, "volumes: [{name: v}]\n" + app(command+mountV), ".emptyDir", "refused Unsupported"},
+	} {
+		assert.Equal(t, c.want, translate(t, c.cfg, c.spec).on(c.field), c.spec)
+	}
+}
+
+func TestResources(t *testing.T) {
+	node := plan.Options{Node: plan.Node{DefaultResources: v1.ResourceList{"cpu": resource.MustParse("2"), "memory": resource.MustParse("1Gi")}}}
+	for _, c := range []struct {
+		opts      plan.Options
+		resources string
+		mhz, mb   int
+		finding   string
+	}{
+		{plan.Options{}, "limits: {cpu: 300m, memory: 128Mi}", 750, 128, ""},
+		{plan.Options{}, "limits: {cpu: 1, memory: 128Mi}, requests: {cpu: 1m, memory: 64Mi}", 2500, 128, ""},
+		{plan.Options{}, "limits: {memory: 100M}, requests: {cpu: 1m}", 3, 96, "approximated Rounded"},
+		{plan.Options{}, "limits: {memory: 4Mi}", 250, 10, "approximated Rounded"},
+		{plan.Options{}, "requests: {memory: 64Mi}", 250, 300, "approximated Defaulted"},
+		{plan.Options{}, "requests: {memory: 2Gi}", 250, 2048, "approximated Defaulted"},
+		{node, "", 5000, 1024, "approximated Defaulted"},
+	} {
+		got := translateWith(t, nomad.Config{MHzPerCore: 2500}, c.opts, app("resources: {"+c.resources+"}"))
+		assert.Equal(t, &api.Resources{CPU: &c.mhz, MemoryMB: &c.mb}, got.task(0).Resources, c.resources)
+		assert.Equal(t, c.finding, got.on("limits[memory]"), c.resources)
+	}
+}
+
+func TestRestartPolicies(t *testing.T) {
+	const two = "initContainers: [{name: i, image: i}]\ncontainers: [{name: a, image: a}, {name: b, image: b%s}]"
+	describe := func(p *api.RestartPolicy) string {
+		switch {
+		case *p.Attempts == 0:
+			return "fails"
+		case *p.Delay > 24*time.Hour:
+			return "parks"
+		}
+		return "retries"
+	}
+	for spec, want := range map[string]string{
+		fmt.Sprintf(two, ""):                                "service retries retries retries",
+		fmt.Sprintf(two, ", restartPolicy: Never"):          "service retries retries parks",
+		"restartPolicy: OnFailure\n" + fmt.Sprintf(two, ""): "batch retries retries retries",
+		"restartPolicy: Never\n" + fmt.Sprintf(two, ""):     "batch fails parks parks",
+		"restartPolicy: Never\n" + app(""):                  "batch fails",
+	} {
+		o := translate(t, nomad.Config{}, spec)
+		got := *o.Job.Type
+		for _, task := range o.group().Tasks {
+			got += " " + describe(task.RestartPolicy)
+		}
+		assert.Equal(t, want, got, spec)
+		assert.Equal(t, &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)}, o.group().ReschedulePolicy)
+	}
+}
+
+func TestProcessDrivers(t *testing.T) {
+	for _, driver := range []string{nomad.DriverExec, nomad.DriverRawExec} {
+		task := translate(t, nomad.Config{Driver: driver}, app("command: [/app, -x], args: ['${A}']")).task(0)
+		assert.Equal(t, map[string]any{"command": "/app", "args": []string{"-x", "$${A}"}}, task.Config, "an unknown key would fail the task")
+		assert.Equal(t, []string{driver, "SIGTERM"}, []string{task.Driver, task.KillSignal})
+	}
+}
+
+func TestDatacenters(t *testing.T) {
+	pod := parsePod(t, app(""))
+	datacenters := func(cfg nomad.Config) []string {
+		req, _, err := plan.Translate(pod, plan.Options{}, cfg, nomad.Translate)
+		require.NoError(t, err)
+		return req.Job.Datacenters
+	}
+	assert.Equal(t, []string{"dc1"}, datacenters(nomad.Config{}))
+	assert.Equal(t, []string{"eu-*"}, datacenters(nomad.Config{Datacenters: []string{"eu-*"}}))
+	pod.Annotations = map[string]string{"nomad.hashicorp.com/datacenters": "a, b,"}
+	assert.Equal(t, []string{"a", "b"}, datacenters(nomad.Config{Datacenters: []string{"eu-*"}}))
+
+	pod.Annotations[nomad.AnnotationDatacenters] = " , "
+	_, _, err := plan.Translate(pod, plan.Options{}, nomad.Config{}, nomad.Translate)
+	assert.ErrorContains(t, err, "metadata.annotations[nomad.hashicorp.com/datacenters]")
+}
+
+func TestClaims(t *testing.T) {
+	cfg := nomad.Config{Claims: map[string]nomad.Volume{"default/c": {Type: "csi", Source: "vol-1"}, "other/d": {Type: "host", Source: "theirs"}}}
+	const spec = "volumes: [{name: v, persistentVolumeClaim: {claimName: %s, readOnly: true}}]\n"
+	o := translate(t, cfg, fmt.Sprintf(spec, "c")+app("volumeMounts: [{name: v, mountPath: /data}]"))
+	assert.Equal(t, map[string]*api.VolumeRequest{"v": {
+		Name: "v", Type: "csi", Source: "vol-1", ReadOnly: true, AccessMode: "single-node-writer", AttachmentMode: "file-system",
+	}}, o.group().Volumes)
+	assert.Equal(t, []*api.VolumeMount{{Volume: new("v"), Destination: new("/data"), ReadOnly: new(true)}}, o.task(0).VolumeMounts)
+
+	assert.Nil(t, translate(t, cfg, fmt.Sprintf(spec, "d")+app("volumeMounts: [{name: v, mountPath: /data}]")).Request, "the claim of another namespace")
+	assert.Equal(t, "refused Unsupported", translate(t, cfg, fmt.Sprintf(spec, "c")+app("volumeMounts: [{name: v, mountPath: /data, subPath: a}]")).on(".subPath"))
+}
+
+func TestEmptyDirsBeyondNomadsOwn(t *testing.T) {
+	const spec = "volumes: [{name: a}, {name: b}, {name: c}]\n"
+	const mounts = "volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}, {name: c, mountPath: /c}]"
+	o := translate(t, nomad.Config{}, spec+app(mounts))
+	assert.Equal(t, []string{"../app/tmp:/a", "../app/local:/b", "../app/volumes/2:/c"}, o.task(0).Config["volumes"])
+	assert.Equal(t, []string{"", "approximated Differs"}, []string{o.on("[1].emptyDir"), o.on("[2].emptyDir")})
+
+	o = translate(t, nomad.Config{}, spec+app("securityContext: {runAsUser: 5}, "+mounts))
+	assert.Equal(t, []map[string]any{{"type": "tmpfs", "target": "/c", "readonly": false}}, o.task(0).Config["mount"], "a user that is not root can write there")
+
+	// The app's directories don't exist yet while the init container runs.
+	o = translate(t, nomad.Config{}, spec+"initContainers: [{name: init, image: i, "+mounts+"}]\n"+app("securityContext: {runAsUser: 5}, "+mounts))
+	assert.Equal(t, []string{"", "refused Unsupported"}, []string{o.on("[1].emptyDir"), o.on("[2].emptyDir")})
+
+	o = translate(t, nomad.Config{}, spec+app("volumeMounts: [{name: a, mountPath: /a, subPath: x}, {name: a, mountPath: /b, subPath: x/y/z}]"))
+	assert.Equal(t, []string{"", "refused Unsupported"}, []string{o.on("[0].subPath"), o.on("[1].subPath")}, "x/y could be made a link to the machine's root")
+}
+
+func TestSecretWithNoPrivateWay(t *testing.T) {
+	const marker = "hunter2"
+	env, file := app("envFrom: [{secretRef: {name: s}}]"), "volumes: [{name: v, secret: {secretName: s}}]\n"+app("volumeMounts: [{name: v, mountPath: /v}]")
+	for name, c := range map[string]struct{ spec, key, value, inJob string }{
+		"name":        {env, "a-b", marker + "${x}", marker + "${NOMAD_META_podbridge_dollar}{x}"},
+		"long":        {env, "A", marker + strings.Repeat("x", 63<<10), marker},
+		"long in env": {env, "A", marker + strings.Repeat("<", 11<<10), marker},
+		"large file":  {file, "f", marker + strings.Repeat("x", 64<<10), "aHVudGVy"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			opts := withSecret(map[string]string{c.key: c.value})
+			require.Nil(t, translateWith(t, nomad.Config{}, opts, c.spec).Request)
+
+			opts.Policy.Allow = []string{string(podbridge.CodeSecretExposed)}
+			req := translateWith(t, nomad.Config{}, opts, c.spec).Request
+			require.NotNil(t, req)
+			assert.Contains(t, asJSON(t, req.Reveal()), c.inJob)
+			assert.NotContains(t, asJSON(t, req)+fmt.Sprintf("%v %#v", req.Reveal(), *req), c.inJob[:7])
+		})
+	}
+}
+
+func TestVariablesKeepToNomadsLimit(t *testing.T) {
+	data := map[string]string{}
+	for i := range 110 {
+		data[fmt.Sprint("KEY_", i)] = fmt.Sprintf("hunter%01018d", i)
+	}
+	o := translateWith(t, nomad.Config{}, withSecret(data), app("envFrom: [{secretRef: {name: s}}]"))
+	require.Len(t, o.Variables, 2)
+	for _, v := range o.Variables {
+		size := 0
+		for name, value := range v.Items {
+			size += len(name) + len(value)
+		}
+		assert.LessOrEqual(t, size, 64<<10)
+	}
+	assert.NotContains(t, asJSON(t, o.Job), "hunter")
+}
+
+func TestSecretsWithLikeNamesStayApart(t *testing.T) {
+	o := translateWith(t, nomad.Config{}, withSecret(map[string]string{"A.B": "one", "A_B": "two", "A_B_2": "three"}), app("envFrom: [{secretRef: {name: s}}]"))
+	for _, want := range []string{`"text_A_B":"one"`, `"text_A_B_2":"two"`, `"text_A_B_2_2":"three"`} {
+		assert.Contains(t, asJSON(t, o.Variables[0].Items), want)
+	}
+}
+
+func TestConfigValidate(t *testing.T) {
+	for want, cfg := range map[string]nomad.Config{
+		"driver":                {Driver: "podman"},
+		"network":               {Network: "cni/"},
+		"namespace":             {Namespace: "*"},
+		"datacenters":           {Datacenters: []string{""}},
+		"mhzPerCore":            {MHzPerCore: -1},
+		"maxKillTimeoutSeconds": {MaxKillTimeoutSeconds: -1},
+		"claims":                {Claims: map[string]nomad.Volume{"no-namespace": {Type: "host", Source: "a"}}},
+		"devices":               {Devices: map[v1.ResourceName]string{"nvidia.com/gpu": ""}},
+	} {
+		_, _, err := plan.Translate(parsePod(t, app("")), plan.Options{}, cfg, nomad.Translate)
+		require.ErrorIs(t, err, podbridge.ErrInvalid)
+		assert.ErrorContains(t, err, "nomad: "+want+": ")
+	}
+}
