@@ -125,6 +125,8 @@ func TestErrors(t *testing.T) {
 		edit("kind", "Kind"):                        `f.yaml:2: kind: missing; is it misspelt on this line?`,
 		edit("apiVersion: v1\n", ""):                `f.yaml:1: apiVersion: missing; every Kubernetes object needs it`,
 		edit("name: web", "labels: {}"):             `f.yaml:3: metadata.name: missing; a Pod needs a name`,
+		edit("web", "Café"):                         `f.yaml:4: metadata.name: must be at most 253 lower-case letters, digits, and inner hyphens and dots`,
+		edit("web", "web\n  namespace: $NS"):        `f.yaml:5: metadata.namespace: must be at most 63 lower-case letters, digits and inner hyphens`,
 		docs(webPod, "just text"):                   `f.yaml:15: expected a Kubernetes object, with apiVersion and kind, but found a string`,
 		webPod + "kind: Namespace\n":                `f.yaml:13: kind: duplicate key, first on line 2; is a --- missing between two objects?`,
 

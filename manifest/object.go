@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podbridge/podbridge/internal/yamldoc"
 )
@@ -168,18 +170,33 @@ func (r *objectReader) list(n *yamldoc.Node, implied metav1.TypeMeta) {
 	}
 }
 
-func (r *objectReader) add(n *yamldoc.Node, kind string, object metav1.Object) {
-	if object.GetName() == "" {
-		if object.GetGenerateName() == "" {
-			r.fail(n.Locate("metadata"), "metadata.name", "missing; a %s needs a name", kind)
-			return
-		}
+// settleName fills in the name and namespace as an API server would, and reports
+// whether it would take them.
+func (r *objectReader) settleName(n *yamldoc.Node, kind string, object metav1.Object) bool {
+	if object.GetName() == "" && object.GetGenerateName() != "" {
 		object.SetName(generatedName(object.GetGenerateName()))
 	}
-	if kind == kindVolume {
+	object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
+	field, problem := "metadata.name", ""
+	switch {
+	case object.GetName() == "":
+		problem = "missing; a " + kind + " needs a name"
+	case len(validation.IsDNS1123Subdomain(object.GetName())) > 0:
+		problem = "must be at most 253 lower-case letters, digits, and inner hyphens and dots"
+	case kind == kindVolume:
 		object.SetNamespace(metav1.NamespaceNone)
-	} else if object.GetNamespace() == "" {
-		object.SetNamespace(metav1.NamespaceDefault)
+	case len(validation.IsDNS1123Label(object.GetNamespace())) > 0:
+		field, problem = "metadata.namespace", "must be at most 63 lower-case letters, digits and inner hyphens"
+	}
+	if problem != "" {
+		r.fail(n.Locate(field), field, "%s", problem)
+	}
+	return problem == ""
+}
+
+func (r *objectReader) add(n *yamldoc.Node, kind string, object metav1.Object) {
+	if !r.settleName(n, kind, object) {
+		return
 	}
 	from := origin{r.file, n.Line}
 	switch kind {

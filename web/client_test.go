@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -55,8 +56,8 @@ func TestAnySuccessStatusIsSuccess(t *testing.T) {
 
 func TestNotFoundIsOnlyForPods(t *testing.T) {
 	for call, err := range errorsOfEveryCall(t.Context(), clientOf(t, http.NotFoundHandler())) {
-		ofPod := strings.Contains("updatePod deletePod getPod getPodStatus getContainerLogs", call)
-		asKubeletAsks, ok := err.(interface{ NotFound() bool }) //nolint:errorlint // virtual-kubelet does not unwrap.
+		ofPod := slices.Contains([]string{"updatePod", "deletePod", "getPod", "getPodStatus", "getContainerLogs"}, call)
+		asKubeletAsks, ok := err.(interface{ NotFound() bool }) // virtual-kubelet does not unwrap.
 		require.True(t, ok, call)
 		assert.Equal(t, ofPod, asKubeletAsks.NotFound(), call)
 		if !ofPod {

@@ -92,7 +92,7 @@ func TestHandlerNeedsAToken(t *testing.T) {
 		}
 	}
 	assert.Empty(t, m.starts)
-	for header, want := range map[string]int{"bearer " + token: 200, "Basic " + token: 401, token: 401, "Bearer ": 401} {
+	for header, want := range map[string]int{"bearer " + token: 200, "Basic " + token: 401, token: 401, "Bearer": 401} {
 		assert.Equal(t, want, ask(handlerOf(t, m), "GET /getPods", "", "Authorization", header).Code, header)
 	}
 

@@ -80,8 +80,8 @@ func TestAPodOutlivesItsBroker(t *testing.T) {
 	broker.Store(second)
 	app := engine.Containers(map[string]string{"podbridge.container": "app"})
 	require.Len(t, app, 1)
-	engine.Log(app[0].ID, "last words\n")
-	engine.Exit(app[0].ID, 3)
+	require.NoError(t, engine.Log(app[0].ID, "last words\n"))
+	require.NoError(t, engine.Exit(app[0].ID, 3))
 	await(v1.PodFailed)
 	assert.EqualValues(t, 3, latest.Load().Status.ContainerStatuses[0].State.Terminated.ExitCode)
 

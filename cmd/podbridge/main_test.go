@@ -179,10 +179,11 @@ func TestAFailedWriteIsTrouble(t *testing.T) {
 }
 
 func TestAManifestCannotSteerTheTerminal(t *testing.T) {
-	text := strings.Replace(pod(`envFrom: [{secretRef: {name: "s\e[2J"}}]`, "hostPID: true"), "name: p", `name: "p\e[2J\n"`, 1)
+	text := strings.Replace(pod("", "hostPID: true"), "cpu:", `"example.com/\e[2J\n": 1, cpu:`, 1)
 	for _, args := range []string{"check -", "check -o json -", "translate --to eci -"} {
 		got := invoke(text, strings.Fields(args)...)
 		assert.Equal(t, exitRefused, got.code)
+		assert.Contains(t, got.stdout, "[2J")
 		assert.NotContains(t, got.stdout+got.stderr, "\x1b")
 	}
 }

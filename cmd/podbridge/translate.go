@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/plan"
 )
 
 func translateFlags(flags *pflag.FlagSet, o *options) {
@@ -26,7 +28,7 @@ func runTranslate(o *options, c console) error {
 	}
 	out, refused, causes := newEncoder(c, c.terminal), 0, map[podbridge.Code]bool{}
 	for _, pod := range j.pods {
-		r, err := j.translate(pod, o.backends[0])
+		r, err := j.translateWithTokens(pod, o.backends[0], c)
 		if err != nil {
 			return err
 		}
@@ -53,6 +55,26 @@ func runTranslate(o *options, c console) error {
 	}
 	c.say("%s", summary)
 	return errRefused
+}
+
+// placeholderToken stands for a token, which only an API server can give.
+const placeholderToken = "placeholder-for-a-service-account-token"
+
+// translateWithTokens lets a pod through that lacks only tokens, since no input can hold one.
+func (j *job) translateWithTokens(pod manifest.Pod, backend string, c console) (result, error) {
+	r, err := j.translate(pod, backend)
+	tokens := plan.Needs(pod.Pod).Tokens
+	if err != nil || len(tokens) == 0 || !r.has(podbridge.CodeMissingReference) {
+		return r, err
+	}
+	pod.Sources.Tokens = map[string]string{}
+	for _, token := range tokens {
+		pod.Sources.Tokens[token.Audience] = placeholderToken
+	}
+	if r, err = j.translate(pod, backend); r.Request != nil {
+		c.say("warning: %s: %s: the request has a placeholder for each service-account token", pod.Position, r.Pod)
+	}
+	return r, err
 }
 
 // hints say how to do on the command line what the library's messages suggest.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/base64"
 	"io"
 	"os"
 	"slices"
@@ -92,6 +93,15 @@ func TestReferencesComeFromAnyInput(t *testing.T) {
 		assert.NotContains(t, got.stdout+got.stderr, "hunter2")
 		assert.Contains(t, invoke(needy, "translate", "--to", backend, "--show-secrets", "-", secret).stdout, "hunter2")
 	}
+}
+
+func TestATokenIsAPlaceholder(t *testing.T) {
+	got := invoke(pod("volumeMounts: [{name: t, mountPath: /t}]",
+		"volumes: [{name: t, projected: {sources: [{serviceAccountToken: {audience: vault, path: token}}]}}]"),
+		"translate", "--to", "eci", "--show-secrets", "-")
+	assert.Equal(t, exitOK, got.code)
+	assert.Contains(t, got.stdout, base64.StdEncoding.EncodeToString([]byte(placeholderToken)))
+	assert.Equal(t, "podbridge: warning: <stdin>:1: default/p: the request has a placeholder for each service-account token\n", got.stderr)
 }
 
 func TestATerminalGetsIndentedJSON(t *testing.T) {

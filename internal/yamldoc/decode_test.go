@@ -48,7 +48,7 @@ func TestDecodeAgreesWithJSON(t *testing.T) {
 func TestDecodeProblems(t *testing.T) {
 	const quantity = "must be a quantity such as 250m, 2 or 512Mi"
 	for text, want := range map[string]Problem{
-		"nmae: a":                   {1, "nmae", `unknown field; did you mean "name"?`},
+		"naem: a":                   {1, "naem", `unknown field; did you mean "name"?`},
 		"Name: a":                   {1, "Name", `unknown field; did you mean "name"?`},
 		"items:\n- {}\n- other: a":  {3, "items[1].other", "unknown field; the fields here are name"},
 		"items: [{\"\\e[2J\": a}]":  {1, `items[0]."\x1b[2J"`, "unknown field; the fields here are name"},
@@ -80,7 +80,7 @@ func TestDecodeProblems(t *testing.T) {
 func TestNearest(t *testing.T) {
 	names := []string{"Pod", "command", "containers", "image", "port", "ports"}
 	for word, want := range map[string]string{
-		"pod": "Pod", "Node": "", "comand": "command", "contianer": "containers", "iamge": "image",
+		"pod": "Pod", "Node": "", "comand": "command", "contaienr": "containers", "iamge": "image",
 		"Ports": "ports", "volumes": "", "": "",
 	} {
 		assert.Equal(t, want, Nearest(word, names), word)
