@@ -38,10 +38,10 @@ func (b *builder) sidecar(c *plan.Container, later []*plan.Container) {
 	switch {
 	case b.p.RestartPolicy.Value != v1.RestartPolicyAlways:
 		b.t.Refuse(c.Sidecar.Field, podbridge.CodeUnsupported,
-			"ECI has no sidecars. This would run as an ordinary container, and keep the pod from finishing until it exits. Make it one that exits by itself, or run the pod on another node.")
+			"ECI has no sidecars. This would run as an ordinary container, and keep the pod from finishing until it exits. Make it one that exits by itself, or run the pod on a real node.")
 	case slices.ContainsFunc(later, isPlainInit):
 		b.t.Refuse(c.Sidecar.Field, podbridge.CodeUnsupported,
-			"ECI has no sidecars. This would run as an ordinary container, and so not beside the init containers that follow it. Move it after them, or run the pod on another node.")
+			"ECI has no sidecars. This would run as an ordinary container, and so not beside the init containers that follow it. Move it after them, or run the pod on a real node.")
 	default:
 		b.t.Done(c.Restart.Field)
 		b.t.Approximate(c.Sidecar.Field, podbridge.CodeDiffers,

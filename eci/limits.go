@@ -57,7 +57,7 @@ func (b *builder) checkLength(f *plan.Field, child string, n int, limit bound) {
 	}
 	has := "There are " + strconv.Itoa(n) + " " + limit.what
 	if n > limit.greatest {
-		b.t.Refuse(f, podbridge.CodeTooLarge, has+", and ECI takes at most "+strconv.Itoa(limit.greatest)+". Use fewer, or run the pod on another node.")
+		b.t.Refuse(f, podbridge.CodeTooLarge, has+", and ECI takes at most "+strconv.Itoa(limit.greatest)+". Use fewer, or run the pod on a real node.")
 		return
 	}
 	b.t.Approximate(f, podbridge.CodeUnconfirmed,

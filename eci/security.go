@@ -23,9 +23,9 @@ func (b *builder) security(c *plan.Container) {
 	// The last three have no dot in their names, and no twin for init containers.
 	if isPlainInit(c) {
 		b.t.Refuse(s.Group.Field, podbridge.CodeUnsupported,
-			"ECI can't set an init container's group, so "+c.Name+" would run with its image's. Set runAsGroup on the other containers alone, or run the pod on another node.")
+			"ECI can't set an init container's group, so "+c.Name+" would run with its image's. Set runAsGroup on the other containers alone, or run the pod on a real node.")
 		b.t.Refuse(s.Privileged.Field, podbridge.CodeUnsupported,
-			"ECI has no privileged init containers, so this one would not be. Set kernel settings with the pod's sysctls, or run the pod on another node.")
+			"ECI has no privileged init containers, so this one would not be. Set kernel settings with the pod's sysctls, or run the pod on a real node.")
 		return
 	}
 	if s.Group.Set() {
