@@ -20,9 +20,9 @@ const restartDelay = 10 * time.Second
 // lifecycle sets the job's type, which decides whether app containers run again after a
 // success, and lists the tasks in the order in which the client lets them start.
 func (x *translator) lifecycle() {
-	x.job.Type = new(api.JobTypeBatch)
+	*x.job.Type = api.JobTypeBatch
 	if slices.ContainsFunc(x.p.Containers, func(c *plan.Container) bool { return c.Restart.Value == v1.RestartPolicyAlways }) {
-		x.job.Type = new(api.JobTypeService)
+		*x.job.Type = api.JobTypeService
 		// No deployment: it would fail a pod that is slow to get ready.
 		x.group.Update = &api.UpdateStrategy{MaxParallel: new(0), ProgressDeadline: new(time.Duration(0))}
 	}
@@ -44,6 +44,9 @@ func (x *translator) lifecycle() {
 }
 
 func taskList(containers []*plan.Container) string {
+	if c := containers[0]; len(containers) == 1 && !c.Sidecar.Value {
+		return podjob.TaskName(c.Name)
+	}
 	var list strings.Builder
 	for i, c := range containers {
 		if i > 0 {
@@ -62,19 +65,16 @@ func (k *task) restarts() {
 	if c.Init {
 		k.Lifecycle = &api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart, Sidecar: c.Sidecar.Take(k.t)}
 	}
-	delay := restartDelay
 	switch policy := c.Restart.Take(k.t); {
 	case policy == v1.RestartPolicyNever && (c.Init || len(k.p.Containers) == 1):
 		k.RestartPolicy = &api.RestartPolicy{Attempts: new(0), Mode: new("fail")}
-		return
 	case policy == v1.RestartPolicyNever:
 		// Were the task to fail, Nomad would kill the others.
-		delay = podjob.Forever
+		*k.RestartPolicy.Delay, *k.RestartPolicy.Interval = podjob.Forever, podjob.Forever
 	case policy == v1.RestartPolicyOnFailure && service && !c.Init:
 		k.t.Refuse(c.Field.Child("restartPolicy"), podbridge.CodeUnsupported,
 			"Beside a container that always restarts, this one would run again after a success too. Give both one policy, or use Never.")
 	}
-	k.RestartPolicy = &api.RestartPolicy{Attempts: new(1), Mode: new("delay"), Delay: &delay, Interval: new(delay)}
 }
 
 // signals are those that Nomad can send on Linux.
@@ -85,7 +85,7 @@ var signals = []v1.Signal{
 }
 
 func (k *task) stopping() {
-	k.KillTimeout = new(k.p.GracePeriod.Value)
+	*k.KillTimeout = k.p.GracePeriod.Value
 	if signal := k.c.StopSignal; slices.Contains(signals, signal.Value) {
 		k.KillSignal = string(signal.Take(k.t))
 	} else if !k.docker() {

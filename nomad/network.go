@@ -32,8 +32,8 @@ func (x *translator) groupNetwork() {
 	case x.cfg.Network != "" || len(x.all) > 1 || needsGroupNetwork(x.all[0]):
 		x.network = cmp.Or(x.cfg.Network, networkBridge)
 	}
-	network := &api.NetworkResource{Mode: cmp.Or(x.network, networkHost), ReservedPorts: x.hostPorts()}
-	x.group.Networks = []*api.NetworkResource{network}
+	network := x.group.Networks[0]
+	network.Mode, network.ReservedPorts = cmp.Or(x.network, networkHost), x.hostPorts()
 	if name := x.p.Hostname; x.docker() && x.isolated() && !strings.Contains(name.Value, "${") {
 		network.Hostname = name.Take(x.t)
 	}
@@ -74,6 +74,10 @@ func (x *translator) hostPorts() []api.Port {
 	for _, c := range x.all {
 		for _, port := range c.Ports {
 			host := port.HostPort
+			if x.p.HostNetwork.Value {
+				// Reserving it keeps the pod off a machine where the port is in use.
+				host = plan.Part[int32]{Field: port.Field, Value: port.Port}
+			}
 			target, taken := targets[host.Value]
 			switch {
 			case !host.Set():

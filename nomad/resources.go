@@ -23,7 +23,7 @@ const (
 )
 
 func (k *task) resources() {
-	k.Resources = &api.Resources{CPU: new(k.cpu()), MemoryMB: new(k.memory())}
+	*k.Resources.CPU, *k.Resources.MemoryMB = k.cpu(), k.memory()
 	for _, e := range k.c.Resources.Extended {
 		device, ok := k.cfg.Devices[e.Name]
 		if !ok {
@@ -71,7 +71,7 @@ func (k *task) memory() int {
 	}
 	switch {
 	case confined && !limit.Set():
-		k.t.Approximate(k.c.Field.Child("resources.limits").Key("memory"), podbridge.CodeDefaulted,
+		k.t.Approximate(k.c.Field.Child("resources.limits[memory]"), podbridge.CodeDefaulted,
 			"Nomad limits every task's memory, so the container is killed above "+strconv.FormatInt(mb, 10)+"Mi. Set a memory limit.")
 	case confined && !exact:
 		k.t.Approximate(limit.Field, podbridge.CodeRounded, "Nomad counts memory in whole Mi from 10Mi up, so the limit is "+strconv.FormatInt(mb, 10)+"Mi.")
@@ -102,5 +102,5 @@ func (x *translator) ephemeralDisk() {
 		return c.Resources.StorageRequest.Take(x.t)
 	}), units.MiB)
 	logs := int64(len(x.all)) * 2 * logFiles * logFileMB
-	x.group.EphemeralDisk = &api.EphemeralDisk{SizeMB: new(x.bounded(field, requested+logs))}
+	*x.group.EphemeralDisk.SizeMB = x.bounded(field, requested+logs)
 }

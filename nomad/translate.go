@@ -18,7 +18,10 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	x := &translator{p: p, t: p.Track(), cfg: cfg.WithDefaults(), jobID: podjob.JobID(p.Identity), all: p.AllContainers()}
+	x := &translator{p: p, t: p.Track(), cfg: cfg.WithDefaults(), jobID: podjob.JobID(p.Identity), all: p.Containers}
+	if len(p.InitContainers) > 0 {
+		x.all = p.AllContainers()
+	}
 	req := x.request()
 	findings, err := x.t.Finish()
 	if err != nil {
@@ -62,16 +65,10 @@ func (x *translator) docker() bool { return x.cfg.Driver == DriverDocker }
 
 func (x *translator) request() *Request {
 	identity := x.p.Identity.Labels()
+	x.job, x.group = newJob(x.jobID, len(x.all))
+	x.job.Meta, x.job.Datacenters = maps.Clone(identity), x.datacenters()
+	x.job.Region, x.job.Namespace, x.job.NodePool = optional(x.cfg.Region), optional(x.cfg.Namespace), optional(x.cfg.NodePool)
 	x.vault.open(x.jobID, identity)
-	x.group = &api.TaskGroup{
-		Name: new(podjob.Group), Count: new(1), Tasks: make([]*api.Task, 0, len(x.all)),
-		ReschedulePolicy: &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
-	}
-	x.job = &api.Job{
-		ID: new(x.jobID), Name: new(x.jobID), Meta: maps.Clone(identity), TaskGroups: []*api.TaskGroup{x.group},
-		Region: optional(x.cfg.Region), Namespace: optional(x.cfg.Namespace), NodePool: optional(x.cfg.NodePool),
-		Datacenters: x.datacenters(),
-	}
 	x.lifecycle()
 	x.groupNetwork()
 	x.placeEmptyDirs()
@@ -93,7 +90,7 @@ func optional(s string) *string {
 	if s == "" {
 		return nil
 	}
-	return &s
+	return new(s)
 }
 
 func (x *translator) datacenters() []string {
@@ -117,10 +114,7 @@ func (x *translator) datacenters() []string {
 func (x *translator) task(c *plan.Container) *api.Task {
 	x.t.Done(c.Field)
 	name := podjob.TaskName(c.Name)
-	k := &task{translator: x, c: c, Task: &api.Task{
-		Name: name, Driver: x.cfg.Driver, Config: make(map[string]any, 8),
-		LogConfig: &api.LogConfig{MaxFiles: new(logFiles), MaxFileSizeMB: new(logFileMB)},
-	}}
+	k := &task{translator: x, c: c, Task: newTask(name, x.cfg.Driver)}
 	k.render(privateDir+"gate", podjob.GateTemplate(x.jobID, name))
 	k.restarts()
 	k.stopping()
@@ -147,7 +141,7 @@ const privateDir = "private/"
 
 // render adds a template that is rendered once, before the task starts.
 func (k *task) render(path, text string) *api.Template {
-	template := &api.Template{DestPath: &path, EmbeddedTmpl: &text, ChangeMode: new("noop"), ErrMissingKey: new(true)}
+	template := newTemplate(path, text)
 	k.Templates = append(k.Templates, template)
 	return template
 }

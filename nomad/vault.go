@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
@@ -20,6 +21,8 @@ const (
 
 	noRoomForSecret = "The pod's secret values don't fit in the 120 KiB of Nomad Variables that a job can read. Give the pod fewer or smaller ones."
 )
+
+var ownerLabel, _ = podbridge.OwnerLabel("", "")
 
 // A vault fills the two Variables that all tasks of a job may read. Each also holds the
 // pod's identity, since it can outlive the job.
@@ -42,7 +45,10 @@ type secretRef struct {
 	item  string
 }
 
+// open takes the map of labels over.
 func (v *vault) open(jobID string, identity map[string]string) {
+	// The path tells the owner already.
+	delete(identity, ownerLabel)
 	room := variableSize
 	for key, value := range identity {
 		room -= len(key) + len(value)

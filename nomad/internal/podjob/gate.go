@@ -44,16 +44,18 @@ func (g Gate) Write(items map[string]string) {
 // GateTemplate returns the template that holds a task to its job's gate. It needs
 // ErrMissingKey: it fails by naming a key that is absent.
 func GateTemplate(jobID, task string) string {
-	return `{{ with nomadVar "` + GatePath(jobID) + `" }}` +
+	return `{{ with nomadVar "` + variableRoot + jobID + "/" + Group + `" }}` +
 		`{{ if and .allocation.Value (ne .allocation.Value (env "NOMAD_ALLOC_ID")) }}{{ .thePodRanInAnotherAllocation }}{{ end }}` +
-		`{{ if in .held.Value "|` + task + `|" }}` + WaitTemplate(jobID, task) + `{{ end }}{{ end }}`
+		`{{ if in .held.Value "|` + task + `|" }}` + waitStart + jobID + waitMiddle + task + waitEnd + `{{ end }}{{ end }}`
 }
 
 // WaitTemplate returns template text that keeps a task from starting for as long as it
 // is reached. It reads the task's own Variable, which is never written.
 func WaitTemplate(jobID, task string) string {
-	return `{{ with nomadVar "` + GatePath(jobID) + "/" + task + `" }}{{ end }}`
+	return waitStart + jobID + waitMiddle + task + waitEnd
 }
+
+const waitStart, waitMiddle, waitEnd = `{{ with nomadVar "` + variableRoot, "/" + Group + "/", `" }}{{ end }}`
 
 // A Step is what an allocation needs from outside.
 type Step struct {
