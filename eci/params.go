@@ -49,12 +49,11 @@ func (w *paramWriter) write(name, value string, secret bool) {
 	if secret {
 		valueWord++
 	}
-	head := make([]byte, 0, 3*binary.MaxVarintLen64)
+	head := make([]byte, 0, 96)
 	head = binary.AppendUvarint(head, uint64(w.kept))
 	head = binary.AppendUvarint(head, uint64(len(w.prefix)-w.kept+len(name)))
-	w.packed.Write(binary.AppendUvarint(head, valueWord))
-	w.packed.Write(w.prefix[w.kept:])
-	w.packed.WriteString(name)
+	head = binary.AppendUvarint(head, valueWord)
+	w.packed.Write(append(append(head, w.prefix[w.kept:]...), name...))
 	w.packed.WriteString(value)
 	w.kept = len(w.prefix)
 }

@@ -23,10 +23,21 @@ func (s size) holds(other size) bool { return s.cpu >= other.cpu && s.memory >= 
 
 func (s size) String() string { return vCPUs(s.cpu) + " vCPU and " + gibibytes(s.memory) + " GiB" }
 
-func vCPUs(milli int64) string { return strconv.FormatFloat(float64(milli)/1000, 'f', -1, 64) }
+func vCPUs(milli int64) string { return decimal(milli, 1000) }
 
-func gibibytes(bytes int64) string {
-	return strconv.FormatFloat(float64(bytes)/float64(units.GiB), 'f', -1, 64)
+func gibibytes(bytes int64) string { return decimal(bytes, units.GiB) }
+
+// decimal writes an amount in a larger unit. The sold sizes take the quick ways.
+func decimal(amount, unit int64) string {
+	switch {
+	case amount%unit == 0:
+		return strconv.FormatInt(amount/unit, 10)
+	case amount == unit/2:
+		return "0.5"
+	case amount == unit/4:
+		return "0.25"
+	}
+	return strconv.FormatFloat(float64(amount)/float64(unit), 'f', -1, 64)
 }
 
 // sold lists the sizes that ECI sells in every region: for so many millicores, memory

@@ -56,9 +56,12 @@ func newBuilder(p *plan.Plan, cfg Config) *builder {
 	b := &builder{p: p, cfg: cfg, t: p.Track(), all: p.AllContainers()}
 	b.prefix = make([]byte, 0, 64)
 	// A guess at the request's size, so that most fit at once.
-	bytes := 640 + 64*len(p.Volumes)
+	bytes := 400 + 3*len(p.Identity.Name) + 64*len(p.Volumes)
+	if p.DNS.Servers.Set() {
+		bytes += 320
+	}
 	for _, c := range b.all {
-		bytes += 224 + 72*len(c.Env) + 64*len(c.Mounts) + 32*(len(c.Ports)+len(c.Command.Value)+len(c.Args.Value))
+		bytes += 200 + 72*len(c.Env) + 64*len(c.Mounts) + 32*(len(c.Ports)+len(c.Command.Value)+len(c.Args.Value))
 		if c.Liveness != nil || c.Readiness != nil {
 			bytes += 320
 		}
