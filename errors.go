@@ -41,6 +41,9 @@ type Error struct {
 	Kind Kind
 	// Message is the whole text of the error, apart from the findings. It holds no secret.
 	Message string
+	// Reason, if set on an error of a back end's Create, is the kubelet's word for what
+	// the pod waits for, such as "ErrImagePull". The pod then waits without a timeout.
+	Reason string
 	// Findings are all findings of a refused pod, the lesser ones too.
 	Findings []Finding
 	// RetryAfter is how long the back end asked to be left alone, if it did.
@@ -50,12 +53,12 @@ type Error struct {
 }
 
 // Errorf returns an error of the given kind. It formats as fmt.Errorf does, %w
-// included, and keeps the Findings and RetryAfter of an [Error] that it wraps.
+// included, and keeps the Reason, Findings and RetryAfter of an [Error] that it wraps.
 func Errorf(kind Kind, format string, args ...any) *Error {
 	err := fmt.Errorf(format, args...)
 	e := &Error{Kind: kind, Message: err.Error(), Err: err}
 	if inner, ok := errors.AsType[*Error](err); ok {
-		e.Findings, e.RetryAfter = inner.Findings, inner.RetryAfter
+		e.Reason, e.Findings, e.RetryAfter = inner.Reason, inner.Findings, inner.RetryAfter
 	}
 	return e
 }

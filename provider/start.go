@@ -3,7 +3,6 @@ package provider
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -124,9 +123,8 @@ func reasonFor(err error) string {
 	case podbridge.ErrNoCapacity:
 		return ReasonNoCapacity
 	}
-	// A back end that pulls images in Create begins its error with a kubelet's reason.
-	if reason, _, _ := strings.Cut(err.Error(), ":"); reason == "ErrImagePull" || reason == "ErrImageNeverPull" {
-		return reason
+	if e, ok := errors.AsType[*podbridge.Error](err); ok && e.Reason != "" {
+		return e.Reason
 	}
 	return ReasonBackendUnavailable
 }

@@ -93,7 +93,7 @@ func TestWaitingReasonGoesOnceTheWorkloadExists(t *testing.T) {
 func TestPodWaitsForItsImageAsOnAKubelet(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.fake.hookBefore(func(context.Context, types.UID) error {
-			return podbridge.Errorf(podbridge.ErrTransient, "ErrImagePull: image app:1: no such tag")
+			return &podbridge.Error{Kind: podbridge.ErrTransient, Reason: "ErrImagePull", Message: "image app:1: no such tag"}
 		}, "Create")
 		r.start()
 		r.create(newPod("a"))

@@ -24,6 +24,8 @@ type Observation struct {
 	// Outcome says whether anything may still run.
 	Outcome Outcome
 	// Reason, in CamelCase, and Message say why the pod as a whole waits or failed.
+	// "Unschedulable" is for a workload that the back end has queued for lack of room:
+	// package provider gives up on that after its StartTimeout.
 	Reason, Message string
 	// Disruption, if set, becomes the reason of a true DisruptionTarget condition:
 	// the back end is taking the workload away.

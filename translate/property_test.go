@@ -63,7 +63,7 @@ func checkFindings(t *testing.T, findings []podbridge.Finding, err error) {
 }
 
 func checkNoSecret(t *testing.T, text string) {
-	forms := []string{marker, fmt.Sprintf("%x", marker), strings.Trim(fmt.Sprint([]byte(marker)), "[]")}
+	forms := []string{marker, fmt.Sprintf("%x", marker), strings.Trim(fmt.Sprintf("%d", []byte(marker)), "[]")}
 	for shift := range 3 {
 		// These characters are in the base64 of any text that has the marker at this shift.
 		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(marker[shift:shift+6])))

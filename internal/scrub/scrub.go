@@ -55,7 +55,7 @@ func Error(err error, clean func(string) string) error {
 	}
 	e := podbridge.Error{Kind: podbridge.ErrTransient, Message: err.Error(), Err: err}
 	if inner, ok := errors.AsType[*podbridge.Error](err); ok {
-		e.Kind, e.Findings, e.RetryAfter = inner.Kind, inner.Findings, inner.RetryAfter
+		e.Kind, e.Reason, e.Findings, e.RetryAfter = inner.Kind, inner.Reason, inner.Findings, inner.RetryAfter
 	}
 	if cleaned := clean(e.Message); cleaned != e.Message {
 		e.Message, e.Err = cleaned, nil
