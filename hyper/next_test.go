@@ -151,11 +151,11 @@ func TestNext(t *testing.T) {
 func TestShutdown(t *testing.T) {
 	const members, sealed = "sidecar:always::s,app:always::x,app:always::y", up + ",suffix=_end"
 	for containers, want := range map[string]string{
-		up + " s=running@2 x=running@3 y=running@3":                     "seal pod as pod_end",
-		sealed + " s=running@2 x=running@3 y=restarting@3,exit=1":       "stop x in 7s, stop y in 7s",
-		sealed + " s=running@2 x=exited@3,exit=0 y=exited@3,exit=1":     "stop s in 7s",
-		sealed + " s=exited@2,exit=0 x=exited@3,exit=0 y=created":       "stop pod",
-		"pod=exited@1,suffix=_end s=exited@2,exit=0 x=exited@3,exit=0 ": "",
+		up + " s=running@2 x=running@3 y=running@3":                    "seal pod as pod_end",
+		sealed + " s=running@2 x=running@3 y=restarting@3,exit=1":      "stop x in 7s, stop y in 7s",
+		sealed + " s=running@2 x=exited@3,exit=0 y=exited@3,exit=1":    "stop s in 7s",
+		sealed + " s=exited@2,exit=0 x=exited@3,exit=0 y=created":      "stop pod",
+		"pod=exited@1,suffix=_end s=exited@2,exit=0 x=exited@3,exit=0": "",
 		up: "seal pod as pod_end",
 		"": "",
 	} {

@@ -29,7 +29,7 @@ func Observe(s State) status.Observation {
 		case u.exists():
 			seen.Containers = append(seen.Containers, u.observe(scheme, g.over))
 		case !g.incomplete && (u.Role != layout.Init || i > g.reached):
-			seen.Containers = append(seen.Containers, status.Container{Name: u.Member.Name, State: status.Exited})
+			seen.Containers = append(seen.Containers, status.Container{Name: u.Name, State: status.Exited})
 		}
 	}
 	if home := g.home(); home != nil {
@@ -60,7 +60,7 @@ func (g *group) home() *unit {
 }
 
 func (u *unit) observe(scheme string, over bool) status.Container {
-	c := status.Container{Name: u.Member.Name, ID: scheme + u.ID, ImageID: u.Image, State: status.Waiting}
+	c := status.Container{Name: u.Name, ID: scheme + u.ID, ImageID: u.Image, State: status.Waiting}
 	restarts := layout.Restarts(u.InspectResponse)
 	switch {
 	case u.running():

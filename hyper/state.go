@@ -23,6 +23,7 @@ type State struct {
 func (s State) Incomplete() bool { return read(s).incomplete }
 
 // A unit is one container. Its InspectResponse is nil if the engine does not have it.
+// Its Name is the one in the pod.
 type unit struct {
 	layout.Member
 	*container.InspectResponse
@@ -107,7 +108,7 @@ func read(s State) group {
 		if c.Config.Labels[layout.Members] != "" {
 			g.anchor = u
 		}
-		if u.Member.Name = c.Config.Labels[layout.Container]; u.Member.Name != "" {
+		if u.Name = c.Config.Labels[layout.Container]; u.Name != "" {
 			found = append(found, u)
 		} else {
 			g.sandbox = u
@@ -126,7 +127,7 @@ func read(s State) group {
 func arrange(members []layout.Member, found []unit) []unit {
 	byName := make(map[string]int, len(found))
 	for i := range found {
-		byName[found[i].Member.Name] = i
+		byName[found[i].Name] = i
 	}
 	units := make([]unit, len(members))
 	for i, m := range members {
@@ -190,7 +191,7 @@ func (g *group) damage(lastTried int) string {
 	}
 	for i := range g.members {
 		if u := &g.members[i]; u.lost() && (u.Restart == layout.Always || u.Role == layout.Init && i >= lastTried) {
-			return "Container " + u.Member.Name + " was removed from the engine."
+			return "Container " + u.Name + " was removed from the engine."
 		}
 	}
 	if g.sandbox.is(container.StateExited) && g.sandbox.Config.Labels[layout.OneRun] == "true" {

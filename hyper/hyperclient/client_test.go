@@ -63,7 +63,7 @@ func TestEveryStepCanBeCutShort(t *testing.T) {
 			"kind: ConfigMap, metadata: {name: c}, data: {file: text}")
 		cut = cutShort(budget, func() { _ = s.tryCreate() })
 		s.create().untilPhase(v1.PodRunning)
-		got, _ := s.sh("x", "cat /work/runs; cat /c/file")
+		got, _ := s.sh("cat /work/runs; cat /c/file")
 		require.Equal(t, "once\ntext", got, budget)
 
 		cut = cutShort(budget, func() { _ = s.Delete(t.Context(), s.id, backend.DeleteOptions{}) }) || cut
@@ -107,6 +107,20 @@ func TestDeleteKeepsClaimsAndRemovesAnImagesVolumes(t *testing.T) {
 	require.Len(t, r.server.Volumes(), 2)
 	require.NoError(t, r.Delete(t.Context(), s.id, backend.DeleteOptions{}))
 	assert.Equal(t, []string{"kept"}, r.server.Volumes())
+}
+
+func TestDeleteUsesForceOnWhatWillNotStop(t *testing.T) {
+	for path, status := range map[string]int{"/rename": http.StatusConflict, "/stop": http.StatusInternalServerError, "stop": http.StatusNoContent} {
+		s := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+			if strings.HasSuffix(r.URL.Path, path) {
+				w.WriteHeader(status)
+			}
+			return strings.HasSuffix(r.URL.Path, path)
+		})).pod(oneSleeper).create()
+		require.Error(t, s.Stop(t.Context(), s.id, backend.DeleteOptions{}), status)
+		require.NoError(t, s.Delete(t.Context(), s.id, backend.DeleteOptions{}), status)
+		assert.Zero(t, s.held(s.id), status)
+	}
 }
 
 func TestPullPolicies(t *testing.T) {

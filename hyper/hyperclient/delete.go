@@ -3,6 +3,7 @@ package hyperclient
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -19,6 +20,8 @@ import (
 
 // sidecarGrace is what a kubelet leaves a sidecar once the pod's grace period is used up.
 const sidecarGrace = 2 * time.Second
+
+var errStuck = errors.New("the engine agrees, and nothing changes")
 
 // Stop implements backend.Stopper. The app containers stop first, then the sidecars,
 // last to first, all within one grace period.
@@ -43,7 +46,8 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 	}
 	defer unlock()
 	e := c.engine()
-	if err := e.shutDown(ctx, id, opts); err != nil {
+	// A container that the engine can't rename or stop may still yield to force.
+	if err := e.shutDown(ctx, id, opts); outOfReach(err) && !errors.Is(err, errStuck) {
 		return err
 	}
 	return e.purge(ctx, id)
@@ -61,7 +65,7 @@ func (e engine) shutDown(ctx context.Context, id podbridge.Identity, opts backen
 			return nil
 		}
 		if taken[steps[0]]++; taken[steps[0]] > 3 {
-			return podbridge.Errorf(podbridge.ErrTransient, "container %.12s of pod %s does not %s", steps[0].ID, id, steps[0].Action)
+			return podbridge.Errorf(podbridge.ErrTransient, "%s container %.12s of pod %s: %w", steps[0].Action, steps[0].ID, id, errStuck)
 		}
 		var group errgroup.Group
 		for _, step := range steps {

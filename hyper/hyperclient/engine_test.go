@@ -41,11 +41,11 @@ func TestEngineFilesArriveWholeAndReadOnly(t *testing.T) {
 		"stat -c %a:%u:%g /config/work":                    "2777:0:2000\n",
 		"echo a >> /config/work/new; cat /config/work/new": "a\n",
 	} {
-		got, code := s.sh("x", command)
+		got, code := s.sh(command)
 		assert.Equal(t, []any{want, 0}, []any{got, code}, command)
 	}
 	for _, readOnly := range []string{"/config/text", "/etc/one", "/keys/new", "/new"} {
-		_, code := s.sh("x", "echo a >> "+readOnly)
+		_, code := s.sh("echo a >> " + readOnly)
 		assert.NotZero(t, code, readOnly)
 	}
 	assert.Equal(t, 5, s.held(s.id))
@@ -75,7 +75,7 @@ func TestEngineResolvesSubPathsWhenAContainerStarts(t *testing.T) {
 		containers: [{name: x, ` + sleeps + `, volumeMounts: [
 			{name: work, mountPath: /file, subPath: file}, {name: work, mountPath: /dir, subPath: new/dir}, {name: work, mountPath: /work}]}]`).create()
 	s.untilPhase(v1.PodRunning)
-	got, _ := s.sh("x", "cat /file; stat -c %a:%u:%g /work/new; echo deep >> /dir/f; cat /work/new/dir/f")
+	got, _ := s.sh("cat /file; stat -c %a:%u:%g /work/new; echo deep >> /dir/f; cat /work/new/dir/f")
 	assert.Equal(t, "made\n777:0:0\ndeep\n", got)
 }
 
@@ -86,7 +86,7 @@ func TestEngineFillsInThePodIP(t *testing.T) {
 	st := s.untilPhase(v1.PodRunning)
 	require.NotEmpty(t, st.PodIP)
 	assert.Equal(t, st.PodIP+":80 $(status.podIP)\n", s.log("init", backend.LogOptions{}))
-	got, _ := s.sh("x", "printenv IPS")
+	got, _ := s.sh("printenv IPS")
 	assert.True(t, strings.HasPrefix(got, st.PodIP), got)
 
 	require.NoError(t, s.docker().ContainerStop(t.Context(), s.id.WorkloadName(63), container.StopOptions{}))
@@ -101,7 +101,7 @@ func TestEngineCarriesOnInANewSandbox(t *testing.T) {
 	s.until("it runs again", func(st v1.PodStatus) bool {
 		return st.ContainerStatuses[0].RestartCount == 1 && st.ContainerStatuses[0].Ready
 	})
-	got, _ := s.sh("x", "cat /work/runs")
+	got, _ := s.sh("cat /work/runs")
 	assert.Equal(t, "init\ninit\n", got)
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"net/http"
 	"path"
 	"slices"
 	"strconv"
@@ -80,7 +79,7 @@ func (e engine) makeSubPaths(ctx context.Context, state hyper.State, id string) 
 		}
 		// What the engine refuses here it refuses at the start too, and then the
 		// container's status tells of it.
-		if podbridge.KindOf(err) == podbridge.ErrTransient && !errors.Is(err, answered(http.StatusInternalServerError)) {
+		if outOfReach(err) {
 			return err
 		}
 	}

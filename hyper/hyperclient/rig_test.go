@@ -185,11 +185,11 @@ func (s *subject) log(name string, opts backend.LogOptions) string {
 	return string(text)
 }
 
-// sh runs a script in a container, and returns its output and exit code.
-func (s *subject) sh(name, script string) (string, int) {
+// sh runs a script in the container x, and returns its output and exit code.
+func (s *subject) sh(script string) (string, int) {
 	s.t.Helper()
 	var out strings.Builder
-	code, err := s.Exec(s.t.Context(), s.id, name, []string{"sh", "-c", script}, backend.Streams{Stdout: &out})
+	code, err := s.Exec(s.t.Context(), s.id, "x", []string{"sh", "-c", script}, backend.Streams{Stdout: &out})
 	require.NoError(s.t, err)
 	return out.String(), code
 }

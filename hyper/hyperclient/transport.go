@@ -66,6 +66,12 @@ func (a answered) Error() string { return http.StatusText(int(a)) }
 
 func conflict(err error) bool { return errors.Is(err, answered(http.StatusConflict)) }
 
+// outOfReach tells trouble on the way to the engine from the engine's own "no", which
+// is often a 500.
+func outOfReach(err error) bool {
+	return podbridge.KindOf(err) == podbridge.ErrTransient && !errors.Is(err, answered(http.StatusInternalServerError))
+}
+
 // unlessGone returns nil for an error that says that the object is not there.
 func unlessGone(err error) error {
 	if errors.Is(err, podbridge.ErrNotFound) {

@@ -71,9 +71,10 @@ func (e engine) run(name string, cfg container.Config, host container.HostConfig
 	require.NoError(e.t, e.start(name))
 }
 
-func (e engine) inspect(name string) container.InspectResponse {
+// inspect returns the container c1.
+func (e engine) inspect() container.InspectResponse {
 	e.t.Helper()
-	got, err := e.ContainerInspect(e.t.Context(), name)
+	got, err := e.ContainerInspect(e.t.Context(), "c1")
 	require.NoError(e.t, err)
 	return got
 }
@@ -125,7 +126,7 @@ func TestCommandMergesWithTheImage(t *testing.T) {
 		"arg":            {Entrypoint: []string{}, Cmd: []string{"arg"}},
 	} {
 		require.NoError(t, e.create("c1", cfg, container.HostConfig{}))
-		got := e.inspect("c1")
+		got := e.inspect()
 		assert.Equal(t, want, strings.Join(append([]string{got.Path}, got.Args...), " "))
 		require.NoError(t, e.ContainerRemove(t.Context(), "c1", container.RemoveOptions{}))
 	}
@@ -144,7 +145,7 @@ func TestStartRefuses(t *testing.T) {
 	} {
 		require.NoError(t, e.create("c1", container.Config{}, host))
 		require.ErrorContains(t, e.start("c1"), want)
-		state := e.inspect("c1").State
+		state := e.inspect().State
 		assert.Equal(t, []any{container.StateCreated, 128}, []any{state.Status, state.ExitCode})
 		assert.Contains(t, state.Error, want)
 		require.NoError(t, e.ContainerRemove(t.Context(), "c1", container.RemoveOptions{}))
@@ -183,15 +184,15 @@ func TestRestartPolicyAndStop(t *testing.T) {
 	e.run("c1", container.Config{}, container.HostConfig{RestartPolicy: container.RestartPolicy{Name: "on-failure"}})
 	require.NoError(t, e.server.OOMKill("c1"))
 	require.Eventually(t, func() bool { return e.server.Containers(nil)[0].Starts == 2 }, time.Minute, 10*time.Millisecond)
-	assert.Equal(t, 1, e.inspect("c1").RestartCount)
+	assert.Equal(t, 1, e.inspect().RestartCount)
 
 	require.NoError(t, e.ContainerStop(t.Context(), "c1", container.StopOptions{}))
-	state := e.inspect("c1").State
+	state := e.inspect().State
 	assert.Equal(t, []any{container.StateExited, 143}, []any{state.Status, state.ExitCode})
 	require.NoError(t, e.start("c1"))
-	assert.Zero(t, e.inspect("c1").RestartCount, "a start by hand resets the count")
+	assert.Zero(t, e.inspect().RestartCount, "a start by hand resets the count")
 	require.NoError(t, e.server.Exit("c1", 0))
-	assert.Equal(t, container.StateExited, e.inspect("c1").State.Status)
+	assert.Equal(t, container.StateExited, e.inspect().State.Status)
 	assert.Error(t, e.server.Exit("c1", 0))
 }
 
