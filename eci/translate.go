@@ -14,7 +14,8 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	b := newBuilder(p, cfg)
+	b := builder{p: p, cfg: cfg, t: p.Track(), all: p.AllContainers()}
+	b.reserve()
 	b.annotations()
 	b.placement()
 	b.identity()
@@ -52,10 +53,10 @@ type builder struct {
 	disks, encodedBytes int
 }
 
-func newBuilder(p *plan.Plan, cfg Config) *builder {
-	b := &builder{p: p, cfg: cfg, t: p.Track(), all: p.AllContainers()}
+// reserve guesses at the request's size, so that most fit at once.
+func (b *builder) reserve() {
+	p := b.p
 	b.prefix = make([]byte, 0, 64)
-	// A guess at the request's size, so that most fit at once.
 	bytes := 400 + 3*len(p.Identity.Name) + 64*len(p.Volumes)
 	if p.DNS.Servers.Set() {
 		bytes += 320
@@ -67,7 +68,6 @@ func newBuilder(p *plan.Plan, cfg Config) *builder {
 		}
 	}
 	b.packed.Grow(bytes)
-	return b
 }
 
 // put adds a parameter that is not secret, even if its value is empty.
