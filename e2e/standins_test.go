@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -25,10 +26,12 @@ func TestE2EStandIns(t *testing.T) {
 	c := startCluster(t)
 	c.kubectl(t, "create", "secret", "generic", "shared", "--from-literal=KEY=value-of-shared")
 	inParallel(t, map[string]func(*testing.T){
-		"eci":    c.testECI,
-		"zun":    c.testZun,
-		"docker": c.testDocker,
-		"hyper":  c.testHyperSh,
+		"eci":            c.testECI,
+		"zun":            c.testZun,
+		"docker":         c.testDocker,
+		"hyper":          c.testHyperSh,
+		"outage":         c.testOutage,
+		"foreign broker": c.testForeignBroker,
 	})
 }
 
@@ -78,11 +81,7 @@ func (c *cluster) testECI(t *testing.T) {
 
 func (c *cluster) testZun(t *testing.T) {
 	cloud := zuntest.New(zuntest.Options{})
-	var env []string
-	for name, value := range zuntest.Env(serve(t, cloud)) {
-		env = append(env, name+"="+value)
-	}
-	n := c.startNode(t, "zun", env, "--backend", "zun")
+	n := c.startZunNode(t, "zun", cloud)
 
 	n.run(t, "on-zun", greeter)
 	pod := n.awaitPhase(t, "on-zun", v1.PodRunning)
@@ -96,6 +95,42 @@ func (c *cluster) testZun(t *testing.T) {
 
 	n.deleteWithAnother(t, "on-zun", func() int { return len(cloud.Capsules()) })
 	assert.Equal(t, 2, cloud.Calls().Create)
+}
+
+func (c *cluster) startZunNode(t *testing.T, name string, cloud http.Handler) *node {
+	var env []string
+	for name, value := range zuntest.Env(serve(t, cloud)) {
+		env = append(env, name+"="+value)
+	}
+	return c.startNode(t, name, env, "--backend", "zun")
+}
+
+// testOutage starts a kubelet while its back end is away.
+func (c *cluster) testOutage(t *testing.T) {
+	var back atomic.Bool
+	cloud := zuntest.New(zuntest.Options{})
+	n := c.startZunNode(t, "outage", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !back.Load() {
+			http.Error(w, "down for repairs", http.StatusServiceUnavailable)
+			return
+		}
+		cloud.ServeHTTP(w, r)
+	}))
+	node := []string{"get", "node", n.name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}/{.status.allocatable.pods}`}
+	assert.Equal(t, "False/", n.kubectl(t, node...))
+	n.run(t, "patient", greeter)
+	pod := n.await(t, "patient", "waiting for the back end", func(p *v1.Pod) bool { return p.Status.Reason == "BackendUnavailable" }).Object
+	assert.Equal(t, v1.PodPending, pod.Status.Phase)
+
+	back.Store(true)
+	assert.Empty(t, n.awaitPhase(t, "patient", v1.PodRunning).Status.Reason)
+	eventually(t, func(t *assert.CollectT) {
+		out, _ := n.Kubectl("", node...)
+		assert.Regexp(t, `^True/\d+$`, out)
+	})
+
+	assert.Zero(t, n.kubelet.Interrupt())
+	assert.Len(t, cloud.Capsules(), 1, "pods outlive their kubelet")
 }
 
 func (c *cluster) testDocker(t *testing.T) {

@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,8 +52,38 @@ containers:
 	assert.Equal(t, "app", container(ended, "app").Image)
 	assert.Equal(t, []string{"running"}, n.allocations(t, runningJob))
 	assert.Equal(t, running.Status, n.get(t, "brokered-running").Status)
+	assert.Equal(t, running.Annotations, n.get(t, "brokered-running").Annotations)
 
 	n.kubectl(t, "delete", "pod", "brokered", "brokered-running", "--timeout="+patience.String())
 	n.awaitRemoved(t, pod, job)
 	n.awaitRemoved(t, running, runningJob)
+}
+
+// testForeignBroker shows --web-resolve-env with a broker that knows only the protocol.
+func (c *cluster) testForeignBroker(t *testing.T) {
+	var held atomic.Pointer[v1.Pod]
+	broker := http.NewServeMux()
+	answer := func(path string, value func() any) {
+		broker.HandleFunc("GET "+path, func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(value()) })
+	}
+	answer("/capacity", func() any { return map[string]string{"pods": "1"} })
+	answer("/nodeConditions", func() any { return []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionTrue}} })
+	answer("/getPods", func() any {
+		if pod := held.Load(); pod != nil {
+			return []*v1.Pod{pod}
+		}
+		return nil
+	})
+	broker.HandleFunc("POST /createPod", func(_ http.ResponseWriter, r *http.Request) {
+		pod := &v1.Pod{}
+		assert.NoError(t, json.NewDecoder(r.Body).Decode(pod))
+		pod.Status.Phase = v1.PodRunning
+		held.Store(pod)
+	})
+
+	// This kubelet signs in as the administrator, since it must list every Secret.
+	n := c.startNode(t, "foreign", []string{"KUBECONFIG=" + c.Kubeconfig, "WEB_ENDPOINT_URL=" + serve(t, broker)}, "--backend", "web", "--web-resolve-env")
+	n.run(t, "resolved", greeter)
+	n.awaitPhase(t, "resolved", v1.PodRunning)
+	assert.Contains(t, held.Load().Spec.Containers[0].Env, v1.EnvVar{Name: "KEY", Value: "value-of-shared"})
 }

@@ -74,6 +74,17 @@ func (p *Process) Kill() {
 	}
 }
 
+// Interrupt sends the program SIGINT, and returns its exit code: -1 if it had to be killed.
+func (p *Process) Interrupt() int {
+	_ = p.cmd.Process.Signal(os.Interrupt) // It fails only if the program has ended.
+	select {
+	case <-p.exited:
+	case <-time.After(startTimeout):
+		p.Kill()
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
 // Output returns all that the program has printed.
 func (p *Process) Output() string {
 	out, err := os.ReadFile(p.logPath)
