@@ -1,7 +1,6 @@
 package nomad
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -66,7 +65,7 @@ func (x *translator) docker() bool { return x.cfg.Driver == DriverDocker }
 func (x *translator) request() *Request {
 	identity := x.p.Identity.Labels()
 	x.job, x.group = newJob(x.jobID, len(x.all))
-	x.job.Meta, x.job.Datacenters = maps.Clone(identity), x.datacenters()
+	x.job.Meta, x.job.Datacenters = identity, x.datacenters()
 	x.job.Region, x.job.Namespace, x.job.NodePool = optional(x.cfg.Region), optional(x.cfg.Namespace), optional(x.cfg.NodePool)
 	x.vault.open(x.jobID, identity)
 	x.lifecycle()

@@ -45,15 +45,14 @@ type secretRef struct {
 	item  string
 }
 
-// open takes the map of labels over.
-func (v *vault) open(jobID string, identity map[string]string) {
-	// The path tells the owner already.
-	delete(identity, ownerLabel)
+func (v *vault) open(jobID string, labels map[string]string) {
 	room := variableSize
-	for key, value := range identity {
-		room -= len(key) + len(value)
+	v.identity = map[string]string{}
+	for key, value := range labels {
+		if key != ownerLabel { // The path tells the owner already.
+			v.identity[key], room = value, room-len(key)-len(value)
+		}
 	}
-	v.identity = identity
 	v.shelves = [2]shelf{{path: podjob.SecretsPath(jobID), room: room}, {path: podjob.GatePath(jobID), room: room - gateSize}}
 }
 

@@ -29,9 +29,9 @@ type entry struct {
 	scrub      func(string) string
 	scrubIndex uint64
 
-	checks   api.AllocCheckStatuses
-	checksAt time.Time
-	unready  bool
+	checks    api.AllocCheckStatuses
+	checksDue time.Time
+	unready   bool
 }
 
 func (c *cache) get(jobID string) entry {

@@ -2,6 +2,7 @@ package nomadclient
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -13,16 +14,20 @@ import (
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
-// clientTimeout bounds a call that a pod's machine answers. One that is down must not
-// hold up the others.
-const clientTimeout = 2 * time.Second
+const (
+	// clientTimeout bounds a call that a pod's machine answers.
+	clientTimeout = 2 * time.Second
+	// Checks are due again after checkPause. If their machine gave no answer in time, they
+	// wait for silentPause, so that it does not hold up every list.
+	checkPause, silentPause = 500 * time.Millisecond, 15 * time.Second
+)
 
 // refreshChecks reads the checks of as many pods as the budget allows, those that have
-// waited longest first. A pod whose checks can't be read keeps its last results.
-func (c *Client) refreshChecks(ctx context.Context, rs records) {
+// been due longest first. A pod whose checks can't be read keeps its last results.
+func (c *Client) refreshChecks(ctx context.Context, rs records, dueOnly bool) {
 	type turn struct {
 		jobID, allocID string
-		last           time.Time
+		due            time.Time
 	}
 	var turns []turn
 	for _, r := range rs {
@@ -31,17 +36,19 @@ func (c *Client) refreshChecks(ctx context.Context, rs records) {
 		}
 		alloc, _ := podjob.Allocation(r.job, r.allocations)
 		if alloc != nil && alloc.ClientStatus == api.AllocClientStatusRunning {
-			turns = append(turns, turn{r.jobID, alloc.ID, c.cache.get(r.jobID).checksAt})
+			turns = append(turns, turn{r.jobID, alloc.ID, c.cache.get(r.jobID).checksDue})
 		} else {
-			c.cache.update(r.jobID, func(e *entry) { e.checks, e.checksAt, e.unready = nil, time.Time{}, false })
+			c.cache.update(r.jobID, func(e *entry) { e.checks, e.checksDue, e.unready = nil, time.Time{}, false })
 		}
 	}
-	slices.SortFunc(turns, func(a, b turn) int { return a.last.Compare(b.last) })
+	slices.SortFunc(turns, func(a, b turn) int { return a.due.Compare(b.due) })
 	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
 	defer cancel()
 	var wg sync.WaitGroup
 	for _, t := range turns[:min(len(turns), c.cfg.ChecksPerList)] {
-		wg.Go(func() { c.readChecks(ctx, t.jobID, t.allocID) })
+		if !dueOnly || time.Now().After(t.due) {
+			wg.Go(func() { c.readChecks(ctx, t.jobID, t.allocID) })
+		}
 	}
 	wg.Wait()
 }
@@ -59,8 +66,12 @@ func (c *Client) readChecks(ctx context.Context, jobID, allocID string) {
 		check.Output = "" // It is the application's answer, and may be large or private.
 		checks[id] = check
 	}
+	pause := checkPause
+	if errors.Is(err, context.DeadlineExceeded) {
+		pause = silentPause
+	}
 	c.cache.update(jobID, func(e *entry) {
-		if e.checksAt = time.Now(); err == nil {
+		if e.checksDue = time.Now().Add(pause); err == nil {
 			e.checks, e.unready = checks, unready
 		}
 	})

@@ -27,6 +27,7 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 		return backend.Workload{}, err
 	}
 	maps.DeleteFunc(rs, func(other string, _ *record) bool { return other != jobID })
+	c.refreshChecks(ctx, rs, false)
 	workloads, err := c.workloads(ctx, rs)
 	if err != nil {
 		return backend.Workload{}, err
@@ -46,11 +47,11 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 		return nil, err
 	}
 	c.cache.forget(func(jobID string) bool { return rs[jobID] == nil })
+	c.refreshChecks(ctx, rs, true)
 	return c.workloads(ctx, rs)
 }
 
 func (c *Client) workloads(ctx context.Context, rs records) ([]backend.Workload, error) {
-	c.refreshChecks(ctx, rs)
 	workloads := make([]backend.Workload, 0, len(rs))
 	for _, jobID := range slices.Sorted(maps.Keys(rs)) {
 		r := rs[jobID]

@@ -1,0 +1,253 @@
+package nomadclient_test
+
+import (
+	"context"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/nomad/nomadclient"
+	"github.com/podbridge/podbridge/plan"
+)
+
+func TestSettingsFromEnvReachNomad(t *testing.T) {
+	requests := make(chan *http.Request, 1)
+	srv := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests <- r
+		_, _ = io.WriteString(w, "[]")
+	}))
+	defer srv.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: srv.Certificate().Raw}), 0o600))
+	env := map[string]string{
+		"NOMAD_ADDR": srv.URL + "/proxy/", "NOMAD_REGION": "eu", "NOMAD_NAMESPACE": "pods",
+		"NOMAD_TOKEN": "made-up-token\n", "NOMAD_HTTP_AUTH": "me:made-up:password",
+	}
+	capacity := func() error {
+		cfg, err := nomadclient.ConfigFromEnv(func(name string) string { return env[name] })
+		require.NoError(t, err)
+		h := newHost(t, cfg)
+		assert.NotContains(t, fmt.Sprintf("%v %+v %#v %+v", cfg, &cfg, cfg, h.Client), "made-up")
+		_, err = h.Capacity(t.Context())
+		return err
+	}
+	require.ErrorIs(t, capacity(), podbridge.ErrDenied, "the certificate is not trusted")
+
+	env["NOMAD_CACERT"] = ca
+	require.NoError(t, capacity())
+	r := <-requests
+	_, password, _ := r.BasicAuth()
+	assert.Equal(t, []string{"/proxy/v1/nodes?namespace=pods&region=eu&resources=true", "made-up-token", "made-up:password"},
+		[]string{r.URL.RequestURI(), r.Header.Get("X-Nomad-Token"), password})
+}
+
+func TestBadSettings(t *testing.T) {
+	_, err := nomadclient.ConfigFromEnv(func(string) string { return "maybe" })
+	require.ErrorContains(t, err, "NOMAD_SKIP_VERIFY")
+	for want, cfg := range map[string]nomadclient.Config{
+		"address": {Address: "me:hunter2@127.0.0.1:4646"},
+		"token":   {Token: "hunter2\nX-Other: 1"},
+		"TLS":     {TLS: api.TLSConfig{ClientCert: "cert.pem"}},
+		"driver":  {Translate: nomad.Config{Driver: "podman"}},
+		"MaxPods": {MaxPods: -1},
+	} {
+		_, err := nomadclient.New(cfg)
+		require.ErrorIs(t, err, podbridge.ErrInvalid)
+		assert.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+// planned returns a pod with a secret, and the calls that write its job and Variables.
+func (m *mock) planned(t *testing.T) (p *pod, secrets, job, gate string) {
+	p = m.host.plan(t, parsePod(t, "pod", withSecret), secret(map[string]string{"P": "hunter2"}))
+	jobID := podjob.JobID(p.id)
+	return p, "PUT /v1/var/" + podjob.SecretsPath(jobID), "PUT /v1/jobs", "PUT /v1/var/" + podjob.GatePath(jobID)
+}
+
+func TestCreateWritesTheGateLast(t *testing.T) {
+	m := newMock(t, nomadclient.Config{Mutate: func(r *nomad.Request) error { r.Job.Priority = new(77); return nil }})
+	p, secrets, job, gate := m.planned(t)
+	_, err := m.host.Create(t.Context(), p.plan)
+	require.NoError(t, err)
+	assert.Equal(t, []string{secrets, job, gate}, m.take()[2:])
+	assert.Contains(t, m.body(secrets), "hunter2")
+	assert.NotContains(t, m.body(job), "hunter2")
+	var sent api.JobRegisterRequest
+	require.NoError(t, json.Unmarshal([]byte(m.body(job)), &sent))
+	assert.Equal(t, []any{77, true, uint64(0)}, []any{*sent.Job.Priority, sent.EnforceIndex, sent.JobModifyIndex})
+}
+
+func TestAnswersToRegistration(t *testing.T) {
+	for _, c := range []struct {
+		failure
+		kind  podbridge.Kind
+		tries int
+	}{
+		{failure{500, "Enforcing job modify index 0: job already exists"}, "", 1},
+		{failure{500, "1 error occurred:\n\t* Missing job datacenters hunter2"}, podbridge.ErrInvalid, 1},
+		{failure{500, `job "a" is in nonexistent namespace "b"`}, podbridge.ErrInvalid, 1},
+		{failure{500, "rpc error: No path to region"}, podbridge.ErrInvalid, 1},
+		{failure{500, "rpc error: ACL token expired"}, podbridge.ErrDenied, 1},
+		{failure{403, "Permission denied for made-up-token"}, podbridge.ErrDenied, 1},
+		{failure{500, "No cluster leader hunter2"}, podbridge.ErrTransient, 3},
+		{failure{429, "too many concurrent connections"}, podbridge.ErrTransient, 3},
+	} {
+		m := newMock(t, nomadclient.Config{Token: "made-up-token"})
+		p, _, job, gate := m.planned(t)
+		m.on(job, c.failure)
+		_, err := m.host.Create(t.Context(), p.plan)
+		assert.Equal(t, c.kind, podbridge.KindOf(err), c.text)
+		assert.NotRegexp(t, "hunter2|made-up", fmt.Sprint(err))
+		count := map[string]int{}
+		for _, call := range m.take() {
+			count[call]++
+		}
+		assert.Equal(t, c.tries, count[job], c.text)
+		assert.Equal(t, err == nil, count[gate] == 1, c.text)
+	}
+}
+
+func TestCreateRefusesBeforeAnyCall(t *testing.T) {
+	for name, mutate := range map[string]func(*nomad.Request) error{
+		"error":     func(*nomad.Request) error { return errors.New("no hunter2 here") },
+		"ID":        func(r *nomad.Request) error { r.Job.ID = new("other"); return nil },
+		"namespace": func(r *nomad.Request) error { r.Job.Namespace = new("other"); return nil },
+		"Meta":      func(r *nomad.Request) error { r.Job.Meta = nil; return nil },
+		"no gate":   func(r *nomad.Request) error { r.Variables = r.Variables[:1]; return nil },
+		"Variable":  func(r *nomad.Request) error { r.Variables = append(r.Variables, &api.Variable{Path: "a"}); return nil },
+	} {
+		m := newMock(t, nomadclient.Config{Mutate: mutate})
+		p, _, _, _ := m.planned(t)
+		_, err := m.host.Create(t.Context(), p.plan)
+		require.ErrorIs(t, err, podbridge.ErrInvalid, name)
+		assert.NotContains(t, err.Error(), "hunter2")
+		assert.Empty(t, m.take(), name)
+	}
+
+	m := newMock(t, nomadclient.Config{})
+	foreign, err := plan.New(parsePod(t, "pod", "containers: [{name: app, image: app}]"), plan.Options{Node: plan.Node{Name: "other"}})
+	require.NoError(t, err)
+	_, err = m.host.Create(t.Context(), foreign)
+	require.ErrorIs(t, err, podbridge.ErrInvalid)
+	require.NoError(t, m.host.Delete(t.Context(), foreign.Identity, backend.DeleteOptions{}))
+	assert.Empty(t, m.take())
+}
+
+func TestDeleteRemovesWhatCreateMade(t *testing.T) {
+	m := newMock(t, nomadclient.Config{})
+	p := m.running("pod")
+	m.hold(p)
+	ctx, cancel := context.WithCancel(t.Context())
+	m.on("GET /v1/job/"+p.job.ID+"/allocations", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode([]any{p.alloc})
+		cancel()
+	}))
+	require.ErrorIs(t, m.host.Delete(ctx, p.id, backend.DeleteOptions{}), context.Canceled)
+	job := "DELETE /v1/job/" + p.job.ID
+	poll := "GET /v1/job/" + p.job.ID + "/allocations"
+	assert.Equal(t, []string{job, poll}, m.take(), "nothing is purged while a task runs")
+
+	m.on(poll, nil)
+	require.NoError(t, m.host.Delete(t.Context(), p.id, backend.DeleteOptions{}))
+	assert.Equal(t, []string{job, poll, job, "DELETE /v1/var/" + podjob.SecretsPath(p.job.ID), "DELETE /v1/var/" + p.gate.Path}, m.take())
+}
+
+func TestLogs(t *testing.T) {
+	m := newMock(t, nomadclient.Config{})
+	canned := m.running("pod")
+	m.hold(canned)
+	m.on("GET /v1/client/fs/logs/"+canned.alloc.ID, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, map[string]string{"stdout": "\n1\n2\n", "stderr": "unfinished"}[r.FormValue("type")])
+	}))
+	p := &pod{host: m.host, id: canned.id}
+	for want, opts := range map[string]backend.LogOptions{
+		"\n1\n2\nunfinished": {Tail: 9}, "1\n2\nunfinished": {Tail: 3}, "unfinished": {Tail: 1}, "2\nu": {Tail: 2, LimitBytes: 3},
+	} {
+		assert.Equal(t, want, p.logs(t, "app", opts))
+	}
+	_, err := m.host.Logs(t.Context(), p.id, "app", backend.LogOptions{Previous: true})
+	require.ErrorIs(t, err, podbridge.ErrUnsupported)
+	_, err = m.host.Logs(t.Context(), p.id, "other", backend.LogOptions{})
+	require.ErrorIs(t, err, podbridge.ErrNotFound)
+}
+
+func TestOpenLogsCannotUseUpTheConnections(t *testing.T) {
+	m := newMock(t, nomadclient.Config{})
+	p := m.running("pod")
+	m.hold(p)
+	m.on("GET /v1/client/fs/logs/"+p.alloc.ID, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.FormValue("follow") == "true" {
+			<-r.Context().Done()
+		}
+	}))
+	follow := func() (io.ReadCloser, error) {
+		return m.host.Logs(t.Context(), p.id, "app", backend.LogOptions{Follow: true})
+	}
+	var last io.Closer
+	for range 24 {
+		log, err := follow()
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, log.Close()) })
+		last = log
+	}
+	_, err := follow()
+	require.ErrorIs(t, err, podbridge.ErrTransient)
+	_, err = m.host.List(t.Context())
+	require.NoError(t, err)
+
+	require.NoError(t, last.Close())
+	log, err := follow()
+	require.NoError(t, err)
+	require.NoError(t, log.Close())
+}
+
+func TestCapacity(t *testing.T) {
+	m := newMock(t, nomadclient.Config{MaxPods: 50, Translate: nomad.Config{
+		Datacenters: []string{"eu-*"}, MHzPerCore: 2500, Devices: map[v1.ResourceName]string{"nvidia.com/gpu": "nvidia/gpu"},
+	}})
+	var machines []*api.NodeListStub
+	for _, change := range []func(*api.NodeListStub){
+		func(*api.NodeListStub) {},
+		func(n *api.NodeListStub) {
+			n.ReservedResources = &api.NodeReservedResources{Cpu: api.NodeReservedCpuResources{CpuShares: 1250}, Memory: api.NodeReservedMemoryResources{MemoryMB: 1024}}
+		},
+		func(n *api.NodeListStub) { n.Status = "down" },
+		func(n *api.NodeListStub) { n.SchedulingEligibility = "ineligible" },
+		func(n *api.NodeListStub) { n.Datacenter = "us-1" },
+		func(n *api.NodeListStub) { n.NodePool = "other" },
+		func(n *api.NodeListStub) { n.Drivers = nil },
+	} {
+		n := &api.NodeListStub{
+			Status: "ready", SchedulingEligibility: "eligible", Datacenter: "eu-1", Drivers: map[string]*api.DriverInfo{"docker": {Healthy: true}},
+			NodeResources: &api.NodeResources{
+				Cpu: api.NodeCpuResources{CpuShares: 10000}, Memory: api.NodeMemoryResources{MemoryMB: 8192}, Disk: api.NodeDiskResources{DiskMB: 1024},
+				Devices: []*api.NodeDeviceResource{{Vendor: "nvidia", Type: "gpu", Name: "T4", Instances: []*api.NodeDevice{{Healthy: true}, {}}}},
+			},
+		}
+		change(n)
+		machines = append(machines, n)
+	}
+	m.on("GET /v1/nodes", machines)
+	capacity, err := m.host.Capacity(t.Context())
+	require.NoError(t, err)
+	got, err := json.Marshal(capacity)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"cpu": "7500m", "memory": "15Gi", "ephemeral-storage": "2Gi", "pods": "50", "nvidia.com/gpu": "2"}`, string(got))
+}

@@ -1,0 +1,115 @@
+package nomadclient_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/servers"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+)
+
+// reboot kills the agent with its tasks, and starts it again on the same data, with more
+// configuration. It returns the SDK's client once the agent has a leader.
+func (a agent) reboot(t *testing.T, config string) *api.Client {
+	t.Helper()
+	a.Kill()
+	more := filepath.Join(a.Dir, "more.hcl")
+	require.NoError(t, os.WriteFile(more, []byte(config), 0o644))
+	a.Process = servers.Start(t, a.Dir, nil, servers.Tool(t, "nomad"), "agent", "-config", filepath.Join(a.Dir, "base.hcl"), "-config", more)
+	sdk, err := api.NewClient(&api.Config{Address: a.Addr})
+	require.NoError(t, err)
+	t.Cleanup(sdk.Close)
+	require.NoError(t, a.Await(func() error {
+		leader, err := sdk.Status().Leader()
+		if leader == "" {
+			return errors.Join(err, errors.New("it has no leader"))
+		}
+		return nil
+	}))
+	return sdk
+}
+
+// An agent that restarts forgets the delay that parks a task, so the gate must hold it.
+func TestE2EAgentRestart(t *testing.T) {
+	a := agent{servers.StartNomad(t, servers.NomadOptions{})}
+	note := func(name string) string { return "echo " + name + " >>" + a.file(t, "runs") + "; " }
+	p := a.host(t).plan(t, parsePod(t, "pod", "restartPolicy: Never\ninitContainers: ["+sh("i", note("i"))+", "+sh("j", note("j"))+"]\ncontainers: ["+
+		sh("fails", note("fails")+"exit 3")+", "+sh("stays", a.until(t, "go")+"; sleep 3")+"]"), secret(nil))
+	_, err := p.host.Create(t.Context(), p.plan)
+	require.NoError(t, err)
+	p.await(t, "half done", func() bool {
+		w, err := p.host.Get(t.Context(), p.id)
+		require.NoError(t, err)
+		return !w.NeedsAdvance && p.container("fails").State.Terminated != nil && p.container("stays").State.Running != nil &&
+			strings.Contains(a.call(t, http.MethodGet, "/v1/var/"+podjob.GatePath(podjob.JobID(p.id))), "|fails|")
+	})
+
+	a.reboot(t, "log_level = \"INFO\"")
+	a.touch(t, "go")
+	p.awaitPhase(t, v1.PodFailed)
+	assert.Equal(t, "i\nj\nfails\n", a.read(t, "runs"))
+	assert.Zero(t, p.exit(t, "stays").ExitCode)
+}
+
+// The policy of the manual is enough for the client, and the tasks need none.
+func TestE2EWithACLs(t *testing.T) {
+	a := agent{servers.StartNomad(t, servers.NomadOptions{})}
+	sdk := a.reboot(t, "acl { enabled = true }")
+	var root *api.ACLToken
+	eventually(t, "the first token", func() bool {
+		root, _, _ = sdk.ACLTokens().Bootstrap(nil)
+		return root != nil
+	})
+	sdk.SetSecretID(root.SecretID)
+	rules, err := os.ReadFile("testdata/policy.hcl")
+	require.NoError(t, err)
+	// Nomad guards exec in tasks that are not confined with one more capability.
+	_, err = sdk.ACLPolicies().Upsert(&api.ACLPolicy{Name: "kubelet", Rules: strings.Replace(string(rules), `"alloc-exec"`, `"alloc-exec", "alloc-node-exec"`, 1)}, nil)
+	require.NoError(t, err)
+	token, _, err := sdk.ACLTokens().Create(&api.ACLToken{Type: "client", Policies: []string{"kubelet"}}, nil)
+	require.NoError(t, err)
+
+	_, err = a.host(t).List(t.Context())
+	require.ErrorIs(t, err, podbridge.ErrDenied, "without a token there is no empty list")
+
+	cfg := a.config()
+	cfg.Token = token.SecretID
+	port, healthy := health(t)
+	healthy.Store(true)
+	p := newHost(t, cfg).start(t, parsePod(t, "pod", "terminationGracePeriodSeconds: 3600\ninitContainers: ["+sh("i", "sleep 1")+", "+sh("j", "true")+`]
+containers:
+- name: app
+  image: app
+  command: [/bin/sh, -c, 'trap "" TERM; echo $P $IP; while :; do sleep 0.2; done']
+  envFrom: [{secretRef: {name: s}}]
+  env: [{name: IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
+  readinessProbe: `+fmt.Sprintf(probe, port)), secret(map[string]string{"P": "word"}))
+	p.await(t, "ready", func() bool { return p.container("app").Ready && p.Status.PodIP != "" })
+	p.awaitLog(t, "app", "word 127.0.0.1\n")
+	code, err := p.host.Exec(t.Context(), p.id, "app", []string{"/bin/false"}, backend.Streams{})
+	require.NoError(t, err)
+	assert.Equal(t, 1, code)
+	capacity, err := p.host.Capacity(t.Context())
+	require.NoError(t, err)
+	assert.False(t, capacity.Memory().IsZero())
+	_, err = p.host.WaitForChange(t.Context(), "")
+	require.NoError(t, err)
+
+	require.NoError(t, p.host.Delete(t.Context(), p.id, backend.DeleteOptions{GracePeriod: new(time.Second)}))
+	all, err := p.host.List(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, all)
+}
