@@ -74,10 +74,12 @@ func TestE2EWithACLs(t *testing.T) {
 		return root != nil
 	})
 	sdk.SetSecretID(root.SecretID)
-	rules, err := os.ReadFile("testdata/policy.hcl")
+	manual, err := os.ReadFile("../../docs/nomad.md")
 	require.NoError(t, err)
+	_, rules, _ := strings.Cut(string(manual), "```hcl\n")
+	rules, _, _ = strings.Cut(rules, "```")
 	// Nomad guards exec in tasks that are not confined with one more capability.
-	_, err = sdk.ACLPolicies().Upsert(&api.ACLPolicy{Name: "kubelet", Rules: strings.Replace(string(rules), `"alloc-exec"`, `"alloc-exec", "alloc-node-exec"`, 1)}, nil)
+	_, err = sdk.ACLPolicies().Upsert(&api.ACLPolicy{Name: "kubelet", Rules: strings.Replace(rules, `"alloc-exec"`, `"alloc-exec", "alloc-node-exec"`, 1)}, nil)
 	require.NoError(t, err)
 	token, _, err := sdk.ACLTokens().Create(&api.ACLToken{Type: "client", Policies: []string{"kubelet"}}, nil)
 	require.NoError(t, err)
