@@ -57,12 +57,13 @@ func (k *task) memory() int {
 	r := &k.c.Resources
 	limit, confined := r.MemoryLimit, k.cfg.Driver != DriverRawExec
 	bytes := r.MemoryRequest.Take(k.t)
-	if confined && limit.Set() {
+	switch {
+	case confined && limit.Set():
 		k.reservesLimit(r.MemoryRequest, limit)
 		bytes = limit.Take(k.t)
-	} else if confined {
+	case confined:
 		bytes = max(bytes, cmp.Or(k.p.Resources.MemoryLimit.Value, k.p.DefaultMemory, defaultMemory))
-	} else if bytes == 0 {
+	case bytes == 0:
 		bytes = cmp.Or(k.p.DefaultMemory, defaultMemory)
 	}
 	mb, exact := units.Steps(bytes, units.MiB)

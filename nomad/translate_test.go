@@ -56,7 +56,7 @@ func translate(t *testing.T, cfg nomad.Config, spec string) outcome {
 
 func (o outcome) group() *api.TaskGroup { return o.Job.TaskGroups[0] }
 
-func (o outcome) task(i int) *api.Task { return o.group().Tasks[i] }
+func (o outcome) task() *api.Task { return o.group().Tasks[0] }
 
 // on returns the severities and codes of the findings on a field, whose start may be left out.
 func (o outcome) on(field string) string {
@@ -140,7 +140,7 @@ func TestResources(t *testing.T) {
 		{node, "", 5000, 1024, "approximated Defaulted"},
 	} {
 		got := translateWith(t, nomad.Config{MHzPerCore: 2500}, c.opts, app("resources: {"+c.resources+"}"))
-		assert.Equal(t, &api.Resources{CPU: &c.mhz, MemoryMB: &c.mb}, got.task(0).Resources, c.resources)
+		assert.Equal(t, &api.Resources{CPU: &c.mhz, MemoryMB: &c.mb}, got.task().Resources, c.resources)
 		assert.Equal(t, c.finding, got.on("limits[memory]"), c.resources)
 	}
 }
@@ -175,7 +175,7 @@ func TestRestartPolicies(t *testing.T) {
 
 func TestProcessDrivers(t *testing.T) {
 	for _, driver := range []string{nomad.DriverExec, nomad.DriverRawExec} {
-		task := translate(t, nomad.Config{Driver: driver}, app("command: [/app, -x], args: ['${A}']")).task(0)
+		task := translate(t, nomad.Config{Driver: driver}, app("command: [/app, -x], args: ['${A}']")).task()
 		assert.Equal(t, map[string]any{"command": "/app", "args": []string{"-x", "$${A}"}}, task.Config, "an unknown key would fail the task")
 		assert.Equal(t, []string{driver, "SIGTERM"}, []string{task.Driver, task.KillSignal})
 	}
@@ -205,7 +205,7 @@ func TestClaims(t *testing.T) {
 	assert.Equal(t, map[string]*api.VolumeRequest{"v": {
 		Name: "v", Type: "csi", Source: "vol-1", ReadOnly: true, AccessMode: "single-node-writer", AttachmentMode: "file-system",
 	}}, o.group().Volumes)
-	assert.Equal(t, []*api.VolumeMount{{Volume: new("v"), Destination: new("/data"), ReadOnly: new(true)}}, o.task(0).VolumeMounts)
+	assert.Equal(t, []*api.VolumeMount{{Volume: new("v"), Destination: new("/data"), ReadOnly: new(true)}}, o.task().VolumeMounts)
 
 	assert.Nil(t, translate(t, cfg, fmt.Sprintf(spec, "d")+app("volumeMounts: [{name: v, mountPath: /data}]")).Request, "the claim of another namespace")
 	assert.Equal(t, "refused Unsupported", translate(t, cfg, fmt.Sprintf(spec, "c")+app("volumeMounts: [{name: v, mountPath: /data, subPath: a}]")).on(".subPath"))
@@ -215,11 +215,11 @@ func TestEmptyDirsBeyondNomadsOwn(t *testing.T) {
 	const spec = "volumes: [{name: a}, {name: b}, {name: c}]\n"
 	const mounts = "volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}, {name: c, mountPath: /c}]"
 	o := translate(t, nomad.Config{}, spec+app(mounts))
-	assert.Equal(t, []string{"../app/tmp:/a", "../app/local:/b", "../app/volumes/2:/c"}, o.task(0).Config["volumes"])
+	assert.Equal(t, []string{"../app/tmp:/a", "../app/local:/b", "../app/volumes/2:/c"}, o.task().Config["volumes"])
 	assert.Equal(t, []string{"", "approximated Differs"}, []string{o.on("[1].emptyDir"), o.on("[2].emptyDir")})
 
 	o = translate(t, nomad.Config{}, spec+app("securityContext: {runAsUser: 5}, "+mounts))
-	assert.Equal(t, []map[string]any{{"type": "tmpfs", "target": "/c", "readonly": false}}, o.task(0).Config["mount"], "a user that is not root can write there")
+	assert.Equal(t, []map[string]any{{"type": "tmpfs", "target": "/c", "readonly": false}}, o.task().Config["mount"], "a user that is not root can write there")
 
 	// The app's directories don't exist yet while the init container runs.
 	o = translate(t, nomad.Config{}, spec+"initContainers: [{name: init, image: i, "+mounts+"}]\n"+app("securityContext: {runAsUser: 5}, "+mounts))

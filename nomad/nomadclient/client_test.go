@@ -125,15 +125,21 @@ func TestAnswersToRegistration(t *testing.T) {
 }
 
 func TestCreateRefusesBeforeAnyCall(t *testing.T) {
-	for name, mutate := range map[string]func(*nomad.Request) error{
-		"error":     func(*nomad.Request) error { return errors.New("no hunter2 here") },
-		"ID":        func(r *nomad.Request) error { r.Job.ID = new("other"); return nil },
-		"namespace": func(r *nomad.Request) error { r.Job.Namespace = new("other"); return nil },
-		"Meta":      func(r *nomad.Request) error { r.Job.Meta = nil; return nil },
-		"no gate":   func(r *nomad.Request) error { r.Variables = r.Variables[:1]; return nil },
-		"Variable":  func(r *nomad.Request) error { r.Variables = append(r.Variables, &api.Variable{Path: "a"}); return nil },
+	for name, change := range map[string]func(*nomad.Request){
+		"error":     nil,
+		"ID":        func(r *nomad.Request) { r.Job.ID = new("other") },
+		"namespace": func(r *nomad.Request) { r.Job.Namespace = new("other") },
+		"Meta":      func(r *nomad.Request) { r.Job.Meta = nil },
+		"no gate":   func(r *nomad.Request) { r.Variables = r.Variables[:1] },
+		"Variable":  func(r *nomad.Request) { r.Variables = append(r.Variables, &api.Variable{Path: "a"}) },
 	} {
-		m := newMock(t, nomadclient.Config{Mutate: mutate})
+		m := newMock(t, nomadclient.Config{Mutate: func(r *nomad.Request) error {
+			if change == nil {
+				return errors.New("no hunter2 here")
+			}
+			change(r)
+			return nil
+		}})
 		p, _, _, _ := m.planned(t)
 		_, err := m.host.Create(t.Context(), p.plan)
 		require.ErrorIs(t, err, podbridge.ErrInvalid, name)

@@ -23,15 +23,17 @@ const (
 	MetaProbed = "podbridge.probed"
 	// MetaSecrets says where the pod's secrets are, if it has any: all InVariables, or
 	// some InJob.
-	MetaSecrets        = "podbridge.secrets"
-	InVariables, InJob = "variables", "job"
+	MetaSecrets = "podbridge.secrets"
+	InVariables = "variables"
+	InJob       = "job"
 
 	// SidecarMark sets a sidecar apart in MetaInit.
 	SidecarMark = "+"
 
 	// TextItem and FileItem start the names of a Variable's items that hold a secret,
 	// as it is and in base64.
-	TextItem, FileItem = "text_", "file_"
+	TextItem = "text_"
+	FileItem = "file_"
 
 	// PrefixLength is the length of every Prefix.
 	PrefixLength = 11
