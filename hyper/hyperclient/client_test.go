@@ -24,6 +24,12 @@ const oneSleeper = "containers: [{name: x, " + sleeps + "}]"
 
 func docker(t *testing.T) *rig { return standIn(t, hypertest.Options{}, nil) }
 
+func reason(t *testing.T, err error) string {
+	e, ok := errors.AsType[*podbridge.Error](err)
+	require.True(t, ok, err)
+	return e.Reason
+}
+
 // intercept lets answer take the requests that it wants.
 func intercept(answer func(w http.ResponseWriter, r *http.Request, next http.Handler) bool) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
@@ -130,7 +136,7 @@ func TestPullPolicies(t *testing.T) {
 	}
 	err := pod("Never").tryCreate()
 	require.ErrorIs(t, err, podbridge.ErrTransient)
-	require.ErrorContains(t, err, "ErrImageNeverPull")
+	require.Equal(t, "ErrImageNeverPull", reason(t, err))
 	for _, step := range []struct {
 		policy string
 		pulls  int
@@ -164,7 +170,7 @@ func TestAFailedPullIsTriedAgainLater(t *testing.T) {
 		err := s.tryCreate()
 		assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err))
 		assert.NotErrorIs(t, err, podbridge.ErrNotFound)
-		assert.ErrorContains(t, err, "ErrImagePull")
+		assert.Equal(t, "ErrImagePull", reason(t, err))
 		assert.ErrorContains(t, err, want)
 		assert.Zero(t, r.held(s.id))
 	}

@@ -112,7 +112,7 @@ func settleUser(c *hyper.Container, imageUser string) error {
 		}
 	}
 	if uid, err := strconv.ParseUint(cmp.Or(user, "0"), 10, 32); c.NonRoot && (err != nil || uid == 0) {
-		return podbridge.Errorf(podbridge.ErrInvalid, "CreateContainerConfigError: container %q has runAsNonRoot, and its image's user %q is root or not a number; set runAsUser",
+		return because("CreateContainerConfigError", podbridge.ErrInvalid, "container %q has runAsNonRoot, and its image's user %q is root or not a number; set runAsUser",
 			c.Create.Labels[layout.Container], cmp.Or(user, "root"))
 	}
 	return nil

@@ -92,7 +92,7 @@ func TestTheStandInTakesEveryCorpusRequest(t *testing.T) {
 				require.NoError(t, r.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
 			case kind != podbridge.ErrRefused && kind != podbridge.ErrMissingReference:
 				// The stand-in's images all run as root, and one manifest has a placeholder for its image.
-				assert.Regexp(t, "runAsNonRoot|InvalidImageName", err.Error(), pod.Position)
+				assert.Contains(t, []string{"CreateContainerConfigError", "InvalidImageName"}, reason(t, err), "%s: %v", pod.Position, err)
 			}
 		}
 		assert.GreaterOrEqual(t, created, 39)

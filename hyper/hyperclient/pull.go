@@ -27,23 +27,30 @@ const pullStall = 5 * time.Minute
 func (e engine) fetch(ctx context.Context, c *hyper.Container) (user string, err error) {
 	name := c.Create.Image
 	if _, err := reference.ParseNormalizedNamed(name); err != nil {
-		return "", podbridge.Errorf(podbridge.ErrInvalid, "InvalidImageName: image %q: %w", name, err)
+		return "", because("InvalidImageName", podbridge.ErrInvalid, "image %q: %w", name, err)
 	}
 	if c.PullPolicy != v1.PullAlways {
 		if user, err = e.imageUser(ctx, name); !errors.Is(err, podbridge.ErrNotFound) {
 			return user, err
 		}
 		if c.PullPolicy == v1.PullNever {
-			return "", podbridge.Errorf(podbridge.ErrTransient, "ErrImageNeverPull: image %q is not on the engine, and its pull policy is Never", name)
+			return "", because("ErrImageNeverPull", podbridge.ErrTransient, "image %q is not on the engine, and its pull policy is Never", name)
 		}
 	}
 	if err = e.pullAny(ctx, name, c.Credentials); err == nil {
 		user, err = e.imageUser(ctx, name)
 	}
 	if err != nil {
-		return "", podbridge.Errorf(podbridge.ErrTransient, "ErrImagePull: image %q: %w", name, flattened(err))
+		return "", because("ErrImagePull", podbridge.ErrTransient, "image %q: %w", name, flattened(err))
 	}
 	return user, nil
+}
+
+// because returns an error with a kubelet's reason for a container that can't be created.
+func because(reason string, kind podbridge.Kind, format string, args ...any) error {
+	err := podbridge.Errorf(kind, format, args...)
+	err.Reason = reason
+	return err
 }
 
 // flattened keeps an error's text and drops its kind: the pod is not what was not found.
