@@ -19,47 +19,53 @@ import (
 	"github.com/podbridge/podbridge/internal/servers"
 )
 
-// BenchmarkE2ENomadExitToStatus runs 200 pods at once and ends one every 50 ms. It
-// reports the time from a process's exit until a watch on the API server shows
-// the pod's final status. It needs about 7 GiB of memory.
+// BenchmarkE2ENomadExitToStatus runs 200 pods that exit 50 ms apart. It reports the
+// time from a process's exit until a watch on the API server shows the pod's final status.
+//
+// All 200 at once take about 7 GiB, and Nomad alone then fills two cores: without
+// cgroups, each task's executor reads all of /proc every 5 s. Waves of 50 avoid that.
+// Finished pods stay, so the last wave is listed among 200.
 func BenchmarkE2ENomadExitToStatus(b *testing.B) {
-	const pods, gap = 200, 50 * time.Millisecond
-	n := startCluster(b).startNomadNode(b, servers.StartNomad(b, servers.NomadOptions{}), "nomad")
-	var delays []time.Duration
-	var starting time.Duration
-	round := 0
-	for b.Loop() {
-		round++
-		names := make([]string, pods)
-		for i := range names {
-			names[i] = fmt.Sprintf("pod-%d-%d", round, i)
-		}
-		began := time.Now()
-		pipes := n.runBlocked(b, names)
-		starting += time.Since(began)
-
-		exits := make([]time.Time, pods)
-		began = time.Now()
-		for i, pipe := range pipes {
-			time.Sleep(time.Until(began.Add(time.Duration(i) * gap)))
-			exits[i] = time.Now()
-			_, err := fmt.Fprintln(pipe, i%4)
-			require.NoError(b, err)
-		}
-		for i, name := range names {
-			seen := n.await(b, name, "finished", finished)
-			delays = append(delays, seen.at.Sub(exits[i]))
-			assert.Equal(b, i%4 == 0, seen.Object.Status.Phase == v1.PodSucceeded, name)
-			assert.EqualValues(b, i%4, exit(b, seen.Object, "app").ExitCode, name)
-			assert.Zero(b, container(seen.Object, "app").RestartCount, name)
-		}
+	for _, atOnce := range []int{50, 200} {
+		b.Run(fmt.Sprint("at-once=", atOnce), func(b *testing.B) {
+			n := startCluster(b).startNomadNode(b, servers.StartNomad(b, servers.NomadOptions{}), "nomad")
+			var delays []time.Duration
+			for b.Loop() {
+				for range 200 / atOnce {
+					delays = append(delays, n.wave(b, len(delays), atOnce)...)
+				}
+			}
+			slices.Sort(delays)
+			b.ReportMetric(delays[len(delays)/2].Seconds(), "median-s")
+			b.ReportMetric(delays[len(delays)*95/100].Seconds(), "p95-s")
+			b.ReportMetric(delays[len(delays)-1].Seconds(), "max-s")
+		})
 	}
-	slices.Sort(delays)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(delays[len(delays)/2].Seconds(), "median-s")
-	b.ReportMetric(delays[len(delays)*95/100].Seconds(), "p95-s")
-	b.ReportMetric(delays[len(delays)-1].Seconds(), "max-s")
-	b.ReportMetric(starting.Seconds()/float64(round), "start-all-s")
+}
+
+// wave starts pods, ends one every 50 ms, checks their statuses, and returns how long each took.
+func (n nomadNode) wave(b *testing.B, first, pods int) (delays []time.Duration) {
+	names := make([]string, pods)
+	for i := range names {
+		names[i] = fmt.Sprint("pod-", first+i)
+	}
+	pipes := n.runBlocked(b, names)
+
+	exits, began := make([]time.Time, pods), time.Now()
+	for i, pipe := range pipes {
+		time.Sleep(time.Until(began.Add(time.Duration(i) * 50 * time.Millisecond)))
+		exits[i] = time.Now()
+		_, err := fmt.Fprintln(pipe, i%4)
+		require.NoError(b, err)
+	}
+	for i, name := range names {
+		seen := n.await(b, name, "finished", finished)
+		delays = append(delays, seen.at.Sub(exits[i]))
+		assert.Equal(b, i%4 == 0, seen.Object.Status.Phase == v1.PodSucceeded, name)
+		assert.EqualValues(b, i%4, exit(b, seen.Object, "app").ExitCode, name)
+		assert.Zero(b, container(seen.Object, "app").RestartCount, name)
+	}
+	return delays
 }
 
 // runBlocked starts pods that each read an exit code from a named pipe, and

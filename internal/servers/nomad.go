@@ -128,6 +128,10 @@ advertise {
   rpc  = "127.0.0.1"
   serf = "127.0.0.1"
 }
+# By default every task's executor is asked for its usage each second.
+telemetry {
+  collection_interval = "1h"
+}
 server {
   enabled          = true
   bootstrap_expect = 1
