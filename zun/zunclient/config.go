@@ -43,7 +43,7 @@ type Config struct {
 	Capacity v1.ResourceList
 	// Mutate, if set, may change each request before it is sent. It must keep the
 	// capsule's name, its labels and the order of its containers.
-	Mutate func(*zun.Request) error `json:"-"`
+	Mutate func(podbridge.Identity, *zun.Request) error `json:"-"`
 }
 
 // Format prints the settings that are not secret.

@@ -60,7 +60,7 @@ func (c *Client) mutate(req *zun.Request, id podbridge.Identity) error {
 	if c.cfg.Mutate == nil {
 		return nil
 	}
-	if err := c.cfg.Mutate(req); err != nil {
+	if err := c.cfg.Mutate(id, req); err != nil {
 		kind := podbridge.KindOf(err)
 		if kind == "" {
 			kind = podbridge.ErrInvalid

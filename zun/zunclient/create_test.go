@@ -228,7 +228,10 @@ func TestEchoedRequestsStayOutOfErrors(t *testing.T) {
 			"Invalid input for field 'name': the value breaks the schema's rule 'pattern'": func(c *zun.Container) { c.Name = secret },
 		} {
 			_, err := c.client(func(cfg *zunclient.Config) {
-				cfg.Mutate = func(req *zun.Request) error { spoil(&req.Template.Spec.Containers[0]); return nil }
+				cfg.Mutate = func(_ podbridge.Identity, req *zun.Request) error {
+					spoil(&req.Template.Spec.Containers[0])
+					return nil
+				}
 			}).Create(t.Context(), planOf(t, "web"))
 			require.ErrorIs(t, err, podbridge.ErrInvalid)
 			assert.EqualError(t, err, "zun: create the capsule of shop/web: HTTP 400: "+want)
@@ -259,7 +262,12 @@ func TestEchoedRequestsStayOutOfErrors(t *testing.T) {
 func TestMutate(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
 	createWith := func(hook func(*zun.Request) error) error {
-		_, err := c.client(func(cfg *zunclient.Config) { cfg.Mutate = hook }).Create(t.Context(), planOf(t, "web"))
+		_, err := c.client(func(cfg *zunclient.Config) {
+			cfg.Mutate = func(id podbridge.Identity, req *zun.Request) error {
+				assert.Equal(t, "web", id.Name)
+				return hook(req)
+			}
+		}).Create(t.Context(), planOf(t, "web"))
 		return err
 	}
 	err := createWith(func(*zun.Request) error { return errors.New("no " + secret) })
