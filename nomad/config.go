@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
 // AnnotationDatacenters is the pod annotation that replaces [Config.Datacenters], with
@@ -122,14 +123,9 @@ func invalid(format string, args ...any) error {
 	return podbridge.Errorf(podbridge.ErrInvalid, "nomad: "+format, args...)
 }
 
-// WithDefaults returns the settings with each default written out, but for those that
-// depend on the agent or the pod.
-func (c Config) WithDefaults() Config {
+func (c Config) withDefaults() Config {
 	c.Driver = cmp.Or(c.Driver, DriverDocker)
-	c.MHzPerCore = cmp.Or(c.MHzPerCore, 2000)
+	c.MHzPerCore = cmp.Or(c.MHzPerCore, podjob.DefaultMHzPerCore)
 	c.MaxKillTimeoutSeconds = cmp.Or(c.MaxKillTimeoutSeconds, 30)
-	if len(c.Datacenters) == 0 {
-		c.Datacenters = []string{"dc1"}
-	}
 	return c
 }

@@ -1,7 +1,6 @@
 package nomad
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -17,7 +16,7 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	x := &translator{p: p, t: p.Track(), cfg: cfg.WithDefaults(), jobID: podjob.JobID(p.Identity), all: p.Containers}
+	x := &translator{p: p, t: p.Track(), cfg: cfg.withDefaults(), jobID: podjob.JobID(p.Identity), all: p.Containers}
 	if len(p.InitContainers) > 0 {
 		x.all = p.AllContainers()
 	}
@@ -95,7 +94,7 @@ func optional(s string) *string {
 func (x *translator) datacenters() []string {
 	list, ok := x.p.Annotations[AnnotationDatacenters]
 	if !ok {
-		return slices.Clone(x.cfg.Datacenters)
+		return podjob.Datacenters(x.cfg.Datacenters)
 	}
 	var names []string
 	for name := range strings.SplitSeq(list, ",") {

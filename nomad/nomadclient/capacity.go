@@ -13,6 +13,7 @@ import (
 
 	"github.com/podbridge/podbridge/internal/units"
 	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
 // Capacity sums the machines that can take pods: those that are ready and eligible, in
@@ -23,7 +24,7 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg := c.cfg.Translate.WithDefaults()
+	cfg := c.cfg.Translate
 	var mhz, memoryMB, diskMB int64
 	devices := make(map[v1.ResourceName]int64, len(cfg.Devices))
 	for _, m := range machines {
@@ -39,7 +40,7 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 		}
 	}
 	capacity := v1.ResourceList{
-		v1.ResourceCPU:              *resource.NewMilliQuantity(mhz*1000/int64(cfg.MHzPerCore), resource.DecimalSI),
+		v1.ResourceCPU:              *resource.NewMilliQuantity(mhz*1000/int64(cmp.Or(cfg.MHzPerCore, podjob.DefaultMHzPerCore)), resource.DecimalSI),
 		v1.ResourceMemory:           *resource.NewQuantity(memoryMB*units.MiB, resource.BinarySI),
 		v1.ResourceEphemeralStorage: *resource.NewQuantity(diskMB*units.MiB, resource.BinarySI),
 		v1.ResourcePods:             *resource.NewQuantity(int64(c.cfg.MaxPods), resource.DecimalSI),
@@ -53,11 +54,11 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 func unreserved(has int64, reserved uint64) int64 { return max(0, has-int64(reserved)) }
 
 func usable(m *api.NodeListStub, cfg *nomad.Config) bool {
-	driver, pool := m.Drivers[cfg.Driver], cmp.Or(cfg.NodePool, api.NodePoolDefault)
+	driver, pool := m.Drivers[cmp.Or(cfg.Driver, nomad.DriverDocker)], cmp.Or(cfg.NodePool, api.NodePoolDefault)
 	return m.Status == api.NodeStatusReady && m.SchedulingEligibility == api.NodeSchedulingEligible && m.NodeResources != nil &&
 		driver != nil && driver.Healthy &&
 		(pool == api.NodePoolAll || pool == cmp.Or(m.NodePool, api.NodePoolDefault)) &&
-		slices.ContainsFunc(cfg.Datacenters, func(pattern string) bool {
+		slices.ContainsFunc(podjob.Datacenters(cfg.Datacenters), func(pattern string) bool {
 			matches, _ := path.Match(pattern, m.Datacenter) // A malformed pattern is a plain name.
 			return matches || pattern == m.Datacenter
 		})

@@ -82,7 +82,7 @@ func (m *mock) planned(t *testing.T) (p *pod, secrets, job, gate string) {
 }
 
 func TestCreateWritesTheGateLast(t *testing.T) {
-	m := newMock(t, nomadclient.Config{Mutate: func(r *nomad.Request) error { r.Job.Priority = new(77); return nil }})
+	m := newMock(t, nomadclient.Config{Mutate: func(_ podbridge.Identity, r *nomad.Request) error { r.Job.Priority = new(77); return nil }})
 	p, secrets, job, gate := m.planned(t)
 	_, err := m.host.Create(t.Context(), p.plan)
 	require.NoError(t, err)
@@ -133,7 +133,7 @@ func TestCreateRefusesBeforeAnyCall(t *testing.T) {
 		"no gate":   func(r *nomad.Request) { r.Variables = r.Variables[:1] },
 		"Variable":  func(r *nomad.Request) { r.Variables = append(r.Variables, &api.Variable{Path: "a"}) },
 	} {
-		m := newMock(t, nomadclient.Config{Mutate: func(r *nomad.Request) error {
+		m := newMock(t, nomadclient.Config{Mutate: func(_ podbridge.Identity, r *nomad.Request) error {
 			if change == nil {
 				return errors.New("no hunter2 here")
 			}

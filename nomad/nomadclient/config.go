@@ -39,7 +39,7 @@ type Config struct {
 	Retry backend.RetryPolicy
 	// Mutate, if set, may change each request before it is sent. It must keep the
 	// job's ID, region and namespace, and what the library put in Meta and Variables.
-	Mutate func(*nomad.Request) error `json:"-"`
+	Mutate func(podbridge.Identity, *nomad.Request) error `json:"-"`
 }
 
 // Format prints where the Config points, and nothing secret.

@@ -29,18 +29,17 @@ func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 		return findings, podbridge.Errorf(podbridge.ErrInvalid, "nomad: pod %s was planned for node %q of cluster %q, which this client does not serve",
 			p.Identity, p.Identity.Node, p.Identity.Cluster)
 	}
-	jobID := podjob.JobID(p.Identity)
 	if c.cfg.Mutate != nil {
-		if err := c.mutate(req, jobID); err != nil {
+		if err := c.mutate(p.Identity, req); err != nil {
 			return findings, scrub.Error(err, p.Scrub)
 		}
 	}
-	return findings, c.create(ctx, jobID, req.Reveal(), p.Scrub)
+	return findings, c.create(ctx, podjob.JobID(p.Identity), req, p.Scrub)
 }
 
-func (c *Client) mutate(req *nomad.Request, jobID string) error {
-	before := address(req.Job)
-	if err := c.cfg.Mutate(req); err != nil {
+func (c *Client) mutate(id podbridge.Identity, req *nomad.Request) error {
+	jobID, before := podjob.JobID(id), address(req.Job)
+	if err := c.cfg.Mutate(id, req); err != nil {
 		return podbridge.Errorf(podbridge.ErrInvalid, "nomad: the operator's hook: %w", err)
 	}
 	hasGate := false

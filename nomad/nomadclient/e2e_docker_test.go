@@ -19,6 +19,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/internal/servers"
@@ -118,7 +119,7 @@ func TestE2EDockerDriver(t *testing.T) {
 // testFixture compares what the driver asks for with what a kubelet would run.
 func (d dockerAgent) testFixture(t *testing.T, f conformance.Fixture) {
 	cfg := nomadclient.Config{Address: d.Addr, Cluster: f.Options.Node.Cluster, Node: f.Options.Node.Name, Translate: nomad.Config{Network: "host"}}
-	cfg.Mutate = func(r *nomad.Request) error {
+	cfg.Mutate = func(_ podbridge.Identity, r *nomad.Request) error {
 		// The agent has no right to give files away, and the fixtures would collide on ports.
 		for _, task := range r.Job.TaskGroups[0].Tasks {
 			for _, template := range task.Templates {

@@ -182,7 +182,7 @@ func (a agent) testInvalidJob(t *testing.T) {
 		"nonexistent node pool": func(r *nomad.Request) { r.Job.NodePool = new("absent") },
 	} {
 		cfg := a.config()
-		cfg.Mutate = func(r *nomad.Request) error { change(r); return nil }
+		cfg.Mutate = func(_ podbridge.Identity, r *nomad.Request) error { change(r); return nil }
 		h := newHost(t, cfg)
 		p := h.plan(t, parsePod(t, "invalid", withSecret), secret(map[string]string{"P": "word"}))
 		_, err := h.Create(t.Context(), p.plan)
