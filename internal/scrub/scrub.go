@@ -2,6 +2,7 @@
 package scrub
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -53,9 +54,9 @@ func Error(err error, clean func(string) string) error {
 	if err == nil {
 		return nil
 	}
-	e := podbridge.Error{Kind: podbridge.ErrTransient, Message: err.Error(), Err: err}
+	e := podbridge.Error{Kind: cmp.Or(podbridge.KindOf(err), podbridge.ErrTransient), Message: err.Error(), Err: err}
 	if inner, ok := errors.AsType[*podbridge.Error](err); ok {
-		e.Kind, e.Reason, e.Findings, e.RetryAfter = inner.Kind, inner.Reason, inner.Findings, inner.RetryAfter
+		e.Reason, e.Findings, e.RetryAfter = inner.Reason, inner.Findings, inner.RetryAfter
 	}
 	if cleaned := clean(e.Message); cleaned != e.Message {
 		e.Message, e.Err = cleaned, nil
@@ -71,8 +72,9 @@ func Error(err error, clean func(string) string) error {
 // forms lists the ways to write a secret that could fit in room bytes.
 func forms(secret string, room int) []string {
 	var all []string
+	whole := strings.TrimSpace(secret)
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= 2*minInner || line == strings.TrimSpace(secret) {
+		if line = strings.TrimSpace(line); len(line) >= 2*minInner || line == whole && line != "" {
 			all = append(all, line)
 		}
 	}

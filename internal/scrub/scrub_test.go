@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,4 +39,13 @@ func TestErrorCutsAChainThatHoldsASecret(t *testing.T) {
 	for ; err != nil; err = errors.Unwrap(err) {
 		assert.NotContains(t, fmt.Sprintf("%v %#v", err, err), "hunter2")
 	}
+}
+
+func TestErrorKeepsABareKind(t *testing.T) {
+	err := Error(fmt.Errorf("no such job: %w", podbridge.ErrNotFound), strings.ToUpper)
+	assert.Equal(t, podbridge.ErrNotFound, podbridge.KindOf(err))
+}
+
+func TestASecretOfManyBlankLines(t *testing.T) {
+	assert.Equal(t, "bad [redacted]", Text("bad key", strings.Repeat("\n", 1<<20)+"key"))
 }
