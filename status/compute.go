@@ -1,9 +1,9 @@
 package status
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -21,12 +21,13 @@ func Compute(pod *v1.Pod, seen Observation, now time.Time) v1.PodStatus {
 
 	st.InitContainerStatuses = c.containers(pod.Spec.InitContainers, true, st.InitContainerStatuses, observed)
 	st.ContainerStatuses = c.containers(pod.Spec.Containers, false, st.ContainerStatuses, observed)
+	st.EphemeralContainerStatuses = ephemeral(pod.Spec.EphemeralContainers)
 	tally := c.tally(&st)
-	slices.SortFunc(st.ContainerStatuses, func(a, b v1.ContainerStatus) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(st.ContainerStatuses, byName)
 
 	if !c.final {
 		st.Phase = tally.phase(seen.Outcome, st.Phase)
-		st.Reason, st.Message = seen.Reason, seen.Message
+		st.Reason, st.Message = seen.Reason, clip(seen.Message, maxPodMessage)
 	}
 	if st.StartTime == nil {
 		st.StartTime = new(stampOr(seen.StartedAt, c.now))
@@ -55,11 +56,30 @@ func terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase
 // its stored copy.
 func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.UTC().Truncate(time.Second)) }
 
+// stampOr is stamp for a time that may be unknown. Servers write the start of Unix time for
+// that too, and an API server can't read a year of five digits.
 func stampOr(t time.Time, otherwise metav1.Time) metav1.Time {
-	if t.IsZero() {
+	const year10000 = 253402300800
+	if unix := t.Unix(); unix <= 0 || unix >= year10000 {
 		return otherwise
 	}
 	return stamp(t)
+}
+
+// The limits on messages, in bytes, which keep a pod small enough for an API server to store.
+// Those for containers are a kubelet's for termination messages.
+const (
+	maxPodMessage        = 32 << 10
+	maxContainerMessage  = 4 << 10
+	maxContainerMessages = 12 << 10
+)
+
+// clip returns the start of a message, as the valid UTF-8 that an API server would store.
+func clip(message string, most int) string {
+	if len(message) > most {
+		message = message[:most]
+	}
+	return strings.ToValidUTF8(message, "?")
 }
 
 // lookup returns a function that finds an item by name, or nil, in constant time.

@@ -96,7 +96,7 @@ func TestPhaseAndStates(t *testing.T) {
 		{"OnFailure after exit 1", `restartPolicy: OnFailure, ` + one, steps{seen(exited("a", 1))}, "Running, a Error 1"},
 		{"OnFailure after exit 0", `restartPolicy: OnFailure, ` + one, steps{seen(exited("a", 0))}, "Succeeded, a Completed 0"},
 		{"crash loop", one, steps{seen(backOff)}, "Running, a CrashLoopBackOff after 1 x2"},
-		{"the exit moves to lastState", one, steps{seen(exited("a", 3)), seen(running("a"))}, "Running, a running after 3"},
+		{"the exit moves to lastState", one, steps{seen(exited("a", 3)), seen(running("a"))}, "Running, a running after 3 x1"},
 		{"restarts never fall", one, steps{seen(backOff), seen(running("a"))}, "Running, a running after 1 x2"},
 		{"unknown keeps the state", one, steps{seen(running("a")), seen(status.Container{Name: "a"}), {}}, "Running, a running"},
 		{

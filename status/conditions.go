@@ -16,7 +16,7 @@ const (
 func (c *computation) setConditions(st *v1.PodStatus, t *tally) {
 	st.Conditions = slices.Grow(st.Conditions, max(0, 5-len(st.Conditions)))
 	if c.seen.Disruption != "" {
-		c.set(st, v1.DisruptionTarget, verdict{true, c.seen.Disruption, c.seen.Message})
+		c.set(st, v1.DisruptionTarget, verdict{true, c.seen.Disruption, clip(c.seen.Message, maxPodMessage)})
 	}
 	c.set(st, v1.PodReadyToStartContainers, verdict{holds: !terminal(st.Phase) && (t.anyRan || st.PodIP != "")})
 	c.set(st, v1.PodInitialized, initialized(st, t))
@@ -84,9 +84,16 @@ func containersReady(phase v1.PodPhase, t *tally) verdict {
 }
 
 func gatesReady(gates []v1.PodReadinessGate, st *v1.PodStatus) verdict {
+	if len(gates) == 0 {
+		return verdict{holds: true}
+	}
 	var closed []string
+	find := lookup(st.Conditions, func(c *v1.PodCondition) string { return string(c.Type) })
 	for _, gate := range gates {
-		if cond := condition(st, gate.ConditionType); cond == nil || cond.Status != v1.ConditionTrue {
+		if gate.ConditionType == v1.ContainersReady || gate.ConditionType == v1.PodScheduled {
+			continue // These hold, and are written after Ready.
+		}
+		if cond := find(string(gate.ConditionType)); cond == nil || cond.Status != v1.ConditionTrue {
 			closed = append(closed, string(gate.ConditionType))
 		}
 	}

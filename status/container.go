@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,7 +58,7 @@ func (c *computation) settled(spec *v1.Container, init bool, st *v1.ContainerSta
 
 // observe moves a status on to what was seen.
 func (c *computation) observe(st *v1.ContainerStatus, seen *Container) {
-	old, sameRun := st.State, seen.Restarts <= st.RestartCount
+	old, oldID, sameRun := st.State, st.ContainerID, seen.Restarts <= st.RestartCount
 	st.ContainerID, st.ImageID = cmp.Or(seen.ID, st.ContainerID), cmp.Or(seen.ImageID, st.ImageID)
 	if seen.State == Unknown {
 		return
@@ -66,8 +67,14 @@ func (c *computation) observe(st *v1.ContainerStatus, seen *Container) {
 	if old.Terminated != nil && (seen.State != Exited || !sameRun) {
 		st.LastTerminationState = v1.ContainerState{Terminated: old.Terminated}
 	}
+	if old.Terminated != nil && seen.State == Running {
+		st.RestartCount = max(st.RestartCount, 1) // Even if the back end counts no restarts.
+	}
 	if seen.Last != nil {
-		st.LastTerminationState = v1.ContainerState{Terminated: c.terminated(seen.Last, st.ContainerID, st.LastTerminationState)}
+		if last := st.LastTerminationState.Terminated; last != nil && sameRun {
+			oldID = last.ContainerID
+		}
+		st.LastTerminationState = v1.ContainerState{Terminated: c.terminated(seen.Last, cmp.Or(oldID, st.ContainerID), st.LastTerminationState)}
 	}
 	if !sameRun {
 		old = v1.ContainerState{}
@@ -85,9 +92,28 @@ func (c *computation) observe(st *v1.ContainerStatus, seen *Container) {
 	case Exited:
 		st.State.Terminated = c.terminated(&seen.Exit, st.ContainerID, old)
 	default:
-		st.State.Waiting = &v1.ContainerStateWaiting{Reason: cmp.Or(seen.Reason, c.waitingReason(st)), Message: seen.Message}
+		st.State.Waiting = &v1.ContainerStateWaiting{Reason: cmp.Or(seen.Reason, c.waitingReason(st)), Message: c.clip(seen.Message)}
 	}
 }
+
+// clip cuts a container's message to its share.
+func (c *computation) clip(message string) string {
+	containers := len(c.pod.Spec.InitContainers) + len(c.pod.Spec.Containers)
+	return clip(message, min(maxContainerMessage, maxContainerMessages/containers))
+}
+
+// ephemeral returns statuses for ephemeral containers, which no back end runs. Without
+// one, kubectl debug would wait in silence.
+func ephemeral(specs []v1.EphemeralContainer) (all []v1.ContainerStatus) {
+	for i := range specs {
+		waiting := &v1.ContainerStateWaiting{Reason: "CreateContainerError", Message: "A virtual node runs no ephemeral containers."}
+		all = append(all, v1.ContainerStatus{Name: specs[i].Name, Image: specs[i].Image, State: v1.ContainerState{Waiting: waiting}})
+	}
+	slices.SortFunc(all, byName)
+	return all
+}
+
+func byName(a, b v1.ContainerStatus) int { return cmp.Compare(a.Name, b.Name) }
 
 func (c *computation) waitingReason(st *v1.ContainerStatus) string {
 	switch {
@@ -102,11 +128,11 @@ func (c *computation) waitingReason(st *v1.ContainerStatus) string {
 // terminated describes an exit. Times that are not known come from old, the previous
 // report on the same run.
 func (c *computation) terminated(exit *Exit, id string, old v1.ContainerState) *v1.ContainerStateTerminated {
-	t := &v1.ContainerStateTerminated{Signal: exit.Signal, Reason: exit.Reason, Message: exit.Message, ContainerID: id}
+	t := &v1.ContainerStateTerminated{Signal: exit.Signal, Reason: exit.Reason, Message: c.clip(exit.Message), ContainerID: id}
 	switch {
 	case exit.Code == nil:
 		t.ExitCode, t.Reason = exitCodeLost, reasonLost
-		t.Message = cmp.Or(exit.Message, "The back end did not report an exit code.")
+		t.Message = cmp.Or(t.Message, "The back end did not report an exit code.")
 	case *exit.Code == 0:
 		t.Reason = cmp.Or(t.Reason, "Completed")
 	default:

@@ -34,6 +34,6 @@ func (q *qos) add(r *v1.ResourceRequirements) {
 	for _, name := range [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
 		limit, request := r.Limits[name], podspec.Request(r, name)
 		q.asks = q.asks || limit.Sign() > 0 || request.Sign() > 0
-		q.guaranteed = q.guaranteed && limit.Sign() > 0 && limit.Cmp(request) == 0
+		q.guaranteed = q.guaranteed && limit.Sign() > 0 && new(podspec.Bounded(limit)).Cmp(podspec.Bounded(request)) == 0
 	}
 }

@@ -4,6 +4,7 @@ package podspec
 
 import (
 	"cmp"
+	"math"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -39,9 +40,7 @@ func Default(pod *v1.Pod) {
 		defaultVolume(&spec.Volumes[i].VolumeSource)
 	}
 	roundUp(spec.Overhead)
-	if spec.Resources != nil {
-		defaultPodResources(pod)
-	}
+	spec.Resources = PodResources(spec)
 }
 
 // Defaults that specs point to. Nothing writes to them.
@@ -112,9 +111,46 @@ func PodResources(spec *v1.PodSpec) *v1.ResourceRequirements {
 	if spec.Resources == nil {
 		return nil
 	}
-	pod := &v1.Pod{Spec: *spec.DeepCopy()}
-	Default(pod)
-	return pod.Spec.Resources
+	own := spec.Resources.DeepCopy()
+	roundUp(own.Limits)
+	roundUp(own.Requests)
+	if len(own.Limits) > 0 {
+		// With limits of its own, a pod requests what its containers do or, where they
+		// request nothing, its limits.
+		sized := &v1.Pod{Spec: v1.PodSpec{InitContainers: sizes(spec.InitContainers), Containers: sizes(spec.Containers)}}
+		fillRequests(own, resourcehelper.AggregateContainerRequests(sized, resourcehelper.PodResourcesOptions{}))
+		fillRequests(own, own.Limits)
+	}
+	return own
+}
+
+// sizes returns containers that have only what a sum of cpu and memory requests needs.
+// Summing all resources would take the number of their names times that of init containers.
+func sizes(containers []v1.Container) []v1.Container {
+	sized := make([]v1.Container, len(containers))
+	for i := range containers {
+		given, requests := &containers[i].Resources, v1.ResourceList{}
+		for _, name := range [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
+			_, requested := given.Requests[name]
+			if _, limited := given.Limits[name]; requested || limited {
+				requests[name] = Bounded(Request(given, name))
+			}
+		}
+		roundUp(requests)
+		sized[i].RestartPolicy, sized[i].Resources.Requests = containers[i].RestartPolicy, requests
+	}
+	return sized
+}
+
+// Bounded returns an amount that is quick to add and compare: 1e999999999 takes minutes.
+func Bounded(amount resource.Quantity) resource.Quantity {
+	if amount.IsZero() {
+		return resource.Quantity{Format: amount.Format}
+	}
+	if math.Abs(amount.AsApproximateFloat64()) > math.MaxInt64 {
+		return *resource.NewQuantity(int64(amount.Sign())*math.MaxInt64, resource.DecimalSI)
+	}
+	return amount.DeepCopy()
 }
 
 // PullPolicy returns the pull policy of an image whose container names none.
@@ -213,25 +249,6 @@ func defaultDownwardFiles(files []v1.DownwardAPIVolumeFile) {
 	for _, file := range files {
 		defaultFieldRef(file.FieldRef)
 	}
-}
-
-// defaultPodResources gives a pod that has limits of its own the requests of its
-// containers or, where they have none, its limits.
-func defaultPodResources(pod *v1.Pod) {
-	own := pod.Spec.Resources
-	roundUp(own.Limits)
-	roundUp(own.Requests)
-	if len(own.Limits) == 0 {
-		return
-	}
-	summed := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
-	for name := range summed {
-		if name != v1.ResourceCPU && name != v1.ResourceMemory {
-			delete(summed, name)
-		}
-	}
-	fillRequests(own, summed)
-	fillRequests(own, own.Limits)
 }
 
 func fillRequests(r *v1.ResourceRequirements, from v1.ResourceList) {
