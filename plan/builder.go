@@ -2,23 +2,11 @@ package plan
 
 import (
 	"slices"
-	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
-	"github.com/podbridge/podbridge/internal/units"
-)
-
-// The limits on one pod. A kubelet's pod can't come near them: Linux starts no process
-// with more than 6 MiB of env and arguments, and an object holds at most 1 MiB.
-const (
-	maxTextBytes = 32 * units.MiB
-	maxFileBytes = 128 * units.MiB
-	// entryBytes is counted for each variable, argument, gap and file on top of its
-	// content, so that their number is bounded too.
-	entryBytes = 64
 )
 
 // A builder makes one plan.
@@ -41,9 +29,23 @@ type builder struct {
 	resourcesByName table[*v1.ResourceRequirements]
 	links           []EnvVar
 	keyring         []keyringEntry
-	// envFromMissing is set once an object that might have set any variable is absent.
-	envFromMissing bool
-	text, files    budget
+	keyringBytes    int
+	// reservedDisks has the volumes that name a claim, by the claim's name.
+	reservedDisks map[string][]*v1.PersistentVolume
+	// tokenUser is whom all containers run as, once tokenUserKnown is set.
+	tokenUser      *int64
+	tokenUserKnown bool
+	// unlinked is set if the variables that give the API server's address are missing.
+	unlinked bool
+	// appArmorAnnotated is set if any annotation names an AppArmor profile.
+	appArmorAnnotated bool
+	// envFromMissing and envRefused say why the container at hand may lack a variable: an
+	// object that might have set any is absent, or one's value can't be worked out.
+	envFromMissing, envRefused bool
+
+	text, files, mounted, logins budget
+	// tooLarge is set once a budget is passed. The pod is refused, so planning may stop.
+	tooLarge bool
 }
 
 func (b *builder) start(p *Plan, spec *v1.PodSpec, opts *Options) {
@@ -58,6 +60,8 @@ func (b *builder) start(p *Plan, spec *v1.PodSpec, opts *Options) {
 	b.disks = catalog[*v1.PersistentVolume]{objects: sources.Volumes, namespace: namespace}
 	b.text = budget{what: "env and arguments", limit: maxTextBytes}
 	b.files = budget{what: "files", limit: maxFileBytes}
+	b.mounted = budget{what: "files, counted once for each mount,", limit: maxFileBytes}
+	b.logins = budget{what: "registry logins, counted once for each container,", limit: maxLoginBytes}
 }
 
 // field adds a field to the plan. If left is not nil, adapters must account for it.
@@ -127,23 +131,4 @@ func (b *builder) secret(value string) Text {
 	text := SecretText(value)
 	b.plan.secrets = append(b.plan.secrets, text)
 	return text
-}
-
-// A budget bounds the total size of something in a pod.
-type budget struct {
-	what        string
-	limit, used int64
-}
-
-// spend reports whether n more bytes fit. The first field that does not fit is refused.
-func (b *builder) spend(from *budget, f *Field, n int) bool {
-	if from.used > from.limit {
-		return false
-	}
-	if from.used += int64(n); from.used <= from.limit {
-		return true
-	}
-	b.report(f, podbridge.Refused, podbridge.CodeTooLarge,
-		"With this, the pod's "+from.what+" pass the limit of "+strconv.FormatInt(from.limit/units.MiB, 10)+" MiB. Make them smaller.")
-	return false
 }

@@ -17,6 +17,20 @@ import (
 
 const notAPort = "A port must be between 1 and 65535."
 
+// Linux's limits on a path, and on one name in it.
+const (
+	maxPath     = 4096
+	maxPathName = 255
+)
+
+// quote quotes a user's text for a message, cut if it is longer than any valid name.
+func quote(text string) string {
+	if len(text) > maxPathName {
+		return strconv.Quote(text[:maxPathName]) + "..."
+	}
+	return strconv.Quote(text)
+}
+
 func isPort(n int32) bool { return n > 0 && n <= math.MaxUint16 }
 
 func oneOf[T ~string](b *builder, p Part[T], allowed ...T) {
@@ -27,7 +41,16 @@ func oneOf[T ~string](b *builder, p Part[T], allowed ...T) {
 	for i, name := range allowed {
 		names[i] = string(name)
 	}
-	b.invalid(p.Field, strconv.Quote(string(p.Value))+" is not one of "+strings.Join(names, ", ")+".")
+	b.invalid(p.Field, quote(string(p.Value))+" is not one of "+strings.Join(names, ", ")+".")
+}
+
+// enum reports whether a field has the one value that asks for something, and checks that
+// it has the default otherwise.
+func enum[T ~string](b *builder, parent *Field, name string, value, byDefault, asks T) bool {
+	if value != "" && value != byDefault && value != asks {
+		oneOf(b, Part[T]{parent.Child(name), value}, byDefault, asks)
+	}
+	return value == asks
 }
 
 func (b *builder) checkRestartPolicy(p Part[v1.RestartPolicy]) {
@@ -41,15 +64,15 @@ func (b *builder) checkName(of *Field, name string, taken bool) {
 	valid := name != "" && len(name) <= maxLength && name[0] != '-' && name[len(name)-1] != '-' &&
 		!strings.ContainsFunc(name, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' })
 	if taken {
-		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" is used twice.")
+		b.invalid(of.Child("name"), "The name "+quote(name)+" is used twice.")
 	} else if !valid {
-		b.invalid(of.Child("name"), "The name "+strconv.Quote(name)+" must be 1 to 63 lower-case letters, digits and inner hyphens.")
+		b.invalid(of.Child("name"), "The name "+quote(name)+" must be 1 to 63 lower-case letters, digits and inner hyphens.")
 	}
 }
 
 func (b *builder) checkIP(f *Field, text string) {
 	if !isIP(text) {
-		b.invalid(f, strconv.Quote(text)+" is not an IP address.")
+		b.invalid(f, quote(text)+" is not an IP address.")
 	}
 }
 
@@ -65,10 +88,30 @@ func (b *builder) checkNoNUL(f *Field, text string) {
 	}
 }
 
+// checkPath reports whether Linux can have a file at a path.
+func (b *builder) checkPath(f *Field, name string) bool {
+	b.checkNoNUL(f, name)
+	if len(name) <= maxPathName {
+		return true
+	}
+	fits := len(name) <= maxPath
+	for step := range strings.SplitSeq(name, "/") {
+		fits = fits && len(step) <= maxPathName
+	}
+	if !fits {
+		b.invalid(f, "A path can have at most 4096 bytes, and each name in it 255.")
+	}
+	return fits
+}
+
+func isWord(word string) bool {
+	return word != "" && !strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
 // checkWord checks a name that goes into a line of resolv.conf or the hosts file.
 func (b *builder) checkWord(f *Field, word string) {
-	if word == "" || strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		b.invalid(f, strconv.Quote(word)+" must be one word of ASCII characters.")
+	if !isWord(word) {
+		b.invalid(f, quote(word)+" must be one word of ASCII characters.")
 	}
 }
 
@@ -83,6 +126,5 @@ func (b *builder) pathInVolume(f *Field, relative string) (string, bool) {
 		b.report(f, podbridge.Refused, podbridge.CodePathEscape, "The path must stay in its volume: make it relative, with no \"..\" in it.")
 		return "", false
 	}
-	b.checkNoNUL(f, relative)
-	return path.Clean(relative), true
+	return path.Clean(relative), b.checkPath(f, relative)
 }

@@ -2,9 +2,12 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -37,8 +40,11 @@ func (b *builder) ephemeralClaim(v *Volume, spec *v1.EphemeralVolumeSource) {
 func (b *builder) claim(v *Volume, claim *Claim) {
 	const outlook = "The pod can start once the claim is bound to a kind of volume that the back end mounts."
 	v.Claim, v.Kind = claim, ""
-	what := "PersistentVolumeClaim " + strconv.Quote(claim.Name)
+	what := "PersistentVolumeClaim " + quote(claim.Name)
 	found := b.claims.find(claim.Name)
+	if found != nil && claim.Ephemeral && !b.owns(found) {
+		found, what = nil, "The pod's own "+what
+	}
 	if found == nil {
 		v.Field.left = b.absence(what, outlook)
 		return
@@ -50,12 +56,53 @@ func (b *builder) claim(v *Volume, claim *Claim) {
 	}
 	v.Field.left = leftClaimedVolume
 	spec := &claim.Volume.Spec
-	claim.MountOptions = partIf(b, len(spec.MountOptions) > 0, v.Field, "", leftMountOptions, spec.MountOptions)
+	options := spec.MountOptions
+	if text, ok := claim.Volume.Annotations[v1.MountOptionAnnotation]; ok {
+		options = strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+	}
+	claim.MountOptions = partIf(b, len(options) > 0, v.Field, "", leftMountOptions, options)
+	b.joinVolumesGroup(v)
 	b.persistentSource(v, &spec.PersistentVolumeSource)
+}
+
+// owns reports whether a claim was made for the pod. Without UIDs, its name must do.
+func (b *builder) owns(claim *v1.PersistentVolumeClaim) bool {
+	owner, pod := metav1.GetControllerOfNoCopy(claim), b.plan.Identity.UID
+	return pod == "" || claim.UID == "" || owner != nil && owner.UID == pod
+}
+
+// groupAnnotation on a PersistentVolume names a group that the pods which use it are in.
+const groupAnnotation = "pv.beta.kubernetes.io/gid"
+
+func (b *builder) joinVolumesGroup(v *Volume) {
+	text, ok := v.Claim.Volume.Annotations[groupAnnotation]
+	if !ok {
+		return
+	}
+	// A kubelet passes over a value that is no number.
+	gid, err := strconv.ParseUint(text, 10, 31)
+	groups := &b.plan.SupplementalGroups
+	if err != nil || slices.Contains(groups.Value, int64(gid)) {
+		return
+	}
+	if !groups.Set() {
+		groups.Field = b.field(v.Field, "", leftVolumesGroup)
+	}
+	groups.Value = append(groups.Value, int64(gid))
+}
+
+// isBlock reports whether the claim is known to be for a raw block device.
+func (c *Claim) isBlock() bool {
+	block := func(mode *v1.PersistentVolumeMode) bool { return ptr.Deref(mode, "") == v1.PersistentVolumeBlock }
+	return c != nil && (c.Spec != nil && block(c.Spec.VolumeMode) || c.Volume != nil && block(c.Volume.Spec.VolumeMode))
 }
 
 // boundVolume returns the volume that a claim names, or else one that is reserved for it.
 func (b *builder) boundVolume(claim *v1.PersistentVolumeClaim) *v1.PersistentVolume {
+	// Only a manifest has no phase. In a cluster, the control plane decides what a claim gets.
+	if phase := claim.Status.Phase; phase != "" && phase != v1.ClaimBound {
+		return nil
+	}
 	reserved := func(pv *v1.PersistentVolume) bool {
 		ref := pv.Spec.ClaimRef
 		namespace := b.plan.Identity.Namespace
@@ -69,8 +116,16 @@ func (b *builder) boundVolume(claim *v1.PersistentVolumeClaim) *v1.PersistentVol
 		}
 		return nil
 	}
-	for _, pv := range b.disks.objects {
-		if pv != nil && pv.Spec.ClaimRef != nil && reserved(pv) {
+	if b.reservedDisks == nil {
+		b.reservedDisks = map[string][]*v1.PersistentVolume{}
+		for _, pv := range b.disks.objects {
+			if pv != nil && pv.Spec.ClaimRef != nil {
+				b.reservedDisks[pv.Spec.ClaimRef.Name] = append(b.reservedDisks[pv.Spec.ClaimRef.Name], pv)
+			}
+		}
+	}
+	for _, pv := range b.reservedDisks[claim.Name] {
+		if reserved(pv) {
 			return pv
 		}
 	}

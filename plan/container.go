@@ -39,7 +39,8 @@ type Container struct {
 	Env        []EnvVar
 	WorkingDir Part[string]
 
-	Ports     []Port
+	Ports []Port
+	// Mounts are in an order in which they can be made: each after any that it lies inside.
 	Mounts    []Mount
 	Devices   []Device
 	Resources Resources
@@ -86,7 +87,9 @@ func (b *builder) containers() {
 		}
 		podspec.DefaultContainer(&spec)
 		b.checkName(c.Field, spec.Name, names.set(spec.Name, true))
-		b.container(c, &spec)
+		if b.container(c, &spec); b.tooLarge {
+			return
+		}
 		all[i] = c
 	}
 	b.plan.InitContainers, b.plan.Containers = all[:inits:inits], all[inits:]
@@ -102,7 +105,12 @@ func (b *builder) container(c *Container, spec *v1.Container) {
 	b.image(c, spec)
 
 	b.env(c, spec)
-	env := func(name string) (Text, bool) { return findVar(c.Env, name) }
+	env := func(f *Field, name string) (Text, bool) {
+		if value, ok := findVar(c.Env, name); ok {
+			return value, true
+		}
+		return b.absentVar(f, name)
+	}
 	c.Command = b.argv(f, "command", leftCommand, spec.Command, env)
 	c.Args = b.argv(f, "args", leftArgs, spec.Args, env)
 	c.WorkingDir = part(b, f, "workingDir", leftWorkingDir, spec.WorkingDir)
@@ -111,7 +119,7 @@ func (b *builder) container(c *Container, spec *v1.Container) {
 	b.ports(c, spec)
 	b.mounts(c, spec, env)
 	c.Resources = b.resources(f, &spec.Resources)
-	c.Security = b.security(f, spec.SecurityContext)
+	c.Security = b.security(f, spec.Name, spec.SecurityContext)
 	b.probes(c, spec)
 
 	c.Stdin = part(b, f, "stdin", leftStdin, spec.Stdin)
@@ -120,7 +128,7 @@ func (b *builder) container(c *Container, spec *v1.Container) {
 	c.MessagePath = part(b, f, "terminationMessagePath", leftMessagePath, spec.TerminationMessagePath)
 	c.MessagePath.Field.defaultIf(spec.TerminationMessagePath == v1.TerminationMessagePathDefault)
 	c.MessageFromLogs = part(b, f, "terminationMessagePolicy", leftMessagePolicy,
-		spec.TerminationMessagePolicy == v1.TerminationMessageFallbackToLogsOnError)
+		enum(b, f, "terminationMessagePolicy", spec.TerminationMessagePolicy, v1.TerminationMessageReadFile, v1.TerminationMessageFallbackToLogsOnError))
 	for i, policy := range spec.ResizePolicy {
 		if policy.RestartPolicy == v1.RestartContainer {
 			b.item(f, "resizePolicy", i, leftResizePolicy)

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strconv"
 
 	"k8s.io/utils/ptr"
 
@@ -59,7 +58,7 @@ func (b *builder) absence(what, outlook string) *leftover {
 	return &leftover{podbridge.Refused, podbridge.CodeMissingReference, what + " was not found. " + outlook}
 }
 
-func (d *data) String() string { return d.kind + " " + strconv.Quote(d.name) }
+func (d *data) String() string { return d.kind + " " + quote(d.name) }
 
 // withoutBinary leaves out a ConfigMap's binaryData, which never becomes env.
 func (d data) withoutBinary() data {
@@ -89,7 +88,7 @@ func (d *data) get(key string) (string, bool) {
 }
 
 func (b *builder) value(d *data, key string) (Text, bool) {
-	if b.text.used > b.text.limit || b.files.used > b.files.limit {
+	if b.tooLarge {
 		return Text{}, true // The pod is refused already: copy no more.
 	}
 	value, ok := d.get(key)
@@ -107,7 +106,7 @@ func (b *builder) requiredValue(d *data, f *Field, key string) (Text, bool) {
 		return value, ok
 	case d.found:
 		b.report(f, podbridge.Refused, podbridge.CodeMissingReference,
-			d.String()+" has no key "+strconv.Quote(key)+". The pod can start once it has.")
+			d.String()+" has no key "+quote(key)+". The pod can start once it has.")
 	}
 	// The placeholder lets the rest of the pod be checked without findings that only
 	// follow from this one.

@@ -54,7 +54,7 @@ func (b *builder) envField(f *Field, fieldPath string) Text {
 	}
 	value, ok := b.metadataField(fieldPath)
 	if !ok {
-		b.invalid(f.Child("fieldPath"), "The downward API has no field "+strconv.Quote(fieldPath)+" for env.")
+		b.invalid(f.Child("fieldPath"), "The downward API has no field "+quote(fieldPath)+" for env.")
 	}
 	return PlainText(value)
 }
@@ -68,7 +68,7 @@ func (b *builder) fileField(f *Field, fieldPath string) Text {
 	}
 	value, ok := b.metadataField(fieldPath)
 	if !ok {
-		b.invalid(f.Child("fieldPath"), "The downward API has no field "+strconv.Quote(fieldPath)+" for files.")
+		b.invalid(f.Child("fieldPath"), "The downward API has no field "+quote(fieldPath)+" for files.")
 	}
 	return PlainText(value)
 }
@@ -88,7 +88,7 @@ func (b *builder) resourceField(f *Field, own *v1.ResourceRequirements, ref *v1.
 		own = b.resourcesOf(ref.ContainerName)
 	}
 	if own == nil {
-		b.invalid(f.Child("containerName"), "The pod has no container named "+strconv.Quote(ref.ContainerName)+".")
+		b.invalid(f.Child("containerName"), "The pod has no container named "+quote(ref.ContainerName)+".")
 		return Text{}, false
 	}
 	side, suffix, _ := strings.Cut(ref.Resource, ".")

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -61,8 +60,14 @@ func (e *environment) set(v EnvVar) {
 func (b *builder) env(c *Container, spec *v1.Container) {
 	e := &environment{links: b.links}
 	e.vars = slices.Grow(e.vars, len(spec.Env)+len(b.links))
-	lookup := scope(e.lookup)
-	for i := range spec.EnvFrom {
+	b.envFromMissing, b.envRefused = false, false
+	lookup := func(f *Field, name string) (Text, bool) {
+		if value, ok := e.lookup(name); ok {
+			return value, true
+		}
+		return b.absentVar(f, name)
+	}
+	for i := 0; i < len(spec.EnvFrom) && !b.tooLarge; i++ {
 		b.envFrom(e, b.item(c.Field, "envFrom", i, nil), &spec.EnvFrom[i])
 	}
 	for i := range spec.Env {
@@ -73,6 +78,7 @@ func (b *builder) env(c *Container, spec *v1.Container) {
 	}
 	for _, v := range e.vars {
 		v.Field.left = leftEnv
+		b.checkNoNUL(v.Field, v.Value.Reveal())
 	}
 	for _, link := range b.links {
 		if _, replaced := e.places.get(link.Name); !replaced && b.spend(&b.text, link.Field, entryBytes) {
@@ -86,9 +92,8 @@ func (b *builder) env(c *Container, spec *v1.Container) {
 
 func (b *builder) setEnv(e *environment, v EnvVar) {
 	if v.Name == "" || strings.ContainsFunc(v.Name, func(r rune) bool { return r < ' ' || r > '~' || r == '=' }) {
-		b.invalid(v.Field, "The variable's name "+strconv.Quote(v.Name)+" must be printable ASCII without \"=\".")
+		b.invalid(v.Field, "The variable's name "+quote(v.Name)+" must be printable ASCII without \"=\".")
 	}
-	b.checkNoNUL(v.Field, v.Value.Reveal())
 	e.set(v)
 }
 
@@ -140,7 +145,9 @@ func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (T
 	case from.FieldRef != nil:
 		return b.envField(b.field(f, "valueFrom.fieldRef", nil), from.FieldRef.FieldPath), true
 	case from.ResourceFieldRef != nil:
-		return b.resourceField(b.field(f, "valueFrom.resourceFieldRef", nil), &c.Resources, from.ResourceFieldRef, true)
+		value, ok := b.resourceField(b.field(f, "valueFrom.resourceFieldRef", nil), &c.Resources, from.ResourceFieldRef, true)
+		b.envRefused = b.envRefused || !ok
+		return value, ok
 	case from.ConfigMapKeyRef != nil:
 		ref := from.ConfigMapKeyRef
 		source := b.configMap(b.field(f, "valueFrom.configMapKeyRef", nil), ref.Name, ref.Optional).withoutBinary()
@@ -150,6 +157,7 @@ func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (T
 		source := b.secretData(b.field(f, "valueFrom.secretKeyRef", nil), ref.Name, ref.Optional)
 		return b.requiredValue(&source, source.field, ref.Key)
 	case from.FileKeyRef != nil:
+		b.envRefused = true
 		b.report(f.Child("valueFrom.fileKeyRef"), podbridge.Refused, podbridge.CodeUnsupported,
 			"The node can't read a file that an init container writes, so the variable would be missing. Have the command read the file.")
 	default:
@@ -162,7 +170,7 @@ func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (T
 // variable with a valueFrom is empty there.
 func literalEnv(env []v1.EnvVar, secret bool) scope {
 	var values map[string]string
-	return func(name string) (Text, bool) {
+	return func(_ *Field, name string) (Text, bool) {
 		if values == nil {
 			values = make(map[string]string, len(env))
 			for _, entry := range env {

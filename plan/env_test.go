@@ -103,7 +103,7 @@ func TestSecrecySpreadsThroughExpansion(t *testing.T) {
 	assert.Equal(t, map[string]string{"KEY": plan.Redacted, "OPEN": "from-conf", "URL": plan.Redacted}, envOf(c, plan.Text.String))
 	assert.Equal(t, []string{"--key=db://hunter2-a@host", "from-conf", "$(KEY)"}, revealed(c.Args.Value))
 	assert.Equal(t, "[[redacted] from-conf $(KEY)]", fmt.Sprint(c.Args.Value))
-	assert.Equal(t, "bad URL db://[redacted]@host", p.Scrub("bad URL db://hunter2-a@host"))
+	assert.Equal(t, "bad URL [redacted]", p.Scrub("bad URL db://hunter2-a@host"))
 }
 
 func TestThePodIPIsAGap(t *testing.T) {

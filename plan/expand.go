@@ -2,8 +2,9 @@ package plan
 
 import "strings"
 
-// A scope finds the value of a variable. A nil scope stands for no expansion at all.
-type scope func(name string) (Text, bool)
+// A scope finds the value of a variable that a field names. A nil scope stands for no
+// expansion at all.
+type scope func(f *Field, name string) (Text, bool)
 
 // expand replaces each $(NAME) that the scope knows, and each $$ by $, in one pass.
 // All else stays as it is written. The field is for findings.
@@ -34,7 +35,7 @@ func (b *builder) expand(f *Field, input string, lookup scope) Text {
 			continue
 		}
 		input = rest[end+1:]
-		value, known := lookup(rest[1:end])
+		value, known := lookup(f, rest[1:end])
 		if !known {
 			out.WriteByte('$')
 			out.WriteString(rest[:end+1])
@@ -71,7 +72,7 @@ func (b *builder) finish(f *Field, t *textBuilder) Text {
 		}
 		return Text{rare: &rareText{value: new(t.String()), secret: t.secret, gaps: t.gaps, deferred: b.field(f, "", left)}}
 	case t.secret:
-		return SecretText(t.String())
+		return b.secret(t.String())
 	}
 	return PlainText(t.String())
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -62,7 +61,7 @@ func (b *builder) project(f *Field, s *v1.VolumeSource) *Files {
 		b.projectDownward(p, f, s.DownwardAPI.Items)
 	default:
 		b.fileDefaults(p, s.Projected.DefaultMode, s.Projected.DefaultUser)
-		for i := range s.Projected.Sources {
+		for i := 0; i < len(s.Projected.Sources) && !b.tooLarge; i++ {
 			b.projectSource(p, b.item(f, "sources", i, nil), &s.Projected.Sources[i])
 		}
 	}
@@ -132,6 +131,8 @@ func (b *builder) projectDownward(p *projection, source *Field, items []v1.Downw
 	for i, item := range items {
 		f := b.item(source, "items", i, nil)
 		switch {
+		case b.tooLarge:
+			return
 		case item.FieldRef != nil:
 			b.addFile(p, f, item.Path, b.fileField(b.field(f, "fieldRef", nil), item.FieldRef.FieldPath), item.Mode, item.User)
 		case item.ResourceFieldRef != nil:
@@ -147,7 +148,7 @@ func (b *builder) projectDownward(p *projection, source *Field, items []v1.Downw
 // addFile adds a file, and returns it unless it is refused.
 func (b *builder) addFile(p *projection, f *Field, name string, content Text, mode *int32, user *int64) *File {
 	clean, ok := b.pathInVolume(f, name)
-	if !ok || !b.spend(&b.files, f, len(name)+len(content.Reveal())+entryBytes) {
+	if !ok || !b.spend(&b.files, f, len(name)+len(content.Reveal())+fileBytes) {
 		return nil
 	}
 	// A kubelet keeps its own entries under names that start with two dots.
@@ -206,9 +207,12 @@ func (b *builder) finishFiles(p *projection) []File {
 		} else if owner != nil && owner.left == nil {
 			owner.left = leftHarmlessOwner
 		}
-		for dir := path.Dir(file.Path); dir != "."; dir = path.Dir(dir) {
-			if _, found := findFile(files, dir); found {
-				b.invalid(file.Field, strconv.Quote(dir)+" is a file of this volume, so it can't be a directory too.")
+	}
+	for i := 0; i+1 < len(files); i++ {
+		// What lies below a path follows it, though not always at once: "a", "a-b", "a/b".
+		if name := files[i].Path; strings.HasPrefix(files[i+1].Path, name) {
+			if below := filesBelow(files, name); len(below) > 0 {
+				b.invalid(below[0].Field, quote(name)+" is a file of this volume, so it can't be a directory too.")
 			}
 		}
 	}
@@ -217,4 +221,12 @@ func (b *builder) finishFiles(p *projection) []File {
 
 func findFile(sorted []File, name string) (int, bool) {
 	return slices.BinarySearchFunc(sorted, name, func(f File, name string) int { return cmp.Compare(f.Path, name) })
+}
+
+// filesBelow returns the run of files that lie in a directory.
+func filesBelow(sorted []File, dir string) []File {
+	// "0" is the byte after "/".
+	from, _ := findFile(sorted, dir+"/")
+	to, _ := findFile(sorted, dir+"0")
+	return sorted[from:to]
 }

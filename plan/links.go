@@ -40,6 +40,7 @@ func (b *builder) serviceLinks() {
 		b.link(f, apiService, api.Spec.ClusterIP, api.Spec.Ports)
 	default:
 		b.field(f, "", leftNoAPIServer)
+		b.unlinked = true
 	}
 	if len(own) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(own)) {
@@ -53,6 +54,23 @@ func (b *builder) serviceLinks() {
 	slices.SortStableFunc(b.links, byName)
 	b.links = slices.CompactFunc(b.links, func(a, b EnvVar) bool { return a.Name == b.Name })
 }
+
+// absentVar is the value of a variable that is not set: none, unless a kubelet always sets
+// it. The pod then counts on a default, so its loss is no longer the node's business alone.
+func (b *builder) absentVar(f *Field, name string) (Text, bool) {
+	if !b.unlinked || !strings.HasPrefix(name, "KUBERNETES_SERVICE_") && !strings.HasPrefix(name, "KUBERNETES_PORT") {
+		return Text{}, false
+	}
+	if b.opts.AssumeReferences {
+		b.missing(f, "Service default/kubernetes")
+	} else {
+		b.note(f, *leftUnlinked)
+	}
+	return asWritten(name), true
+}
+
+// asWritten is what stays of a reference that can't be expanded.
+func asWritten(name string) Text { return PlainText("$(" + name + ")") }
 
 func linkable(s *v1.Service) bool {
 	return s != nil && isIP(s.Spec.ClusterIP) && len(s.Spec.Ports) > 0

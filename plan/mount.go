@@ -3,7 +3,6 @@ package plan
 import (
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -54,49 +53,91 @@ func (m *Mount) Files() []File {
 		file.Path = "."
 		return []File{file}
 	}
-	var seen []File
-	dir := m.SubPath.Value + "/"
-	for i, _ := findFile(all, dir); i < len(all) && strings.HasPrefix(all[i].Path, dir); i++ {
-		file := all[i]
-		file.Path = file.Path[len(dir):]
-		seen = append(seen, file)
+	seen := slices.Clone(filesBelow(all, m.SubPath.Value))
+	for i := range seen {
+		seen[i].Path = seen[i].Path[len(m.SubPath.Value)+1:]
 	}
 	return seen
 }
 
+const pathTaken = "Each mount and device of a container needs a path of its own."
+
+// absolute returns where in a container a mount or device goes.
+func absolute(at string) string {
+	if !path.IsAbs(at) {
+		at = "/" + at
+	}
+	return path.Clean(at)
+}
+
 func (b *builder) mounts(c *Container, spec *v1.Container, env scope) {
-	var taken table[bool]
-	// place returns nil for a volume that is left out.
-	place := func(f *Field, name, at string) (*Volume, string) {
-		clean := path.Clean(at)
-		if !path.IsAbs(clean) {
-			clean = path.Clean("/" + at)
-		}
-		v, declared := b.volumeByName.get(name)
-		switch {
-		case !declared:
-			b.invalid(f.Child("name"), "The pod has no volume named "+strconv.Quote(name)+".")
-		case at == "" || taken.set(clean, true):
-			b.invalid(f, "Each mount and device of a container needs a path of its own.")
-		}
-		b.checkNoNUL(f, at)
-		return v, clean
-	}
-	if len(spec.VolumeMounts) > 0 {
-		c.Mounts = make([]Mount, 0, len(spec.VolumeMounts))
-	}
-	for i := range spec.VolumeMounts {
-		m, f := &spec.VolumeMounts[i], b.item(c.Field, "volumeMounts", i, nil)
-		if v, at := place(f, m.Name, m.MountPath); v != nil {
-			f.inside(v.Field).left = leftMount
-			c.Mounts = append(c.Mounts, b.mount(Mount{Field: f, Volume: v, Path: at}, m, env))
+	all := spec.VolumeMounts
+	// last has the index of the last mount at each path.
+	var last table[int]
+	for i := range all {
+		if at := absolute(all[i].MountPath); len(all)+len(spec.VolumeDevices) > 1 {
+			if j, ok := last.get(at); ok && all[j].MountPath == all[i].MountPath {
+				b.invalid(c.Field.Child("volumeMounts").Index(i), pathTaken)
+			}
+			last.set(at, i)
 		}
 	}
+	for i := range all {
+		m, f := &all[i], b.item(c.Field, "volumeMounts", i, nil)
+		v, at := b.place(f, m.Name, m.MountPath)
+		if v == nil {
+			continue
+		}
+		if j, ok := last.get(at); ok && j != i {
+			f.inside(v.Field).left = leftHiddenMount
+			continue
+		}
+		f.inside(v.Field).left = leftMount
+		c.Mounts = append(slices.Grow(c.Mounts, len(all)-i), b.mount(Mount{Field: f, Volume: v, Path: at}, m, env))
+	}
+	outerFirst(c.Mounts, &last)
 	for i, d := range spec.VolumeDevices {
 		f := b.item(c.Field, "volumeDevices", i, nil)
-		if v, at := place(f, d.Name, d.DevicePath); v != nil {
+		v, at := b.place(f, d.Name, d.DevicePath)
+		if last.set(at, i) {
+			b.invalid(f, pathTaken)
+		}
+		if v != nil {
 			f.inside(v.Field).left = leftDevice
 			c.Devices = append(c.Devices, Device{f, v, at})
+		}
+	}
+}
+
+// place returns the volume and path of a mount or device, or nil if it is left out.
+func (b *builder) place(f *Field, name, at string) (*Volume, string) {
+	v, declared := b.volumeByName.get(name)
+	switch {
+	case !declared:
+		b.invalid(f.Child("name"), "The pod has no volume named "+quote(name)+".")
+	case at == "":
+		b.invalid(f, pathTaken)
+	case !b.checkPath(f, at):
+		v = nil
+	}
+	return v, absolute(at)
+}
+
+// outerFirst sorts the mounts if, in the pod's order, one would hide an earlier one that
+// lies inside it. A kubelet's runtime sorts them too.
+func outerFirst(mounts []Mount, places *table[int]) {
+	byLength := func(a, b Mount) int { return len(a.Path) - len(b.Path) }
+	if slices.IsSortedFunc(mounts, byLength) {
+		return
+	}
+	for i := range mounts {
+		own, _ := places.get(mounts[i].Path)
+		for dir := mounts[i].Path; dir != "/"; {
+			dir = dir[:max(1, strings.LastIndexByte(dir, '/'))]
+			if outer, ok := places.get(dir); ok && outer > own {
+				slices.SortStableFunc(mounts, byLength)
+				return
+			}
 		}
 	}
 }
@@ -109,7 +150,11 @@ func (b *builder) mount(m Mount, spec *v1.VolumeMount, env scope) Mount {
 	case spec.ReadOnly:
 		m.ReadOnly = Part[bool]{b.field(f, "readOnly", leftReadOnly), true}
 	case m.Volume.ReadOnly:
-		m.ReadOnly = Part[bool]{b.field(m.Volume.Field, "readOnly", leftReadOnly).inside(f), true}
+		name := "readOnly"
+		if claim := m.Volume.Claim; claim != nil && claim.Ephemeral {
+			name = "" // Its source has no such field: the bound volume is read-only.
+		}
+		m.ReadOnly = Part[bool]{b.field(m.Volume.Field, name, leftReadOnly).inside(f), true}
 	}
 	if mode := ptr.Deref(spec.MountPropagation, v1.MountPropagationNone); mode != v1.MountPropagationNone {
 		m.Propagation = part(b, f, "mountPropagation", leftMountSetting, mode)
@@ -122,6 +167,17 @@ func (b *builder) mount(m Mount, spec *v1.VolumeMount, env scope) Mount {
 	}
 	m.Options = partIf(b, len(spec.BindMountOptions) > 0, f, "bindMountOptions", leftMountSetting, slices.Clone(spec.BindMountOptions))
 	m.SubPath = b.subPath(f, spec, env)
+	if m.Volume.Claim.isBlock() {
+		b.invalid(f, "The claim is for a raw block device, which has no file system to mount. List it in volumeDevices.")
+	}
+	if !b.tooLarge {
+		// Some back ends need a copy of the files for each mount.
+		size := 0
+		for _, file := range m.Files() {
+			size += len(file.Content.Reveal()) + fileBytes
+		}
+		b.spend(&b.mounted, f, size)
+	}
 	return m
 }
 
@@ -149,13 +205,16 @@ func (b *builder) subPath(mount *Field, spec *v1.VolumeMount, env scope) Part[st
 }
 
 func (b *builder) subPathExpr(f *Field, expr string, env scope) string {
-	text := b.expand(f, expr, func(name string) (Text, bool) {
-		value, _ := env(name)
-		if value.Reveal() != "" || value.Deferred() != nil {
+	text := b.expand(f, expr, func(f *Field, name string) (Text, bool) {
+		value, _ := env(f, name)
+		switch empty := value.Reveal() == ""; {
+		case value.Deferred() != nil, empty && b.envRefused:
+			b.note(f, *leftLateSubPath)
+			return asWritten(name), true
+		case !empty:
 			return value, true
-		}
-		if !b.envFromMissing {
-			b.invalid(f, "The variable "+strconv.Quote(name)+" is empty or not set.")
+		case !b.envFromMissing:
+			b.invalid(f, "The variable "+quote(name)+" is empty or not set.")
 		}
 		return PlainText(placeholder), true
 	})

@@ -118,14 +118,18 @@ func allContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
 	}
 }
 
-// usedVolumes returns the names of the volumes that are mounted or attached.
+// usedVolumes has an entry for each volume that is mounted or attached. It is true if every
+// use looks like the API server's mount of the token volume.
 func usedVolumes(spec *v1.PodSpec) (used table[bool]) {
 	for c := range allContainers(spec) {
 		for i := range c.VolumeMounts {
-			used.set(c.VolumeMounts[i].Name, true)
+			m := &c.VolumeMounts[i]
+			if asToken, seen := used.get(m.Name); asToken || !seen {
+				used.set(m.Name, isTokenMount(m))
+			}
 		}
 		for _, device := range c.VolumeDevices {
-			used.set(device.Name, true)
+			used.set(device.Name, false)
 		}
 	}
 	return used

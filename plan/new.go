@@ -79,6 +79,7 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	var b builder
 	b.start(p, &pod.Spec, opts)
 	b.lifetime()
+	b.annotations()
 	b.network()
 	b.podSecurity()
 	b.podResources()

@@ -21,6 +21,12 @@ type note struct {
 	leftover
 }
 
+// An implication is a note to make only if the field by is reported as left out.
+type implication struct {
+	by *Field
+	note
+}
+
 func (n *note) nodeScope() bool { return n.field.nodeScope && n.code.Waivable() }
 
 // findingsOf returns the notes as findings, sorted and without repeats. Of node-scope

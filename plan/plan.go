@@ -40,6 +40,9 @@ type Plan struct {
 	Domain      Part[string]
 	HostAliases Part[[]v1.HostAlias]
 	DNS         DNS
+	// IngressBandwidth and EgressBandwidth limit the pod's traffic, in bits per second. They
+	// come from the annotations kubernetes.io/ingress-bandwidth and egress-bandwidth.
+	IngressBandwidth, EgressBandwidth Part[int64]
 
 	HostNetwork, HostPID, HostIPC, ShareProcessNamespace Part[bool]
 	// UserNamespace is set by "hostUsers: false".
@@ -50,7 +53,8 @@ type Plan struct {
 	Sysctls Part[[]v1.Sysctl]
 	// FSGroup is a supplementary group of every process, and the group of the pod's
 	// volumes. What it means for a file is in [File.Owner].
-	FSGroup            Part[int64]
+	FSGroup Part[int64]
+	// SupplementalGroups include those that the pod's PersistentVolumes name.
 	SupplementalGroups Part[[]int64]
 	// StrictGroups leaves out the groups that the image gives the user.
 	StrictGroups Part[bool]
@@ -65,7 +69,9 @@ type Plan struct {
 	policy   podbridge.Policy
 	fields   fieldList
 	// notes are the findings that hold on every back end.
-	notes   []note
+	notes []note
+	// implied holds fields that need no mark as long as another is carried out.
+	implied []implication
 	secrets []Text
 }
 
@@ -93,7 +99,8 @@ func (p *Plan) Scrub(text string) string {
 	for i, secret := range p.secrets {
 		secrets[i] = secret.Reveal()
 	}
-	return scrub.Text(text, secrets...)
+	slices.Sort(secrets)
+	return scrub.Text(text, slices.Compact(secrets)...)
 }
 
 // Format prints the pod's name, whatever the verb.

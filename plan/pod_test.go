@@ -63,7 +63,6 @@ func TestResources(t *testing.T) {
 	assert.EqualValues(t, []int64{300, 128 << 20, 30000, 307}, []int64{r.CPURequest.Value, r.MemoryRequest.Value, r.CPUQuota(), r.CPUShares()})
 	require.Len(t, r.Extended, 2)
 	assert.Equal(t, "spec.containers[0].resources.limits[example.com/gpu]", r.Extended[0].Field.String())
-	assert.Equal(t, []bool{true, false}, []bool{r.Extended[0].GPU(), r.Extended[1].GPU()})
 
 	r = of(`{limits: {cpu: 100u}}`)
 	assert.EqualValues(t, []int64{1, 1000, 2}, []int64{r.CPULimit.Value, r.CPUQuota(), r.CPUShares()})
@@ -116,7 +115,7 @@ func TestAContainersSecurityOverridesThePods(t *testing.T) {
 	assert.EqualValues(t, 1, a.User.Value)
 	assert.True(t, root.User.Set())
 	assert.False(t, root.NonRoot.Set())
-	assert.Equal(t, []string{"spec.securityContext.runAsUser refused Unsupported"},
+	assert.Equal(t, []string{"spec.securityContext.runAsNonRoot refused Unsupported", "spec.securityContext.runAsUser refused Unsupported"},
 		brief(leftOver(p, func(t *plan.Tracker) { t.Done(a.User.Field, root.User.Field) }), podbridge.ScopePod), "b's user is left over")
 }
 
@@ -135,10 +134,17 @@ func TestInvalidPods(t *testing.T) {
 		{`securityContext: {runAsUser: 0, runAsNonRoot: true}`, "", app + ".securityContext.runAsNonRoot"},
 		{`livenessProbe: {}`, "", app + ".livenessProbe"},
 		{`volumeMounts: [{name: w, mountPath: /w}]`, dir, app + ".volumeMounts[0].name"},
-		{`volumeMounts: [{name: v, mountPath: /w}, {name: v, mountPath: w/}]`, dir, app + ".volumeMounts[1]"},
+		{`volumeMounts: [{name: v, mountPath: /w}, {name: v, mountPath: /w}]`, dir, app + ".volumeMounts[1]"},
+		{`volumeMounts: [{name: v, mountPath: /w}], volumeDevices: [{name: v, devicePath: /w/}]`, dir, app + ".volumeDevices[0]"},
+		{`volumeMounts: [{name: v, mountPath: /w, subPath: ` + strings.Repeat("x", 256) + `}]`, dir, app + ".volumeMounts[0].subPath"},
+		{`volumeMounts: [{name: v, mountPath: /w}]`, `volumes: [{name: v, emptyDir: {medium: memory}}]`, "spec.volumes[0].emptyDir.medium"},
+		{`livenessProbe: {httpGet: {port: 1, scheme: https}}`, "", app + ".livenessProbe.httpGet.scheme"},
+		{`securityContext: {procMount: unmasked}`, "", app + ".securityContext.procMount"},
+		{`terminationMessagePolicy: Logs`, "", app + ".terminationMessagePolicy"},
+		{"", `securityContext: {supplementalGroupsPolicy: strict}`, "spec.securityContext.supplementalGroupsPolicy"},
 		{`volumeMounts: [{name: v, mountPath: /w, subPathExpr: "$(NONE)"}]`, dir, app + ".volumeMounts[0].subPathExpr"},
 		{`volumeMounts: [{name: v, mountPath: /w}]`, `volumes: [{name: v, secret: {secretName: keys, defaultMode: 644}}]`, "spec.volumes[0].secret.defaultMode"},
-		{`volumeMounts: [{name: v, mountPath: /w}]`, `volumes: [{name: v, configMap: {name: conf, items: [{key: a, path: x}, {key: b, path: x/z}]}}]`, "spec.volumes[0].configMap.items[1]"},
+		{`volumeMounts: [{name: v, mountPath: /w}]`, `volumes: [{name: v, configMap: {name: conf, items: [{key: a, path: x}, {key: b, path: x/z}, {key: b, path: x-z}]}}]`, "spec.volumes[0].configMap.items[1]"},
 		{"", `volumes: [{name: ../v}]`, "spec.volumes[0].name"},
 		{"", `initContainers: [{name: app, image: i}]`, app + ".name"},
 		{"", `initContainers: [{name: i}]`, "spec.initContainers[0].image"},

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -43,11 +42,14 @@ type dockerLogin struct {
 
 // pullSecrets fills the keyring, in the order in which a kubelet tries its entries.
 func (b *builder) pullSecrets() {
+	var seen table[bool]
 	for i, ref := range b.spec.ImagePullSecrets {
+		if ref.Name == "" || seen.set(ref.Name, true) {
+			continue
+		}
 		f := b.item(b.root, "imagePullSecrets", i, nil)
-		secret, what := b.secrets.find(ref.Name), "Secret "+strconv.Quote(ref.Name)
+		secret, what := b.secrets.find(ref.Name), "Secret "+quote(ref.Name)
 		switch {
-		case ref.Name == "":
 		case secret == nil && b.opts.AssumeReferences:
 			b.missing(f, what)
 		case secret == nil:
@@ -55,11 +57,23 @@ func (b *builder) pullSecrets() {
 		case secret.Type != v1.SecretTypeDockerConfigJson && secret.Type != v1.SecretTypeDockercfg:
 			b.report(f, podbridge.Dropped, podbridge.CodeIgnored, what+" is ignored, as on a kubelet. Give it the type "+string(v1.SecretTypeDockerConfigJson)+".")
 		case !b.readLogins(i, secret):
-			// The parser's own error could quote the secret.
-			b.invalid(f, what+" is not a Docker configuration: its JSON, or the base64 of user:password in an \"auth\", is malformed.")
+			b.malformedPullSecret(f, what)
 		}
 	}
 	slices.SortStableFunc(b.keyring, func(a, b keyringEntry) int { return cmp.Compare(b.key, a.key) })
+}
+
+// malformedPullSecret has the pod wait for a better Secret, as a kubelet's failing pulls
+// do. The parser's own error is left out, since it could quote the secret.
+func (b *builder) malformedPullSecret(f *Field, what string) {
+	what += " is not a Docker configuration: its JSON, or the base64 of user:password in an \"auth\", is malformed."
+	for c := range allContainers(&b.spec) {
+		if c.ImagePullPolicy != v1.PullNever {
+			b.report(f, podbridge.Refused, podbridge.CodeMissingReference, what+" The pod can start once that is fixed.")
+			return
+		}
+	}
+	b.report(f, podbridge.Dropped, podbridge.CodeIgnored, what+" No image is pulled, so the pod runs without it.")
 }
 
 func (b *builder) readLogins(index int, secret *v1.Secret) bool {
@@ -86,6 +100,7 @@ func (b *builder) readLogins(index int, secret *v1.Secret) bool {
 		if key, ok := keyringKey(address); ok {
 			// Servers echo the two joined, in base64.
 			b.secret(login.Username + ":" + login.Password)
+			b.keyringBytes += len(key) + entryBytes
 			b.keyring = append(b.keyring, keyringEntry{index, key, SecretText(login.Username), b.secret(login.Password)})
 		}
 	}
@@ -123,7 +138,7 @@ func keyringKey(address string) (string, bool) {
 
 // credentials returns the logins that a kubelet would try for an image.
 func (b *builder) credentials(image Part[string]) []Credential {
-	if len(b.keyring) == 0 {
+	if len(b.keyring) == 0 || !b.spend(&b.logins, image.Field, b.keyringBytes) {
 		return nil
 	}
 	named, err := reference.ParseNormalizedNamed(image.Value)

@@ -107,9 +107,12 @@ var malformedConfigs = []string{`hunter2`, `{"auths": {"r": "hunter2"}}`, `{"aut
 func TestAMalformedPullSecretIsNotQuoted(t *testing.T) {
 	for _, config := range malformedConfigs {
 		pod, opts := pulling(t, "app", config)
-		assert.Equal(t, []string{"spec.imagePullSecrets[0] Invalid"}, refusals(t, pod, opts))
+		assert.Equal(t, []string{"spec.imagePullSecrets[0] MissingReference"}, refusals(t, pod, opts))
 		_, err := plan.New(pod, opts)
 		assert.NotContains(t, err.Error(), "hunter2")
+
+		pod.Spec.Containers[0].ImagePullPolicy = v1.PullNever
+		assert.Contains(t, asked(t, pod, opts), "spec.imagePullSecrets[0] dropped Ignored")
 	}
 }
 
@@ -121,7 +124,7 @@ func FuzzPullSecret(f *testing.F) {
 		pod, opts := pulling(t, "r.example.com/app", config)
 		p, err := plan.New(pod, opts)
 		if err != nil {
-			assert.Equal(t, []string{"spec.imagePullSecrets[0] Invalid"}, refusals(t, pod, opts))
+			assert.Equal(t, []string{"spec.imagePullSecrets[0] MissingReference"}, refusals(t, pod, opts))
 			return
 		}
 		for _, c := range p.Containers[0].Credentials {

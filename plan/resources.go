@@ -4,7 +4,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -28,15 +27,12 @@ type Resources struct {
 	Extended []Extended
 }
 
-// Extended is an amount of a resource whose request equals its limit.
+// Extended is an amount of a resource, such as nvidia.com/gpu, whose request equals its limit.
 type Extended struct {
 	Field  *Field
 	Name   v1.ResourceName
 	Amount int64
 }
-
-// GPU reports whether the resource is a vendor's whole GPUs, such as nvidia.com/gpu.
-func (e Extended) GPU() bool { return strings.HasSuffix(string(e.Name), "/gpu") }
 
 // CPUPeriod is the period of [Resources.CPUQuota], in microseconds.
 const CPUPeriod = 100_000

@@ -11,7 +11,7 @@ import (
 type Security struct {
 	User, Group Part[int64]
 	// NonRoot asks for a check that the process does not run as root. It needs no mark
-	// if User is set, since that is then not 0.
+	// if User is set and carried out, since that is then not 0.
 	NonRoot      Part[bool]
 	Privileged   Part[bool]
 	ReadOnlyRoot Part[bool]
@@ -20,8 +20,9 @@ type Security struct {
 	// AddCapabilities and DropCapabilities are written as in the pod: "NET_ADMIN", "ALL".
 	AddCapabilities, DropCapabilities Part[[]string]
 	Seccomp                           Part[v1.SeccompProfile]
-	AppArmor                          Part[v1.AppArmorProfile]
-	SELinux                           Part[v1.SELinuxOptions]
+	// AppArmor may come from the container's annotation, which is the field's older form.
+	AppArmor Part[v1.AppArmorProfile]
+	SELinux  Part[v1.SELinuxOptions]
 	// UnmaskedProc is set by "procMount: Unmasked".
 	UnmaskedProc Part[bool]
 	Windows      Part[v1.WindowsSecurityContextOptions]
@@ -39,7 +40,7 @@ func (b *builder) podSecurity() {
 		b.checkID(p.SupplementalGroups.Field.Index(i), group)
 	}
 	p.StrictGroups = part(b, b.root, "securityContext.supplementalGroupsPolicy", leftStrictGroups,
-		ptr.Deref(sc.SupplementalGroupsPolicy, "") == v1.SupplementalGroupsPolicyStrict)
+		enum(b, b.root, "securityContext.supplementalGroupsPolicy", ptr.Deref(sc.SupplementalGroupsPolicy, ""), v1.SupplementalGroupsPolicyMerge, v1.SupplementalGroupsPolicyStrict))
 	if sc.FSGroup != nil {
 		// What its loss means depends on the volumes: see weighFSGroup.
 		p.FSGroup = Part[int64]{b.field(b.root, "securityContext.fsGroup", nil), *sc.FSGroup}
@@ -80,7 +81,7 @@ func inherited[T any](b *builder, container *Field, name string, left *leftover,
 
 var noSecurityContext v1.SecurityContext
 
-func (b *builder) security(f *Field, own *v1.SecurityContext) Security {
+func (b *builder) security(f *Field, name string, own *v1.SecurityContext) Security {
 	if own == nil {
 		own = &noSecurityContext
 	}
@@ -88,14 +89,15 @@ func (b *builder) security(f *Field, own *v1.SecurityContext) Security {
 		Privileged:      part(b, f, "securityContext.privileged", leftPrivileged, ptr.Deref(own.Privileged, false)),
 		ReadOnlyRoot:    part(b, f, "securityContext.readOnlyRootFilesystem", leftReadOnlyRoot, ptr.Deref(own.ReadOnlyRootFilesystem, false)),
 		NoNewPrivileges: part(b, f, "securityContext.allowPrivilegeEscalation", leftNoNewPrivileges, !ptr.Deref(own.AllowPrivilegeEscalation, true)),
-		UnmaskedProc:    part(b, f, "securityContext.procMount", leftProcMount, ptr.Deref(own.ProcMount, "") == v1.UnmaskedProcMount),
+		UnmaskedProc: part(b, f, "securityContext.procMount", leftProcMount,
+			enum(b, f, "securityContext.procMount", ptr.Deref(own.ProcMount, ""), v1.DefaultProcMount, v1.UnmaskedProcMount)),
 	}
 	if caps := own.Capabilities; caps != nil {
 		s.AddCapabilities = b.capabilities(f, "securityContext.capabilities.add", leftAddCapabilities, caps.Add)
 		s.DropCapabilities = b.capabilities(f, "securityContext.capabilities.drop", leftDropCapability, caps.Drop)
 	}
 	b.identity(&s, f, own)
-	b.profiles(&s, f, own)
+	b.profiles(&s, f, name, own)
 	return s
 }
 
@@ -120,6 +122,7 @@ func (b *builder) identity(s *Security, f *Field, own *v1.SecurityContext) {
 	s.NonRoot = inherited(b, f, "securityContext.runAsNonRoot", leftNonRoot, own.RunAsNonRoot, pods.RunAsNonRoot)
 	if s.User.Set() {
 		s.NonRoot.Field.left = nil
+		b.plan.implied = append(b.plan.implied, implication{s.User.Field, note{s.NonRoot.Field, *leftNonRootUser}})
 		if s.User.Value == 0 {
 			b.invalid(s.NonRoot.Field, "runAsNonRoot forbids the runAsUser of 0. Change one of them.")
 		}
@@ -127,16 +130,21 @@ func (b *builder) identity(s *Security, f *Field, own *v1.SecurityContext) {
 }
 
 // profiles plans the settings of the kernel's security modules, and of Windows.
-func (b *builder) profiles(s *Security, f *Field, own *v1.SecurityContext) {
+func (b *builder) profiles(s *Security, f *Field, name string, own *v1.SecurityContext) {
 	pods := b.spec.SecurityContext
 	s.Seccomp = inherited(b, f, "securityContext.seccompProfile", leftProfile, own.SeccompProfile.DeepCopy(), pods.SeccompProfile.DeepCopy())
 	switch s.Seccomp.Value.Type {
-	case v1.SeccompProfileTypeUnconfined: // A kubelet's default.
-		s.Seccomp.Field.defaultIf(true).left = leftUnconfined
+	case v1.SeccompProfileTypeUnconfined:
+		s.Seccomp.Field.left = leftUnconfined
 	case v1.SeccompProfileTypeRuntimeDefault:
 		s.Seccomp.Field.left = leftRuntimeDefault
 	}
-	s.AppArmor = inherited(b, f, "securityContext.appArmorProfile", leftProfile, own.AppArmorProfile.DeepCopy(), pods.AppArmorProfile.DeepCopy())
+	if own.AppArmorProfile == nil {
+		s.AppArmor = b.annotatedAppArmor(f, name)
+	}
+	if !s.AppArmor.Set() {
+		s.AppArmor = inherited(b, f, "securityContext.appArmorProfile", leftProfile, own.AppArmorProfile.DeepCopy(), pods.AppArmorProfile.DeepCopy())
+	}
 	switch s.AppArmor.Value.Type {
 	case v1.AppArmorProfileTypeUnconfined:
 		s.AppArmor.Field.left = leftUnconfined

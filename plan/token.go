@@ -3,37 +3,54 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // What the API server adds to a pod for its service account.
 const (
 	tokenVolumePrefix = "kube-api-access-"
 	tokenMountPath    = "/var/run/secrets/kubernetes.io/serviceaccount"
-	rootCAConfigMap   = "kube-root-ca.crt"
 )
 
-// isTokenVolume reports whether a volume is the one that the API server adds to every
-// pod. The name is not enough: nothing that a user puts in a volume may pass for a default.
+// caFiles has the file that the token volume takes from each of its ConfigMaps.
+var caFiles = map[string]string{"kube-root-ca.crt": "ca.crt", "openshift-service-ca.crt": "service-ca.crt"}
+
+// isTokenVolume reports whether a volume is the one that the API server adds to every pod.
+// Findings on that one never refuse, so nothing that a user chooses may pass for it.
 func isTokenVolume(v *v1.Volume) bool {
-	if !strings.HasPrefix(v.Name, tokenVolumePrefix) || v.Projected == nil || len(v.Projected.Sources) == 0 {
+	p := v.Projected
+	return strings.HasPrefix(v.Name, tokenVolumePrefix) && p != nil && len(p.Sources) > 0 && p.Sources[0].ServiceAccountToken != nil &&
+		ptr.Deref(p.DefaultMode, podspec.FileMode) == podspec.FileMode && p.DefaultUser == nil &&
+		!slices.ContainsFunc(p.Sources, func(s v1.VolumeProjection) bool { return !isTokenSource(&s) })
+}
+
+func isTokenSource(s *v1.VolumeProjection) bool {
+	switch {
+	case s.ConfigMap != nil:
+		file := caFiles[s.ConfigMap.Name]
+		return file != "" && len(s.ConfigMap.Items) == 1 && s.ConfigMap.Items[0] == v1.KeyToPath{Key: file, Path: file}
+	case s.Secret != nil:
 		return false
+	case s.DownwardAPI != nil:
+		items := s.DownwardAPI.Items
+		return len(items) == 1 && items[0].FieldRef != nil && items[0].FieldRef.FieldPath == "metadata.namespace" &&
+			items[0] == v1.DownwardAPIVolumeFile{Path: "namespace", FieldRef: items[0].FieldRef}
 	}
-	return v.Projected.Sources[0].ServiceAccountToken != nil && !slices.ContainsFunc(v.Projected.Sources, func(s v1.VolumeProjection) bool {
-		switch {
-		case s.ServiceAccountToken != nil:
-			return s.ServiceAccountToken.Audience != ""
-		case s.ConfigMap != nil:
-			return s.ConfigMap.Name != rootCAConfigMap && s.ConfigMap.Name != "openshift-service-ca.crt"
-		}
-		return s.DownwardAPI == nil
-	})
+	token := s.ServiceAccountToken
+	return token != nil && *token == v1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: token.ExpirationSeconds}
+}
+
+// isTokenMount is isTokenVolume for a mount.
+func isTokenMount(m *v1.VolumeMount) bool {
+	return m.MountPath == tokenMountPath && m.SubPath == "" && m.SubPathExpr == "" && len(m.BindMountOptions) == 0 &&
+		ptr.Deref(m.MountPropagation, v1.MountPropagationNone) == v1.MountPropagationNone &&
+		ptr.Deref(m.RecursiveReadOnly, v1.RecursiveReadOnlyDisabled) == v1.RecursiveReadOnlyDisabled
 }
 
 // admitTokenVolume gives the token volume node scope. It reports false if the host
@@ -54,7 +71,7 @@ func (b *builder) lacksRootCA(f *Field, source *v1.ConfigMapProjection) bool {
 		return false
 	}
 	b.report(f, podbridge.Dropped, podbridge.CodeNotConfigured,
-		"ConfigMap "+strconv.Quote(source.Name)+" was not given, so the service-account token comes without that CA certificate.")
+		"ConfigMap "+quote(source.Name)+" was not given, so the service-account token comes without that CA certificate.")
 	return true
 }
 
@@ -63,15 +80,18 @@ func (b *builder) projectToken(p *projection, f *Field, source *v1.ServiceAccoun
 	if token, ok := b.opts.Sources.Tokens[source.Audience]; ok {
 		content = b.secret(token)
 	} else {
-		b.missing(f, "A service-account token for the audience "+strconv.Quote(source.Audience))
+		b.missing(f, "A service-account token for the audience "+quote(source.Audience))
 	}
 	b.field(f, "", leftTokenExpires)
 	file := b.addFile(p, f, source.Path, content, nil, source.User)
 	if file == nil {
 		return
 	}
+	if !b.tokenUserKnown {
+		b.tokenUser, b.tokenUserKnown = commonUser(&b.spec), true
+	}
 	// A token is for its owner alone, if a kubelet can tell who that is.
-	if user := commonUser(&b.spec); user != nil && source.User == nil && !p.user.Set() {
+	if user := b.tokenUser; user != nil && source.User == nil && !p.user.Set() {
 		b.ownFile(p, file, Part[int64]{b.field(f, "", nil), *user})
 	}
 	if file.Owner.Set() {

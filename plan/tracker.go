@@ -63,12 +63,23 @@ func (t *Tracker) Refuse(f *Field, code podbridge.Code, message string) {
 func (t *Tracker) Finish() ([]podbridge.Finding, error) {
 	var room [16]note
 	notes := append(append(room[:0], t.plan.notes...), t.notes...)
+	marked := len(notes)
 	for batch := t.plan.fields.first; batch != nil; batch = batch.next {
 		for i := range batch.fields {
 			if f := &batch.fields[i]; f.left != nil && t.marks[f.id] == unmarked && !t.lostWith(f) {
 				t.marks[f.id], notes = lost, append(notes, note{f, *f.left})
 			}
 		}
+	}
+	left := notes[marked:]
+	for _, i := range t.plan.implied {
+		if t.marks[i.by.id] == lost && t.marks[i.field.id] == unmarked {
+			notes = append(notes, i.note)
+		}
+	}
+	// The marks stay the adapter's, so that it can finish again.
+	for _, n := range left {
+		t.marks[n.field.id] = unmarked
 	}
 	return t.plan.policy.Apply(findingsOf(notes))
 }

@@ -81,8 +81,8 @@ func (b *builder) volumes() {
 		spec, f := &b.spec.Volumes[i], b.item(b.root, "volumes", i, nil)
 		var v *Volume
 		// A kubelet sets up no volume that nothing uses.
-		if _, ok := used.get(spec.Name); ok {
-			v = b.volume(f, spec)
+		if asToken, ok := used.get(spec.Name); ok && !b.tooLarge {
+			v = b.volume(f, spec, asToken && isTokenVolume(spec))
 		}
 		b.checkName(f, spec.Name, b.volumeByName.set(spec.Name, v))
 		if v != nil {
@@ -93,14 +93,14 @@ func (b *builder) volumes() {
 	b.checkTokenAdmitted()
 }
 
-func (b *builder) volume(item *Field, spec *v1.Volume) *Volume {
+func (b *builder) volume(item *Field, spec *v1.Volume, isToken bool) *Volume {
 	kind, several := kindOf(&spec.VolumeSource, volumeKinds())
 	kind = cmp.Or(kind, "emptyDir")
 	if several {
 		b.invalid(item, "A volume can have only one source.")
 	}
 	v := &Volume{Field: b.field(item, kind, leftVolume), Name: spec.Name, Kind: kind}
-	if isTokenVolume(spec) && !b.admitTokenVolume(v) {
+	if isToken && !b.admitTokenVolume(v) {
 		return nil
 	}
 	switch s := &spec.VolumeSource; {
@@ -165,8 +165,10 @@ func localName(ref *v1.LocalObjectReference) string {
 
 func (b *builder) emptyDir(f *Field, spec v1.EmptyDirVolumeSource) *EmptyDir {
 	dir := &EmptyDir{Memory: part(b, f, "medium", leftMedium, spec.Medium == v1.StorageMediumMemory)}
-	if !dir.Memory.Set() {
+	if spec.Medium == v1.StorageMediumHugePages || strings.HasPrefix(string(spec.Medium), string(v1.StorageMediumHugePagesPrefix)) {
 		dir.HugePages = part(b, f, "medium", leftMedium, spec.Medium)
+	} else if spec.Medium != v1.StorageMediumDefault && !dir.Memory.Set() {
+		oneOf(b, Part[v1.StorageMedium]{f.Child("medium"), spec.Medium}, v1.StorageMediumMemory, v1.StorageMediumHugePages)
 	}
 	if spec.SizeLimit != nil {
 		if dir.SizeLimit = part(b, f, "sizeLimit", leftSizeLimit, amountOf(v1.ResourceStorage, *spec.SizeLimit)); dir.SizeLimit.Value < 0 {
@@ -223,6 +225,7 @@ func (v *Volume) needsGroup() bool {
 	case v.EmptyDir != nil:
 		return v.EmptyDir.Mode.Set()
 	}
-	// A kubelet changes no owners on the node or on an NFS server.
-	return v.NFS == nil && v.HostPath == nil
+	// On the node or an NFS server a kubelet changes no owners, but being in the group may
+	// be just what lets a process in.
+	return true
 }

@@ -72,6 +72,7 @@ func TestWhatLosingFSGroupMeans(t *testing.T) {
 		`emptyDir: {}`:                                  "dropped",
 		`secret: {secretName: keys}`:                    "dropped",
 		`secret: {secretName: keys, defaultMode: 0400}`: "refused",
+		`nfs: {server: s, path: /p}`:                    "refused",
 		`cinder: {volumeID: id}`:                        "refused",
 	} {
 		p := mustPlan(t, mounting(t, source, "", group), objects())
