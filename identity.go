@@ -5,7 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"encoding/binary"
+	"iter"
+	"maps"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -95,14 +98,23 @@ func OwnerLabel(cluster, node string) (key, value string) {
 // on under the keys "<key>.2", "<key>.3" and so on.
 func (id Identity) Labels() map[string]string {
 	labels := make(map[string]string, 8)
-	labels[labelFormat] = formatVersion
-	_, labels[labelOwner] = OwnerLabel(id.Cluster, id.Node)
-	putLabel(labels, labelCluster, id.cluster())
-	putLabel(labels, labelNode, id.Node)
-	putLabel(labels, labelNamespace, id.Namespace)
-	putLabel(labels, labelName, id.Name)
-	putLabel(labels, labelUID, string(id.UID))
+	for key, value := range id.AllLabels() {
+		labels[key] = value
+	}
 	return labels
+}
+
+// AllLabels yields what [Identity.Labels] returns, sorted by key, and makes no map.
+func (id Identity) AllLabels() iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		_ = putLabel(yield, labelCluster, id.cluster()) &&
+			yield(labelFormat, formatVersion) &&
+			putLabel(yield, labelName, id.Name) &&
+			putLabel(yield, labelNamespace, id.Namespace) &&
+			putLabel(yield, labelNode, id.Node) &&
+			yield(OwnerLabel(id.Cluster, id.Node)) &&
+			putLabel(yield, labelUID, string(id.UID))
+	}
 }
 
 // IdentityFromLabels reads what [Identity.Labels] wrote, and ignores other labels.
@@ -129,15 +141,21 @@ func IdentityFromLabels(labels map[string]string) (Identity, bool) {
 	return id, true
 }
 
-func putLabel(labels map[string]string, key, value string) {
-	value = url.QueryEscape(value)
-	for n, k := 2, key; value != ""; n++ {
-		size := min(len(value), maxLabelValue)
-		labels[k], value = value[:size], value[size:]
-		if value != "" {
-			k = key + "." + strconv.Itoa(n)
+// putLabel yields a value's labels, sorted by key, and reports whether to go on.
+func putLabel(yield func(key, value string) bool, key, value string) bool {
+	if value = url.QueryEscape(value); len(value) <= maxLabelValue {
+		return value == "" || yield(key, value)
+	}
+	parts := map[string]string{key: value[:maxLabelValue]}
+	for from := maxLabelValue; from < len(value); from += maxLabelValue {
+		parts[key+"."+strconv.Itoa(len(parts)+1)] = value[from:min(len(value), from+maxLabelValue)]
+	}
+	for _, key := range slices.Sorted(maps.Keys(parts)) {
+		if !yield(key, parts[key]) {
+			return false
 		}
 	}
+	return true
 }
 
 var lowerBase32 = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")

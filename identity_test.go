@@ -1,6 +1,8 @@
 package podbridge_test
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,4 +65,21 @@ func TestIdentityOfARawPod(t *testing.T) {
 	assert.Equal(t, podbridge.Identity{Cluster: "default", Node: "n", Namespace: "default", Name: "p"}, id)
 	assert.False(t, id.OwnedBy("", "other"))
 	assert.False(t, id.OwnedBy("other", "n"))
+}
+
+func TestAllLabelsAreSorted(t *testing.T) {
+	id := podbridge.Identity{Node: "n", Namespace: "team", Name: strings.Repeat("0123456789", 150), UID: "u"}
+	var keys []string
+	for key, value := range id.AllLabels() {
+		keys = append(keys, key)
+		assert.Equal(t, id.Labels()[key], value)
+	}
+	assert.Equal(t, slices.Sorted(maps.Keys(id.Labels())), keys)
+	for stop := range keys {
+		for key := range id.AllLabels() {
+			if key == keys[stop] {
+				break // Going on after this would panic.
+			}
+		}
+	}
 }
