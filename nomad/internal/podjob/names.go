@@ -21,18 +21,19 @@ const (
 	MetaApps = "podbridge.apps"
 	// MetaProbed lists the tasks that have a check named by ReadinessCheck.
 	MetaProbed = "podbridge.probed"
-	// MetaSecrets says where the pod's secrets are, if it has any: all InVariables, or
-	// some InJob.
+	// MetaSecrets says where the pod's secrets are, if it has any.
 	MetaSecrets = "podbridge.secrets"
+	// InVariables is its value if all of them are in Variables.
 	InVariables = "variables"
-	InJob       = "job"
+	// InJob is its value if a waived finding let one into the job.
+	InJob = "job"
 
 	// SidecarMark sets a sidecar apart in MetaInit.
 	SidecarMark = "+"
 
-	// TextItem and FileItem start the names of a Variable's items that hold a secret,
-	// as it is and in base64.
+	// TextItem starts the name of a Variable's item that holds a secret as it is.
 	TextItem = "text_"
+	// FileItem starts the name of one that holds a secret in base64.
 	FileItem = "file_"
 
 	// PrefixLength is the length of every Prefix.
