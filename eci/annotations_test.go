@@ -5,9 +5,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/eci/ecitest"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -73,6 +75,18 @@ func TestAnnotations(t *testing.T) {
 			findings: []string{"@eci-ram-role-name refused NotConfigured", "@eci-image-snapshot-id refused NotConfigured"},
 		},
 	})
+}
+
+func TestBandwidth(t *testing.T) {
+	pod := row{}.pod(t)
+	pod.Annotations = params{"kubernetes.io/ingress-bandwidth": "10M", "kubernetes.io/egress-bandwidth": "1M"}
+	req, findings, err := translate(pod, plan.Options{})
+	require.NoError(t, err)
+	assert.Subset(t, deliver(t, req, ecitest.Options{}).Params, params{"IngressBandwidth": "10000000", "EgressBandwidth": "1000000"})
+	assert.Equal(t, []string{
+		"metadata.annotations[kubernetes.io/egress-bandwidth] approximated Unconfirmed",
+		"metadata.annotations[kubernetes.io/ingress-bandwidth] approximated Unconfirmed",
+	}, podScope(findings))
 }
 
 func TestTags(t *testing.T) {

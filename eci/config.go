@@ -51,14 +51,14 @@ const (
 )
 
 // Validate returns a podbridge.ErrInvalid error that names the first wrong setting.
-func (c *Config) Validate() error {
+func (c Config) Validate() error {
 	if problem := c.problem(); problem != "" {
 		return podbridge.Errorf(podbridge.ErrInvalid, "eci: %s", problem)
 	}
 	return nil
 }
 
-func (c *Config) problem() string {
+func (c Config) problem() string {
 	switch {
 	case len(c.VSwitches) > maxVSwitches:
 		return "vSwitches: ECI takes at most 10"

@@ -40,10 +40,11 @@ func (b *builder) identity() {
 		b.put("Value", value)
 		b.leave(outer)
 	}
-	for _, tags := range []map[string]string{b.p.Identity.Labels(), b.cfg.Tags} {
-		for _, key := range sortedKeys(tags) {
-			tag(key, tags[key])
-		}
+	for key, value := range b.p.Identity.AllLabels() {
+		tag(key, value)
+	}
+	for _, key := range sortedKeys(b.cfg.Tags) {
+		tag(key, b.cfg.Tags[key])
 	}
 	if n > maxTags {
 		b.t.Refuse(plan.At("metadata.name"), podbridge.CodeTooLarge,
@@ -87,6 +88,9 @@ func (b *builder) network() {
 		b.leave(outer)
 	}
 
+	b.bandwidth("IngressBandwidth", b.p.IngressBandwidth)
+	b.bandwidth("EgressBandwidth", b.p.EgressBandwidth)
+
 	dns := &b.p.DNS
 	switch {
 	case dns.Inherit.Value:
@@ -101,6 +105,14 @@ func (b *builder) network() {
 	for i, option := range dns.Options.Take(b.t) {
 		name, value, _ := strings.Cut(option, ":")
 		b.putPair("DnsConfig.Option", i+1, name, value)
+	}
+}
+
+func (b *builder) bandwidth(name string, limit plan.Part[int64]) {
+	if limit.Set() {
+		b.putInt(name, limit.Value)
+		b.t.Approximate(limit.Field, podbridge.CodeUnconfirmed,
+			"The limit is sent in bits per second, but some editions of ECI's manual say bytes, so the pod may get 8 times as much. Measure it once in a running pod.")
 	}
 }
 

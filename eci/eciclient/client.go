@@ -56,7 +56,7 @@ func New(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Cluster, cfg.Quota = cmp.Or(cfg.Cluster, "default"), cfg.capacity()
+	cfg.Cluster, cfg.Capacity = cmp.Or(cfg.Cluster, "default"), cfg.capacity()
 	return &Client{
 		cfg: cfg, endpoint: endpoint, deleted: lru.New(rememberedDeletes),
 		http: &http.Client{Transport: transport, CheckRedirect: httpx.NoRedirects},
@@ -69,12 +69,12 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// Capacity returns [Config.Quota] with its defaults. It makes no call.
+// Capacity returns [Config.Capacity] with its defaults. It makes no call.
 func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, httpx.TransportError("eci: capacity", err)
 	}
-	return c.cfg.Quota.DeepCopy(), nil
+	return c.cfg.Capacity.DeepCopy(), nil
 }
 
 func (c *Config) capacity() v1.ResourceList {
@@ -85,6 +85,6 @@ func (c *Config) capacity() v1.ResourceList {
 	if c.Translate.DefaultGPUInstanceType != "" || len(c.Translate.GPUInstanceTypes) > 0 {
 		all[resourceGPU] = resource.MustParse("100")
 	}
-	maps.Copy(all, c.Quota.DeepCopy())
+	maps.Copy(all, c.Capacity.DeepCopy())
 	return all
 }

@@ -42,10 +42,10 @@ type Config struct {
 	Mutate func(podbridge.Identity, *eci.Request) error
 	Retry  backend.RetryPolicy
 
-	// Quota is what [Client.Capacity] reports. Resources that it leaves out are 1000 CPUs,
+	// Capacity is what [Client.Capacity] reports. Resources that it leaves out are 1000 CPUs,
 	// 4Ti of memory, 1000 pods, 100Ti of ephemeral storage and, if Translate names GPU
 	// instance types, 100 GPUs.
-	Quota v1.ResourceList
+	Capacity v1.ResourceList
 	// AdoptLegacy makes the groups that virtual-kubelet's own ECI provider created for
 	// this cluster and node the client's own, so that their pods don't start twice. It
 	// costs one more query for each list, and for each look-up that finds nothing.

@@ -96,7 +96,7 @@ func (c *Client) mutate(id podbridge.Identity, req *eci.Request) error {
 			tags[key] = after[item+".Value"]
 		}
 	}
-	for key, value := range id.Labels() {
+	for key, value := range id.AllLabels() {
 		if tags[key] != value {
 			return invalid("Mutate may not change the tag %s", key)
 		}

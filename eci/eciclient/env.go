@@ -55,7 +55,7 @@ func ConfigFromEnv(getenv func(string) string) (Config, error) {
 	if cfg.Credentials, err = credentialsFromEnv(get); err != nil {
 		return Config{}, err
 	}
-	if cfg.Quota, err = quotaFromEnv(get); err != nil {
+	if cfg.Capacity, err = quotaFromEnv(get); err != nil {
 		return Config{}, err
 	}
 	return cfg, nil
