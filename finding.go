@@ -76,7 +76,8 @@ const (
 	// CodeAssumed means that an object was not given, and was assumed to exist.
 	CodeAssumed Code = "Assumed"
 
-	// CodeMissingReference means that an object or key was not given. It may appear later.
+	// CodeMissingReference means that an object or key was not given, or that a pull secret
+	// can't be read. That may change, so the pod waits.
 	CodeMissingReference Code = "MissingReference"
 	// CodeInvalid means that the value is wrong on any node.
 	CodeInvalid Code = "Invalid"

@@ -35,6 +35,8 @@ type builder struct {
 	// tokenUser is whom all containers run as, once tokenUserKnown is set.
 	tokenUser      *int64
 	tokenUserKnown bool
+	// labelsFile and annotationsFile are the downward API's, once a file has needed them.
+	labelsFile, annotationsFile string
 	// unlinked is set if the variables that give the API server's address are missing.
 	unlinked bool
 	// appArmorAnnotated is set if any annotation names an AppArmor profile.

@@ -62,9 +62,9 @@ func (b *builder) envField(f *Field, fieldPath string) Text {
 func (b *builder) fileField(f *Field, fieldPath string) Text {
 	switch fieldPath {
 	case "metadata.labels":
-		return PlainText(formatMap(b.plan.Labels))
+		return formatOnce(&b.labelsFile, b.plan.Labels)
 	case "metadata.annotations":
-		return PlainText(formatMap(b.plan.Annotations))
+		return formatOnce(&b.annotationsFile, b.plan.Annotations)
 	}
 	value, ok := b.metadataField(fieldPath)
 	if !ok {
@@ -73,12 +73,16 @@ func (b *builder) fileField(f *Field, fieldPath string) Text {
 	return PlainText(value)
 }
 
-func formatMap(m map[string]string) string {
-	lines := make([]string, 0, len(m))
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		lines = append(lines, key+"="+strconv.Quote(m[key]))
+// formatOnce returns a map as a file has it, and keeps that for the next file.
+func formatOnce(kept *string, m map[string]string) Text {
+	if *kept == "" {
+		lines := make([]string, 0, len(m))
+		for _, key := range slices.Sorted(maps.Keys(m)) {
+			lines = append(lines, key+"="+strconv.Quote(m[key]))
+		}
+		*kept = strings.Join(lines, "\n")
 	}
-	return strings.Join(lines, "\n")
+	return PlainText(*kept)
 }
 
 // resourceField returns a container's request or limit, in units of the divisor and

@@ -35,13 +35,13 @@ func (b *builder) expand(f *Field, input string, lookup scope) Text {
 			continue
 		}
 		input = rest[end+1:]
-		value, known := lookup(f, rest[1:end])
-		if !known {
+		switch value, known := lookup(f, rest[1:end]); {
+		case !known:
 			out.WriteByte('$')
 			out.WriteString(rest[:end+1])
-		} else if b.spend(&b.text, f, len(value.Reveal())+entryBytes*len(value.gaps())) {
+		case b.spend(&b.text, f, len(value.Reveal())+entryBytes*len(value.gaps())):
 			out.add(value)
-		} else {
+		default:
 			return Text{}
 		}
 	}

@@ -9,7 +9,7 @@ package status
 import "time"
 
 // Observation is what a back end says of a workload. Any of it may be unknown, which
-// is the zero value. Its text must hold no secret.
+// is the zero value. Its text must hold no secret; [Compute] cuts long messages.
 type Observation struct {
 	// Containers holds app and init containers, in any order. One that is left out
 	// keeps its previous status.
