@@ -6,6 +6,6 @@
 // and a container for each of the pod's. On Hyper.sh, which closed in 2019, each
 // container is a machine of its own.
 //
-// Neither knows in which order containers start. [Next] works that out from the
-// engine's [State] alone.
+// Neither knows in which order containers start. The request's labels say so, and
+// package hyperclient works the next step out from those and the engine's [State] alone.
 package hyper

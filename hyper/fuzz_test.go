@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -26,14 +26,14 @@ func FuzzState(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, inspected []byte) {
-		var s hyper.State
+		var s podstate.State
 		if json.Unmarshal(inspected, &s.Containers) != nil {
 			return
 		}
-		over := hyper.Observe(s).Outcome != status.Active
-		for _, step := range slices.Concat(hyper.Next(s), hyper.Shutdown(s)) {
+		over := podstate.Observe(s).Outcome != status.Active
+		for _, step := range slices.Concat(podstate.Next(s), podstate.Shutdown(s)) {
 			assert.True(t, slices.ContainsFunc(s.Containers, func(c container.InspectResponse) bool { return c.ContainerJSONBase != nil && c.ID == step.ID }))
-			assert.False(t, over && (step.Action == hyper.Start || step.Action == hyper.Restart), "nothing starts in a pod that is over")
+			assert.False(t, over && (step.Action == podstate.Start || step.Action == podstate.Restart), "nothing starts in a pod that is over")
 		}
 	})
 }

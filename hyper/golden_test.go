@@ -45,7 +45,7 @@ func TestStatuses(t *testing.T) {
 	life := func(name, spec, members string, states ...string) conformance.StatusCase[hyper.State] {
 		c := conformance.StatusCase[hyper.State]{Name: name, Pod: parse(t, spec).Pod}
 		for _, containers := range states {
-			state := engineState(members, strings.Fields(containers)...)
+			state := hyper.State{Containers: engineState(members, strings.Fields(containers)...).Containers}
 			if !strings.HasPrefix(containers, "pod=") {
 				state.Dialect = hyper.HyperSh
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 )
 
 var epoch = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
@@ -19,8 +19,8 @@ var epoch = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
 // out so that a change of its format fails here. Each container is "name=state" with
 // "@second" for its start, then any of ",exit=N", ",oom", ",error", ",health=H",
 // ",streak", ",restarts=N", ",suffix=S" and ",one-run". The sandbox's name is "pod".
-func engineState(members string, containers ...string) hyper.State {
-	var s hyper.State
+func engineState(members string, containers ...string) podstate.State {
+	var s podstate.State
 	for i, text := range containers {
 		name, rest, _ := strings.Cut(text, "=")
 		parts := strings.Split(rest, ",")
@@ -85,7 +85,7 @@ func adjust(c *container.InspectResponse, part string) {
 	}
 }
 
-func describe(steps []hyper.Step) string {
+func describe(steps []podstate.Step) string {
 	var words []string
 	for _, s := range steps {
 		word := string(s.Action) + " " + s.ID
@@ -143,7 +143,7 @@ func TestNext(t *testing.T) {
 		{"Hyper.sh has no sandbox", job, "a=exited@2,exit=0 x=created", "start x"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			assert.Equal(t, tc.want, describe(hyper.Next(engineState(tc.members, strings.Fields(tc.containers)...))))
+			assert.Equal(t, tc.want, describe(podstate.Next(engineState(tc.members, strings.Fields(tc.containers)...))))
 		})
 	}
 }
@@ -159,7 +159,7 @@ func TestShutdown(t *testing.T) {
 		up: "seal pod as pod_end",
 		"": "",
 	} {
-		assert.Equal(t, want, describe(hyper.Shutdown(engineState(members, strings.Fields(containers)...))), containers)
+		assert.Equal(t, want, describe(podstate.Shutdown(engineState(members, strings.Fields(containers)...))), containers)
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -27,8 +27,8 @@ const (
 	maxDelayFactor = 30
 )
 
-// Advance implements backend.Advancer: it takes the steps that hyper.Next asks for,
-// until none is due.
+// Advance implements backend.Advancer: it starts the containers whose turn has come,
+// and stops those that failed their liveness probe or have outlived their pod.
 func (c *Client) Advance(ctx context.Context, id podbridge.Identity) error {
 	unlock, err := c.locks.lock(ctx, id)
 	if err != nil {
@@ -41,7 +41,7 @@ func (c *Client) Advance(ctx context.Context, id podbridge.Identity) error {
 func (e engine) advance(ctx context.Context, id podbridge.Identity) error {
 	// A start whose answer was lost must not be sent again blindly, as the container
 	// may have run to its end. So what is tried again is the look at the state.
-	taken := map[hyper.Step]bool{}
+	taken := map[podstate.Step]bool{}
 	for more := true; more; {
 		var err error
 		more, err = retry.Stream(ctx, e.cfg.Retry, func(ctx context.Context) (bool, error) {
@@ -49,7 +49,7 @@ func (e engine) advance(ctx context.Context, id podbridge.Identity) error {
 			if err != nil || len(state.Containers) == 0 {
 				return false, cmp.Or(err, notFound(id))
 			}
-			steps := slices.DeleteFunc(e.pacer.due(hyper.Next(state)), func(s hyper.Step) bool { return taken[s] })
+			steps := slices.DeleteFunc(e.pacer.due(podstate.Next(state)), func(s podstate.Step) bool { return taken[s] })
 			if err := e.hidingState(state).take(ctx, state, steps); err != nil {
 				return false, err
 			}
@@ -65,7 +65,7 @@ func (e engine) advance(ctx context.Context, id podbridge.Identity) error {
 	return nil
 }
 
-func (e engine) hidingState(state hyper.State) engine {
+func (e engine) hidingState(state podstate.State) engine {
 	return e.hiding(func(text string) string {
 		var secrets []string
 		for i := range state.Containers {
@@ -75,10 +75,10 @@ func (e engine) hidingState(state hyper.State) engine {
 	})
 }
 
-func (e engine) take(ctx context.Context, state hyper.State, steps []hyper.Step) error {
+func (e engine) take(ctx context.Context, state podstate.State, steps []podstate.Step) error {
 	var stops errgroup.Group
 	for _, step := range steps {
-		if step.Action == hyper.Stop {
+		if step.Action == podstate.Stop {
 			stops.Go(func() error { return e.beginStop(ctx, step) })
 		} else if err := e.startOrSeal(ctx, state, step); err != nil {
 			return err
@@ -87,8 +87,8 @@ func (e engine) take(ctx context.Context, state hyper.State, steps []hyper.Step)
 	return stops.Wait()
 }
 
-func (e engine) startOrSeal(ctx context.Context, state hyper.State, step hyper.Step) error {
-	if step.Action != hyper.Seal {
+func (e engine) startOrSeal(ctx context.Context, state podstate.State, step podstate.Step) error {
+	if step.Action != podstate.Seal {
 		if err := e.makeSubPaths(ctx, state, step.ID); err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func (e engine) startOrSeal(ctx context.Context, state hyper.State, step hyper.S
 		if err != nil {
 			return err
 		}
-		if step.Action == hyper.Restart {
+		if step.Action == podstate.Restart {
 			e.pacer.restarted(step, cmp.Or(e.cfg.RestartDelay, 10*time.Second))
 		}
 		if !started {
@@ -155,7 +155,7 @@ func (e engine) stop(ctx context.Context, id string, grace time.Duration) error 
 	return unlessGone(err)
 }
 
-func (e engine) beginStop(ctx context.Context, step hyper.Step) error {
+func (e engine) beginStop(ctx context.Context, step podstate.Step) error {
 	patient, cancel := context.WithTimeout(ctx, stopPatience)
 	defer cancel()
 	err := e.stop(patient, step.ID, step.Grace)
@@ -180,17 +180,17 @@ type hold struct {
 	expires time.Time
 }
 
-func paceKey(s hyper.Step) string { return string(s.Action) + s.ID }
+func paceKey(s podstate.Step) string { return string(s.Action) + s.ID }
 
 // due returns the steps that are not held back. A restart that is held back holds
 // up no later step: Next lists those only if they don't depend on it.
-func (p *pacer) due(steps []hyper.Step) []hyper.Step {
+func (p *pacer) due(steps []podstate.Step) []podstate.Step {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.DeleteFunc(steps, func(s hyper.Step) bool { return time.Now().Before(p.holds[paceKey(s)].until) })
+	return slices.DeleteFunc(steps, func(s podstate.Step) bool { return time.Now().Before(p.holds[paceKey(s)].until) })
 }
 
-func (p *pacer) restarted(s hyper.Step, first time.Duration) {
+func (p *pacer) restarted(s podstate.Step, first time.Duration) {
 	p.set(s, func(last hold) hold {
 		delay := min(max(2*last.delay, first), maxDelayFactor*first)
 		return hold{time.Now().Add(delay), delay, time.Now().Add(2 * maxDelayFactor * first)}
@@ -198,12 +198,12 @@ func (p *pacer) restarted(s hyper.Step, first time.Duration) {
 }
 
 // stopping spares a container a second signal, which many take as an order to quit at once.
-func (p *pacer) stopping(s hyper.Step) {
+func (p *pacer) stopping(s podstate.Step) {
 	end := time.Now().Add(s.Grace)
 	p.set(s, func(hold) hold { return hold{until: end, expires: end} })
 }
 
-func (p *pacer) set(s hyper.Step, next func(last hold) hold) {
+func (p *pacer) set(s podstate.Step, next func(last hold) hold) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()

@@ -12,7 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 )
 
 // A cache spares List the inspection of pods that have not changed.
@@ -62,7 +62,7 @@ func (c *cache) get(id podbridge.Identity, summaries []container.Summary, when s
 }
 
 // put remembers a pod that is at rest, if the list and the inspection agree on it.
-func (c *cache) put(w backend.Workload, state hyper.State, summaries []container.Summary, when span) {
+func (c *cache) put(w backend.Workload, state podstate.State, summaries []container.Summary, when span) {
 	runs := make([]run, len(summaries))
 	for i := range summaries {
 		runs[i] = newRun(&summaries[i], when)
@@ -70,7 +70,7 @@ func (c *cache) put(w backend.Workload, state hyper.State, summaries []container
 	agree := slices.EqualFunc(runs, state.Containers, func(r run, c container.InspectResponse) bool { return r.describes(&c) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if delete(c.pods, w.Identity); agree && len(hyper.Next(state)) == 0 {
+	if delete(c.pods, w.Identity); agree && len(podstate.Next(state)) == 0 {
 		c.pods[w.Identity] = entry{detached(w), runs}
 	}
 }

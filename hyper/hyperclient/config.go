@@ -51,7 +51,7 @@ type Config struct {
 	Retry        backend.RetryPolicy
 	// Mutate, if set, may change each request before it is sent. It must keep the
 	// names, the labels and the order of the containers.
-	Mutate func(*hyper.Request) error `json:"-"`
+	Mutate func(podbridge.Identity, *hyper.Request) error `json:"-"`
 }
 
 // MarshalJSON leaves the secret key out.

@@ -63,7 +63,7 @@ func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 // make creates the whole pod, or nothing.
 func (e engine) make(ctx context.Context, id podbridge.Identity, request *hyper.Request) error {
 	if mutate := e.cfg.Mutate; mutate != nil {
-		if err := mutate(request); err != nil {
+		if err := mutate(id, request); err != nil {
 			return podbridge.Errorf(cmp.Or(podbridge.KindOf(err), podbridge.ErrInvalid), "Mutate: %s", e.clean(err.Error()))
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -54,13 +54,13 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 }
 
 func (e engine) shutDown(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
-	began, taken := time.Now(), map[hyper.Step]int{}
+	began, taken := time.Now(), map[podstate.Step]int{}
 	for {
 		state, err := e.load(ctx, id)
 		if err != nil {
 			return err
 		}
-		steps := hyper.Shutdown(state)
+		steps := podstate.Shutdown(state)
 		if len(steps) == 0 {
 			return nil
 		}
@@ -80,7 +80,7 @@ func (e engine) shutDown(ctx context.Context, id podbridge.Identity, opts backen
 	}
 }
 
-func sandboxOf(state hyper.State) *container.InspectResponse {
+func sandboxOf(state podstate.State) *container.InspectResponse {
 	for i := range state.Containers {
 		if c := &state.Containers[i]; c.Config.Labels[layout.Container] == "" {
 			return c
@@ -90,8 +90,8 @@ func sandboxOf(state hyper.State) *container.InspectResponse {
 }
 
 // finish takes a step of a shutdown whose grace period has been running since began.
-func (e engine) finish(ctx context.Context, step hyper.Step, began time.Time) error {
-	if step.Action == hyper.Seal {
+func (e engine) finish(ctx context.Context, step podstate.Step, began time.Time) error {
+	if step.Action == podstate.Seal {
 		return e.rename(ctx, step.ID, step.Rename)
 	}
 	policy := e.cfg.Retry

@@ -147,8 +147,9 @@ func TestEngineChecksRunAsNonRoot(t *testing.T) {
 
 func TestEngineKeepsNothingOfAFailedCreate(t *testing.T) {
 	r := anyEngine(t)
-	r.cfg.Mutate = func(request *hyper.Request) error {
-		request.Containers[2].Create.HostConfig.Memory = 1
+	var mutated podbridge.Identity
+	r.cfg.Mutate = func(id podbridge.Identity, request *hyper.Request) error {
+		mutated, request.Containers[2].Create.HostConfig.Memory = id, 1
 		return nil
 	}
 	r.restartHost()
@@ -156,6 +157,7 @@ func TestEngineKeepsNothingOfAFailedCreate(t *testing.T) {
 	err := s.tryCreate()
 	require.ErrorIs(t, err, podbridge.ErrInvalid)
 	assert.ErrorContains(t, err, "6MB")
+	assert.Equal(t, s.id, mutated)
 	assert.Zero(t, s.held(s.id))
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 )
 
 // upload puts files into the volumes of a sandbox.
@@ -58,7 +59,7 @@ func pack(files []hyper.File) ([]byte, error) {
 
 // makeSubPaths makes the subpaths that a container is about to mount, where they are
 // missing. It can't be done earlier: an init container may put a file there.
-func (e engine) makeSubPaths(ctx context.Context, state hyper.State, id string) error {
+func (e engine) makeSubPaths(ctx context.Context, state podstate.State, id string) error {
 	sandbox := sandboxOf(state)
 	c := &state.Containers[slices.IndexFunc(state.Containers, func(c container.InspectResponse) bool { return c.ID == id })]
 	if sandbox == nil || sandbox.HostConfig == nil || c.HostConfig == nil {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 )
 
 // Get implements backend.Backend. It always asks the engine afresh.
@@ -34,11 +34,11 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 	return c.workload(id, state), nil
 }
 
-func (c *Client) workload(id podbridge.Identity, state hyper.State) backend.Workload {
+func (c *Client) workload(id podbridge.Identity, state podstate.State) backend.Workload {
 	return backend.Workload{
 		Identity:     id,
-		Observation:  hyper.Observe(state),
-		NeedsAdvance: len(c.pacer.due(hyper.Next(state))) > 0,
+		Observation:  podstate.Observe(state),
+		NeedsAdvance: len(c.pacer.due(podstate.Next(state))) > 0,
 		Incomplete:   state.Incomplete(),
 	}
 }
@@ -112,27 +112,27 @@ func (e engine) observeAll(ctx context.Context, pods map[podbridge.Identity][]co
 }
 
 // load returns a pod's state, with no containers if it has none or is not this node's.
-func (e engine) load(ctx context.Context, id podbridge.Identity) (hyper.State, error) {
+func (e engine) load(ctx context.Context, id podbridge.Identity) (podstate.State, error) {
 	if !e.owns(id) {
-		return hyper.State{}, nil
+		return podstate.State{}, nil
 	}
 	summaries, err := e.containers(ctx, ofPod(id))
 	if err != nil {
-		return hyper.State{}, err
+		return podstate.State{}, err
 	}
 	return e.read(ctx, id, summaries)
 }
 
 // read inspects the listed containers. The list may be from the middle of a Create
 // or a Delete, so a container counts as missing only if a second list agrees.
-func (e engine) read(ctx context.Context, id podbridge.Identity, summaries []container.Summary) (hyper.State, error) {
+func (e engine) read(ctx context.Context, id podbridge.Identity, summaries []container.Summary) (podstate.State, error) {
 	for range 10 {
-		state := hyper.State{Dialect: e.cfg.Translate.Dialect}
+		state := podstate.State{HyperSh: e.cfg.hyperSh()}
 		for _, s := range summaries {
 			if c, err := e.inspect(ctx, s.ID); err == nil {
 				state.Containers = append(state.Containers, c)
 			} else if !errors.Is(err, podbridge.ErrNotFound) {
-				return hyper.State{}, err
+				return podstate.State{}, err
 			}
 		}
 		if len(summaries) == 0 || layout.Whole(state.Containers) {
@@ -140,11 +140,11 @@ func (e engine) read(ctx context.Context, id podbridge.Identity, summaries []con
 		}
 		var err error
 		if summaries, err = e.containers(ctx, ofPod(id)); err != nil {
-			return hyper.State{}, err
+			return podstate.State{}, err
 		}
 		if slices.EqualFunc(state.Containers, summaries, func(c container.InspectResponse, s container.Summary) bool { return c.ID == s.ID }) {
 			return state, nil
 		}
 	}
-	return hyper.State{}, podbridge.Errorf(podbridge.ErrTransient, "the containers of pod %s keep changing", id)
+	return podstate.State{}, podbridge.Errorf(podbridge.ErrTransient, "the containers of pod %s keep changing", id)
 }

@@ -1,4 +1,4 @@
-package hyper
+package podstate
 
 import (
 	"slices"

@@ -1,4 +1,6 @@
-package hyper
+// Package podstate reads a pod from its containers' names, labels and states: what
+// its status is, and which step is due. It is pure.
+package podstate
 
 import (
 	"cmp"
@@ -9,11 +11,9 @@ import (
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 )
 
-// State is what the engine holds for one pod. The output of docker inspect
-// decodes into Containers.
+// State is what the engine holds for one pod.
 type State struct {
-	// Dialect picks the scheme of container IDs.
-	Dialect Dialect
+	HyperSh bool
 	// Containers are all of the pod's containers, the sandbox too, in any order.
 	Containers []container.InspectResponse
 }
