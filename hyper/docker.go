@@ -42,8 +42,9 @@ func (x *translator) docker() {
 		x.publish(sandbox, c)
 	}
 	x.Done(x.plan.FSGroup.Field, x.plan.SupplementalGroups.Field)
-	if x.usesPodIP && !x.plan.HostNetwork.Value {
+	if x.podIP != nil && !x.plan.HostNetwork.Value {
 		sandbox.Create.Labels[layout.OneRun] = "true"
+		x.Approximate(x.podIP, podbridge.CodeDiffers, "The address is written in once, so the pod fails if the engine or its host restarts, where a kubelet would give it a new one. Let a controller replace the pod.")
 	}
 }
 
@@ -53,8 +54,10 @@ func (x *translator) sandbox(name string) *Container {
 	p, t, out := x.plan, x.Tracker, x.add(name, "")
 	cfg, host := out.Create.Config, out.Create.HostConfig
 	out.PullPolicy = v1.PullIfNotPresent
-	cfg.Image, cfg.Entrypoint, cfg.User = cmp.Or(x.cfg.SandboxImage, defaultSandboxImage), slices.Clone(x.cfg.SandboxCommand), sandboxUser
-	if x.cfg.SandboxImage == "" && len(cfg.Entrypoint) == 0 {
+	cfg.Image, cfg.User = cmp.Or(x.cfg.SandboxImage, defaultSandboxImage), sandboxUser
+	if len(x.cfg.SandboxCommand) > 0 { // An empty list would clear the image's entrypoint.
+		cfg.Entrypoint = slices.Clone(x.cfg.SandboxCommand)
+	} else if x.cfg.SandboxImage == "" {
 		cfg.Entrypoint = []string{"sleep", "2147483647"}
 	}
 	cfg.Labels[layout.Grace], *cfg.StopTimeout = "0", 0
@@ -124,6 +127,10 @@ func (x *translator) publish(on *Container, c *plan.Container) {
 	cfg, host := on.Create.Config, on.Create.HostConfig
 	for _, p := range c.Ports {
 		if !p.HostPort.Set() || c.Init && !c.Sidecar.Value {
+			continue
+		}
+		if host.NetworkMode == "host" { // The process has the port itself, and the engine would warn.
+			x.Done(p.HostPort.Field, p.HostIP.Field)
 			continue
 		}
 		if cfg.ExposedPorts == nil {

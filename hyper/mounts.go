@@ -49,8 +49,8 @@ func (x *translator) volumeOptions(m *plan.Mount, s *source) *mount.VolumeOption
 	} else {
 		options.Subpath = m.SubPath.Take(x.Tracker)
 	}
-	if m.SubPath.Set() && s.create {
-		x.Approximate(m.SubPath.Field, podbridge.CodeDiffers, "With a subPath, the volume's own directory must exist on the engine's host. Make it first.")
+	if m.SubPath.Set() && s.hostPath != "" {
+		x.Approximate(m.SubPath.Field, podbridge.CodeDiffers, "With a subPath, the volume's directory must exist on the engine's host, file systems mounted below it are not seen, and an engine with SELinux relabels it. Give the volume the whole path instead.")
 	}
 	x.Approximate(m.RecursiveReadOnly.Field, podbridge.CodeIgnored, "This changes nothing, as no file system is mounted inside a volume of the engine.")
 	return options

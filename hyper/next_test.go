@@ -17,7 +17,7 @@ var epoch = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
 
 // engineState builds what docker inspect gives. Members is the anchor's label, spelt
 // out so that a change of its format fails here. Each container is "name=state" with
-// "@second" for its start, then any of ",exit=N", ",oom", ",error", ",health=H",
+// "@second" for its start, then any of ",exit=N", ",oom", ",error", ",abandoned", ",health=H",
 // ",streak", ",restarts=N", ",suffix=S" and ",one-run". The sandbox's name is "pod".
 func engineState(members string, containers ...string) podstate.State {
 	var s podstate.State
@@ -70,6 +70,8 @@ func adjust(c *container.InspectResponse, part string) {
 	case "error":
 		c.State.ExitCode, c.State.Error = 127, `exec: "s3cret-tool": not found`
 		c.Config.Env, c.Config.Labels["podbridge.secret-env"] = []string{"A=exec", "TOOL=s3cret-tool"}, "TOOL"
+	case "abandoned":
+		c.State.ExitCode, c.State.Error = 128, "context canceled"
 	case "health":
 		c.State.Health = &container.Health{Status: value}
 	case "streak":
@@ -137,6 +139,11 @@ func TestNext(t *testing.T) {
 		{"and is started again", "app:always::x", "pod=exited@1,exit=137 x=exited@2,exit=143", "restart pod"},
 		{"init containers run again in it", twoInits, "pod=running@60 a=exited@2,exit=0 b=exited@3,exit=0 x=exited@4,exit=255 y=exited@4,exit=255", "restart a as a_r1"},
 		{"unless its address was written down", "app:always::x", "pod=exited@1,exit=137,one-run x=running@2", "seal pod as pod_lost"},
+		{"a sandbox that was restarted under its containers takes them down", twoInits, "pod=running@60 a=exited@2,exit=0 b=exited@3,exit=0 x=running@4 y=exited@4,exit=1", "stop x in 7s"},
+		{"and has another address", "app:always::x", "pod=running@60,one-run x=running@2", "seal pod as pod_lost"},
+		{"a job does not go on without what its init containers did", job, "pod=exited@1,exit=137 a=exited@2,exit=0 x=created", "seal pod as pod_lost"},
+		{"unless none has run", job, "pod=exited@1,exit=137 a=created x=created", "restart pod"},
+		{"a start whose client went away has not failed", "app:never::x", up + " x=created,abandoned", "restart x"},
 		{"a removed container ends the pod", "app:always::x,app:always::y", up + " x=running@2", "seal pod as pod_lost"},
 		{"nothing starts in a sealed pod", "app:always::x", up + ",suffix=_end x=exited@2,exit=143", "stop pod"},
 		{"nor in an incomplete one", twoInits, up + " a=created", ""},

@@ -75,11 +75,24 @@ func (x *translator) check(out *Container, p *plan.Probe) *container.HealthConfi
 	return check
 }
 
-func (x *translator) startPeriod(check *container.HealthConfig, period time.Duration) {
-	if check.StartPeriod = period; period > 0 && !x.cfg.lacks("1.44") {
-		check.StartInterval = check.Interval
+// startPeriod never leaves a zero, for which the engine takes the value of the image's
+// HEALTHCHECK. With no delay it asks for early checks: a kubelet probes at once, and the
+// engine would first wait out an interval.
+func (x *translator) startPeriod(check *container.HealthConfig, delay time.Duration) {
+	switch {
+	case x.cfg.lacks("1.44"):
+		check.StartPeriod = max(delay, container.MinimumDuration)
+	case delay > 0:
+		check.StartPeriod, check.StartInterval = delay, check.Interval
+	case check.Interval > earlyChecks:
+		check.StartPeriod, check.StartInterval = earlyChecks, time.Second
+	default:
+		check.StartPeriod = container.MinimumDuration
 	}
 }
+
+// earlyChecks counts from before the engine has set the process up.
+const earlyChecks = 3 * time.Second
 
 // livenessCheck leaves a slow starter the time that its startup probe would have.
 func (x *translator) livenessCheck(out *Container, c *plan.Container) {
@@ -87,7 +100,7 @@ func (x *translator) livenessCheck(out *Container, c *plan.Container) {
 	if s := c.Startup; s != nil {
 		const longest = 1000 * time.Hour
 		patience := min(s.InitialDelay.Value.Seconds()+s.Period.Value.Seconds()*float64(s.FailureThreshold.Value), longest.Seconds())
-		x.startPeriod(check, max(check.StartPeriod, time.Duration(patience)*time.Second))
+		x.startPeriod(check, max(c.Liveness.InitialDelay.Value, time.Duration(patience)*time.Second))
 	}
 }
 

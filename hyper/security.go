@@ -45,7 +45,10 @@ func (x *translator) identity(out *Container, s *plan.Security) {
 	if s.Group.Set() {
 		cfg.User += ":" + strconv.FormatInt(s.Group.Take(t), 10)
 		// Given a group, the engine adds none from the image.
-		x.Done(x.plan.StrictGroups.Field)
+		if x.Done(x.plan.StrictGroups.Field); !x.plan.StrictGroups.Value && !x.toldOfGroups {
+			x.toldOfGroups = true
+			x.Approximate(s.Group.Field.NodeScope(), podbridge.CodeDiffers, "With runAsGroup, the process is not in the groups that the image's /etc/group gives its user. List those in supplementalGroups.")
+		}
 	} else {
 		x.Refuse(x.plan.StrictGroups.Field, podbridge.CodeUnsupported, "Without runAsGroup, the processes would also be in the groups that the image gives their user. Set runAsGroup.")
 	}

@@ -1,6 +1,7 @@
 package hyper
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"strconv"
@@ -33,6 +34,7 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	}
 	x.request.Containers[0].Create.Labels[layout.Members] = layout.FormatMembers(x.members)
 	findings, err := x.Finish()
+	x.adviseOnClaims(findings)
 	if err != nil {
 		return nil, findings, err
 	}
@@ -54,8 +56,12 @@ type translator struct {
 	// labels are on every container and volume.
 	labels map[string]string
 
-	// usesPodIP is set once the sandbox's address is written into a container.
-	usesPodIP, toldOfSecrets, toldOfRestarts bool
+	// podIP is the first field for which the sandbox's address is written into a container.
+	podIP *plan.Field
+	// absentClaims are the volumes whose claim or PersistentVolume was not given.
+	absentClaims []*plan.Volume
+
+	toldOfSecrets, toldOfRestarts, toldOfGroups bool
 	// sources holds how each volume is mounted on Docker.
 	sources map[*plan.Volume]*source
 }
@@ -134,7 +140,7 @@ func (x *translator) lifetime(host *container.HostConfig, c *plan.Container) {
 	if m.Restart != layout.Never && !x.toldOfRestarts {
 		x.toldOfRestarts = true
 		x.Approximate(c.Restart.Field.NodeScope(), podbridge.CodeDiffers,
-			"A restart reuses the container, so files outside volumes stay as the last run left them, and it comes sooner than on a kubelet. Clear stale files at start.")
+			"A restart reuses the container, so files outside volumes stay as the last run left them, and it comes sooner than on a kubelet, without a pull. Clear stale files at start.")
 	}
 	x.members = append(x.members, m)
 }
@@ -208,7 +214,7 @@ func (x *translator) text(f *plan.Field, text plan.Text) string {
 		case strings.HasPrefix(piece.FieldPath, "status.hostIP") || x.plan.HostNetwork.Value && x.plan.NodeIP == "":
 			x.Refuse(text.Deferred(), podbridge.CodeNotConfigured, "The value would lack the node's address, which with hostNetwork is the pod's too. The operator can give it as the node's ip.")
 		default:
-			x.usesPodIP = true
+			x.podIP = cmp.Or(x.podIP, text.Deferred())
 			b.WriteString(layout.Gap(piece.FieldPath))
 		}
 	}
@@ -236,6 +242,24 @@ func (x *translator) replacedByOperator(v *plan.Volume) {
 
 // unmapped reports a claim that only the operator can give a volume.
 func (x *translator) unmapped(v *plan.Volume) {
-	x.Refuse(v.Field, podbridge.CodeNotConfigured, "The back end has no volume for this claim, so its mounts would be missing. The operator can map "+
-		strconv.Quote(x.plan.Identity.Namespace+"/"+v.Claim.Name)+" to one in the setting claims.")
+	x.Refuse(v.Field, podbridge.CodeNotConfigured, "The back end has no volume for this claim, so its mounts would be missing."+x.howToMap(v))
+}
+
+func (x *translator) howToMap(v *plan.Volume) string {
+	return " The operator can map " + strconv.Quote(x.plan.Identity.Namespace+"/"+v.Claim.Name) + " to a volume in the setting claims."
+}
+
+// adviseOnClaims adds to the plan's findings on absent claims, which an error of Finish
+// shares. Only the plan knows whether such a claim is missing or assumed to exist.
+func (x *translator) adviseOnClaims(findings []podbridge.Finding) {
+	if len(x.absentClaims) == 0 {
+		return
+	}
+	advice := make(map[string]string, len(x.absentClaims))
+	for _, v := range x.absentClaims {
+		advice[v.Field.String()] = x.howToMap(v)
+	}
+	for i := range findings {
+		findings[i].Message += advice[findings[i].Field]
+	}
 }

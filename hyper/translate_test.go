@@ -119,12 +119,12 @@ func TestProbesShareOneCheck(t *testing.T) {
 		{"readinessProbe: {tcpSocket: {port: 1}}", "", container.HealthConfig{Test: []string{"NONE"}}, []string{"readinessProbe dropped Unsupported"}},
 		{
 			ready + ", " + live, "readiness",
-			container.HealthConfig{Test: []string{"CMD", "ready"}, Interval: 10 * time.Second, Timeout: time.Second, Retries: 3},
+			container.HealthConfig{Test: []string{"CMD", "ready"}, Interval: 10 * time.Second, Timeout: time.Second, Retries: 3, StartPeriod: 3 * time.Second, StartInterval: time.Second},
 			[]string{"livenessProbe dropped Unsupported"},
 		},
 		{
 			"readinessProbe: {exec: {command: [live]}, periodSeconds: 5}, " + live, "readiness+liveness",
-			container.HealthConfig{Test: []string{"CMD", "live"}, Interval: 5 * time.Second, Timeout: time.Second, Retries: 3}, nil,
+			container.HealthConfig{Test: []string{"CMD", "live"}, Interval: 5 * time.Second, Timeout: time.Second, Retries: 3, StartPeriod: 3 * time.Second, StartInterval: time.Second}, nil,
 		},
 		{
 			"startupProbe: {tcpSocket: {port: 1}, failureThreshold: 30}, " + live, "liveness",
@@ -139,6 +139,20 @@ func TestProbesShareOneCheck(t *testing.T) {
 	}
 }
 
+func TestAnEmptySandboxCommandKeepsTheImagesEntrypoint(t *testing.T) {
+	got := translate(t, hyper.Config{SandboxImage: "pause:1", SandboxCommand: []string{}}, "containers: [{name: x}]")
+	assert.Nil(t, got.Containers[0].Create.Entrypoint)
+}
+
+func TestRunAsGroupTellsOfTheImagesGroups(t *testing.T) {
+	for policy, want := range map[string]int{"Merge": 1, "Strict": 0} {
+		pod := parse(t, "securityContext: {runAsGroup: 7, supplementalGroupsPolicy: "+policy+"}, containers: [{name: x}, {name: w}]").Pod
+		_, findings, err := plan.Translate(pod, plan.Options{}, hyper.Config{}, hyper.Translate)
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Count(fmt.Sprint(findings), "spec.securityContext.runAsGroup"), policy)
+	}
+}
+
 func TestSubPathNeedsAPI145(t *testing.T) {
 	const spec = "volumes: [{name: v}], containers: [{name: x, volumeMounts: [{name: v, mountPath: /v, subPath: a}]}]"
 	assert.Equal(t, []string{"volumeMounts[0].subPath refused Unsupported"}, translate(t, hyper.Config{APIVersion: "1.44"}, spec).findings)
@@ -147,6 +161,7 @@ func TestSubPathNeedsAPI145(t *testing.T) {
 
 func TestSubPathOfAHostPathIsResolvedByTheEngine(t *testing.T) {
 	got := translate(t, hyper.Config{}, "volumes: [{name: v, hostPath: {path: /srv, type: Directory}}], containers: [{name: x, volumeMounts: [{name: v, mountPath: /v, subPath: a}]}]")
+	assert.Contains(t, got.findings, "volumeMounts[0].subPath approximated Differs")
 	held, mounted := got.Containers[0].Create.HostConfig.Mounts[0], got.last().HostConfig.Mounts[0]
 	assert.Equal(t, map[string]string{"type": "none", "o": "bind", "device": "/srv"}, held.VolumeOptions.DriverConfig.Options)
 	assert.Equal(t, mount.Mount{Type: mount.TypeVolume, Source: held.Source, Target: "/v", VolumeOptions: &mount.VolumeOptions{NoCopy: true, Subpath: "a"}}, mounted)
@@ -176,6 +191,7 @@ func TestClaims(t *testing.T) {
 	}
 	_, _, err := plan.Translate(parse(t, spec).Pod, plan.Options{}, hyper.Config{Claims: map[string]string{"other/data": "theirs"}}, hyper.Translate)
 	require.ErrorIs(t, err, podbridge.ErrMissingReference, "another namespace's claim is not this one")
+	assert.ErrorContains(t, err, `map "default/data" to a volume in the setting claims`)
 
 	got := translate(t, hyper.Config{Claims: claims}, spec, claim, csi)
 	assert.Empty(t, got.findings)

@@ -101,7 +101,10 @@ func (x *translator) provide(v *plan.Volume, s *source, options *mount.VolumeOpt
 	case v.Claim != nil && v.Claim.Volume != nil:
 		x.unmapped(v)
 		return false
-	default: // The plan reports a claim that was not given as missing: it may turn out to be usable.
+	case v.Claim != nil: // The plan reports it as missing: it may turn out to be usable.
+		x.absentClaims = append(x.absentClaims, v)
+		return false
+	default:
 		return false
 	}
 	return true

@@ -77,6 +77,11 @@ func (c *cache) put(w backend.Workload, state podstate.State, summaries []contai
 
 func detached(w backend.Workload) backend.Workload {
 	w.Observation.Containers, w.Observation.IPs = slices.Clone(w.Observation.Containers), slices.Clone(w.Observation.IPs)
+	for i := range w.Observation.Containers {
+		if c := &w.Observation.Containers[i]; c.Last != nil {
+			c.Last = new(*c.Last)
+		}
+	}
 	return w
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -51,13 +52,28 @@ func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 		}
 	}
 	if state.Incomplete() {
+		e.warnings = new([]string)
 		if err := e.make(ctx, p.Identity, request); err != nil {
 			return findings, err
 		}
+		findings = append(findings, e.warned()...)
 	}
 	// The workload exists now. Steps that fail here stay due, and Advance tells why.
 	_ = e.advance(ctx, p.Identity)
 	return findings, nil
+}
+
+// warned returns the engine's warnings as findings. They are all that tells of a limit
+// which its kernel can't enforce.
+func (e engine) warned() []podbridge.Finding {
+	var findings []podbridge.Finding
+	for _, text := range slices.Compact(slices.Sorted(slices.Values(*e.warnings))) {
+		findings = append(findings, podbridge.Finding{
+			Field: "spec.containers", Code: podbridge.CodeDiffers, Severity: podbridge.Approximated, Scope: podbridge.ScopeNode,
+			Message: "The engine warns: " + strconv.Quote(e.clean(text)) + ". The operator can see what its host lacks in docker info.",
+		})
+	}
+	return findings
 }
 
 // make creates the whole pod, or nothing.
@@ -212,6 +228,7 @@ func (e engine) create(ctx context.Context, c *hyper.Container) (string, error) 
 			return made, err
 		})
 		if !conflict(err) {
+			*e.warnings = append(*e.warnings, made.Warnings...)
 			return made.ID, err
 		}
 		switch found, inspectErr := e.inspect(ctx, c.Name); {

@@ -24,14 +24,16 @@ import (
 type engine struct {
 	*Client
 	clean func(string) string
+	// warnings gathers what the engine says of the containers that a Create makes.
+	warnings *[]string
 }
 
 func (c *Client) engine() engine {
-	return engine{c, func(text string) string { return scrub.Text(text, c.cfg.SecretKey) }}
+	return engine{Client: c, clean: func(text string) string { return scrub.Text(text, c.cfg.SecretKey) }}
 }
 
 func (e engine) hiding(clean func(string) string) engine {
-	return engine{e.Client, func(text string) string { return e.clean(clean(text)) }}
+	return engine{e.Client, func(text string) string { return e.clean(clean(text)) }, e.warnings}
 }
 
 func (e engine) hidingValues(secrets ...string) engine {

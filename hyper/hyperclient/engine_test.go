@@ -105,6 +105,20 @@ func TestEngineCarriesOnInANewSandbox(t *testing.T) {
 	assert.Equal(t, "init\ninit\n", got)
 }
 
+func TestEngineFollowsASandboxThatSomeoneRestarted(t *testing.T) {
+	s := anyEngine(t).pod("volumes: [{name: work}], initContainers: [{name: init, " + script("echo init >> /work/runs") + ", " + work + "}], " +
+		"containers: [{name: x, " + sleeps + ", " + work + "}]").create()
+	s.untilPhase(v1.PodRunning)
+	require.NoError(t, s.docker().ContainerStop(t.Context(), s.id.WorkloadName(63), container.StopOptions{}))
+	require.NoError(t, s.docker().ContainerStart(t.Context(), s.id.WorkloadName(63), container.StartOptions{}))
+	s.until("it has joined the new network", func(st v1.PodStatus) bool {
+		s.restartHost() // A list can't show a restart this early.
+		return st.ContainerStatuses[0].RestartCount == 1 && st.ContainerStatuses[0].Ready
+	})
+	got, _ := s.sh("cat /work/runs")
+	assert.Equal(t, "init\ninit\n", got)
+}
+
 func TestEngineShowsACrashLoop(t *testing.T) {
 	s := anyEngine(t).pod("containers: [{name: x, " + script("echo run; exit 1") + "}]").create()
 	st := s.until("it backs off again", func(st v1.PodStatus) bool {

@@ -31,14 +31,16 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 	if len(state.Containers) == 0 {
 		return backend.Workload{}, notFound(id)
 	}
-	return c.workload(id, state), nil
+	return e.workload(ctx, id, state), nil
 }
 
-func (c *Client) workload(id podbridge.Identity, state podstate.State) backend.Workload {
+func (e engine) workload(ctx context.Context, id podbridge.Identity, state podstate.State) backend.Workload {
+	seen := podstate.Observe(state)
+	e.recallExits(ctx, state, seen.Containers)
 	return backend.Workload{
 		Identity:     id,
-		Observation:  podstate.Observe(state),
-		NeedsAdvance: len(c.pacer.due(podstate.Next(state))) > 0,
+		Observation:  seen,
+		NeedsAdvance: len(e.pacer.due(podstate.Next(state))) > 0,
 		Incomplete:   state.Incomplete(),
 	}
 }
@@ -100,7 +102,7 @@ func (e engine) observeAll(ctx context.Context, pods map[podbridge.Identity][]co
 			if err != nil || len(state.Containers) == 0 {
 				return err
 			}
-			*w = e.workload(id, state)
+			*w = e.workload(ctx, id, state)
 			e.cache.put(*w, state, summaries, when)
 			return nil
 		})

@@ -97,8 +97,10 @@ func (e engine) sort(op string, err error) error {
 	case f.status == http.StatusBadRequest && strings.HasPrefix(f.detail, "client version ") && e.forget():
 		sorted.Kind = podbridge.ErrTransient
 	case strings.Contains(f.detail, "port is already allocated"), strings.Contains(f.detail, "address already in use"),
-		strings.Contains(f.detail, "no space left on device"):
+		strings.Contains(f.detail, "no space left on device"), strings.Contains(f.detail, "addresses on this network's address pools"):
 		sorted.Kind = podbridge.ErrNoCapacity
+	case strings.Contains(f.detail, "bind source path does not exist"): // A kubelet waits for it.
+		sorted.Kind = podbridge.ErrTransient
 	}
 	return sorted
 }

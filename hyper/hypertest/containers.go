@@ -85,7 +85,11 @@ func (s *Server) create(c call) reply {
 	s.containers[b.id], s.names[b.name] = b, b
 	s.byLabel.add(b, b.config.Labels)
 	s.emit(b, events.ActionCreate)
-	return answer(http.StatusCreated, container.CreateResponse{ID: b.id, Warnings: []string{}})
+	warnings := []string{}
+	if b.host.NetworkMode.IsHost() && len(b.host.PortBindings) > 0 {
+		warnings = append(warnings, "Published ports are discarded when using host network mode")
+	}
+	return answer(http.StatusCreated, container.CreateResponse{ID: b.id, Warnings: warnings})
 }
 
 func (s *Server) checkName(name string) reply {
@@ -113,6 +117,14 @@ func inherit(cfg *container.Config, image Image) {
 		cfg.Entrypoint = nil
 	}
 	cfg.User = cmp.Or(cfg.User, image.User)
+	if from := image.Healthcheck; from != nil {
+		h := cmp.Or(cfg.Healthcheck, &container.HealthConfig{})
+		if cfg.Healthcheck = h; len(h.Test) == 0 {
+			h.Test = from.Test
+		}
+		h.Interval, h.Timeout, h.Retries = cmp.Or(h.Interval, from.Interval), cmp.Or(h.Timeout, from.Timeout), cmp.Or(h.Retries, from.Retries)
+		h.StartPeriod, h.StartInterval = cmp.Or(h.StartPeriod, from.StartPeriod), cmp.Or(h.StartInterval, from.StartInterval)
+	}
 	for _, env := range image.Env {
 		name, _, _ := strings.Cut(env, "=")
 		if !slices.ContainsFunc(cfg.Env, func(e string) bool { return strings.HasPrefix(e, name+"=") }) {

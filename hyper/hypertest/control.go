@@ -59,6 +59,7 @@ func (s *Server) Exit(id string, code int) error {
 func (s *Server) OOMKill(id string) error {
 	return s.withRunning(id, func(b *box) {
 		b.oomKilled = true
+		s.emit(b, events.ActionOOM)
 		s.exit(b, exitKilled)
 	})
 }
@@ -84,12 +85,22 @@ func (s *Server) Log(id, text string) error {
 	return s.withRunning(id, func(b *box) { b.write(stdout, []byte(text)) })
 }
 
-// Reboot kills every container, and restarts none.
+// Reboot is a loss of power. Containers that ran have the exit code 255, past events
+// are forgotten, and the engine then tries once to start those with a restart policy.
 func (s *Server) Reboot() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, b := range s.containers {
-		s.kill(b, exitKilled)
+		stopped := b.stopped
+		s.kill(b, exitLost)
+		b.stopped = stopped
+	}
+	s.journal.recent = nil
+	for _, b := range s.containers {
+		// Unlike the other policies, on-failure forgets here that it was told to stop.
+		if b.stopped = b.stopped && !b.host.RestartPolicy.IsOnFailure(); b.starts > 0 && s.restarts(b) {
+			_, _ = s.launch(b) // The container's state has the error.
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,10 +21,13 @@ type journal struct {
 }
 
 func (s *Server) emit(b *box, action events.Action) {
-	now, j := time.Now(), &s.journal
+	now, j, attributes := time.Now(), &s.journal, map[string]string{}
+	if maps.Copy(attributes, b.config.Labels); action == events.ActionDie {
+		attributes["exitCode"] = strconv.Itoa(b.exitCode)
+	}
 	j.recent = append(j.recent[max(0, len(j.recent)-keptEvents+1):], events.Message{
 		Type: events.ContainerEventType, Action: action, Scope: "local", Time: now.Unix(), TimeNano: now.UnixNano(),
-		Actor: events.Actor{ID: b.id, Attributes: maps.Clone(b.config.Labels)},
+		Actor: events.Actor{ID: b.id, Attributes: attributes},
 	})
 	close(j.changed)
 	j.changed = make(chan struct{})
@@ -32,11 +36,12 @@ func (s *Server) emit(b *box, action events.Action) {
 func (s *Server) events(c call) reply {
 	filter, err := filters.FromJSON(c.query("filters"))
 	if err == nil {
-		err = filter.Validate(map[string]bool{"type": true, "event": true, "label": true})
+		err = filter.Validate(map[string]bool{"type": true, "event": true, "label": true, "container": true})
 	}
-	since, timeErr := timeParameter(c, "since")
-	if err != nil || timeErr != nil {
-		return s.fail(http.StatusBadRequest, "invalid filters or since")
+	since, sinceErr := timeParameter(c, "since")
+	until, untilErr := timeParameter(c, "until")
+	if err != nil || sinceErr != nil || untilErr != nil || until.After(time.Now()) {
+		return s.fail(http.StatusBadRequest, "invalid filters, since or until (hypertest takes no until in the future)")
 	}
 	if since.IsZero() {
 		since = time.Now()
@@ -48,13 +53,14 @@ func (s *Server) events(c call) reply {
 			j := s.journal
 			s.mu.Unlock()
 			for _, e := range j.recent {
-				action, _, _ := strings.Cut(string(e.Action), ":")
-				if e.TimeNano >= from && filter.ExactMatch("type", string(e.Type)) && filter.ExactMatch("event", action) && filter.MatchKVList("label", e.Actor.Attributes) {
+				if e.TimeNano >= from && (until.IsZero() || e.TimeNano <= until.UnixNano()) && passes(&e, filter) {
 					_ = json.NewEncoder(w).Encode(e)
 					from = e.TimeNano + 1
 				}
 			}
-			_ = http.NewResponseController(w).Flush()
+			if _ = http.NewResponseController(w).Flush(); !until.IsZero() {
+				return
+			}
 			select {
 			case <-j.changed:
 			case <-c.Context().Done():
@@ -62,4 +68,10 @@ func (s *Server) events(c call) reply {
 			}
 		}
 	}
+}
+
+func passes(e *events.Message, filter filters.Args) bool {
+	action, _, _ := strings.Cut(string(e.Action), ":")
+	return filter.ExactMatch("type", string(e.Type)) && filter.ExactMatch("event", action) &&
+		filter.ExactMatch("container", e.Actor.ID) && filter.MatchKVList("label", e.Actor.Attributes)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/registry"
 )
 
@@ -15,6 +16,8 @@ type Image struct {
 	Cmd        []string
 	Env        []string
 	User       string
+	// Healthcheck is the image's HEALTHCHECK. It fills in what a container's leaves zero.
+	Healthcheck *container.HealthConfig
 	// Volumes are the paths of the image's VOLUME lines.
 	Volumes []string
 	// Username and Password, if set, are needed to pull the image.

@@ -19,6 +19,7 @@ const (
 	exitNotFound    = 127
 	exitKilled      = 137
 	exitTerminated  = 143
+	exitLost        = 255
 
 	firstBackoff = 100 * time.Millisecond
 	maxBackoff   = time.Minute
@@ -28,9 +29,14 @@ const (
 // MissingCommand is a program that no image holds: a container that names it fails to start.
 const MissingCommand = "/no/such/command"
 
-func (s *Server) start(_ call, b *box) reply {
+func (s *Server) start(c call, b *box) reply {
 	if b.alive() {
 		return code(http.StatusNotModified)
+	}
+	// An engine gives up a start whose client has gone, and records that as a failure.
+	if err := c.Context().Err(); err != nil && s.opts.HyperSh == nil {
+		b.exitCode, b.startError = exitCannotStart, err.Error()
+		return s.fail(http.StatusInternalServerError, "%v", err)
 	}
 	if status, err := s.launch(b); err != nil {
 		return s.fail(status, "%v", err)

@@ -114,7 +114,11 @@ func (s *Server) Calls() int { return int(s.calls.Load()) }
 
 // Close kills every container and waits for the calls of [Options.Run] to return.
 func (s *Server) Close() {
-	s.Reboot()
+	s.mu.Lock()
+	for _, b := range s.containers {
+		s.kill(b, exitKilled)
+	}
+	s.mu.Unlock()
 	s.runs.Wait()
 }
 

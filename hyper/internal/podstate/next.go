@@ -50,11 +50,9 @@ func Next(s State) []Step {
 		return nil
 	case g.over:
 		return g.end()
+	case slices.ContainsFunc(g.members, func(u unit) bool { return g.cutOff(&u) }):
+		return g.stopMembers()
 	case g.sandbox.exists() && !g.sandbox.alive():
-		// Containers stay in the network that they joined, which is now cut off.
-		if steps := g.stopMembers(); len(steps) > 0 {
-			return steps
-		}
 		return []Step{{Action: Restart, ID: g.sandbox.ID}}
 	}
 	if steps := g.stops(func(u *unit) bool { return u.Checks(layout.Liveness) && u.health() == container.Unhealthy }); len(steps) > 0 {
@@ -134,7 +132,7 @@ func (g *group) starts() []Step {
 
 func (u *unit) start() Step {
 	switch {
-	case !u.tried():
+	case !u.tried() && u.State.Error == "":
 		return Step{Action: Start, ID: u.ID}
 	case u.started.IsZero():
 		return Step{Action: Restart, ID: u.ID}

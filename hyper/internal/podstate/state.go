@@ -4,6 +4,8 @@ package podstate
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -49,9 +51,15 @@ func (u *unit) lost() bool {
 	return !u.exists() || u.is(container.StateDead) || u.is(container.StateRemoving)
 }
 
-// tried reports whether a start was ever asked for. One that fails leaves an error behind.
+// tried reports whether a start was ever seen through. One that fails leaves an error behind.
 func (u *unit) tried() bool {
-	return u.exists() && (!u.started.IsZero() || u.State.Error != "" || u.alive() || u.is(container.StateExited))
+	return u.exists() && (!u.started.IsZero() || u.State.Error != "" && !u.abandoned() || u.alive() || u.is(container.StateExited))
+}
+
+// abandoned reports whether the engine gave up the last start because its client had
+// gone. It records that as it does a failure of the container's, but nothing has run.
+func (u *unit) abandoned() bool {
+	return u.State.ExitCode == 128 && strings.Contains(u.State.Error, "context canceled")
 }
 
 func (u *unit) succeeded() bool {
@@ -170,6 +178,19 @@ func (g *group) current(u *unit) bool {
 	return !u.started.IsZero() && !u.started.Before(g.sandbox.started)
 }
 
+// cutOff reports whether a container lives on in the network of a sandbox that has
+// stopped, or has been restarted since.
+func (g *group) cutOff(u *unit) bool {
+	return g.sandbox.exists() && u.alive() && (!g.sandbox.alive() || !g.current(u))
+}
+
+// sandboxEnded reports whether the sandbox's run, or the one in which a container
+// last began, is over.
+func (g *group) sandboxEnded() bool {
+	return g.sandbox.is(container.StateExited) ||
+		slices.ContainsFunc(g.members, func(u unit) bool { return !u.started.IsZero() && !g.current(&u) })
+}
+
 // finished reports whether an init container failed for good, or every app container is done.
 func (g *group) finished(lastTried int) bool {
 	for i := range g.members {
@@ -194,8 +215,16 @@ func (g *group) damage(lastTried int) string {
 			return "Container " + u.Name + " was removed from the engine."
 		}
 	}
-	if g.sandbox.is(container.StateExited) && g.sandbox.Config.Labels[layout.OneRun] == "true" {
+	if !g.sandbox.exists() || !g.sandboxEnded() {
+		return ""
+	}
+	if g.sandbox.Config.Labels[layout.OneRun] == "true" {
 		return "The pod's sandbox stopped, and its containers were given an address that it no longer has."
+	}
+	// What they left in memory or in the network is gone. A kubelet gives up here too.
+	spent := func(u unit) bool { return u.Role == layout.Init && u.Restart == layout.Never && u.tried() }
+	if lastTried >= 0 && g.members[lastTried].Role != layout.App && slices.ContainsFunc(g.members, spent) {
+		return "The pod's sandbox stopped, and its restart policy lets no init container run again."
 	}
 	return ""
 }

@@ -1,0 +1,71 @@
+package hyperclient
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/client"
+
+	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
+	"github.com/podbridge/podbridge/status"
+)
+
+// recallExits fills in how the run before ended, for containers that run again. The
+// engine restarts one within 100 ms and then clears its exit code and OOM flag, so only
+// its last 256 events still tell. A status is right without, so a failure is no error.
+func (e engine) recallExits(ctx context.Context, state podstate.State, seen []status.Container) {
+	for i := range state.Containers {
+		c := &state.Containers[i]
+		if state.HyperSh || layout.Restarts(c) == 0 {
+			continue
+		}
+		at := slices.IndexFunc(seen, func(s status.Container) bool { return s.Name == c.Config.Labels[layout.Container] })
+		if at < 0 || seen[at].State != status.Running {
+			continue
+		}
+		if last, err := call(ctx, e, "get events", func(ctx context.Context, api *client.Client) (status.Exit, error) {
+			return lastExit(ctx, api, c.ID, c.State.StartedAt)
+		}); err == nil && last.Code != nil {
+			seen[at].Last = &last
+		}
+	}
+}
+
+// lastExit has no code if the events are gone.
+func lastExit(ctx context.Context, api *client.Client, id, until string) (status.Exit, error) {
+	filter := filters.NewArgs(filters.Arg("container", id))
+	for _, action := range []events.Action{events.ActionStart, events.ActionOOM, events.ActionDie} {
+		filter.Add("event", string(action))
+	}
+	messages, ended := api.Events(ctx, events.ListOptions{Since: "1", Until: until, Filters: filter})
+	for exit := (status.Exit{}); ; {
+		select {
+		case m := <-messages:
+			noteEvent(&exit, &m)
+		case err := <-ended:
+			if errors.Is(err, io.EOF) {
+				err = nil
+			}
+			return exit, err
+		}
+	}
+}
+
+func noteEvent(exit *status.Exit, m *events.Message) {
+	at := time.Unix(0, m.TimeNano).UTC()
+	switch code, err := strconv.ParseInt(m.Actor.Attributes["exitCode"], 10, 32); {
+	case m.Action == events.ActionStart:
+		*exit = status.Exit{StartedAt: at}
+	case m.Action == events.ActionOOM:
+		exit.Reason = "OOMKilled"
+	case err == nil:
+		exit.Code, exit.FinishedAt = new(int32(code)), at
+	}
+}
