@@ -42,11 +42,15 @@ func (e engine) advance(ctx context.Context, id podbridge.Identity) error {
 	// A start whose answer was lost must not be sent again blindly, as the container
 	// may have run to its end. So what is tried again is the look at the state.
 	taken := map[podstate.Step]bool{}
+	var (
+		state podstate.State
+		last  []podstate.Step
+	)
 	for more := true; more; {
 		var err error
-		more, err = retry.Stream(ctx, e.cfg.Retry, func(ctx context.Context) (bool, error) {
-			state, err := e.load(ctx, id)
-			if err != nil || len(state.Containers) == 0 {
+		more, err = retry.Stream(ctx, e.cfg.Retry, func(ctx context.Context) (_ bool, err error) {
+			state, err = e.after(ctx, id, state, last)
+			if last = nil; err != nil || len(state.Containers) == 0 {
 				return false, cmp.Or(err, notFound(id))
 			}
 			steps := slices.DeleteFunc(e.pacer.due(podstate.Next(state)), func(s podstate.Step) bool { return taken[s] })
@@ -56,6 +60,7 @@ func (e engine) advance(ctx context.Context, id podbridge.Identity) error {
 			for _, s := range steps {
 				taken[s] = true
 			}
+			last = steps
 			return len(steps) > 0, nil
 		})
 		if err != nil {

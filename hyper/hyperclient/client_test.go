@@ -43,6 +43,7 @@ func intercept(answer func(w http.ResponseWriter, r *http.Request, next http.Han
 
 // The network dies for good at each request in turn, before and after the engine acts.
 func TestEveryStepCanBeCutShort(t *testing.T) {
+	t.Parallel()
 	var left atomic.Int64
 	r := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) bool {
 		n := left.Add(-2)
@@ -263,7 +264,7 @@ func TestStopUsesTheGracePeriod(t *testing.T) {
 
 func TestAdvanceDoesNotWaitOutAGracePeriod(t *testing.T) {
 	t.Parallel()
-	s := docker(t).pod("terminationGracePeriodSeconds: 8, restartPolicy: Never, initContainers: [{name: side, restartPolicy: Always, command: [linger]}], " + oneSleeper).create()
+	s := docker(t).pod("terminationGracePeriodSeconds: 4, restartPolicy: Never, initContainers: [{name: side, restartPolicy: Always, command: [linger]}], " + oneSleeper).create()
 	require.NoError(t, s.server.Exit(s.container("x").ID, 0))
 	require.NoError(t, s.Advance(t.Context(), s.id))
 	w, err := s.Get(t.Context(), s.id)

@@ -15,6 +15,7 @@ import (
 	"github.com/podbridge/podbridge/hyper/hyperclient"
 	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/internal/faultproxy"
 	"github.com/podbridge/podbridge/internal/faultrun"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -68,6 +69,8 @@ func faults(t *testing.T, opts hypertest.Options) {
 	}
 	faultrun.Run(t, faultrun.Options{
 		Server: server, Secrets: []string{account().SecretKey}, Leftovers: server.Volumes,
+		// A lifetime takes some 50 requests, so hundreds hang, and each holds up a whole List.
+		Network: faultproxy.Options{Hang: 30 * time.Millisecond},
 		Connect: func(link faultrun.Link) (backend.Backend, error) {
 			cfg := cfg
 			cfg.Host, cfg.Cluster, cfg.Node, cfg.Retry = link.URL, link.Cluster, link.Node, link.Retry

@@ -55,13 +55,16 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 
 func (e engine) shutDown(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
 	began, taken := time.Now(), map[podstate.Step]int{}
+	var (
+		state podstate.State
+		steps []podstate.Step
+		err   error
+	)
 	for {
-		state, err := e.load(ctx, id)
-		if err != nil {
+		if state, err = e.after(ctx, id, state, steps); err != nil {
 			return err
 		}
-		steps := podstate.Shutdown(state)
-		if len(steps) == 0 {
+		if steps = podstate.Shutdown(state); len(steps) == 0 {
 			return nil
 		}
 		if taken[steps[0]]++; taken[steps[0]] > 3 {

@@ -46,7 +46,7 @@ func (e engine) workload(ctx context.Context, id podbridge.Identity, state podst
 }
 
 // List implements backend.Backend. It costs two requests, and one more for each
-// container of a pod that has changed.
+// container of a pod that has changed, or two if the container was restarted.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	e, when := c.engine(), span{from: time.Now()}
 	summaries, err := e.containers(ctx, c.ofNode())
@@ -123,6 +123,29 @@ func (e engine) load(ctx context.Context, id podbridge.Identity) (podstate.State
 		return podstate.State{}, err
 	}
 	return e.read(ctx, id, summaries)
+}
+
+// after returns a pod's state once steps have been taken, or loads it if there were
+// none. It inspects only the steps' containers: under the pod's lock the others can
+// end or be restarted by the engine, as they could just after a full look.
+func (e engine) after(ctx context.Context, id podbridge.Identity, state podstate.State, steps []podstate.Step) (podstate.State, error) {
+	if len(steps) == 0 {
+		return e.load(ctx, id)
+	}
+	state.Containers = slices.Clone(state.Containers)
+	for i := range state.Containers {
+		c := &state.Containers[i]
+		if !slices.ContainsFunc(steps, func(s podstate.Step) bool { return s.ID == c.ID }) {
+			continue
+		}
+		var err error
+		if *c, err = e.inspect(ctx, c.ID); errors.Is(err, podbridge.ErrNotFound) {
+			return e.load(ctx, id)
+		} else if err != nil {
+			return podstate.State{}, err
+		}
+	}
+	return state, nil
 }
 
 // read inspects the listed containers. The list may be from the middle of a Create

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,6 +18,7 @@ import (
 // A box is a container. Its config, host and mounts never change once it is made.
 type box struct {
 	id, name string
+	imageID  string
 	serial   int
 	config   *container.Config
 	host     *container.HostConfig
@@ -70,7 +70,7 @@ func (s *Server) create(c call) reply {
 	}
 	inherit(req.Config, image)
 	b := &box{
-		id: s.newID(), config: req.Config, host: req.HostConfig, root: newTree(),
+		id: s.newID(), imageID: imageID(req.Image), config: req.Config, host: req.HostConfig, root: newTree(),
 		created: time.Now(), status: container.StateCreated, changed: make(chan struct{}),
 	}
 	b.serial, b.name = s.serial, cmp.Or(strings.TrimPrefix(c.query("name"), "/"), b.id[:12])
@@ -187,7 +187,7 @@ func (b *box) inspect() container.InspectResponse {
 	return container.InspectResponse{
 		ContainerJSONBase: &container.ContainerJSONBase{
 			ID: b.id, Name: "/" + b.name, Created: stamp(b.created), Path: argv[0], Args: argv[1:],
-			State: state, Image: imageID(b.config.Image), RestartCount: b.restarts, HostConfig: b.host,
+			State: state, Image: b.imageID, RestartCount: b.restarts, HostConfig: b.host,
 		},
 		Config:          b.config,
 		NetworkSettings: &container.NetworkSettings{Networks: b.networks()},
@@ -214,7 +214,7 @@ func (s *Server) list(c call) reply {
 		}
 		out = append(out, container.Summary{
 			ID: b.id, Names: []string{"/" + b.name}, Image: b.config.Image, Created: b.created.Unix(),
-			Command: strings.Join(b.argv(), " "), Labels: maps.Clone(b.config.Labels), Status: b.describe(),
+			Command: strings.Join(b.argv(), " "), Labels: b.config.Labels, Status: b.describe(),
 			State: b.status, NetworkSettings: &container.NetworkSettingsSummary{Networks: b.networks()},
 		})
 		if s.opts.HyperSh != nil { // Hyper.sh's reference shows it empty

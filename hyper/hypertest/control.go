@@ -1,7 +1,6 @@
 package hypertest
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -11,20 +10,16 @@ import (
 	"github.com/docker/docker/api/types/events"
 )
 
-// Container is a copy of what the server knows of a container.
+// Container is what the server knew of a container at one moment.
 type Container struct {
-	// InspectResponse has the image's settings merged into its Config.
+	// InspectResponse has the image's settings merged into its Config. That and
+	// HostConfig are the server's own: don't change them.
 	container.InspectResponse
 	// Starts counts the container's runs, whoever began them.
 	Starts int
 }
 
-func (s *Server) snapshot(b *box) Container {
-	c := Container{Starts: b.starts}
-	data, _ := json.Marshal(b.inspect()) // all of it was decoded from JSON
-	_ = json.Unmarshal(data, &c.InspectResponse)
-	return c
-}
+func (b *box) snapshot() Container { return Container{b.inspect(), b.starts} }
 
 // Containers returns, oldest first, the containers that have all the given labels.
 func (s *Server) Containers(labels map[string]string) []Container {
@@ -38,7 +33,7 @@ func (s *Server) Containers(labels map[string]string) []Container {
 	slices.SortFunc(found, func(a, b *box) int { return a.serial - b.serial })
 	out := make([]Container, len(found))
 	for i, b := range found {
-		out[i] = s.snapshot(b)
+		out[i] = b.snapshot()
 	}
 	return out
 }

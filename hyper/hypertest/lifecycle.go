@@ -253,5 +253,5 @@ type Process struct {
 }
 
 func (s *Server) process(ctx context.Context, b *box, argv []string) *Process {
-	return &Process{Context: ctx, Container: s.snapshot(b), Argv: argv}
+	return &Process{Context: ctx, Container: b.snapshot(), Argv: argv}
 }
