@@ -19,6 +19,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/hypertest"
 )
 
@@ -50,6 +51,20 @@ func TestAnExitThatNoListSawIsInTheStatus(t *testing.T) {
 	}
 	assert.Equal(t, []any{"OOMKilled", int32(137)}, restarted(s.server.OOMKill(id)))
 	assert.Equal(t, []any{"Error", int32(3)}, restarted(s.server.Exit(id, 3)))
+}
+
+func TestThePreviousLogOfAContainerThatWaitsForItsHost(t *testing.T) {
+	r := docker(t)
+	r.cfg.RestartDelay = time.Hour
+	r.restartHost()
+	s := r.pod("containers: [{name: x, " + sleeps + ", livenessProbe: {exec: {command: [check]}}}]").create()
+	for _, line := range []string{"first\n", "second\n"} {
+		require.NoError(t, s.server.Log(s.container("x").ID, line))
+		require.NoError(t, s.server.SetHealthy(s.container("x").ID, false))
+		require.NoError(t, s.Advance(t.Context(), s.id))
+	}
+	s.until("it backs off", func(st v1.PodStatus) bool { return st.ContainerStatuses[0].State.Waiting != nil })
+	assert.Equal(t, "second\n", s.log("x", backend.LogOptions{Previous: true}))
 }
 
 func TestAReboot(t *testing.T) {

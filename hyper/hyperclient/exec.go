@@ -25,7 +25,7 @@ func (c *Client) Exec(ctx context.Context, id podbridge.Identity, name string, a
 		return 0, podbridge.Errorf(podbridge.ErrInvalid, "exec: no command was given")
 	}
 	e := c.engine()
-	found, err := e.member(ctx, id, name)
+	found, _, err := e.member(ctx, id, name)
 	if err != nil {
 		return 0, err
 	}

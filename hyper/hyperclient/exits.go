@@ -30,7 +30,7 @@ func (e engine) recallExits(ctx context.Context, state podstate.State, seen []st
 		if at < 0 || seen[at].State != status.Running {
 			continue
 		}
-		if last, err := call(ctx, e, "get events", func(ctx context.Context, api *client.Client) (status.Exit, error) {
+		if last, err := once(ctx, e, "get events", func(ctx context.Context, api *client.Client) (status.Exit, error) {
 			return lastExit(ctx, api, c.ID, c.State.StartedAt)
 		}); err == nil && last.Code != nil {
 			seen[at].Last = &last
@@ -40,6 +40,9 @@ func (e engine) recallExits(ctx context.Context, state podstate.State, seen []st
 
 // lastExit has no code if the events are gone.
 func lastExit(ctx context.Context, api *client.Client, id, until string) (status.Exit, error) {
+	// If its clock was set back, the engine waits for that time to come.
+	ctx, cancel := context.WithTimeout(ctx, longestWait)
+	defer cancel()
 	filter := filters.NewArgs(filters.Arg("container", id))
 	for _, action := range []events.Action{events.ActionStart, events.ActionOOM, events.ActionDie} {
 		filter.Add("event", string(action))

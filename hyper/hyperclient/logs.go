@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,8 +17,10 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/status"
 )
 
 // Logs implements backend.Logger. The engine keeps one log for all of a container's
@@ -25,11 +28,14 @@ import (
 // restart, and after its first restart without Tail; otherwise it is unsupported.
 func (c *Client) Logs(ctx context.Context, id podbridge.Identity, name string, opts backend.LogOptions) (io.ReadCloser, error) {
 	e := c.engine()
-	found, err := e.member(ctx, id, name)
+	found, state, err := e.member(ctx, id, name)
 	if err != nil {
 		return nil, err
 	}
-	options, err := e.logOptions(found, opts)
+	waiting := slices.ContainsFunc(podstate.Observe(state).Containers, func(c status.Container) bool {
+		return c.Name == name && c.State == status.Waiting && c.Last != nil
+	})
+	options, err := e.logOptions(found, waiting, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -51,28 +57,29 @@ func (c *Client) Logs(ctx context.Context, id podbridge.Identity, name string, o
 	return logStream{text, body}, nil
 }
 
-// member returns the pod's container of that name.
-func (e engine) member(ctx context.Context, id podbridge.Identity, name string) (*container.InspectResponse, error) {
+// member returns the pod's container of that name, and the pod's state.
+func (e engine) member(ctx context.Context, id podbridge.Identity, name string) (*container.InspectResponse, podstate.State, error) {
 	state, err := e.load(ctx, id)
 	if err != nil || len(state.Containers) == 0 {
-		return nil, cmp.Or(err, notFound(id))
+		return nil, state, cmp.Or(err, notFound(id))
 	}
 	for i := range state.Containers {
 		if c := &state.Containers[i]; name != "" && c.Config.Labels[layout.Container] == name {
-			return c, nil
+			return c, state, nil
 		}
 	}
-	return nil, podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no container %q", id, name)
+	return nil, state, podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no container %q", id, name)
 }
 
-func (e engine) logOptions(c *container.InspectResponse, opts backend.LogOptions) (container.LogsOptions, error) {
+// logOptions bounds the log to one run. While c is waiting to restart, its last run is the previous one.
+func (e engine) logOptions(c *container.InspectResponse, waiting bool, opts backend.LogOptions) (container.LogsOptions, error) {
 	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: opts.Timestamps, Follow: opts.Follow && !opts.Previous}
 	if opts.Tail > 0 {
 		options.Tail = strconv.Itoa(opts.Tail)
 	}
 	started, finished := layout.ParseTime(c.State.StartedAt), layout.ParseTime(c.State.FinishedAt)
 	restarts, since := layout.Restarts(c), opts.Since
-	switch waiting := c.State.Status == container.StateRestarting; {
+	switch {
 	case !opts.Previous || waiting:
 		// An engine may note a start only after the first lines. The end of the run
 		// before is the safer bound, while it is known.
