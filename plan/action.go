@@ -55,10 +55,19 @@ type GRPCAction struct {
 	TLS Part[bool]
 }
 
+const severalActions = "This can have only one action. Remove the others."
+
+func several(set ...bool) bool {
+	first := slices.Index(set, true)
+	return first >= 0 && slices.Contains(set[first+1:], true)
+}
+
 // action reports false, with a finding, if the action can't be taken. A command is
 // expanded only if there is a scope.
 func (b *builder) action(c *Container, f *Field, d *duty, spec *v1.ProbeHandler, literals scope) (Action, bool) {
 	switch {
+	case several(spec.Exec != nil, spec.HTTPGet != nil, spec.TCPSocket != nil, spec.GRPC != nil):
+		b.invalid(f, severalActions)
 	case spec.Exec != nil && len(spec.Exec.Command) > 0:
 		return Action{Exec: b.argv(f, "exec.command", nil, spec.Exec.Command, literals).Value}, true
 	case spec.HTTPGet != nil:

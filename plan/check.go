@@ -7,7 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/distribution/reference"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
 )
@@ -67,6 +69,33 @@ func (b *builder) checkName(of *Field, name string, taken bool) {
 		b.invalid(of.Child("name"), "The name "+quote(name)+" is used twice.")
 	} else if !valid {
 		b.invalid(of.Child("name"), "The name "+quote(name)+" must be 1 to 63 lower-case letters, digits and inner hyphens.")
+	}
+}
+
+// isImageName reports false for a name that a kubelet rejects. The parser costs more than
+// the rest of a plan, so it sees only names that are not plain words between separators.
+func isImageName(image string) bool {
+	plain, afterWord := true, false
+	for i := 0; plain && i < len(image); i++ {
+		c := image[i]
+		word := 'a' <= c && c <= 'z' || '0' <= c && c <= '9'
+		plain, afterWord = word || afterWord && strings.IndexByte("./:-_@", c) >= 0, word
+	}
+	if plain && afterWord {
+		return true
+	}
+	_, err := reference.ParseNormalizedNamed(image)
+	return err == nil
+}
+
+// checkExtended checks a resource other than CPU, memory and ephemeral storage.
+func (b *builder) checkExtended(f *Field, name v1.ResourceName, amount resource.Quantity) {
+	switch {
+	case strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
+	case !strings.Contains(string(name), "/"):
+		b.invalid(f, "There is no resource "+quote(string(name))+". Use cpu, memory, ephemeral-storage, hugepages-<size>, or a name with a domain, such as example.com/gpu.")
+	case !amount.RoundUp(0) && !strings.Contains(string(name), v1.ResourceDefaultNamespacePrefix):
+		b.invalid(f, "The amount must be a whole number.")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -150,6 +151,10 @@ func (b *builder) image(c *Container, spec *v1.Container) {
 	c.Image = Part[string]{b.field(c.Field, "image", leftImage), spec.Image}
 	if spec.Image == "" || strings.TrimSpace(spec.Image) != spec.Image {
 		b.invalid(c.Image.Field, "A container needs an image, with no space around its name.")
+	} else if !isImageName(spec.Image) {
+		// This does not refuse: a back end may have names of its own, or use no images.
+		b.report(c.Field.Child("image"), podbridge.Approximated, podbridge.CodeUnconfirmed,
+			"The name is sent as it is, but a kubelet would not start the container (InvalidImageName). Write it as repository:tag, with the repository in lower case and a tag that is not empty.")
 	}
 	c.PullPolicy = part(b, c.Field, "imagePullPolicy", leftPullPolicy, spec.ImagePullPolicy)
 	c.PullPolicy.Field.inside(c.Image.Field).defaultIf(spec.ImagePullPolicy == podspec.PullPolicy(spec.Image))

@@ -108,7 +108,7 @@ var (
 	leftEnv           = refusal("The process would lack this part of its env." + removeOrMove)
 	leftLinks         = loss("The variables that give Services' addresses are not set.")
 	leftPodIP         = refusal("The pod's IP is not known before the pod starts, and the back end can't fill it in here. Have the process look it up.")
-	leftNodeIP        = refusal("The node's IP was not given, and the back end can't fill it in here. The operator can set the node's ip.")
+	leftNodeIP        = &leftover{podbridge.Refused, podbridge.CodeNotConfigured, "The node's IP was not given, and the back end can't fill it in here. The operator can set the node's ip."}
 	leftStdin         = loss("The process's stdin is not kept open, so it reads an end of file.")
 	leftStdinOnce     = loss("The process's stdin is not closed when the first client detaches.")
 	leftTTY           = loss("The process gets no terminal.")

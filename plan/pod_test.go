@@ -132,6 +132,11 @@ func TestInvalidPods(t *testing.T) {
 		{`resources: {requests: {cpu: 2}, limits: {cpu: 1}}`, "", app + ".resources.requests[cpu]"},
 		{`resources: {limits: {memory: -1}}`, "", app + ".resources.limits[memory]"},
 		{`securityContext: {runAsUser: 0, runAsNonRoot: true}`, "", app + ".securityContext.runAsNonRoot"},
+		{`resources: {limits: {Memory: 1Gi}}`, "", app + ".resources.limits[Memory]"},
+		{`resources: {requests: {cpus: 1}}`, "", app + ".resources.requests[cpus]"},
+		{`resources: {limits: {example.com/gpu: 500m}}`, "", app + ".resources.limits[example.com/gpu]"},
+		{`livenessProbe: {exec: {command: [a]}, tcpSocket: {port: 1}}`, "", app + ".livenessProbe"},
+		{`lifecycle: {preStop: {exec: {command: [a]}, sleep: {seconds: 1}}}`, "", app + ".lifecycle.preStop"},
 		{`livenessProbe: {}`, "", app + ".livenessProbe"},
 		{`volumeMounts: [{name: w, mountPath: /w}]`, dir, app + ".volumeMounts[0].name"},
 		{`volumeMounts: [{name: v, mountPath: /w}, {name: v, mountPath: /w}]`, dir, app + ".volumeMounts[1]"},
@@ -157,6 +162,29 @@ func TestInvalidPods(t *testing.T) {
 		assert.Equal(t, []string{c.field + " Invalid"}, refusals(t, pod, objects()))
 	}
 	assert.Equal(t, []string{"spec.containers Invalid"}, refusals(t, &v1.Pod{}, objects()))
+}
+
+func TestAnImageNameThatAKubeletRejectsIsReported(t *testing.T) {
+	digest := "@sha256:" + strings.Repeat("0", 64)
+	for image, valid := range map[string]bool{
+		"app": true, "example.com:5000/team/app:1.2-RC1": true, "example.com/a__b--c" + digest: true, "app:_1_": true,
+		"example.com/app:": false, "/app:1": false, "example.com//app": false, ":1": false, "example.com/App:1": false,
+		"app:${TAG}": false, "<image>": false, "https://example.com/app": false, "app:1.0+build": false,
+	} {
+		pod := podWith(t, "")
+		pod.Spec.Containers[0].Image = image
+		var want []string
+		if !valid {
+			want = []string{"spec.containers[0].image approximated Unconfirmed"}
+		}
+		assert.Equal(t, want, brief(leftOver(mustPlan(t, pod, objects()), nil), podbridge.ScopePod), image)
+	}
+}
+
+func TestTheNodesIPIsASetting(t *testing.T) {
+	p := mustPlan(t, podWith(t, `env: [{name: A, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}]`), objects())
+	findings := leftOver(p, func(t *plan.Tracker) { t.Done(p.Containers[0].Env[0].Field) })
+	assert.Equal(t, []string{"spec.containers[0].env[0].valueFrom.fieldRef refused NotConfigured"}, brief(findings, podbridge.ScopePod))
 }
 
 func TestInvalidOptions(t *testing.T) {

@@ -100,6 +100,10 @@ func (b *builder) hook(c *Container, d *duty, spec *v1.LifecycleHandler) *Hook {
 		return nil
 	}
 	f := b.field(c.Field, d.field, d.left)
+	if several(spec.Exec != nil, spec.HTTPGet != nil, spec.TCPSocket != nil, spec.Sleep != nil) {
+		b.invalid(f, severalActions)
+		return nil
+	}
 	if spec.Sleep != nil {
 		return &Hook{f, Action{Sleep: new(seconds(spec.Sleep.Seconds))}}
 	}

@@ -155,6 +155,7 @@ func (b *builder) resources(owner *Field, spec *v1.ResourceRequirements) (r Reso
 		}
 		if limit.Set() {
 			limit.Field.left = leftExtended
+			b.checkExtended(limit.Field, name, podspec.Request(spec, name).DeepCopy())
 			r.Extended = append(r.Extended, Extended{limit.Field, name, limit.Value})
 		}
 	}

@@ -79,6 +79,8 @@ func (b *builder) projectToken(p *projection, f *Field, source *v1.ServiceAccoun
 	content := SecretText(placeholder)
 	if token, ok := b.opts.Sources.Tokens[source.Audience]; ok {
 		content = b.secret(token)
+	} else if source.Audience == "" {
+		b.missing(f, "A service-account token")
 	} else {
 		b.missing(f, "A service-account token for the audience "+quote(source.Audience))
 	}
