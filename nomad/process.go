@@ -47,6 +47,9 @@ func (k *task) entrypoint() {
 	if c.Command.Set() {
 		k.Config["entrypoint"] = k.words(c.Command)
 	}
+	if words := c.Command.Value; len(words) == 1 && words[0].Reveal() == "" && words[0].Deferred() == nil {
+		k.t.Refuse(c.Command.Field, podbridge.CodeAltered, "Docker takes an empty command to mean that the args are the program. Name the program.")
+	}
 	if c.Args.Set() {
 		k.Config["args"] = k.words(c.Args)
 	}

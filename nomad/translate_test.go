@@ -291,3 +291,7 @@ func TestConfigValidate(t *testing.T) {
 		assert.ErrorContains(t, err, "nomad: "+want+": ")
 	}
 }
+
+func TestAnEmptyCommandDoesNotRunTheArgs(t *testing.T) {
+	assert.Equal(t, "refused Altered", translate(t, nomad.Config{}, app(`command: [""], args: [reboot]`)).on("command"))
+}
