@@ -100,6 +100,23 @@ func TestAPodIsSentForLongerThanAQuestionIsAsked(t *testing.T) {
 	assert.NoError(t, c.CreatePod(t.Context(), newPod("web")))
 }
 
+func TestAPodThatTheBrokerKeepsFailingOnIsGivenUp(t *testing.T) {
+	for attempts, want := range map[int]int{0: 5, 8: 8} {
+		var calls atomic.Int32
+		c := newClient(t, web.Config{
+			Retry: backend.RetryPolicy{Attempts: attempts, MaxDelay: time.Millisecond},
+			URL: serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				calls.Add(1)
+				http.Error(w, "no such image", http.StatusInternalServerError)
+			})),
+		})
+		err := c.CreatePod(t.Context(), newPod("web"))
+		require.ErrorIs(t, err, podbridge.ErrTransient)
+		assert.EqualError(t, err, "web: createPod: HTTP 500: no such image")
+		assert.EqualValues(t, want, calls.Load())
+	}
+}
+
 func TestRetriesEndWithTheContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c := newClient(t, web.Config{

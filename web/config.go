@@ -22,7 +22,8 @@ type Config struct {
 	// certificate. Redirects are never followed.
 	HTTPClient *http.Client `json:"-"`
 	// Retry is the retry policy. Unless it sets Attempts, a create, update or delete
-	// is tried for five minutes, since a kubelet may fail a pod on the first error.
+	// is tried for five minutes, since a kubelet may fail a pod on the first error, or
+	// until the broker has answered 500 five times.
 	Retry backend.RetryPolicy
 }
 

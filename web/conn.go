@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,10 +23,17 @@ import (
 	"github.com/podbridge/podbridge/internal/scrub"
 )
 
-// sendPatience is how long a pod is sent for, unless the policy counts attempts.
-const sendPatience = 5 * time.Minute
+// Unless the policy counts attempts, a pod is sent for sendPatience, or until the broker has
+// answered maxFailures times with 500. Brokers say so of a bad pod too.
+const (
+	sendPatience = 5 * time.Minute
+	maxFailures  = 5
+)
 
-var errConflict = errors.New("conflict")
+var (
+	errConflict = errors.New("conflict")
+	errFailed   = errors.New("internal server error")
+)
 
 // conn makes a client's requests.
 type conn struct {
@@ -56,15 +64,28 @@ func (c *conn) send(ctx context.Context, r route, pod *v1.Pod) error {
 		ctx, cancel = context.WithTimeout(ctx, sendPatience)
 		defer cancel()
 	}
-	return retry.Run(ctx, policy, func(ctx context.Context) error {
-		resp, err := c.do(ctx, call{route: r, body: body, pod: pod})
-		if err != nil {
-			return err
+	var last error
+	failures := 0
+	err = retry.Run(ctx, policy, func(ctx context.Context) error {
+		if last = c.sendOnce(ctx, call{route: r, body: body, pod: pod}); errors.Is(last, errFailed) {
+			failures++
 		}
-		defer resp.Body.Close()
-		_, _ = io.CopyN(io.Discard, resp.Body, httpx.MaxErrorBody) // Only so that the connection is kept.
-		return nil
+		if failures == maxFailures && c.retry.Attempts == 0 {
+			return nil // No more tries.
+		}
+		return last
 	})
+	return cmp.Or(err, last)
+}
+
+func (c *conn) sendOnce(ctx context.Context, call call) error {
+	resp, err := c.do(ctx, call)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	_, _ = io.CopyN(io.Discard, resp.Body, httpx.MaxErrorBody) // Only so that the connection is kept.
+	return nil
 }
 
 // get makes a call whose answer is JSON. An answer that is not valid, where valid
@@ -169,6 +190,8 @@ func (c *conn) failure(call call, resp *http.Response) error {
 	switch {
 	case resp.StatusCode == http.StatusConflict:
 		err.Err = errConflict
+	case resp.StatusCode == http.StatusInternalServerError:
+		err.Err = errFailed
 	case resp.StatusCode/100 == 3:
 		err.Message += "; redirects are not followed, so set the URL to the broker's own address"
 	case err.Kind == podbridge.ErrNotFound && !call.ofPod:

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"strconv"
 	"strings"
@@ -51,7 +50,7 @@ func endpoints(p Provider) map[route]endpoint {
 // newer than this program is refused, since the provider would never hear of it.
 func takePod(act func(context.Context, *v1.Pod) error, wholeSpec bool) endpoint {
 	return func(_ http.ResponseWriter, r *http.Request) error {
-		data, err := readJSON(r)
+		data, err := readBody(r)
 		if err != nil {
 			return err
 		}
@@ -73,12 +72,7 @@ func takePod(act func(context.Context, *v1.Pod) error, wholeSpec bool) endpoint 
 	}
 }
 
-// readJSON insists on the media type, which a web page can't send to another site
-// unasked: that guards an anonymous broker on loopback.
-func readJSON(r *http.Request) ([]byte, error) {
-	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != jsonType {
-		return nil, &requestError{http.StatusUnsupportedMediaType, "Content-Type must be " + jsonType}
-	}
+func readBody(r *http.Request) ([]byte, error) {
 	data, err := io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, &requestError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than the limit of %d bytes", tooLarge.Limit)}

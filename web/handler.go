@@ -73,6 +73,11 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the bearer token is missing or wrong", http.StatusUnauthorized)
 		return
 	}
+	// Any web page could otherwise run pods through an anonymous broker on loopback.
+	if h.anonymous && (r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") == "cross-site") {
+		http.Error(w, "a broker without a token takes no requests from web pages", http.StatusForbidden)
+		return
+	}
 	r.Body = http.MaxBytesReader(w, r.Body, h.maxBytes)
 	for route, serve := range h.endpoints {
 		if route.name != strings.TrimPrefix(r.URL.Path, "/") {

@@ -75,7 +75,19 @@ func TestHandlerSpeaksTheProtocol(t *testing.T) {
 		assert.Equal(t, step.status, got.Code, step.request)
 		assert.Equal(t, step.answer, strings.TrimSuffix(got.Body.String(), "\n"), step.request)
 	}
-	assert.Equal(t, http.StatusUnsupportedMediaType, ask(h, "POST /createPod", pod, "Content-Type", "text/plain").Code)
+	for _, mediaType := range []string{"", "application/x-www-form-urlencoded"} {
+		assert.Equal(t, http.StatusOK, ask(h, "POST /createPod", pod, "Content-Type", mediaType).Code, "the protocol names no media type")
+	}
+}
+
+func TestAWebPageCannotUseAnAnonymousHandler(t *testing.T) {
+	m := newMemory()
+	open, err := web.Handler(m, web.HandlerOptions{AllowAnonymous: true})
+	require.NoError(t, err)
+	for header, value := range map[string]string{"Origin": "https://example.com", "Sec-Fetch-Site": "cross-site"} {
+		assert.Equal(t, http.StatusForbidden, ask(open, "POST /createPod", `{"metadata":{"name":"web"}}`, header, value).Code, header)
+	}
+	assert.Empty(t, m.starts)
 }
 
 func TestHandlerNeedsAToken(t *testing.T) {
