@@ -10,7 +10,8 @@
 // the namespace, and no admission controller is imitated.
 //
 // An unknown or duplicate field, or a value of the wrong type, is an [*Error]
-// with its file and line. No error holds a field's value.
+// with its file and line. No error holds a field's value. Only in an object's
+// status are unknown fields passed over.
 package manifest
 
 import (
@@ -48,16 +49,16 @@ type Pod struct {
 	// Position is where that object starts.
 	Position Position
 
-	template *yamldoc.Node // What holds the pod's metadata and spec.
+	lines lines
 }
 
 // Locate returns where a field of the pod is written, given its path as in a
 // finding. For a field that is not in the file, it is the nearest parent that is.
 func (p Pod) Locate(field string) Position {
-	if p.template == nil {
+	if p.lines.template == nil {
 		return p.Position
 	}
-	return Position{p.Position.File, p.template.Locate(field)}
+	return Position{p.Position.File, p.lines.of(field)}
 }
 
 // Position is a place in a file.
@@ -169,7 +170,7 @@ func (s *Set) Pods() []Pod {
 	pods := make([]Pod, len(s.workloads))
 	for i, w := range s.workloads {
 		r := resolver{index: &s.sources, workload: w, warn: s.warn}
-		pods[i] = Pod{Pod: w.pod.DeepCopy(), Sources: r.sources(), Kind: w.kind, Position: w.position(), template: w.template}
+		pods[i] = Pod{Pod: w.pod.DeepCopy(), Sources: r.sources(), Kind: w.kind, Position: w.position(), lines: w.lines}
 	}
 	return pods
 }

@@ -97,7 +97,8 @@ items:
     - {name: app, image: app, resources: {}}
   status:
     conditions:
-    - {lastProbeTime: null, status: "True", type: Ready}
+    - {lastProbeTime: null, status: "True", type: Ready, fromANewerCluster: 1}
+    fromANewerCluster: {a: b}
     phase: Running
 kind: List
 metadata:
@@ -117,6 +118,7 @@ func TestErrors(t *testing.T) {
 		edit("app:1", "1.5"):                        `f.yaml:8: spec.containers[0].image: must be a string, not a number; put the value in quotes`,
 		edit("    args", "    image: b\n    args"):  `f.yaml:9: spec.containers[0].image: duplicate key, first on line 8`,
 		edit("    args", "    volumes: \n    args"): `f.yaml:9: spec.containers[0].volumes: unknown field; check its spelling and indentation`,
+		webPod + "statusses: {a: b}\n":              `f.yaml:13: statusses: unknown field; the fields here are apiVersion, kind, metadata, spec, status`,
 		edit("Pod", "pod"):                          `f.yaml:2: kind: unknown kind; did you mean "Pod"?`,
 		edit("Pod", "[Pod]"):                        `f.yaml:2: kind: must be a string that is not empty`,
 		edit("Pod", "Ｐｏｄ"):                          `f.yaml:2: kind: has a space, or another character that no kind has`,

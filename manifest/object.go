@@ -121,7 +121,8 @@ func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
 	case isList:
 		r.list(n, metav1.TypeMeta{APIVersion: apiVersion, Kind: itemKind})
 	default:
-		if object := known.empty(); !r.report(n.Decode(object)...) {
+		// A status is written by a cluster, which may be newer or older than this program.
+		if object := known.empty(); !r.report(n.Decode(object, "status")...) {
 			r.add(n, kind, object)
 		}
 	}
@@ -210,10 +211,14 @@ func (r *objectReader) add(n *yamldoc.Node, kind string, object metav1.Object) {
 		r.fail(n.Locate(field), field, "missing; a pod needs a container")
 		return
 	}
+	var added map[string]int
+	if set, ok := object.(*appsv1.StatefulSet); ok {
+		added = statefulLines(n, set, pod)
+	}
 	for key := range strings.FieldsFuncSeq(templatePath(kind), func(r rune) bool { return r == '.' }) {
 		n = n.Get(key)
 	}
-	r.workloads = append(r.workloads, workload{from, kind, n, pod, claims})
+	r.workloads = append(r.workloads, workload{from, kind, lines{n, added}, pod, claims})
 }
 
 // generatedName stands for the name that an API server would make up.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -17,10 +18,27 @@ import (
 // workload is a pod as read, before its references are looked up.
 type workload struct {
 	origin
-	kind     string
-	template *yamldoc.Node
-	pod      *v1.Pod
-	claims   []*v1.PersistentVolumeClaim // What its controller would create, unless it exists.
+	kind   string
+	lines  lines
+	pod    *v1.Pod
+	claims []*v1.PersistentVolumeClaim // What its controller would create, unless it exists.
+}
+
+// lines says where a pod's fields are written.
+type lines struct {
+	template *yamldoc.Node  // What holds the pod's metadata and spec.
+	added    map[string]int // The fields that the controller makes from others, by path.
+}
+
+func (l lines) of(field string) int {
+	top := field
+	if end := strings.IndexByte(field, ']'); end >= 0 {
+		top = field[:end+1]
+	}
+	if line, ok := l.added[top]; ok {
+		return line
+	}
+	return l.template.Locate(field)
 }
 
 var podType = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
@@ -105,6 +123,21 @@ func statefulPod(set *appsv1.StatefulSet) (*v1.Pod, []*v1.PersistentVolumeClaim)
 		}
 	}
 	return pod, claims
+}
+
+// statefulLines returns where the fields come from that statefulPod adds.
+func statefulLines(n *yamldoc.Node, set *appsv1.StatefulSet, pod *v1.Pod) map[string]int {
+	added := map[string]int{"spec.hostname": n.Locate("metadata.name"), "spec.subdomain": n.Locate("spec.serviceName")}
+	templates := map[string]int{}
+	for i, template := range set.Spec.VolumeClaimTemplates {
+		templates[template.Name] = i
+	}
+	for i, volume := range pod.Spec.Volumes {
+		if j, ok := templates[volume.Name]; ok {
+			added["spec.volumes["+strconv.Itoa(i)+"]"] = n.Locate("spec.volumeClaimTemplates[" + strconv.Itoa(j) + "]")
+		}
+	}
+	return added
 }
 
 func statefulClaim(set *appsv1.StatefulSet, claim v1.PersistentVolumeClaim, podName string) *v1.PersistentVolumeClaim {

@@ -73,6 +73,16 @@ spec:
 	assert.Equal(t, "fast", *data.Spec.StorageClassName)
 }
 
+func TestWhatAStatefulSetAddsIsLocatedAtItsSource(t *testing.T) {
+	pod := parseOne(t, statefulSet)
+	for field, line := range map[string]int{
+		"spec.hostname": 1, "spec.subdomain": 2, "spec.volumes[1].emptyDir": 3,
+		"spec.volumes[0].persistentVolumeClaim": 4, "spec.volumes[2].persistentVolumeClaim": 4,
+	} {
+		assert.Equal(t, line, pod.Locate(field).Line, field)
+	}
+}
+
 func TestStatefulSetKeepsAClaimThatExists(t *testing.T) {
 	got := parseOne(t, docs(statefulSet,
 		"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-db-3, namespace: shop}, spec: {volumeName: old}}"))

@@ -39,6 +39,13 @@ func (r result) verdict() (verdict, int) {
 	return verdictOK, 0
 }
 
+// restsOnAssumption leaves out what is assumed for every pod, such as the cluster's CA.
+func (r result) restsOnAssumption() bool {
+	return slices.ContainsFunc(r.Findings, func(f podbridge.Finding) bool {
+		return f.Code == podbridge.CodeAssumed && f.Scope == podbridge.ScopePod
+	})
+}
+
 // A row is a pod with a result for each back end.
 type row struct {
 	pod     manifest.Pod
@@ -64,7 +71,7 @@ func runCheck(o *options, c console) error {
 	var outcome error
 	rows := make([]row, len(j.pods))
 	for i, pod := range j.pods {
-		rows[i].pod = pod
+		rows[i].pod, pod.Sources.Tokens = pod, placeholderTokens(pod.Pod)
 		for _, backend := range o.backends {
 			r, err := j.translate(pod, backend)
 			if err != nil {

@@ -132,3 +132,11 @@ func TestShellQuote(t *testing.T) {
 	assert.Equal(t, "spec.hostPID", shellQuote("spec.hostPID"))
 	assert.Equal(t, `'metadata.annotations[it'\''s $(x)]'`, shellQuote("metadata.annotations[it's $(x)]"))
 }
+
+func TestAPodFromAClusterRestsOnNoAssumption(t *testing.T) {
+	got := invoke(pod("volumeMounts: [{name: kube-api-access-x, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}]",
+		`volumes: [{name: kube-api-access-x, projected: {sources: [{serviceAccountToken: {path: token}},
+    {configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}}]}}]`), "check", "--to", "eci", "-")
+	assert.Regexp(t, `default/p +ok +<stdin>`, got.stdout)
+	assert.NotContains(t, got.stdout, "token was not given", "no input can hold a token")
+}

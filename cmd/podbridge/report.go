@@ -55,7 +55,7 @@ func (r report) table() {
 			if n > 0 {
 				text = fmt.Sprintf("%s (%d)", v, n)
 			}
-			if v != verdictRefused && result.has(podbridge.CodeAssumed) {
+			if v != verdictRefused && result.restsOnAssumption() {
 				text, assumed = text+"*", true
 			}
 			line = append(line, cell{text, colors[string(v)]})

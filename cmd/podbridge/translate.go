@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/manifest"
@@ -60,16 +61,20 @@ func runTranslate(o *options, c console) error {
 // placeholderToken stands for a token, which only an API server can give.
 const placeholderToken = "placeholder-for-a-service-account-token"
 
+func placeholderTokens(pod *v1.Pod) map[string]string {
+	tokens := map[string]string{}
+	for _, token := range plan.Needs(pod).Tokens {
+		tokens[token.Audience] = placeholderToken
+	}
+	return tokens
+}
+
 // translateWithTokens lets a pod through that lacks only tokens, since no input can hold one.
 func (j *job) translateWithTokens(pod manifest.Pod, backend string, c console) (result, error) {
 	r, err := j.translate(pod, backend)
-	tokens := plan.Needs(pod.Pod).Tokens
-	if err != nil || len(tokens) == 0 || !r.has(podbridge.CodeMissingReference) {
+	pod.Sources.Tokens = placeholderTokens(pod.Pod)
+	if err != nil || len(pod.Sources.Tokens) == 0 || !r.has(podbridge.CodeMissingReference) {
 		return r, err
-	}
-	pod.Sources.Tokens = map[string]string{}
-	for _, token := range tokens {
-		pod.Sources.Tokens[token.Audience] = placeholderToken
 	}
 	if r, err = j.translate(pod, backend); r.Request != nil {
 		c.say("warning: %s: %s: the request has a placeholder for each service-account token", pod.Position, r.Pod)

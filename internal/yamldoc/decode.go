@@ -24,14 +24,22 @@ const MaxProblems = 20
 // Decode stores n in the value that into points to, by its json tags, and as
 // strictly as an API server: names match exactly, no key is unknown or written
 // twice, and no value is converted. Null leaves a value as it is, and a *Node
-// takes any value.
-func (n *Node) Decode(into any) []Problem {
-	var d decoder
+// takes any value. Below the fields whose paths are in open, unknown keys are
+// passed over.
+func (n *Node) Decode(into any, open ...string) []Problem {
+	d := decoder{open: open}
 	d.value(n, reflect.ValueOf(into).Elem(), "")
 	return d.problems
 }
 
-type decoder struct{ problems []Problem }
+type decoder struct {
+	problems []Problem
+	open     []string
+}
+
+func (d *decoder) isOpen(path string) bool {
+	return slices.ContainsFunc(d.open, func(open string) bool { return strings.HasPrefix(path, open+".") })
+}
 
 func (d *decoder) report(line int, path, format string, args ...any) {
 	if len(d.problems) < MaxProblems {
@@ -105,7 +113,7 @@ func (d *decoder) structure(n *Node, v reflect.Value, path string) {
 	for _, f := range n.Fields {
 		if index, ok := fields[f.Key]; ok {
 			d.field(f, v.FieldByIndex(index), path+f.Key)
-		} else if len(d.problems) < MaxProblems {
+		} else if len(d.problems) < MaxProblems && !d.isOpen(path) {
 			d.report(f.Line, path+printable(f.Key), "unknown field%s", fieldHint(f.Key, fields))
 		}
 	}
