@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -47,29 +50,53 @@ func startCluster(t testing.TB) *cluster {
 	return c
 }
 
+// watchPods records pods until the test ends. The API server drops a watch that
+// falls behind, as on a busy machine, so each one carries on from the last.
 func (c *cluster) watchPods(t testing.TB) {
-	cmd := c.Command("get", "--raw", "/api/v1/namespaces/default/pods?watch=1&resourceVersion=0&timeoutSeconds=10800")
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	var reader sync.WaitGroup
-	reader.Go(func() {
-		for events := json.NewDecoder(stdout); ; {
-			var s sighting
-			if events.Decode(&s) != nil {
+	ctx, cancel := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for version := "0"; ctx.Err() == nil; {
+			var err error
+			if version, err = c.watchFrom(ctx, version); !assert.NoError(t, err, "watching pods") {
 				return
 			}
-			s.at = time.Now()
+		}
+	})
+	t.Cleanup(func() {
+		cancel()
+		watcher.Wait()
+	})
+}
+
+// watchFrom records pods until one watch ends, and returns the version that it reached.
+func (c *cluster) watchFrom(ctx context.Context, version string) (string, error) {
+	cmd := c.Command("get", "--raw", "/api/v1/namespaces/default/pods?watch=1&timeoutSeconds=3600&resourceVersion="+version)
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return "", err
+	}
+	if err := cmd.Start(); err != nil {
+		return "", err
+	}
+	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Kill() })()
+	for events := json.NewDecoder(stdout); err == nil; {
+		var s sighting
+		if err = events.Decode(&s); err == nil {
+			s.at, version = time.Now(), s.Object.ResourceVersion
 			c.mu.Lock()
 			c.history[s.Object.Name] = append(c.history[s.Object.Name], s)
 			c.mu.Unlock()
 		}
-	})
-	t.Cleanup(func() {
-		assert.NoError(t, cmd.Process.Kill())
-		reader.Wait()
-		assert.ErrorContains(t, cmd.Wait(), "killed", "the watch on pods ended early")
-	})
+	}
+	if !errors.Is(err, io.EOF) {
+		// The event is no pod: the version is too old. Start again from the pods as they are.
+		version = "0"
+	}
+	if err := cmd.Wait(); ctx.Err() == nil {
+		return version, err
+	}
+	return version, nil
 }
 
 var statusWrites = regexp.MustCompile(`(?m)^apiserver_request_total\{code="(\d+)".*resource="(?:pods|nodes)".*subresource="status",verb="(?:PUT|PATCH)".*`)

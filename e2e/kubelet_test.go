@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge/internal/servers"
@@ -45,6 +46,8 @@ func startExample(t testing.TB, env []string, args ...string) *servers.Process {
 	program, err := buildExample()
 	require.NoError(t, err)
 	p := servers.Start(t, servers.Dir(t), env, program, args...)
+	// With GOFLAGS=-race the example is built with the detector too.
+	t.Cleanup(func() { assert.NotRegexp(t, "DATA RACE|(?m)^panic:", p.Output()) })
 	require.NoError(t, p.Await(func() error {
 		if out := p.Output(); !strings.Contains(out, "INFO ready ") {
 			return fmt.Errorf("it printed: %s", out)
