@@ -113,34 +113,37 @@ func fetchTokens(ctx context.Context, src Source, pod *v1.Pod, needs []plan.Toke
 // StaticSource returns a Source of fixed objects, for tests and for hosts without an
 // API server. An object with no namespace is found in all of them. Every pod gets the
 // same tokens.
-func StaticSource(objects plan.Sources) Source { return &staticSource{objects} }
+func StaticSource(objects plan.Sources) Source {
+	return &staticSource{func() plan.Sources { return objects }}
+}
 
-type staticSource struct{ objects plan.Sources }
+// The objects are behind a function, which fmt can't look into.
+type staticSource struct{ objects func() plan.Sources }
 
 func (s *staticSource) ConfigMap(_ context.Context, namespace, name string) (*v1.ConfigMap, error) {
-	return named(s.objects.ConfigMaps, namespace, name)
+	return named(s.objects().ConfigMaps, namespace, name)
 }
 
 func (s *staticSource) Secret(_ context.Context, namespace, name string) (*v1.Secret, error) {
-	return named(s.objects.Secrets, namespace, name)
+	return named(s.objects().Secrets, namespace, name)
 }
 
 func (s *staticSource) Services(_ context.Context, namespace string) ([]*v1.Service, error) {
-	return slices.DeleteFunc(slices.Clone(s.objects.Services), func(service *v1.Service) bool {
+	return slices.DeleteFunc(slices.Clone(s.objects().Services), func(service *v1.Service) bool {
 		return !within(service, namespace)
 	}), nil
 }
 
 func (s *staticSource) Claim(_ context.Context, namespace, name string) (*v1.PersistentVolumeClaim, error) {
-	return named(s.objects.Claims, namespace, name)
+	return named(s.objects().Claims, namespace, name)
 }
 
 func (s *staticSource) Volume(_ context.Context, name string) (*v1.PersistentVolume, error) {
-	return named(s.objects.Volumes, "", name)
+	return named(s.objects().Volumes, "", name)
 }
 
 func (s *staticSource) Token(_ context.Context, _ *v1.Pod, token plan.Token) (string, error) {
-	if value, ok := s.objects.Tokens[token.Audience]; ok {
+	if value, ok := s.objects().Tokens[token.Audience]; ok {
 		return value, nil
 	}
 	return "", podbridge.Errorf(podbridge.ErrNotFound, "there is no token for the audience %q", token.Audience)

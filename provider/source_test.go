@@ -3,6 +3,7 @@ package provider_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -153,4 +154,12 @@ func TestResolvedEnvIsNotExpandedAgain(t *testing.T) {
 		r.create(newPod("a", func(pod *v1.Pod) { pod.Spec.Containers[0].Env = []v1.EnvVar{{Name: "A", Value: "pa$$word"}} }))
 		assert.Equal(t, "pa$$word", envOf(r.fake.plan("a"))["A"])
 	})
+}
+
+func TestAStaticSourcePrintsNoSecret(t *testing.T) {
+	source := provider.StaticSource(plan.Sources{Tokens: map[string]string{"": password}})
+	for _, verb := range []string{"%v", "%+v", "%#v", "%s"} {
+		assert.NotContains(t, fmt.Sprintf(verb, provider.Config{Source: source}), password, verb)
+		assert.NotContains(t, fmt.Sprintf(verb, source), password, verb)
+	}
 }

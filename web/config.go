@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -38,11 +39,22 @@ func ConfigFromEnv(getenv func(string) string) (Config, error) {
 
 // Format prints the settings without their secrets.
 func (c Config) Format(f fmt.State, _ rune) {
-	address := scrub.Redacted
-	if u, err := parseURL("", c.URL); err == nil {
-		address = u.Scheme + "://" + u.Host + u.EscapedPath()
+	fmt.Fprintf(f, "{URL:%s Token:%s Retry:%+v}", c.publicURL(), redact(c.Token), c.Retry)
+}
+
+// MarshalJSON leaves out the token, and the URL's login and query.
+func (c Config) MarshalJSON() ([]byte, error) {
+	type plain Config
+	c.URL = c.publicURL()
+	return json.Marshal(plain(c))
+}
+
+func (c Config) publicURL() string {
+	u, err := parseURL("", c.URL)
+	if err != nil {
+		return redact(c.URL)
 	}
-	fmt.Fprintf(f, "{URL:%s Token:%s Retry:%+v}", address, redact(c.Token), c.Retry)
+	return u.Scheme + "://" + u.Host + u.EscapedPath()
 }
 
 func redact(secret string) string {

@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -46,6 +47,9 @@ func TestSettingsPrintNoSecret(t *testing.T) {
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
 			assert.NotContains(t, fmt.Sprintf(verb, value), "hunter2", verb)
 		}
+		data, err := json.Marshal(value)
+		require.NoError(t, err)
+		assert.NotContains(t, string(data), "hunter2")
 	}
 }
 

@@ -1,6 +1,7 @@
 package nomadclient
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -44,11 +45,25 @@ type Config struct {
 
 // Format prints where the Config points, and nothing secret.
 func (c Config) Format(f fmt.State, _ rune) {
-	address := c.Address
-	if i := strings.LastIndexByte(address, '@'); i >= 0 {
-		address = address[i+1:]
+	fmt.Fprintf(f, "nomadclient.Config{Address: %q, Cluster: %q, Node: %q}", withoutLogin(c.Address), c.Cluster, c.Node)
+}
+
+// MarshalJSON leaves out the credentials, also those in the address.
+func (c Config) MarshalJSON() ([]byte, error) {
+	type plain Config
+	c.Address = withoutLogin(c.Address)
+	return json.Marshal(plain(c))
+}
+
+func withoutLogin(address string) string {
+	login := strings.LastIndexByte(address, '@')
+	if login < 0 {
+		return address
 	}
-	fmt.Fprintf(f, "nomadclient.Config{Address: %q, Cluster: %q, Node: %q}", address, c.Cluster, c.Node)
+	if scheme, _, ok := strings.Cut(address[:login], "://"); ok {
+		return scheme + "://" + address[login+1:]
+	}
+	return address[login+1:]
 }
 
 // ConfigFromEnv reads the variables that the nomad command does: NOMAD_ADDR,
