@@ -13,7 +13,11 @@ import (
 // Compute returns the status that a kubelet would report. It carries on from
 // pod.Status, and uses now for the times that the back end did not give. Computing
 // again from the result and the same observation changes nothing, whatever the time.
+// A nil pod counts as an empty one.
 func Compute(pod *v1.Pod, seen Observation, now time.Time) v1.PodStatus {
+	if pod == nil {
+		pod = &v1.Pod{}
+	}
 	var st v1.PodStatus
 	pod.Status.DeepCopyInto(&st)
 	c := computation{pod: pod, seen: &seen, now: stamp(now), final: terminal(st.Phase)}

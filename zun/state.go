@@ -122,7 +122,7 @@ func envValues(capsule []byte) ([]string, error) {
 // by position. It is for capsules that were not made by [Translate]: a state that has
 // the names is returned as it is.
 func (s State) NamedAfter(pod *v1.Pod) State {
-	if s.Labels[labelContainers] != "" {
+	if pod == nil || s.Labels[labelContainers] != "" {
 		return s
 	}
 	join := func(containers []v1.Container) string {
