@@ -119,8 +119,9 @@ func Parse(name string, data []byte) ([]Pod, error) {
 // concurrent use.
 type Set struct {
 	// Warn, if set, is told what is no error but may surprise: a document
-	// skipped because it is no Kubernetes object, a choice between namesakes
-	// that differ, a reference that exists only in another namespace.
+	// skipped because it is no Kubernetes object, a skipped kind that has
+	// containers, a choice between namesakes that differ, a reference that
+	// exists only in another namespace.
 	Warn func(at Position, message string)
 
 	objects   int

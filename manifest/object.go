@@ -104,8 +104,12 @@ func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
 	r.count++
 	apiVersion, kind := r.typeField(n, "apiVersion", implied.APIVersion), r.typeField(n, "kind", implied.Kind)
 	group, _, versioned := strings.Cut(apiVersion, "/")
-	if apiVersion == "" || kind == "" || versioned && strings.Contains(group, ".") {
-		return // The kinds that are read are all in groups without a dot.
+	if apiVersion == "" || kind == "" {
+		return
+	}
+	if versioned && strings.Contains(group, ".") { // The kinds that are read are all in groups without a dot.
+		r.skip(n, kind)
+		return
 	}
 	itemKind, isList := strings.CutSuffix(kind, kindList)
 	known, ok := kinds[itemKind]
@@ -115,6 +119,8 @@ func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
 	case !ok:
 		if meant := yamldoc.Nearest(kind, kindNames); meant != "" {
 			r.fail(n.Locate("kind"), "kind", "unknown kind; did you mean %q?", meant)
+		} else {
+			r.skip(n, kind)
 		}
 	case apiVersion != known.apiVersion:
 		r.fail(n.Locate("apiVersion"), "apiVersion", "must be %s for a %s", known.apiVersion, kind)
@@ -126,6 +132,27 @@ func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
 			r.add(n, kind, object)
 		}
 	}
+}
+
+// skip tells of an object of another kind that has a pod's spec in one of the usual places,
+// since its user may think that it was checked.
+func (r *objectReader) skip(n *yamldoc.Node, kind string) {
+	for _, path := range []string{"spec.template.spec.containers", "template.spec.containers", "spec.containers"} {
+		if below(n, path) != nil {
+			r.warn(Position{r.file.name, n.Line}, "skipped: this %s has containers, but pods are read only from Kubernetes' own workloads", kind)
+			return
+		}
+	}
+}
+
+// below returns the value at a path of keys with dots between, or nil.
+func below(n *yamldoc.Node, path string) *yamldoc.Node {
+	for key := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
+		if n = n.Get(key); n == nil {
+			break
+		}
+	}
+	return n
 }
 
 // typeField returns apiVersion or kind, or reports why it cannot and returns "".
@@ -215,10 +242,7 @@ func (r *objectReader) add(n *yamldoc.Node, kind string, object metav1.Object) {
 	if set, ok := object.(*appsv1.StatefulSet); ok {
 		added = statefulLines(n, set, pod)
 	}
-	for key := range strings.FieldsFuncSeq(templatePath(kind), func(r rune) bool { return r == '.' }) {
-		n = n.Get(key)
-	}
-	r.workloads = append(r.workloads, workload{from, kind, lines{n, added}, pod, claims})
+	r.workloads = append(r.workloads, workload{from, kind, lines{below(n, templatePath(kind)), added}, pod, claims})
 }
 
 // generatedName stands for the name that an API server would make up.

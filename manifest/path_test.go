@@ -75,3 +75,16 @@ func TestCorpus(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, pods, 138)
 }
+
+func TestASkippedKindWithContainersIsToldOf(t *testing.T) {
+	inTree(t, map[string]string{"f.yaml": docs(
+		"{apiVersion: example.com/v1, kind: Rollout, spec: {template: {spec: {containers: []}}}}",
+		"{apiVersion: v1, kind: PodTemplate, template: {spec: {containers: []}}}",
+		"{apiVersion: example.com/v1, kind: Route, spec: {template: text}}")})
+	pods, warnings := load(t, "f.yaml")
+	assert.Empty(t, pods)
+	assert.Equal(t, []string{
+		"f.yaml:1: skipped: this Rollout has containers, but pods are read only from Kubernetes' own workloads",
+		"f.yaml:3: skipped: this PodTemplate has containers, but pods are read only from Kubernetes' own workloads",
+	}, warnings)
+}

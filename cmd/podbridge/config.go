@@ -118,8 +118,18 @@ func (cfg *config) validate(doc *yamldoc.Node) []yamldoc.Problem {
 
 // patternProblem says what is wrong with an entry of a policy, or is empty.
 func patternProblem(entry string) string {
-	if err := (podbridge.Policy{Allow: []string{entry}}).Validate(); err != nil {
-		return strings.TrimPrefix(err.Error(), "policy: ")
+	validate := func(entry string) error { return podbridge.Policy{Allow: []string{entry}}.Validate() }
+	err := validate(entry)
+	if err == nil {
+		return ""
 	}
-	return ""
+	problem := strings.TrimPrefix(err.Error(), "policy: ")
+	// People write the path as it is in their workload, or leave out its start.
+	_, inTemplate, _ := strings.Cut(entry, "template.")
+	for _, meant := range []string{inTemplate, "spec." + entry} {
+		if meant != "" && entry != "" && validate(meant) == nil {
+			return fmt.Sprintf("%s; did you mean %q?", problem, meant)
+		}
+	}
+	return problem
 }

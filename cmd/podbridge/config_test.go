@@ -65,3 +65,9 @@ func TestBadConfigs(t *testing.T) {
 		assert.Regexp(t, "^podbridge: --config: ", got.stderr)
 	}
 }
+
+func TestAPatternIsSuggestedAsAPodHasIt(t *testing.T) {
+	for _, entry := range []string{"hostPID", "spec.template.spec.hostPID", "spec.jobTemplate.spec.template.spec.hostPID"} {
+		assert.Contains(t, invoke("", "check", "--allow", entry, "-").stderr, `did you mean "spec.hostPID"?`)
+	}
+}
