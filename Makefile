@@ -21,7 +21,7 @@ lint: tools
 e2e: tools ## The tests against real Nomad and a real API server, on loopback.
 	$(E2E) -race -run '^TestE2E' ./...
 
-consumer: ## Uses the committed module from outside, as a user would.
+consumer: ## Uses the module from outside, as a user would.
 	scripts/check-consumer
 
 bench:

@@ -65,8 +65,9 @@ func (x *translator) bindOptions(m *plan.Mount, s *source) *mount.BindOptions {
 		options.Propagation = mount.PropagationRShared
 	}
 	if m.ReadOnly.Value && !x.cfg.lacks("1.44") {
-		options.ReadOnlyForceRecursive = m.RecursiveReadOnly.Take(x.Tracker)
-		options.ReadOnlyNonRecursive = !options.ReadOnlyForceRecursive
+		// With neither option, the engine does so where the kernel can.
+		mode := m.RecursiveReadOnly.Take(x.Tracker)
+		options.ReadOnlyForceRecursive, options.ReadOnlyNonRecursive = mode == v1.RecursiveReadOnlyEnabled, mode == ""
 	}
 	return options
 }

@@ -322,3 +322,13 @@ func TestMalformedSettings(t *testing.T) {
 		assert.ErrorContains(t, err, setting)
 	}
 }
+
+func TestRecursiveReadOnly(t *testing.T) {
+	for mode, want := range map[string]mount.BindOptions{
+		"Disabled": {ReadOnlyNonRecursive: true}, "IfPossible": {}, "Enabled": {ReadOnlyForceRecursive: true},
+	} {
+		got := translate(t, hyper.Config{}, "volumes: [{name: v, hostPath: {path: /srv, type: Directory}}], "+
+			"containers: [{name: x, volumeMounts: [{name: v, mountPath: /v, readOnly: true, recursiveReadOnly: "+mode+"}]}]")
+		assert.Equal(t, &want, got.last().HostConfig.Mounts[0].BindOptions, mode)
+	}
+}

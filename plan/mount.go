@@ -24,8 +24,9 @@ type Mount struct {
 	SubPath Part[string]
 	// Propagation is set if it is not None.
 	Propagation Part[v1.MountPropagationMode]
-	// RecursiveReadOnly is set if mounts below this one must be read-only too.
-	RecursiveReadOnly Part[bool]
+	// RecursiveReadOnly is set if mounts below this one must be read-only too, always
+	// or if possible.
+	RecursiveReadOnly Part[v1.RecursiveReadOnlyMode]
 	// Options are "noexec", "nodev" and "nosuid".
 	Options Part[[]string]
 }
@@ -161,9 +162,9 @@ func (b *builder) mount(m Mount, spec *v1.VolumeMount, env scope) Mount {
 	}
 	// IfPossible is met by a back end that can't.
 	if mode := ptr.Deref(spec.RecursiveReadOnly, v1.RecursiveReadOnlyDisabled); mode == v1.RecursiveReadOnlyIfPossible {
-		m.RecursiveReadOnly = part(b, f, "recursiveReadOnly", leftRecursive, true)
-	} else {
-		m.RecursiveReadOnly = part(b, f, "recursiveReadOnly", leftMountSetting, mode != v1.RecursiveReadOnlyDisabled)
+		m.RecursiveReadOnly = part(b, f, "recursiveReadOnly", leftRecursive, mode)
+	} else if mode != v1.RecursiveReadOnlyDisabled {
+		m.RecursiveReadOnly = part(b, f, "recursiveReadOnly", leftMountSetting, mode)
 	}
 	m.Options = partIf(b, len(spec.BindMountOptions) > 0, f, "bindMountOptions", leftMountSetting, slices.Clone(spec.BindMountOptions))
 	m.SubPath = b.subPath(f, spec, env)
