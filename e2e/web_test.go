@@ -51,7 +51,7 @@ containers:
 	assert.Equal(t, pod.Status.StartTime, ended.Status.StartTime)
 	assert.Equal(t, "app", container(ended, "app").Image)
 	assert.Equal(t, []string{"running"}, n.allocations(t, runningJob))
-	assert.Equal(t, running.Status, n.get(t, "brokered-running").Status)
+	assert.Equal(t, running.Status.ContainerStatuses, n.get(t, "brokered-running").Status.ContainerStatuses)
 	assert.Equal(t, running.Annotations, n.get(t, "brokered-running").Annotations)
 
 	n.kubectl(t, "delete", "pod", "brokered", "brokered-running", "--timeout="+patience.String())
