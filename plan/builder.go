@@ -15,7 +15,8 @@ type builder struct {
 	opts Options
 	// spec is a shallow copy of the pod's, with its own fields defaulted. What it points to
 	// is the caller's: it is never written to, and is copied if the plan keeps it.
-	spec v1.PodSpec
+	spec   v1.PodSpec
+	labels map[string]string
 	// root is the field "spec".
 	root *Field
 

@@ -27,7 +27,7 @@ func (b *builder) metadataField(fieldPath string) (string, bool) {
 	}
 	if rest, ok := strings.CutSuffix(fieldPath, "']"); ok {
 		if key, ok := strings.CutPrefix(rest, "metadata.labels['"); ok {
-			return p.Labels[key], true
+			return b.labels[key], true
 		}
 		if key, ok := strings.CutPrefix(rest, "metadata.annotations['"); ok {
 			return p.Annotations[key], true
@@ -62,7 +62,7 @@ func (b *builder) envField(f *Field, fieldPath string) Text {
 func (b *builder) fileField(f *Field, fieldPath string) Text {
 	switch fieldPath {
 	case "metadata.labels":
-		return formatOnce(&b.labelsFile, b.plan.Labels)
+		return formatOnce(&b.labelsFile, b.labels)
 	case "metadata.annotations":
 		return formatOnce(&b.annotationsFile, b.plan.Annotations)
 	}

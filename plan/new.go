@@ -66,17 +66,20 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	p := &Plan{
 		Identity:      podbridge.IdentityOf(opts.Node.Cluster, opts.Node.Name, pod),
 		NodeIP:        cmp.Or(opts.Node.IP, pod.Status.HostIP),
-		Labels:        maps.Clone(pod.Labels),
 		Annotations:   maps.Clone(pod.Annotations),
 		NodeSelector:  maps.Clone(pod.Spec.NodeSelector),
 		DefaultCPU:    amountOf(v1.ResourceCPU, opts.Node.DefaultResources[v1.ResourceCPU]),
 		DefaultMemory: amountOf(v1.ResourceMemory, opts.Node.DefaultResources[v1.ResourceMemory]),
+		labels:        make([][2]string, 0, len(pod.Labels)),
 		overhead:      pod.Spec.Overhead.DeepCopy(),
 		policy:        opts.Policy,
 	}
 	p.policy.Allow, p.policy.Refuse = slices.Clone(p.policy.Allow), slices.Clone(p.policy.Refuse)
+	for key, value := range pod.Labels {
+		p.labels = append(p.labels, [2]string{key, value})
+	}
 
-	var b builder
+	b := builder{labels: pod.Labels}
 	b.start(p, &pod.Spec, opts)
 	b.lifetime()
 	b.annotations()

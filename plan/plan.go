@@ -18,8 +18,8 @@ type Plan struct {
 	Identity podbridge.Identity
 	// NodeIP is the node's address, if it is known. With HostNetwork it is the pod's too.
 	NodeIP string
-	// Labels, Annotations and NodeSelector are the pod's, for a back end's own settings.
-	Labels, Annotations, NodeSelector map[string]string
+	// Annotations and NodeSelector are the pod's, for a back end's own settings.
+	Annotations, NodeSelector map[string]string
 
 	// InitContainers start in this order, each once the one before has succeeded or,
 	// if that is a sidecar, started. Then all Containers start.
@@ -65,6 +65,8 @@ type Plan struct {
 	// for a container that sets none, or 0.
 	DefaultCPU, DefaultMemory int64
 
+	// labels are pairs of a key and its value, which cost far less to copy than a map.
+	labels   [][2]string
 	overhead v1.ResourceList
 	policy   podbridge.Policy
 	fields   fieldList
@@ -82,6 +84,15 @@ type DNS struct {
 	Options Part[[]string]
 	// Inherit is set if the lists add to the back end's own, and don't replace them.
 	Inherit Part[bool]
+}
+
+// Labels returns a copy of the pod's labels.
+func (p *Plan) Labels() map[string]string {
+	labels := make(map[string]string, len(p.labels))
+	for _, pair := range p.labels {
+		labels[pair[0]] = pair[1]
+	}
+	return labels
 }
 
 // AllContainers returns the init containers and then the others.

@@ -33,6 +33,14 @@ func TestHostname(t *testing.T) {
 	assert.Equal(t, []string{"spec.setHostnameAsFQDN Invalid"}, refusals(t, pod, objects()))
 }
 
+func TestLabelsAreCopied(t *testing.T) {
+	pod := podWith(t, "")
+	pod.Labels = map[string]string{"app": "web", "tier": ""}
+	p := mustPlan(t, pod, objects())
+	clear(pod.Labels)
+	assert.Equal(t, map[string]string{"app": "web", "tier": ""}, p.Labels())
+}
+
 func TestDNS(t *testing.T) {
 	const cluster = "192.0.2.10 | team.svc.cluster.local svc.cluster.local cluster.local | ndots:5"
 	const config = `dnsConfig: {nameservers: [192.0.2.10, 192.0.2.2, 192.0.2.3, 192.0.2.4], searches: [x], options: [{name: rotate}, {name: ndots, value: "2"}]}`

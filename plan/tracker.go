@@ -96,7 +96,7 @@ func (t *Tracker) report(f *Field, m mark, what leftover) {
 	}
 	t.mark(f, m)
 	if t.notes == nil {
-		t.notes = make([]note, 0, 4)
+		t.notes = make([]note, 0, 8)
 	}
 	t.notes = append(t.notes, note{f, what})
 }
