@@ -84,6 +84,21 @@ func (p *Provider) tellIfRepeated(ctx context.Context, e *entry, why verdict) {
 	}
 }
 
+// tellUnplaced tells that the back end has queued the workload for lack of room.
+func (p *Provider) tellUnplaced(_ context.Context, e *entry) error {
+	var pod *v1.Pod
+	var why verdict
+	p.locked(func() {
+		if e.shown.Reason == v1.PodReasonUnschedulable && e.tellOnce(e.shown.Reason) {
+			pod, why = e.pod, verdict{e.shown.Reason, clip(e.shown.Message)}
+		}
+	})
+	if pod != nil {
+		p.tell(pod, why, nil)
+	}
+	return nil
+}
+
 // tellFindings sends those findings that have not been sent. It is called without the lock.
 func (p *Provider) tellFindings(e *entry, findings []podbridge.Finding) {
 	var ofPod []podbridge.Finding

@@ -174,6 +174,7 @@ func TestStartTimeout(t *testing.T) {
 			r.create(newPod("a"))
 			r.create(newPod("b"))
 			pass(time.Minute)
+			assert.Equal(t, []string{v1.PodReasonUnschedulable, v1.PodReasonUnschedulable}, r.takeReasons(), "one event for each pod")
 			r.fake.change("b", func(w *backend.Workload) { w.Observation = status.Observation{} })
 			pass(startTimeout)
 			r.is("a", v1.PodFailed, provider.ReasonStartTimeout)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -124,6 +127,8 @@ func (p *Provider) needed(e *entry, clock *alarm) action {
 	case e.pod == nil:
 	case !e.created && !e.finished():
 		return p.start
+	case e.live() && e.shown.Reason == v1.PodReasonUnschedulable && !slices.Contains(e.told, v1.PodReasonUnschedulable):
+		return p.tellUnplaced
 	case e.applied != nil:
 		return p.judgeUpdate
 	case e.workload != nil && e.workload.NeedsAdvance && !e.workload.Incomplete && e.missingSince.IsZero():
