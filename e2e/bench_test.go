@@ -20,7 +20,8 @@ import (
 )
 
 // BenchmarkE2ENomadExitToStatus runs 200 pods that exit 50 ms apart. It reports the
-// time from a process's exit until a watch on the API server shows the pod's final status.
+// time from a process's exit until a watch on the API server shows the pod's final status,
+// and how much of that passes before Nomad's own server has recorded the exit.
 //
 // All 200 at once take about 7 GiB, and Nomad alone then fills two cores: without
 // cgroups, each task's executor reads all of /proc every 5 s. Waves of 50 avoid that.
@@ -29,13 +30,16 @@ func BenchmarkE2ENomadExitToStatus(b *testing.B) {
 	for _, atOnce := range []int{50, 200} {
 		b.Run(fmt.Sprint("at-once=", atOnce), func(b *testing.B) {
 			n := startCluster(b).startNomadNode(b, servers.StartNomad(b, servers.NomadOptions{}), "nomad")
-			var delays []time.Duration
+			var delays, nomads []time.Duration
 			for b.Loop() {
 				for range 200 / atOnce {
-					delays = append(delays, n.wave(b, len(delays), atOnce)...)
+					whole, inNomad := n.wave(b, len(delays), atOnce)
+					delays, nomads = append(delays, whole...), append(nomads, inNomad...)
 				}
 			}
 			slices.Sort(delays)
+			slices.Sort(nomads)
+			b.ReportMetric(nomads[len(nomads)/2].Seconds(), "nomad-median-s")
 			b.ReportMetric(delays[len(delays)/2].Seconds(), "median-s")
 			b.ReportMetric(delays[len(delays)*95/100].Seconds(), "p95-s")
 			b.ReportMetric(delays[len(delays)-1].Seconds(), "max-s")
@@ -43,8 +47,9 @@ func BenchmarkE2ENomadExitToStatus(b *testing.B) {
 	}
 }
 
-// wave starts pods, ends one every 50 ms, checks their statuses, and returns how long each took.
-func (n nomadNode) wave(b *testing.B, first, pods int) (delays []time.Duration) {
+// wave starts pods, ends one every 50 ms, checks their statuses, and returns how long each
+// took to show in its pod, and in its allocation.
+func (n nomadNode) wave(b *testing.B, first, pods int) (delays, inNomad []time.Duration) {
 	names := make([]string, pods)
 	for i := range names {
 		names[i] = fmt.Sprint("pod-", first+i)
@@ -65,7 +70,34 @@ func (n nomadNode) wave(b *testing.B, first, pods int) (delays []time.Duration) 
 		assert.EqualValues(b, i%4, exit(b, seen.Object, "app").ExitCode, name)
 		assert.Zero(b, container(seen.Object, "app").RestartCount, name)
 	}
-	return delays
+	recorded := n.lastChanges(b)
+	for i, name := range names {
+		require.Contains(b, recorded, name)
+		inNomad = append(inNomad, recorded[name].Sub(exits[i]))
+	}
+	return delays, inNomad
+}
+
+// lastChanges returns when Nomad's server last changed each pod's allocation.
+func (n nomadNode) lastChanges(b *testing.B) map[string]time.Time {
+	var jobs []struct {
+		ID   string
+		Meta map[string]string
+	}
+	var allocs []struct {
+		JobID      string
+		ModifyTime int64
+	}
+	require.NoError(b, n.nomad.Get("/v1/jobs?meta=true", &jobs))
+	require.NoError(b, n.nomad.Get("/v1/allocations", &allocs))
+	pods, changes := map[string]string{}, map[string]time.Time{}
+	for _, job := range jobs {
+		pods[job.ID] = job.Meta["podbridge.name"]
+	}
+	for _, alloc := range allocs {
+		changes[pods[alloc.JobID]] = time.Unix(0, alloc.ModifyTime)
+	}
+	return changes
 }
 
 // runBlocked starts pods that each read an exit code from a named pipe, and
