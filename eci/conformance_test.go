@@ -1,8 +1,6 @@
 package eci_test
 
 import (
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +14,7 @@ import (
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/internal/outside"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -87,23 +85,13 @@ func TestAnOrdinaryPodHasNoFindingOfItsOwn(t *testing.T) {
 	}
 }
 
-func loadCorpus(t testing.TB) []manifest.Pod {
-	dir := filepath.Join("..", "..", "shared", "corpus")
-	if _, err := os.Stat(dir); err != nil {
-		t.Skip("no corpus of real workloads beside the checkout")
-	}
-	pods, err := manifest.Load(dir)
-	require.NoError(t, err)
-	return pods
-}
-
 // noParameter matches the fields that CreateContainerGroup has no parameter for.
 var noParameter = regexp.MustCompile(`^spec\.(hostNetwork|hostPID|hostIPC|runtimeClassName)$` +
 	`|securityContext\.(allowPrivilegeEscalation|capabilities\.drop|seccompProfile|seLinuxOptions|fsGroup)$` +
 	`|^spec\.volumes\[\d+\]\.(awsElasticBlockStore|azureDisk|azureFile|cephfs|cinder|csi|fc|flexVolume|flocker|gcePersistentDisk|glusterfs|iscsi|portworxVolume|quobyte|rbd|scaleIO|storageos|vsphereVolume)$`)
 
 func TestCorpus(t *testing.T) {
-	pods, accepted := loadCorpus(t), 0
+	pods, accepted := outside.Corpus(t), 0
 	for _, p := range pods {
 		req, findings, err := translate(p.Pod, plan.Options{Sources: p.Sources})
 		if err == nil {

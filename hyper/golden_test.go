@@ -2,7 +2,6 @@ package hyper_test
 
 import (
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/hyper"
-	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/internal/outside"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
 )
@@ -80,13 +79,7 @@ func TestStatuses(t *testing.T) {
 // What keeps a corpus workload from running, by the last name in the field's path.
 // Each is something that the API lacks, or a claim or setting that was not given.
 func TestCorpus(t *testing.T) {
-	const dir = "../../shared/corpus"
-	if _, err := os.Stat(dir); err != nil {
-		t.Skip("the corpus is not part of the repository, and is not at " + dir)
-	}
-	pods, err := manifest.Load(dir)
-	require.NoError(t, err)
-	require.Len(t, pods, 138)
+	pods := outside.Corpus(t)
 	subscript := regexp.MustCompile(`\[[^]]*]`)
 	const plugins = "azureDisk azureFile cephfs cinder flexVolume flocker gcePersistentDisk glusterfs iscsi portworxVolume quobyte rbd vsphereVolume"
 	forced := map[string]string{"docker": plugins, "hyper": plugins +

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podbridge/podbridge/internal/outside"
 	"github.com/podbridge/podbridge/manifest"
 )
 
@@ -67,13 +68,7 @@ func TestLoadReportsEveryFile(t *testing.T) {
 }
 
 func TestCorpus(t *testing.T) {
-	const corpus = "../../shared/corpus"
-	if _, err := os.Stat(corpus); err != nil {
-		t.Skip("no corpus of real workloads at " + corpus)
-	}
-	pods, err := manifest.Load(corpus)
-	require.NoError(t, err)
-	assert.Len(t, pods, 138)
+	assert.Len(t, outside.Corpus(t), outside.CorpusSize)
 }
 
 func TestASkippedKindWithContainersIsToldOf(t *testing.T) {

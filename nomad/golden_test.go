@@ -1,7 +1,6 @@
 package nomad_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -11,7 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
-	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/internal/outside"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -54,13 +53,7 @@ func TestOrdinaryPodHasNoFindingOfItsOwn(t *testing.T) {
 
 // Each refusal names a setting, a kind of volume that Nomad lacks, or a check that it can't make.
 func TestCorpus(t *testing.T) {
-	const dir = "../../shared/corpus"
-	if _, err := os.Stat(dir); err != nil {
-		t.Skip("the corpus is not beside the checkout")
-	}
-	pods, err := manifest.Load(dir)
-	require.NoError(t, err)
-	require.Len(t, pods, 138)
+	pods := outside.Corpus(t)
 	for _, p := range pods {
 		req, findings, err := plan.Translate(p.Pod, plan.Options{Sources: p.Sources}, nomad.Config{}, nomad.Translate)
 		require.Equal(t, req == nil, err != nil, p.Position)

@@ -9,7 +9,8 @@ import (
 
 // Sources holds the objects that a pod refers to; more do no harm. An object without
 // a namespace counts as one of the pod's, unless there is one that names it. Of two
-// objects with the same name, the later one counts. Printing Sources shows no content.
+// objects with the same name, the later one counts. Printing Sources shows no content,
+// but its JSON does, as a Secret's does: keep it from JSON loggers.
 type Sources struct {
 	ConfigMaps []*v1.ConfigMap
 	// Secrets may hold stringData, as manifests do.

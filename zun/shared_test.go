@@ -15,25 +15,15 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
-	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/internal/outside"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/zun"
 )
 
-// shared returns a path in the folder of outside material beside the checkout.
-func shared(t *testing.T, name string) string {
-	t.Helper()
-	path := filepath.Join("..", "..", "shared", name)
-	if _, err := os.Stat(path); err != nil {
-		t.Skipf("%s is not part of the repository, and is not there", path)
-	}
-	return path
-}
-
 // schemaCheck returns a check against Zun's own schema. Zun does not validate init
 // containers, so they are checked again in the others' place.
 func schemaCheck(t *testing.T) func(req *zun.Request, name string) {
-	schema, err := jsonschema.NewCompiler().Compile(shared(t, "facts/zun-capsule.schema.json"))
+	schema, err := jsonschema.NewCompiler().Compile(outside.Path(t, "facts/zun-capsule.schema.json"))
 	require.NoError(t, err)
 	validate := func(req *zun.Request) error {
 		doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(marshal(t, req)))
@@ -55,9 +45,7 @@ var allowAll = podbridge.Policy{Decide: func(podbridge.Finding) podbridge.Decisi
 
 func TestCorpus(t *testing.T) {
 	check := schemaCheck(t)
-	pods, err := manifest.Load(shared(t, "corpus"))
-	require.NoError(t, err)
-	require.Len(t, pods, 138)
+	pods := outside.Corpus(t)
 	accepted, refusals := 0, map[string]int{}
 	for _, p := range pods {
 		name := filepath.Base(p.Position.File)
@@ -106,7 +94,7 @@ func TestFixturesMatchZunsSchema(t *testing.T) {
 
 func TestZunsSampleAnswers(t *testing.T) {
 	read := func(name string) v1.PodStatus {
-		data, err := os.ReadFile(shared(t, "facts/zun-samples/"+name))
+		data, err := os.ReadFile(outside.Path(t, "facts/zun-samples/"+name))
 		require.NoError(t, err)
 		var s zun.State
 		require.NoError(t, json.Unmarshal(data, &s))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/base64"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/outside"
 )
 
 func TestTheFirstExample(t *testing.T) {
@@ -114,14 +114,11 @@ func TestATerminalGetsIndentedJSON(t *testing.T) {
 
 // Each workload gets a request or a refusal, and each printed waiver does waive its refusal.
 func TestCorpus(t *testing.T) {
-	const corpus = "../../../shared/corpus"
-	if _, err := os.Stat(corpus); err != nil {
-		t.Skip("no corpus of real workloads at " + corpus)
-	}
+	corpus := outside.Path(t, "corpus")
 	for _, backend := range backendNames {
 		args := []string{"translate", "--to", backend, corpus}
 		pods := invoke("", args...).objects(t)
-		require.Len(t, pods, 138)
+		require.Len(t, pods, outside.CorpusSize)
 		for _, p := range pods {
 			assert.Equal(t, p.Request == nil, result{Findings: p.Findings}.refused(), p.Pod)
 			for _, f := range p.Findings {

@@ -2,7 +2,6 @@ package hyperclient_test
 
 import (
 	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 
@@ -16,7 +15,7 @@ import (
 	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/hyper/internal/enginespec"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/internal/outside"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -73,12 +72,7 @@ func hasProcess(t *testing.T, server *hypertest.Server, c hypertest.Container, w
 }
 
 func TestTheStandInTakesEveryCorpusRequest(t *testing.T) {
-	const dir = "../../../shared/corpus"
-	if _, err := os.Stat(dir); err != nil {
-		t.Skip("the corpus is not part of the repository, and is not at " + dir)
-	}
-	pods, err := manifest.Load(dir)
-	require.NoError(t, err)
+	pods := outside.Corpus(t)
 	for _, opts := range []hypertest.Options{{}, {APIVersion: "1.41"}, {HyperSh: account()}} {
 		r, created := standIn(t, opts, nil), 0
 		for _, pod := range pods {

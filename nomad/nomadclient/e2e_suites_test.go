@@ -22,6 +22,7 @@ import (
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/internal/faultproxy"
 	"github.com/podbridge/podbridge/internal/faultrun"
+	"github.com/podbridge/podbridge/internal/outside"
 	"github.com/podbridge/podbridge/internal/servers"
 	"github.com/podbridge/podbridge/manifest"
 	"github.com/podbridge/podbridge/nomad"
@@ -71,12 +72,7 @@ func TestE2ERegister(t *testing.T) {
 		a.register(t, pods, 60)
 	})
 	t.Run("corpus", func(t *testing.T) {
-		const dir = "../../../shared/corpus"
-		if _, err := os.Stat(dir); err != nil {
-			t.Skip("the corpus is not beside the checkout")
-		}
-		pods, err := manifest.Load(dir)
-		require.NoError(t, err)
+		pods := outside.Corpus(t)
 		a.register(t, pods, 130)
 	})
 }
