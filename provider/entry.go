@@ -11,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -174,7 +175,7 @@ func (e *entry) deleted() bool { return e.goal >= goalDelete }
 // visible reports whether the host can still find the pod.
 func (e *entry) visible() bool { return e.goneAt.IsZero() && !e.replaced }
 
-func (e *entry) finished() bool { return e.pod != nil && terminal(e.pod.Status.Phase) }
+func (e *entry) finished() bool { return e.pod != nil && podspec.Terminal(e.pod.Status.Phase) }
 
 // live reports whether the host has claimed the pod, and it is meant to run.
 func (e *entry) live() bool { return e.pod != nil && e.goal == goalRun && !e.finished() }

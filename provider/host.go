@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // A hostView is what Config.Pods last said of a pod.
@@ -147,7 +148,7 @@ func (p *Provider) compare(e *entry, pod *v1.Pod) {
 	case !same:
 	case e.pod == nil:
 		// virtual-kubelet hands over no finished pod, whose workload must not run on.
-		if terminal(pod.Status.Phase) {
+		if podspec.Terminal(pod.Status.Phase) {
 			p.claim(e, ownCopy(pod, e.id))
 			p.steps.add(e)
 		}
@@ -155,7 +156,7 @@ func (p *Provider) compare(e *entry, pod *v1.Pod) {
 		p.mergeIfNewer(e, pod)
 		// The node controller marks pods unready while their node is, and leaves it to
 		// the kubelet to put that right.
-		differs := !terminal(pod.Status.Phase) && p.health.err == nil &&
+		differs := !podspec.Terminal(pod.Status.Phase) && p.health.err == nil &&
 			(pod.Status.Phase != e.pod.Status.Phase || ready(&pod.Status) != ready(&e.pod.Status))
 		if p.lasts(&e.host.differsSince, differs) {
 			e.host.differsSince = time.Time{}
@@ -177,7 +178,7 @@ func (p *Provider) lasts(since *time.Time, holds bool) bool {
 }
 
 func ready(st *v1.PodStatus) bool {
-	c := findCondition(st, v1.PodReady)
+	c := podspec.Condition(st, v1.PodReady)
 	return c != nil && c.Status == v1.ConditionTrue
 }
 
@@ -196,7 +197,7 @@ func (p *Provider) merge(e *entry, theirs *v1.Pod) {
 	pod.Status.Conditions = mergeConditions(&pod.Status, &theirs.Status)
 	pod.Status.ResourceClaimStatuses = theirs.Status.ResourceClaimStatuses
 	pod.Status.ExtendedResourceClaimStatus = theirs.Status.ExtendedResourceClaimStatus
-	endedByOthers := terminal(theirs.Status.Phase) && !e.finished()
+	endedByOthers := podspec.Terminal(theirs.Status.Phase) && !e.finished()
 	if endedByOthers {
 		pod.Status.Phase, pod.Status.Reason, pod.Status.Message = theirs.Status.Phase, theirs.Status.Reason, theirs.Status.Message
 	}
@@ -213,14 +214,14 @@ func (p *Provider) merge(e *entry, theirs *v1.Pod) {
 func mergeConditions(ours, theirs *v1.PodStatus) []v1.PodCondition {
 	merged := make([]v1.PodCondition, 0, len(ours.Conditions))
 	for _, c := range ours.Conditions {
-		if their := findCondition(theirs, c.Type); their != nil && !kubelets(c.Type) {
+		if their := podspec.Condition(theirs, c.Type); their != nil && !kubelets(c.Type) {
 			merged = append(merged, *their)
 		} else if kubelets(c.Type) || c.Type == v1.DisruptionTarget {
 			merged = append(merged, c)
 		}
 	}
 	for _, c := range theirs.Conditions {
-		if findCondition(ours, c.Type) == nil && !kubelets(c.Type) {
+		if podspec.Condition(ours, c.Type) == nil && !kubelets(c.Type) {
 			merged = append(merged, c)
 		}
 	}

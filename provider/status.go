@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -41,7 +42,7 @@ func (p *Provider) show(e *entry, seen status.Observation) {
 	now := time.Now()
 	seen.HostIP = cmp.Or(seen.HostIP, p.cfg.Node.IP)
 	st := status.Compute(e.pod, seen, now)
-	if !e.finished() && terminal(st.Phase) {
+	if !e.finished() && podspec.Terminal(st.Phase) {
 		if e.verdict == (verdict{}) && !e.deleted() && overran(e.pod, &st) {
 			e.verdict = deadlineExceeded
 		}
@@ -49,7 +50,7 @@ func (p *Provider) show(e *entry, seen status.Observation) {
 			st = e.verdict.compute(e.pod, seen, now)
 		}
 	}
-	if e.created && !terminal(st.Phase) && findCondition(&st, conditionCreated) == nil {
+	if e.created && !podspec.Terminal(st.Phase) && podspec.Condition(&st, conditionCreated) == nil {
 		st.Conditions = append(st.Conditions, v1.PodCondition{
 			Type: conditionCreated, Status: v1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.UTC().Truncate(time.Second)),
 		})
@@ -97,7 +98,7 @@ func hadWorkload(st *v1.PodStatus) bool {
 	ran := func(c v1.ContainerStatus) bool {
 		return c.State.Running != nil || c.State.Terminated != nil || c.LastTerminationState.Terminated != nil
 	}
-	return st.Phase == v1.PodRunning || findCondition(st, conditionCreated) != nil ||
+	return st.Phase == v1.PodRunning || podspec.Condition(st, conditionCreated) != nil ||
 		slices.ContainsFunc(st.InitContainerStatuses, ran) || slices.ContainsFunc(st.ContainerStatuses, ran)
 }
 
@@ -125,16 +126,5 @@ func (e *entry) over() bool {
 	}
 	seen := e.workload.Observation
 	return seen.Outcome != status.Active ||
-		e.pod != nil && terminal(status.Compute(&v1.Pod{Spec: e.pod.Spec}, seen, time.Time{}).Phase)
-}
-
-func terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
-
-func findCondition(st *v1.PodStatus, kind v1.PodConditionType) *v1.PodCondition {
-	for i := range st.Conditions {
-		if st.Conditions[i].Type == kind {
-			return &st.Conditions[i]
-		}
-	}
-	return nil
+		e.pod != nil && podspec.Terminal(status.Compute(&v1.Pod{Spec: e.pod.Spec}, seen, time.Time{}).Phase)
 }

@@ -8,6 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // Compute returns the status that a kubelet would report. It carries on from
@@ -20,7 +22,7 @@ func Compute(pod *v1.Pod, seen Observation, now time.Time) v1.PodStatus {
 	}
 	var st v1.PodStatus
 	pod.Status.DeepCopyInto(&st)
-	c := computation{pod: pod, seen: &seen, now: stamp(now), final: terminal(st.Phase)}
+	c := computation{pod: pod, seen: &seen, now: stamp(now), final: podspec.Terminal(st.Phase)}
 	observed := lookup(seen.Containers, func(o *Container) string { return o.Name })
 
 	st.InitContainerStatuses = c.containers(pod.Spec.InitContainers, true, st.InitContainerStatuses, observed)
@@ -53,8 +55,6 @@ type computation struct {
 	// final is set if the pod had finished before.
 	final bool
 }
-
-func terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }
 
 // stamp cuts a time to the seconds that the API server keeps, so that a status equals
 // its stored copy.

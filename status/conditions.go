@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 const (
@@ -18,7 +20,7 @@ func (c *computation) setConditions(st *v1.PodStatus, t *tally) {
 	if c.seen.Disruption != "" {
 		c.set(st, v1.DisruptionTarget, verdict{true, c.seen.Disruption, clip(c.seen.Message, maxPodMessage)})
 	}
-	c.set(st, v1.PodReadyToStartContainers, verdict{holds: !terminal(st.Phase) && (t.anyRan || st.PodIP != "")})
+	c.set(st, v1.PodReadyToStartContainers, verdict{holds: !podspec.Terminal(st.Phase) && (t.anyRan || st.PodIP != "")})
 	c.set(st, v1.PodInitialized, initialized(st, t))
 	containers := containersReady(st.Phase, t)
 	ready := containers
@@ -36,7 +38,7 @@ type verdict struct {
 }
 
 func (c *computation) set(st *v1.PodStatus, kind v1.PodConditionType, v verdict) {
-	cond := condition(st, kind)
+	cond := podspec.Condition(st, kind)
 	if cond == nil {
 		st.Conditions = append(st.Conditions, v1.PodCondition{Type: kind})
 		cond = &st.Conditions[len(st.Conditions)-1]
@@ -51,20 +53,11 @@ func (c *computation) set(st *v1.PodStatus, kind v1.PodConditionType, v verdict)
 	cond.Reason, cond.Message, cond.ObservedGeneration = v.reason, v.message, st.ObservedGeneration
 }
 
-func condition(st *v1.PodStatus, kind v1.PodConditionType) *v1.PodCondition {
-	for i := range st.Conditions {
-		if st.Conditions[i].Type == kind {
-			return &st.Conditions[i]
-		}
-	}
-	return nil
-}
-
 func initialized(st *v1.PodStatus, t *tally) verdict {
 	if st.Phase == v1.PodSucceeded {
 		return verdict{holds: true, reason: reasonCompleted}
 	}
-	before := condition(st, v1.PodInitialized)
+	before := podspec.Condition(st, v1.PodInitialized)
 	if len(t.incomplete) == 0 || t.appRan || before != nil && before.Status == v1.ConditionTrue {
 		return verdict{holds: true}
 	}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // An apiServer holds the pods, which is all that survives a kill. A stored pod is
@@ -59,7 +60,7 @@ func (a *apiServer) remove(name string) {
 func (a *apiServer) updateStatus(reported *v1.Pod) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if old := a.pods[reported.Name]; old != nil && old.UID == reported.UID && !terminal(old.Status.Phase) {
+	if old := a.pods[reported.Name]; old != nil && old.UID == reported.UID && !podspec.Terminal(old.Status.Phase) {
 		pod := *old
 		pod.Status = reported.Status
 		a.store(pod)

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/provider"
 )
 
@@ -152,7 +153,7 @@ func (a *audit) checkStatus(pod *v1.Pod) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	rec := a.records[pod.UID]
-	if rec == nil || !terminal(st.Phase) && st.Reason != provider.ReasonRefused {
+	if rec == nil || !podspec.Terminal(st.Phase) && st.Reason != provider.ReasonRefused {
 		return
 	}
 	if rec.ranAt > 0 && rec.reportedAt == 0 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
 )
@@ -119,7 +120,7 @@ func (h *host) syncPod(name string) error {
 		return h.provider.DeletePod(h.ctx, known)
 	case pod.DeletionTimestamp != nil:
 		return h.provider.DeletePod(h.ctx, pod)
-	case terminal(pod.Status.Phase):
+	case podspec.Terminal(pod.Status.Phase):
 		return nil
 	case known == nil:
 		err = h.provider.CreatePod(h.ctx, pod)

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 const (
@@ -132,7 +134,7 @@ func (r *run) drive(workloads []Workload) {
 // live takes a pod's next step, and reports whether the pod has left the API server.
 func (r *run) live(l *lifetime, pod *v1.Pod, w Workload) bool {
 	switch phase := pod.Status.Phase; {
-	case terminal(phase):
+	case podspec.Terminal(phase):
 		return r.remove(l)
 	case l.struck || l.fate == expires:
 	case l.fate != deletedEarly && (w.State != Running || phase != v1.PodRunning && !l.hasty):
@@ -165,5 +167,3 @@ func (f fate) exitCode() int {
 	}
 	return 0
 }
-
-func terminal(phase v1.PodPhase) bool { return phase == v1.PodSucceeded || phase == v1.PodFailed }

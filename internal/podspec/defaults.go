@@ -1,5 +1,5 @@
-// Package podspec holds the rules about a pod's spec that packages plan and status
-// share: the API server's defaults, and when a container restarts.
+// Package podspec holds the rules about a pod that packages plan, status and provider
+// share: the API server's defaults, when a container restarts, and when a pod has finished.
 package podspec
 
 import (
