@@ -17,7 +17,7 @@ import (
 
 	"github.com/podbridge/podbridge/eci/ecitest"
 	"github.com/podbridge/podbridge/hyper/hypertest"
-	"github.com/podbridge/podbridge/internal/servers"
+	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
 

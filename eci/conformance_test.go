@@ -14,7 +14,7 @@ import (
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/internal/outside"
+	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/plan"
 )
 

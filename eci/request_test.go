@@ -16,7 +16,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/internal/property"
+	"github.com/podbridge/podbridge/internal/rig/property"
 	"github.com/podbridge/podbridge/plan"
 )
 

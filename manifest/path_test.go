@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/internal/outside"
+	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/manifest"
 )
 

@@ -11,7 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/servers"
+	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/plan"
 )
 

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
-	"github.com/podbridge/podbridge/internal/property"
+	"github.com/podbridge/podbridge/internal/rig/property"
 	"github.com/podbridge/podbridge/status"
 )
 

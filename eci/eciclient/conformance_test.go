@@ -13,8 +13,8 @@ import (
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/internal/faultproxy"
-	"github.com/podbridge/podbridge/internal/faultrun"
+	"github.com/podbridge/podbridge/internal/rig/faultproxy"
+	"github.com/podbridge/podbridge/internal/rig/faultrun"
 )
 
 func TestLifecycle(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/podbridge/podbridge/hyper/hyperclient"
 	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/internal/faultproxy"
-	"github.com/podbridge/podbridge/internal/faultrun"
+	"github.com/podbridge/podbridge/internal/rig/faultproxy"
+	"github.com/podbridge/podbridge/internal/rig/faultrun"
 	"github.com/podbridge/podbridge/plan"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/hyper/internal/enginespec"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/internal/outside"
+	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/plan"
 )
 

@@ -22,7 +22,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/conformance"
-	"github.com/podbridge/podbridge/internal/servers"
+	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
 	"github.com/podbridge/podbridge/plan"

@@ -16,7 +16,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/servers"
+	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/nomad/nomadclient"

@@ -21,7 +21,7 @@ const CorpusSize = 138
 func Path(t testing.TB, name string) string {
 	t.Helper()
 	_, here, _, _ := runtime.Caller(0)
-	path := filepath.Join(filepath.Dir(here), "..", "..", "..", "shared", name)
+	path := filepath.Join(filepath.Dir(here), "..", "..", "..", "..", "shared", name)
 	if _, err := os.Stat(path); err != nil {
 		t.Skipf("%s is not part of the repository, and is not at %s", name, path)
 	}

@@ -20,7 +20,7 @@ type Column struct {
 
 const head = `# Supported fields
 
-<!-- Generated: PODBRIDGE_UPDATE=1 go test ./internal/support -->
+<!-- Generated: PODBRIDGE_UPDATE=1 go test ./internal/rig/support -->
 
 What each back end makes of each field of a pod's spec, with its default settings. The tables come from
 [the field walk](conformance.md#the-field-walk), and a test fails when they are out of date.

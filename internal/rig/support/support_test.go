@@ -24,7 +24,7 @@ func TestPageIsCurrent(t *testing.T) {
 		{"Hyper.sh", conformance.Walk(t, conformance.Adapt(hyper.Translate, hyper.Config{Dialect: hyper.HyperSh}))},
 	}
 	require.False(t, t.Failed(), "no page is made from a walk that failed")
-	if err := golden.Compare("../../docs/support.md", Page(columns)); err != nil {
+	if err := golden.Compare("../../../docs/support.md", Page(columns)); err != nil {
 		t.Error(err)
 	}
 }

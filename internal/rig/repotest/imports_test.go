@@ -19,7 +19,7 @@ import (
 
 const (
 	module = "github.com/podbridge/podbridge"
-	root   = "../.."
+	root   = "../../.."
 )
 
 type pkg struct {
@@ -63,7 +63,7 @@ func TestABackEndLinksNoOthersSDK(t *testing.T) {
 			assert.False(t, under(dep, "k8s.io/client-go", "github.com/virtual-kubelet"), "%s links %s", name, dep)
 			for backEnd, sdk := range sdks {
 				if under(dep, sdk, module+"/"+backEnd) {
-					assert.True(t, under(name, backEnd, "translate", "cmd", "examples", "internal/support"), "%s links %s", name, dep)
+					assert.True(t, under(name, backEnd, "translate", "cmd", "examples", "internal/rig/support"), "%s links %s", name, dep)
 				}
 			}
 		}
@@ -124,6 +124,14 @@ func checkPure(t *testing.T, path string) {
 			if x, ok := node.X.(*ast.Ident); ok {
 				assert.NotContains(t, impure, x.Name+"."+node.Sel.Name, files.Position(node.Pos()))
 			}
+		}
+	}
+}
+
+func TestOnlyTestsBuildOnTheRigs(t *testing.T) {
+	for name, p := range packages(t) {
+		for _, dep := range p.Deps {
+			assert.False(t, under(dep, module+"/internal/rig") && !under(name, "internal/rig"), "%s links %s", name, dep)
 		}
 	}
 }

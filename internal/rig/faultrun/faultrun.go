@@ -25,7 +25,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/faultproxy"
+	"github.com/podbridge/podbridge/internal/rig/faultproxy"
 )
 
 // Container is the name of each pod's one app container.

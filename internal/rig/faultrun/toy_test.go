@@ -17,8 +17,8 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/faultrun"
 	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/internal/rig/faultrun"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
 )
