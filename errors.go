@@ -31,6 +31,9 @@ const (
 	// ErrMissingReference means that nothing keeps the pod from running but objects
 	// that were not given. They may appear later.
 	ErrMissingReference Kind = "missing reference"
+	// ErrUnreachable means that the back end got to the pod, but the port that was
+	// dialled refused or did not answer.
+	ErrUnreachable Kind = "unreachable"
 )
 
 func (k Kind) Error() string { return string(k) }
@@ -43,6 +46,7 @@ type Error struct {
 	Message string
 	// Reason, if set on an error of a back end's Create, is the kubelet's word for what
 	// the pod waits for, such as "ErrImagePull". The pod then waits without a timeout.
+	// With ErrRefused it is why a kubelet rejects the pod, such as "SysctlForbidden".
 	Reason string
 	// Findings are all findings of a refused pod, the lesser ones too.
 	Findings []Finding
@@ -92,7 +96,8 @@ func (e *Error) Error() string {
 	return b.String()
 }
 
-// Is reports whether target is the error's kind.
+// Is reports whether target is the error's kind. errors.Is goes on to the cause, and so
+// also finds the kinds of wrapped errors: to decide what to do, use [KindOf].
 func (e *Error) Is(target error) bool { return target == e.Kind }
 
 // Unwrap returns the cause.

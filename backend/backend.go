@@ -1,7 +1,9 @@
 // Package backend defines what package provider needs of a place that runs pods.
 //
-// A back end implements [Backend], and those of [Logger], [Execer], [Watcher],
-// [Advancer] and [Stopper] that it can. Package conformance tests an implementation.
+// A back end implements [Backend], and those of the package's other interfaces, its
+// abilities, that it can. Each ability is one call on the back end, with no policy in it.
+// A client whose settings rule an ability out answers podbridge.ErrUnsupported. Package
+// conformance tests an implementation.
 //
 // All methods are safe for concurrent use and return soon after their context ends.
 // Their errors are of type *podbridge.Error, outermost, and hold no secret. A back
@@ -47,6 +49,20 @@ type Workload struct {
 	// Incomplete is set when a Create was cut short. The workload needs another
 	// Create, or a Delete.
 	Incomplete bool
+
+	// Duties are those that the workload leaves to the host: what plan.Plan.Delegate
+	// returned when it was created. The host does no others, so a workload that runs its
+	// own probes gets no second set.
+	Duties podbridge.Duties
+	// AwaitsRelease is a run that holds up the containers after it until the host calls
+	// [Releaser.Release]. Its Container is empty if there is none.
+	AwaitsRelease Run
+	// AwaitsRestart holds the runs that have ended, and after which the restart policy
+	// asks for another. Each waits for [ContainerRestarter.RestartContainer].
+	AwaitsRestart []Run
+	// Pulls holds the latest steps of a back end that pulls images after Create has
+	// returned, oldest first. One that pulls within a call tells the [Trace] instead.
+	Pulls []Pull
 }
 
 // DeleteOptions says how to end a workload.

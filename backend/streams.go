@@ -19,6 +19,8 @@ type Logger interface {
 type LogOptions struct {
 	// Tail, if positive, keeps that many lines from the end.
 	Tail int
+	// NoHistory leaves out all that was written before the call, as --tail=0 does.
+	NoHistory bool
 	// LimitBytes, if positive, ends the log after that many bytes.
 	LimitBytes int64
 	// Since, if set, leaves out earlier lines.
@@ -38,6 +40,12 @@ type Execer interface {
 	Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams Streams) (int, error)
 }
 
+// Attacher is a back end that connects streams to a container's own process.
+type Attacher interface {
+	// Attach returns when the container ends, or the context does.
+	Attach(ctx context.Context, id podbridge.Identity, container string, streams Streams) error
+}
+
 // Streams connect a command to its caller. Any of them may be nil.
 type Streams struct {
 	Stdin          io.Reader
@@ -46,6 +54,9 @@ type Streams struct {
 	TTY bool
 	// Resize delivers the terminal's size whenever it changes.
 	Resize <-chan TerminalSize
+	// Started is closed by Exec once the back end has started the command. A probe's
+	// timeout counts from then, so that a slow back end fails no probe.
+	Started chan<- struct{}
 }
 
 // TerminalSize is the size of a terminal in characters.

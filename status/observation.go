@@ -6,12 +6,16 @@
 // terminal state.
 package status
 
-import "time"
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
 
 // Observation is what a back end says of a workload. Any of it may be unknown, which
 // is the zero value. Its text must hold no secret; [Compute] cuts long messages.
 type Observation struct {
-	// Containers holds app and init containers, in any order. One that is left out
+	// Containers holds app, init and ephemeral containers, in any order. One that is left out
 	// keeps its previous status.
 	Containers []Container
 	// IPs are the pod's addresses, the primary one first. Malformed ones, and all
@@ -54,7 +58,10 @@ type Container struct {
 	// Name is the container's name in the pod.
 	Name string
 	// ID has the form "<runtime>://<id>".
-	ID      string
+	ID string
+	// Image is the image that the run was made from, as the pod named it. The default
+	// is the one that was reported before, or else the pod's.
+	Image   string
 	ImageID string
 	State   State
 	// Reason and Message say why a container is Waiting, in a kubelet's words where
@@ -71,6 +78,10 @@ type Container struct {
 	// Started and Ready are the verdicts of the startup and readiness probes. Nil
 	// means that the back end runs no such probe, so a running container passes.
 	Started, Ready *bool
+	// Resources are the requests and limits that are in force, and User is whom the
+	// process runs as. Each is nil if the back end does not tell.
+	Resources *v1.ResourceRequirements
+	User      *v1.LinuxContainerUser
 }
 
 // State is the state of a container.
@@ -94,7 +105,7 @@ type Exit struct {
 	Code   *int32
 	Signal int32
 	// Reason is for what the code does not say: "OOMKilled", "StartError". An empty
-	// one becomes "Completed" or "Error".
+	// one becomes "Completed" or "Error". Message is the termination message.
 	Reason, Message       string
 	StartedAt, FinishedAt time.Time
 }
