@@ -1,0 +1,9 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+port: 30250
+resolvConf: ""
+containerRuntimeEndpoint: unix:///run/cri.sock
+authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
+authorization: {mode: AlwaysAllow}
+makeIPTablesUtilChains: false
+serializeImagePulls: false
