@@ -20,6 +20,9 @@ type Config struct {
 	// EnvResolved says that the host has resolved each container's env, as
 	// virtual-kubelet does unless SkipDownwardAPIResolution is set.
 	EnvResolved bool
+	// DisabledDuties are those that the host does not do in the back end's place. By
+	// default it does all.
+	DisabledDuties podbridge.Duties
 
 	// Source fetches the objects that pods refer to. Nil means that there are none.
 	Source Source
@@ -30,6 +33,9 @@ type Config struct {
 	Pods func(namespace, name string) (*v1.Pod, error)
 	// OnEvent receives what users should be told. It may be called concurrently.
 	OnEvent func(Event)
+	// OnCall receives each finished call of the back end, for metrics. It is called
+	// concurrently, and must return at once.
+	OnCall func(Call)
 	// Logger receives the failures that are tried again. Nil discards them.
 	Logger *slog.Logger
 

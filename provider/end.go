@@ -57,7 +57,7 @@ func (p *Provider) tryToEnd(ctx context.Context, e *entry) error {
 		kept = err == nil && g == goalHalt
 	}
 	if !kept && !nothingToHalt {
-		if err := p.backend.Delete(ctx, e.id, opts); err != nil && !errors.Is(err, podbridge.ErrNotFound) {
+		if err := p.calls.Delete(ctx, e.id, opts); err != nil && !errors.Is(err, podbridge.ErrNotFound) {
 			return err
 		}
 	}
@@ -76,7 +76,7 @@ func (p *Provider) stop(ctx context.Context, e *entry, opts backend.DeleteOption
 	if err := stopper.Stop(ctx, e.id, opts); err != nil {
 		return err
 	}
-	w, err := p.backend.Get(ctx, e.id)
+	w, err := p.calls.Get(ctx, e.id)
 	if err == nil {
 		// Nothing moves any more, so no other read can be newer.
 		p.locked(func() { p.observe(e, &w) })

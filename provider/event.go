@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -49,12 +50,37 @@ const maxMessage = 4096
 type Event struct {
 	// Pod is the pod concerned, or nil if the event is about the node.
 	Pod *v1.Pod
+	// Container names the container concerned, if the event is about one.
+	Container string
 	// Type is v1.EventTypeNormal if everything was carried out, if not exactly, and
 	// v1.EventTypeWarning otherwise.
 	Type            string
 	Reason, Message string
 	// Findings are the findings behind the message, if any.
 	Findings []podbridge.Finding
+}
+
+// FieldPath returns the path of the event's container as a kubelet writes it in an
+// event's involvedObject, such as "spec.containers{web}". It is empty without a container.
+func (e Event) FieldPath() string {
+	if e.Pod == nil {
+		return ""
+	}
+	return containerPath(&e.Pod.Spec, e.Container)
+}
+
+// containerPath returns the field path of the named container, or "" if there is none.
+func containerPath(spec *v1.PodSpec, name string) string {
+	named := func(c v1.Container) bool { return c.Name == name }
+	switch {
+	case slices.ContainsFunc(spec.Containers, named):
+		return "spec.containers{" + name + "}"
+	case slices.ContainsFunc(spec.InitContainers, named):
+		return "spec.initContainers{" + name + "}"
+	case slices.ContainsFunc(spec.EphemeralContainers, func(c v1.EphemeralContainer) bool { return c.Name == name }):
+		return "spec.ephemeralContainers{" + name + "}"
+	}
+	return ""
 }
 
 // A nodeFinding is what node-scope findings of different pods have in common.

@@ -73,7 +73,7 @@ func (h *health) unlisted() error {
 // Capacity asks the back end what the node can hold. If that names no number of pods,
 // the number is 110, as on a kubelet.
 func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
-	stated, err := p.backend.Capacity(ctx)
+	stated, err := p.calls.Capacity(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -88,7 +88,7 @@ func (p *Provider) list(ctx context.Context) error {
 	defer cancel()
 	var began tick
 	p.locked(func() { began = p.tick() })
-	workloads, err := p.backend.List(ctx)
+	workloads, err := p.calls.List(ctx)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -124,7 +124,7 @@ func (p *Provider) list(ctx context.Context) error {
 func (p *Provider) look(ctx context.Context, e *entry) error {
 	var began tick
 	p.locked(func() { began = p.tick() })
-	w, err := p.backend.Get(ctx, e.id)
+	w, err := p.calls.Get(ctx, e.id)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -26,6 +26,7 @@ const (
 // changes no pod that it is given, and hands out only copies.
 type Provider struct {
 	backend backend.Backend
+	calls   caller
 	cfg     Config
 
 	steps         *queue[*entry]
@@ -62,6 +63,7 @@ func New(b backend.Backend, cfg Config) (*Provider, error) {
 	cfg.setDefaults()
 	return &Provider{
 		backend:       b,
+		calls:         caller{b, cfg.OnCall},
 		cfg:           cfg,
 		steps:         newQueue[*entry](),
 		notifications: newQueue[types.NamespacedName](),

@@ -88,7 +88,7 @@ func (p *Provider) create(ctx context.Context, e *entry, pl *plan.Plan) error {
 	e.creating = true
 	p.mu.Unlock()
 
-	findings, err := p.backend.Create(ctx, pl)
+	findings, err := p.calls.Create(ctx, pl)
 	// Findings are decided before any I/O.
 	untouched := errors.Is(err, podbridge.ErrRefused) || errors.Is(err, podbridge.ErrMissingReference)
 	p.locked(func() {
