@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 )
 
 // maxDetail bounds the server's text in an error.
@@ -48,7 +49,11 @@ func StatusError(op string, code int, header http.Header, detail string) *podbri
 	if detail != "" {
 		message += ": " + detail
 	}
-	return &podbridge.Error{Kind: KindOfStatus(code), Message: message, RetryAfter: RetryAfter(header)}
+	err := &podbridge.Error{Kind: KindOfStatus(code), Message: message, RetryAfter: RetryAfter(header)}
+	if code == http.StatusTooManyRequests {
+		err.Reason = backend.ReasonThrottled
+	}
+	return err
 }
 
 // RetryAfter returns the delay that a Retry-After header asks for, or 0.

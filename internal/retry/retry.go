@@ -47,10 +47,14 @@ func Stream[T any](ctx context.Context, p backend.RetryPolicy, op func(context.C
 		if ctx.Err() != nil {
 			return value, ctx.Err()
 		}
-		if value, last = op(ctx); last == nil {
+		value, last = op(ctx)
+		if last == nil {
 			return value, nil
 		}
-		return value, verdict(ctx, last)
+		if Throttled(last) {
+			backend.TraceOf(ctx).OnThrottle()
+		}
+		return value, whenToRetry(ctx, last)
 	}, backoff.WithBackOff(Delays(p)), backoff.WithMaxTries(uint(max(1, cmp.Or(p.Attempts, 5)))), backoff.WithMaxElapsedTime(0))
 	switch {
 	case err == nil:
@@ -61,8 +65,14 @@ func Stream[T any](ctx context.Context, p backend.RetryPolicy, op func(context.C
 	return value, last
 }
 
-// verdict tells the backoff library what to do after err.
-func verdict(ctx context.Context, err error) error {
+// Throttled reports whether the server has asked the client to slow down.
+func Throttled(err error) bool {
+	e, ok := errors.AsType[*podbridge.Error](err)
+	return ok && e.Reason == backend.ReasonThrottled
+}
+
+// whenToRetry tells the backoff library what to do after err.
+func whenToRetry(ctx context.Context, err error) error {
 	e, ok := errors.AsType[*podbridge.Error](err)
 	if !ok || e.Kind != podbridge.ErrTransient || e.RetryAfter > maxRetryAfter {
 		return backoff.Permanent(err)
@@ -107,5 +117,9 @@ func ended(ctx context.Context, last error) error {
 	if podbridge.KindOf(last) == "" || errors.Is(last, ctx.Err()) {
 		return podbridge.Errorf(podbridge.ErrTransient, "%w", ctx.Err())
 	}
-	return podbridge.Errorf(podbridge.ErrTransient, "%w, after: %s", ctx.Err(), last.Error())
+	err := podbridge.Errorf(podbridge.ErrTransient, "%w, after: %s", ctx.Err(), last.Error())
+	if Throttled(last) {
+		err.Reason = backend.ReasonThrottled
+	}
+	return err
 }

@@ -1,0 +1,29 @@
+package clientkit
+
+import (
+	"cmp"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/podbridge/podbridge/internal/httpx"
+)
+
+// NewTransport returns a transport of a client's own, which it may change further. With nil
+// TLS settings it trusts the system's roots.
+func NewTransport(settings *tls.Config) *http.Transport {
+	return &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSClientConfig:     cmp.Or(settings, &tls.Config{MinVersion: tls.VersionTLS12}),
+		TLSHandshakeTimeout: 10 * time.Second,
+		MaxIdleConnsPerHost: 32,
+		IdleConnTimeout:     30 * time.Second,
+	}
+}
+
+// NewHTTPClient returns a client that follows no redirect, so that credentials reach one host only.
+func NewHTTPClient(transport http.RoundTripper) *http.Client {
+	return &http.Client{Transport: transport, CheckRedirect: httpx.NoRedirects}
+}
