@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/podbridge/podbridge/internal/settings"
 	"github.com/podbridge/podbridge/manifest"
 )
 
@@ -59,7 +60,7 @@ func parseOptions(name string, cmd command, args []string) (*options, error) {
 		}
 	}
 	for _, entry := range o.allow {
-		if problem := patternProblem(entry); problem != "" {
+		if problem := settings.PatternProblem(entry); problem != "" {
 			return nil, usagef(name, "--allow: %s", problem)
 		}
 	}
