@@ -25,9 +25,9 @@ func Compute(pod *v1.Pod, seen Observation, now time.Time) v1.PodStatus {
 	c := computation{pod: pod, seen: &seen, now: stamp(now), final: podspec.Terminal(st.Phase)}
 	observed := lookup(seen.Containers, func(o *Container) string { return o.Name })
 
-	st.InitContainerStatuses = c.containers(pod.Spec.InitContainers, true, st.InitContainerStatuses, observed)
-	st.ContainerStatuses = c.containers(pod.Spec.Containers, false, st.ContainerStatuses, observed)
-	st.EphemeralContainerStatuses = ephemeral(pod.Spec.EphemeralContainers)
+	st.InitContainerStatuses = c.containers(pod.Spec.InitContainers, initRole, st.InitContainerStatuses, observed)
+	st.ContainerStatuses = c.containers(pod.Spec.Containers, appRole, st.ContainerStatuses, observed)
+	st.EphemeralContainerStatuses = c.ephemeral(st.EphemeralContainerStatuses, observed)
 	tally := c.tally(&st)
 	slices.SortFunc(st.ContainerStatuses, byName)
 

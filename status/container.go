@@ -16,8 +16,17 @@ const (
 	exitCodeLost = 137
 )
 
+// A role is the list of the pod that a container is in.
+type role int
+
+const (
+	appRole role = iota
+	initRole
+	ephemeralRole
+)
+
 // containers returns a status for each of specs, in their order. It owns previous.
-func (c *computation) containers(specs []v1.Container, init bool, previous []v1.ContainerStatus, observed func(string) *Container) []v1.ContainerStatus {
+func (c *computation) containers(specs []v1.Container, r role, previous []v1.ContainerStatus, observed func(string) *Container) []v1.ContainerStatus {
 	if len(specs) == 0 {
 		return nil
 	}
@@ -29,7 +38,7 @@ func (c *computation) containers(specs []v1.Container, init bool, previous []v1.
 			*st = *old
 		}
 		st.Name, st.Image = spec.Name, cmp.Or(st.Image, spec.Image)
-		if seen := observed(spec.Name); seen != nil && !c.settled(spec, init, st, seen) {
+		if seen := observed(spec.Name); seen != nil && !c.settled(spec, r, st, seen) {
 			c.observe(st, seen)
 		}
 		if st.State == (v1.ContainerState{}) {
@@ -41,7 +50,7 @@ func (c *computation) containers(specs []v1.Container, init bool, previous []v1.
 		if st.State.Running == nil {
 			st.Started, st.Ready = new(false), false
 		}
-		if init && !podspec.IsSidecar(spec) {
+		if r == initRole && !podspec.IsSidecar(spec) {
 			st.Ready = st.State.Terminated != nil && st.State.Terminated.ExitCode == 0
 		}
 	}
@@ -49,9 +58,9 @@ func (c *computation) containers(specs []v1.Container, init bool, previous []v1.
 }
 
 // settled reports whether a container's status must stay as it is, whatever was seen.
-func (c *computation) settled(spec *v1.Container, init bool, st *v1.ContainerStatus, seen *Container) bool {
+func (c *computation) settled(spec *v1.Container, r role, st *v1.ContainerStatus, seen *Container) bool {
 	if ended := st.State.Terminated; ended != nil {
-		return c.final || !podspec.Restarts(&c.pod.Spec, spec, init, ended.ExitCode)
+		return c.final || r == ephemeralRole || !podspec.Restarts(&c.pod.Spec, spec, r == initRole, ended.ExitCode)
 	}
 	return c.final && seen.State != Exited
 }
@@ -60,6 +69,13 @@ func (c *computation) settled(spec *v1.Container, init bool, st *v1.ContainerSta
 func (c *computation) observe(st *v1.ContainerStatus, seen *Container) {
 	old, oldID, sameRun := st.State, st.ContainerID, seen.Restarts <= st.RestartCount
 	st.ContainerID, st.ImageID = cmp.Or(seen.ID, st.ContainerID), cmp.Or(seen.ImageID, st.ImageID)
+	st.Image = cmp.Or(seen.Image, st.Image)
+	if seen.Resources != nil {
+		st.Resources, st.AllocatedResources = seen.Resources.DeepCopy(), seen.Resources.Requests.DeepCopy()
+	}
+	if seen.User != nil {
+		st.User = &v1.ContainerUser{Linux: seen.User.DeepCopy()}
+	}
 	if seen.State == Unknown {
 		return
 	}
@@ -102,12 +118,23 @@ func (c *computation) clip(message string) string {
 	return clip(message, min(maxContainerMessage, maxContainerMessages/containers))
 }
 
-// ephemeral returns statuses for ephemeral containers, which no back end runs. Without
-// one, kubectl debug would wait in silence.
-func ephemeral(specs []v1.EphemeralContainer) (all []v1.ContainerStatus) {
-	for i := range specs {
-		waiting := &v1.ContainerStateWaiting{Reason: "CreateContainerError", Message: "A virtual node runs no ephemeral containers."}
-		all = append(all, v1.ContainerStatus{Name: specs[i].Name, Image: specs[i].Image, State: v1.ContainerState{Waiting: waiting}})
+// ephemeral returns the statuses of the ephemeral containers, which are never ready. One that
+// nobody has observed gets a reason, or kubectl debug would wait in silence.
+func (c *computation) ephemeral(previous []v1.ContainerStatus, observed func(string) *Container) []v1.ContainerStatus {
+	var specs []v1.Container
+	for _, spec := range c.pod.Spec.EphemeralContainers {
+		specs = append(specs, v1.Container(spec.EphemeralContainerCommon))
+	}
+	all := c.containers(specs, ephemeralRole, previous, observed)
+	for i := range all {
+		st := &all[i]
+		st.Ready, st.Started = false, nil
+		switch waiting := st.State.Waiting; {
+		case waiting != nil && observed(st.Name) == nil:
+			waiting.Reason, waiting.Message = "CreateContainerError", "The back end has not started this ephemeral container."
+		case waiting != nil && waiting.Reason == "PodInitializing":
+			waiting.Reason = "ContainerCreating"
+		}
 	}
 	slices.SortFunc(all, byName)
 	return all
