@@ -31,6 +31,9 @@ const (
 	DutyResize
 	// DutyEphemeral adds ephemeral containers to a running pod.
 	DutyEphemeral
+	// DutyMessages takes a failed container's termination message from the end of its log,
+	// where the container's terminationMessagePolicy asks for that.
+	DutyMessages
 
 	// DutyProbes is the three kinds of probe.
 	DutyProbes = DutyLiveness | DutyReadiness | DutyStartup
@@ -39,7 +42,7 @@ const (
 )
 
 // dutyNames are in the order of the bits. They stay on running workloads, so none may change.
-var dutyNames = [...]string{"liveness", "readiness", "startup", "hooks", "restarts", "files", "deadline", "images", "resize", "ephemeral"}
+var dutyNames = [...]string{"liveness", "readiness", "startup", "hooks", "restarts", "files", "deadline", "images", "resize", "ephemeral", "messages"}
 
 // AllDuties returns every duty that this release knows.
 func AllDuties() Duties { return 1<<len(dutyNames) - 1 }

@@ -77,23 +77,22 @@ func KindOf(err error) Kind {
 	return kind
 }
 
-// Error returns the message. Without one it lists every refusal, each with the
-// pattern that would waive it.
+// Error returns the message. Without one it lists every refusal, and then the entries
+// of a policy that would waive them.
 func (e *Error) Error() string {
 	if e.Message != "" {
 		return e.Message
 	}
-	var b strings.Builder
-	b.WriteString(string(e.Kind))
-	separator := ": "
+	var refusals []string
 	for _, f := range e.Findings {
 		if f.Refuses() {
-			b.WriteString(separator)
-			f.writeTo(&b)
-			separator = "; "
+			refusals = append(refusals, f.describe())
 		}
 	}
-	return b.String()
+	if len(refusals) == 0 {
+		return string(e.Kind)
+	}
+	return string(e.Kind) + ": " + strings.Join(refusals, "; ") + suggestion(Waivers(e.Findings))
 }
 
 // Is reports whether target is the error's kind. errors.Is goes on to the cause, and so

@@ -1,6 +1,10 @@
 package podbridge
 
-import "strings"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // A Finding tells of one field of a pod that does not mean on a back end what it
 // means on a kubelet. It never holds a secret value.
@@ -17,6 +21,9 @@ type Finding struct {
 	// Waived is set when the finding would refuse the pod, had the [Policy] not
 	// allowed it.
 	Waived bool `json:"waived,omitempty"`
+	// NamedWaiver, if set, is an entry for [Policy.Allow] that waives this refusal
+	// together with others of its kind, such as [AllowRestricted].
+	NamedWaiver string `json:"namedWaiver,omitempty"`
 }
 
 // Severity is how far a back end departs from a kubelet.
@@ -85,6 +92,9 @@ const (
 	CodePathEscape Code = "PathEscape"
 	// CodeTooLarge means that a size limit is passed.
 	CodeTooLarge Code = "TooLarge"
+	// CodeSysctlForbidden means that a sysctl could affect other pods, and that the
+	// operator has not allowed it.
+	CodeSysctlForbidden Code = "SysctlForbidden"
 )
 
 func (c Code) known() bool {
@@ -98,9 +108,9 @@ func (c Code) known() bool {
 }
 
 // Waivable reports whether a [Policy] can waive a refusal with this code. Missing
-// references, invalid values, path escapes and size limits can't be waived.
+// references, invalid values, path escapes, size limits and forbidden sysctls can't be waived.
 func (c Code) Waivable() bool {
-	return c != CodeMissingReference && c != CodeInvalid && c != CodePathEscape && c != CodeTooLarge
+	return c != CodeMissingReference && c != CodeInvalid && c != CodePathEscape && c != CodeTooLarge && c != CodeSysctlForbidden
 }
 
 // Refuses reports whether the finding keeps its pod from running.
@@ -118,27 +128,39 @@ func (f Finding) Waiver() string {
 	return generalize(f.Field)
 }
 
-// String returns the finding as one line for people to read.
-func (f Finding) String() string {
-	var b strings.Builder
-	f.writeTo(&b)
-	return b.String()
+// Waivers returns the fewest entries for [Policy.Allow] that waive all refusals among the
+// findings that can be waived: a named waiver where there is one, and each pattern once.
+func Waivers(findings []Finding) []string {
+	var entries []string
+	for _, f := range findings {
+		if pattern := f.Waiver(); pattern != "" {
+			entries = append(entries, cmp.Or(f.NamedWaiver, pattern))
+		}
+	}
+	slices.Sort(entries)
+	entries = slices.Compact(entries)
+	// A pattern for containers matches init containers too.
+	return slices.DeleteFunc(slices.Clone(entries), func(entry string) bool {
+		rest, isInit := strings.CutPrefix(entry, "spec.initContainers[*]")
+		_, covered := slices.BinarySearch(entries, "spec.containers[*]"+rest)
+		return isInit && covered
+	})
 }
 
-func (f Finding) writeTo(b *strings.Builder) {
-	b.WriteString(f.Field)
-	b.WriteString(": ")
-	b.WriteString(string(f.Severity))
-	b.WriteString(" (")
-	b.WriteString(string(f.Code))
+// String returns the finding as one line for people to read.
+func (f Finding) String() string { return f.describe() + suggestion(Waivers([]Finding{f})) }
+
+func (f Finding) describe() string {
+	code := string(f.Code)
 	if f.Waived {
-		b.WriteString(", waived")
+		code += ", waived"
 	}
-	b.WriteString("): ")
-	b.WriteString(f.Message)
-	if waiver := f.Waiver(); waiver != "" {
-		b.WriteString(" [to waive, allow ")
-		b.WriteString(waiver)
-		b.WriteString("]")
+	return f.Field + ": " + string(f.Severity) + " (" + code + "): " + f.Message
+}
+
+func suggestion(waivers []string) string {
+	if len(waivers) == 0 {
+		return ""
 	}
+	return " [to waive, allow " + strings.Join(waivers, ", ") + "]"
 }

@@ -143,7 +143,8 @@ func IdentityFromLabels(labels map[string]string) (Identity, bool) {
 
 // putLabel yields a value's labels, sorted by key, and reports whether to go on.
 func putLabel(yield func(key, value string) bool, key, value string) bool {
-	if value = url.QueryEscape(value); len(value) <= maxLabelValue {
+	value = url.QueryEscape(value)
+	if len(value) <= maxLabelValue {
 		return value == "" || yield(key, value)
 	}
 	parts := map[string]string{key: value[:maxLabelValue]}

@@ -60,10 +60,11 @@ func parsePattern(text string) (pattern, error) {
 			}
 			t = t.Elem()
 		default:
-			var ok bool
-			if t, ok = fieldType(t, step); !ok {
+			next, ok := fieldType(t, step)
+			if !ok {
 				return nil, fmt.Errorf("there is no field %q there", step)
 			}
+			t = next
 		}
 	}
 	return steps, nil

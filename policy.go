@@ -5,11 +5,11 @@ import "slices"
 // Policy is the operator's say on which findings refuse a pod. It never comes from
 // the pod. The zero Policy refuses just the findings of severity [Refused].
 //
-// An entry of Allow or Refuse is a [Code] or a field pattern. A pattern is a field
-// path that matches that field and all below it, such as
+// An entry of Allow or Refuse is a [Code], [AllowRestricted] or a field pattern. A pattern
+// is a field path that matches that field and all below it, such as
 // "spec.containers[*].securityContext". [*] matches any index or key, and
 // "spec.containers[*]" matches init containers too. Of the entries that match, the
-// longest pattern decides; a code counts as shorter than any pattern, and a tie
+// longest pattern decides; a code or a name counts as shorter than any pattern, and a tie
 // goes to Allow.
 //
 // Findings of [ScopeNode] never refuse, and refusals whose code is not
@@ -25,6 +25,11 @@ type Policy struct {
 	// more than once, and from several goroutines.
 	Decide func(Finding) Decision `json:"-"`
 }
+
+// AllowRestricted is an entry for [Policy.Allow]. It waives the fields that the Restricted Pod
+// Security Standard asks for (runAsNonRoot, allowPrivilegeEscalation, dropped capabilities and
+// the default seccomp profile), but only on a back end whose pods are machines of their own.
+const AllowRestricted = "Restricted"
 
 // Decision is an answer of [Policy.Decide].
 type Decision int
@@ -58,7 +63,8 @@ func (p Policy) Apply(findings []Finding) ([]Finding, error) {
 	for i, given := range findings {
 		missing := given.Severity == Refused && given.Code == CodeMissingReference
 		f := given
-		if p.judge(rules, &f); f.Waived != given.Waived || f.Severity != given.Severity {
+		p.judge(rules, &f)
+		if f.Waived != given.Waived || f.Severity != given.Severity {
 			if !copied {
 				findings, copied = slices.Clone(findings), true
 			}
@@ -73,9 +79,24 @@ func (p Policy) Apply(findings []Finding) ([]Finding, error) {
 		}
 	}
 	if kind != "" {
-		return findings, &Error{Kind: kind, Findings: findings}
+		return findings, &Error{Kind: kind, Reason: rejectionReason(findings), Findings: findings}
 	}
 	return findings, nil
+}
+
+// rejectionReason returns the reason with which a kubelet rejects a pod that has these
+// findings, or "" if it would admit the pod.
+func rejectionReason(findings []Finding) string {
+	for _, f := range findings {
+		switch {
+		case !f.Refuses():
+		case f.Field == "spec.os.name":
+			return "PodOSNotSupported"
+		case f.Code == CodeSysctlForbidden:
+			return string(CodeSysctlForbidden)
+		}
+	}
+	return ""
 }
 
 func (p Policy) judge(rules []rule, f *Finding) {
@@ -99,9 +120,10 @@ func (p Policy) judge(rules []rule, f *Finding) {
 	}
 }
 
-// A rule is a parsed entry of a policy: a code or a pattern.
+// A rule is a parsed entry of a policy: a code, a named waiver or a pattern.
 type rule struct {
 	code     Code
+	name     string
 	pattern  pattern
 	decision Decision
 }
@@ -115,14 +137,30 @@ func (p Policy) compile() ([]rule, error) {
 			r.decision = Refuse
 		}
 		var err error
-		if Code(entry).known() {
+		switch {
+		case Code(entry).known():
 			r.code = Code(entry)
-		} else if r.pattern, err = parsePattern(entry); err != nil {
+		case entry == AllowRestricted:
+			r.name = entry
+		default:
+			r.pattern, err = parsePattern(entry)
+		}
+		if err != nil {
 			return nil, Errorf(ErrInvalid, "policy: %q is neither a finding's code nor a field of a pod: %w", entry, err)
 		}
 		rules = append(rules, r)
 	}
 	return rules, nil
+}
+
+func (r rule) matches(f *Finding, path []string) bool {
+	switch {
+	case r.code != "":
+		return r.code == f.Code
+	case r.name != "":
+		return r.name == f.NamedWaiver
+	}
+	return r.pattern.matches(path)
 }
 
 func decide(rules []rule, f *Finding) Decision {
@@ -132,11 +170,7 @@ func decide(rules []rule, f *Finding) Decision {
 	path := splitPath(f.Field)
 	decision, longest := Abstain, 0
 	for _, r := range rules {
-		matches := r.code == f.Code
-		if r.code == "" {
-			matches = r.pattern.matches(path)
-		}
-		if matches && len(r.pattern) >= longest {
+		if r.matches(f, path) && len(r.pattern) >= longest {
 			decision, longest = r.decision, len(r.pattern)
 		}
 	}

@@ -89,8 +89,8 @@ func TestARefusalPrintsItsWaiver(t *testing.T) {
 	before := slices.Clone(findings)
 	_, err := podbridge.Policy{}.Apply(findings)
 	require.ErrorIs(t, err, podbridge.ErrRefused)
-	require.EqualError(t, err, "refused: spec.initContainers[1].securityContext.privileged: refused (Unsupported): Why. "+
-		"[to waive, allow spec.initContainers[*].securityContext.privileged]; spec.volumes[0].secret: refused (MissingReference): Why.")
+	require.EqualError(t, err, "refused: spec.initContainers[1].securityContext.privileged: refused (Unsupported): Why.; "+
+		"spec.volumes[0].secret: refused (MissingReference): Why. [to waive, allow spec.initContainers[*].securityContext.privileged]")
 
 	judged, err := podbridge.Policy{Allow: []string{findings[0].Waiver()}}.Apply(findings)
 	require.ErrorIs(t, err, podbridge.ErrMissingReference)

@@ -26,6 +26,9 @@ type Action struct {
 	Sleep *time.Duration
 }
 
+// dials reports whether the action connects to a port.
+func (a *Action) dials() bool { return a.HTTP != nil || a.TCP != nil || a.GRPC != nil }
+
 // HTTPAction is an HTTP GET, which passes with a status from 200 to 399.
 type HTTPAction struct {
 	Port int32
@@ -64,7 +67,7 @@ func several(set ...bool) bool {
 
 // action reports false, with a finding, if the action can't be taken. A command is
 // expanded only if there is a scope.
-func (b *builder) action(c *Container, f *Field, d *duty, spec *v1.ProbeHandler, literals scope) (Action, bool) {
+func (b *builder) action(c *Container, f *Field, d *purpose, spec *v1.ProbeHandler, literals scope) (Action, bool) {
 	switch {
 	case several(spec.Exec != nil, spec.HTTPGet != nil, spec.TCPSocket != nil, spec.GRPC != nil):
 		b.invalid(f, severalActions)
@@ -117,7 +120,7 @@ func requestPath(given string) string {
 }
 
 // actionPort resolves a port's name among those of the same container.
-func (b *builder) actionPort(c *Container, f *Field, d *duty, name string, port intstr.IntOrString) (int32, bool) {
+func (b *builder) actionPort(c *Container, f *Field, d *purpose, name string, port intstr.IntOrString) (int32, bool) {
 	number := port.IntVal
 	if port.Type == intstr.String {
 		for _, declared := range c.Ports {

@@ -31,7 +31,8 @@ func (b *builder) spend(from *budget, f *Field, n int) bool {
 	if b.tooLarge {
 		return false
 	}
-	if from.used += int64(n); from.used <= from.limit {
+	from.used += int64(n)
+	if from.used <= from.limit {
 		return true
 	}
 	b.tooLarge = true

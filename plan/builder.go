@@ -15,8 +15,7 @@ type builder struct {
 	opts Options
 	// spec is a shallow copy of the pod's, with its own fields defaulted. What it points to
 	// is the caller's: it is never written to, and is copied if the plan keeps it.
-	spec   v1.PodSpec
-	labels map[string]string
+	spec v1.PodSpec
 	// root is the field "spec".
 	root *Field
 
@@ -26,11 +25,13 @@ type builder struct {
 	disks      catalog[*v1.PersistentVolume]
 
 	// volumeByName has nil for a volume that is left out with its mounts.
-	volumeByName    table[*Volume]
-	resourcesByName table[*v1.ResourceRequirements]
+	volumeByName    map[string]*Volume
+	resourcesByName map[string]*v1.ResourceRequirements
 	links           []EnvVar
-	keyring         []keyringEntry
-	keyringBytes    int
+	// assumedLinks are the variables of Services that have no cluster IP yet.
+	assumedLinks []EnvVar
+	keyring      []keyringEntry
+	keyringBytes int
 	// reservedDisks has the volumes that name a claim, by the claim's name.
 	reservedDisks map[string][]*v1.PersistentVolume
 	// tokenUser is whom all containers run as, once tokenUserKnown is set.
@@ -57,6 +58,12 @@ func (b *builder) start(p *Plan, spec *v1.PodSpec, opts *Options) {
 	podspec.DefaultSpec(&b.spec)
 	b.spec.Resources = podspec.PodResources(spec)
 	b.root = b.field(nil, "spec", nil)
+	if !opts.Duties.Has(podbridge.DutyEphemeral) {
+		for i := range spec.EphemeralContainers {
+			b.item(b.root, "ephemeralContainers", i, leftEphemeral)
+		}
+		b.spec.EphemeralContainers = nil
+	}
 	b.configMaps = catalog[*v1.ConfigMap]{objects: sources.ConfigMaps, namespace: namespace}
 	b.secrets = catalog[*v1.Secret]{objects: sources.Secrets, namespace: namespace}
 	b.claims = catalog[*v1.PersistentVolumeClaim]{objects: sources.Claims, namespace: namespace}
@@ -74,8 +81,9 @@ func (b *builder) field(parent *Field, name string, left *leftover) *Field {
 
 // item is field for the i'th item of the named list.
 func (b *builder) item(parent *Field, name string, i int, left *leftover) *Field {
-	f := b.plan.fields.add()
-	f.parent, f.name, f.index, f.left, f.nodeScope = parent, name, int32(i), left, parent.IsNodeScope()
+	f := parent.below(name, i)
+	b.plan.fields = append(b.plan.fields, f)
+	f.left, f.id = left, int32(len(b.plan.fields))
 	return f
 }
 
@@ -104,6 +112,13 @@ func partIf[T any](b *builder, asks bool, parent *Field, name string, left *left
 func part[T comparable](b *builder, parent *Field, name string, left *leftover, value T) Part[T] {
 	var zero T
 	return partIf(b, value != zero, parent, name, left, value)
+}
+
+// setKey sets a map's entry, and reports whether the key was there before.
+func setKey[V any](m map[string]V, key string, value V) (replaced bool) {
+	_, replaced = m[key]
+	m[key] = value
+	return replaced
 }
 
 // deepCopies copies a list of the API's values for the plan to keep.

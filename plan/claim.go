@@ -50,7 +50,8 @@ func (b *builder) claim(v *Volume, claim *Claim) {
 		return
 	}
 	claim.Spec = found.Spec.DeepCopy()
-	if claim.Volume = b.boundVolume(found).DeepCopy(); claim.Volume == nil {
+	claim.Volume = b.boundVolume(found).DeepCopy()
+	if claim.Volume == nil {
 		v.Field.left = b.absence("A PersistentVolume bound to "+what, outlook)
 		return
 	}

@@ -56,6 +56,23 @@ type Container struct {
 	MessagePath Part[string]
 	// MessageFromLogs takes a failed container's message from its log if the file is empty.
 	MessageFromLogs Part[bool]
+
+	// AwaitsRelease is set by [Plan.Delegate] if the containers after this one must wait until
+	// the host has run its postStart hook or, for a sidecar, its startup probe.
+	AwaitsRelease bool
+	// RestartOnResize names the resources that can change only with a restart.
+	RestartOnResize []v1.ResourceName
+	// Target is the container whose processes an ephemeral container sees.
+	Target Part[string]
+
+	// facts are those about the image, and absentFacts is what to report if an adapter asks
+	// for facts that the host has yet to look up.
+	facts       *ImageFacts
+	absentFacts *leftover
+}
+
+func (c *Container) mayRestart() bool {
+	return c.Restart.Value != v1.RestartPolicyNever || c.RestartRules.Set()
 }
 
 // Port is a port that a container declares.
@@ -74,28 +91,27 @@ func (b *builder) containers() {
 	if len(b.spec.Containers) == 0 {
 		b.invalid(b.root.Child("containers"), "A pod needs at least one container.")
 	}
-	inits := len(b.spec.InitContainers)
-	room := make([]Container, inits+len(b.spec.Containers))
-	all := make([]*Container, len(room))
-	var names table[bool]
-	for i := range room {
-		c := &room[i]
-		var spec v1.Container
-		if c.Init = i < inits; c.Init {
-			spec, c.Field = b.spec.InitContainers[i], b.item(b.root, "initContainers", i, leftInitContainer)
-		} else {
-			spec, c.Field = b.spec.Containers[i-inits], b.item(b.root, "containers", i-inits, leftContainer)
-		}
-		podspec.DefaultContainer(&spec)
-		b.checkName(c.Field, spec.Name, names.set(spec.Name, true))
-		if b.container(c, &spec); b.tooLarge {
+	p, names := b.plan, map[string]bool{}
+	add := func(list *[]*Container, c *Container, spec v1.Container) {
+		if b.tooLarge {
 			return
 		}
-		all[i] = c
+		podspec.DefaultContainer(&spec)
+		b.checkName(c.Field, spec.Name, setKey(names, spec.Name, true))
+		b.container(c, &spec)
+		*list = append(*list, c)
 	}
-	b.plan.InitContainers, b.plan.Containers = all[:inits:inits], all[inits:]
-	for i := range b.spec.EphemeralContainers {
-		b.item(b.root, "ephemeralContainers", i, leftEphemeral)
+	for i, spec := range b.spec.InitContainers {
+		add(&p.InitContainers, &Container{Field: b.item(b.root, "initContainers", i, leftInitContainer), Init: true}, spec)
+	}
+	for i, spec := range b.spec.Containers {
+		add(&p.Containers, &Container{Field: b.item(b.root, "containers", i, leftContainer)}, spec)
+	}
+	for i, spec := range b.spec.EphemeralContainers {
+		c := &Container{Field: b.item(b.root, "ephemeralContainers", i, leftEphemeral)}
+		c.Target = part(b, c.Field, "targetContainerName", leftTarget, spec.TargetContainerName)
+		add(&p.EphemeralContainers, c, v1.Container(spec.EphemeralContainerCommon))
+		c.Restart.Value = v1.RestartPolicyNever
 	}
 }
 
@@ -133,6 +149,7 @@ func (b *builder) container(c *Container, spec *v1.Container) {
 	for i, policy := range spec.ResizePolicy {
 		if policy.RestartPolicy == v1.RestartContainer {
 			b.item(f, "resizePolicy", i, leftResizePolicy)
+			c.RestartOnResize = append(c.RestartOnResize, policy.ResourceName)
 		}
 	}
 }
@@ -160,6 +177,7 @@ func (b *builder) image(c *Container, spec *v1.Container) {
 	c.PullPolicy.Field.inside(c.Image.Field).defaultIf(spec.ImagePullPolicy == podspec.PullPolicy(spec.Image))
 	oneOf(b, c.PullPolicy, v1.PullAlways, v1.PullIfNotPresent, v1.PullNever)
 	c.Credentials = b.credentials(c.Image)
+	b.imageFacts(c)
 }
 
 func (b *builder) ports(c *Container, spec *v1.Container) {

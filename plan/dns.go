@@ -59,7 +59,8 @@ func (b *builder) dnsConfig(config *v1.PodDNSConfig, inherit bool) {
 	}
 	extend := func(list *Part[[]string], name string, values []string, most int) {
 		kept, cut := fitting(slices.Concat(list.Value, values), most)
-		if replace(list, name, kept); cut {
+		replace(list, name, kept)
+		if cut {
 			b.note(list.Field, *leftDNSOverflow)
 		}
 	}
@@ -91,7 +92,8 @@ func fitting(values []string, most int) (kept []string, cut bool) {
 		if slices.Contains(kept, value) {
 			continue
 		}
-		if length += 1 + len(value); len(kept) == most || length > maxSearchLine {
+		length += 1 + len(value)
+		if len(kept) == most || length > maxSearchLine {
 			return kept, true
 		}
 		kept = append(kept, value)
@@ -102,14 +104,14 @@ func fitting(values []string, most int) (kept []string, cut bool) {
 // mergeOptions adds options to a list, each in place of an earlier one of its name. An
 // API server takes any text, and a kubelet writes it out as it is, so a space parts two.
 func (b *builder) mergeOptions(config *Field, list []string, options []v1.PodDNSConfigOption) []string {
-	var places table[int]
+	places := map[string]int{}
 	given, list := list, nil
 	add := func(word string) {
 		name, _, _ := strings.Cut(word, ":")
-		if i, ok := places.get(name); ok {
+		if i, ok := places[name]; ok {
 			list[i] = word
 		} else {
-			places.set(name, len(list))
+			places[name] = len(list)
 			list = append(list, word)
 		}
 	}

@@ -27,7 +27,7 @@ func (b *builder) metadataField(fieldPath string) (string, bool) {
 	}
 	if rest, ok := strings.CutSuffix(fieldPath, "']"); ok {
 		if key, ok := strings.CutPrefix(rest, "metadata.labels['"); ok {
-			return b.labels[key], true
+			return p.labels[key], true
 		}
 		if key, ok := strings.CutPrefix(rest, "metadata.annotations['"); ok {
 			return p.Annotations[key], true
@@ -59,10 +59,23 @@ func (b *builder) envField(f *Field, fieldPath string) Text {
 	return PlainText(value)
 }
 
+// assumedForPath returns a placeholder for a node name or UID that a raw manifest lacks, in a
+// container that builds a path from its env. A cluster never leaves those empty.
+func (b *builder) assumedForPath(f *Field, c *v1.Container, fieldPath string, value Text) Text {
+	clusterFills := fieldPath == "spec.nodeName" || fieldPath == "metadata.uid" || fieldPath == "metadata.name"
+	buildsPath := func(m v1.VolumeMount) bool { return m.SubPathExpr != "" }
+	if !clusterFills || value.Reveal() != "" || !slices.ContainsFunc(c.VolumeMounts, buildsPath) {
+		return value
+	}
+	b.report(f, podbridge.Approximated, podbridge.CodeAssumed,
+		"Only a cluster fills in "+fieldPath+", so "+quote(placeholder)+" stands in for it, here and in subPathExpr.")
+	return PlainText(placeholder)
+}
+
 func (b *builder) fileField(f *Field, fieldPath string) Text {
 	switch fieldPath {
 	case "metadata.labels":
-		return formatOnce(&b.labelsFile, b.labels)
+		return formatOnce(&b.labelsFile, b.plan.labels)
 	case "metadata.annotations":
 		return formatOnce(&b.annotationsFile, b.plan.Annotations)
 	}
@@ -137,11 +150,11 @@ func (b *builder) absentLimit(f *Field, name v1.ResourceName, inEnv bool) (resou
 }
 
 func (b *builder) resourcesOf(container string) *v1.ResourceRequirements {
-	if b.resourcesByName.count == 0 {
+	if b.resourcesByName == nil {
+		b.resourcesByName = map[string]*v1.ResourceRequirements{}
 		for c := range allContainers(&b.spec) {
-			b.resourcesByName.set(c.Name, &c.Resources)
+			b.resourcesByName[c.Name] = &c.Resources
 		}
 	}
-	resources, _ := b.resourcesByName.get(container)
-	return resources
+	return b.resourcesByName[container]
 }

@@ -24,7 +24,7 @@ type environment struct {
 	// links are sorted by name.
 	links  []EnvVar
 	vars   []EnvVar
-	places table[int]
+	places map[string]int
 }
 
 // findVar finds a variable in a list that is sorted by name.
@@ -38,16 +38,16 @@ func findVar(sorted []EnvVar, name string) (Text, bool) {
 func byName(a, b EnvVar) int { return strings.Compare(a.Name, b.Name) }
 
 func (e *environment) lookup(name string) (Text, bool) {
-	if i, ok := e.places.get(name); ok {
+	if i, ok := e.places[name]; ok {
 		return e.vars[i].Value, true
 	}
 	return findVar(e.links, name)
 }
 
 func (e *environment) set(v EnvVar) {
-	i, ok := e.places.get(v.Name)
+	i, ok := e.places[v.Name]
 	if !ok {
-		e.places.set(v.Name, len(e.vars))
+		e.places[v.Name] = len(e.vars)
 		e.vars = append(e.vars, v)
 		return
 	}
@@ -58,7 +58,7 @@ func (e *environment) set(v EnvVar) {
 }
 
 func (b *builder) env(c *Container, spec *v1.Container) {
-	e := &environment{links: b.links}
+	e := &environment{links: b.links, places: make(map[string]int, len(spec.Env))}
 	e.vars = slices.Grow(e.vars, len(spec.Env)+len(b.links))
 	b.envFromMissing, b.envRefused = false, false
 	lookup := func(f *Field, name string) (Text, bool) {
@@ -81,7 +81,7 @@ func (b *builder) env(c *Container, spec *v1.Container) {
 		b.checkNoNUL(v.Field, v.Value.Reveal())
 	}
 	for _, link := range b.links {
-		if _, replaced := e.places.get(link.Name); !replaced && b.spend(&b.text, link.Field, entryBytes) {
+		if _, replaced := e.places[link.Name]; !replaced && b.spend(&b.text, link.Field, entryBytes) {
 			link.Field.left = leftLinks
 			e.vars = append(e.vars, link)
 		}
@@ -143,7 +143,8 @@ func (b *builder) resolved(value string) Text {
 func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (Text, bool) {
 	switch {
 	case from.FieldRef != nil:
-		return b.envField(b.field(f, "valueFrom.fieldRef", nil), from.FieldRef.FieldPath), true
+		ref, fieldPath := b.field(f, "valueFrom.fieldRef", nil), from.FieldRef.FieldPath
+		return b.assumedForPath(ref, c, fieldPath, b.envField(ref, fieldPath)), true
 	case from.ResourceFieldRef != nil:
 		value, ok := b.resourceField(b.field(f, "valueFrom.resourceFieldRef", nil), &c.Resources, from.ResourceFieldRef, true)
 		b.envRefused = b.envRefused || !ok

@@ -83,37 +83,6 @@ func (f *Field) appendTo(path []byte) []byte {
 	return path
 }
 
-// A fieldList holds a plan's fields, in batches, so that few allocations are made and no
-// field ever moves.
-type fieldList struct {
-	first, last *fieldBatch
-	count       int32
-}
-
-// batchSize makes a batch 512 bytes.
-const batchSize = 9
-
-type fieldBatch struct {
-	next   *fieldBatch
-	fields [batchSize]Field
-}
-
-// add returns a new field that has only its id.
-func (l *fieldList) add() *Field {
-	i := l.count % batchSize
-	if l.first == nil {
-		l.first = &fieldBatch{}
-		l.last = l.first
-	} else if i == 0 {
-		l.last.next = &fieldBatch{}
-		l.last = l.last.next
-	}
-	l.count++
-	f := &l.last.fields[i]
-	f.id = l.count
-	return f
-}
-
 // A Part is a value and the field that it came from. If the pod asks for nothing
 // there, both are zero.
 type Part[T any] struct {

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
 )
 
 // apiService is the Service in the default namespace that every pod is linked to.
@@ -35,36 +38,50 @@ func (b *builder) serviceLinks() {
 	switch host, port, ok := splitAddress(b.opts.Node.APIServer); {
 	case shadowed:
 	case ok:
-		b.link(f, apiService, host, []v1.ServicePort{{Name: "https", Port: port}})
+		b.links = appendLinks(b.links, f, apiService, host, []v1.ServicePort{{Name: "https", Port: port}})
 	case linkable(api):
-		b.link(f, apiService, api.Spec.ClusterIP, api.Spec.Ports)
+		b.links = appendLinks(b.links, f, apiService, api.Spec.ClusterIP, api.Spec.Ports)
 	default:
 		b.field(f, "", leftNoAPIServer)
 		b.unlinked = true
 	}
-	if len(own) > 0 {
-		for _, name := range slices.Sorted(maps.Keys(own)) {
-			if service := own[name]; linkable(service) {
-				b.link(f, name, service.Spec.ClusterIP, service.Spec.Ports)
-			}
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		switch service := own[name]; {
+		case linkable(service):
+			b.links = appendLinks(b.links, f, name, service.Spec.ClusterIP, service.Spec.Ports)
+		case service.Spec.ClusterIP == "" && service.Spec.Type != v1.ServiceTypeExternalName:
+			b.assumedLinks = appendLinks(b.assumedLinks, f, name, placeholder, service.Spec.Ports)
 		}
 	}
+	slices.SortStableFunc(b.assumedLinks, byName)
 	// Where two Services give the same name, the later one stays.
 	slices.Reverse(b.links)
 	slices.SortStableFunc(b.links, byName)
 	b.links = slices.CompactFunc(b.links, func(a, b EnvVar) bool { return a.Name == b.Name })
 }
 
-// absentVar is the value of a variable that is not set: none, unless a kubelet always sets
-// it. The pod then counts on a default, so its loss is no longer the node's business alone.
+// linkName matches the variables that give a Service's address.
+var linkName = regexp.MustCompile(`^[A-Z0-9_]+_(SERVICE_HOST|SERVICE_PORT(_[A-Z0-9_]+)?|PORT_\d+_(TCP|UDP|SCTP)(_ADDR|_PORT|_PROTO)?)$`)
+
+// absentVar is the value of a variable that is not set: none, unless a cluster would set it.
+// The pod then counts on a service link, so its loss is no longer the node's business alone.
 func (b *builder) absentVar(f *Field, name string) (Text, bool) {
-	if !b.unlinked || !strings.HasPrefix(name, "KUBERNETES_SERVICE_") && !strings.HasPrefix(name, "KUBERNETES_PORT") {
-		return Text{}, false
+	if value, ok := findVar(b.assumedLinks, name); ok {
+		b.report(f, podbridge.Approximated, podbridge.CodeAssumed, "$("+name+") comes from a Service that has no cluster IP yet, so "+
+			quote(placeholder)+" stands in for its address. In a cluster the real one is filled in.")
+		return value, true
 	}
-	if b.opts.AssumeReferences {
+	ofAPIServer := b.unlinked && (strings.HasPrefix(name, "KUBERNETES_SERVICE_") || strings.HasPrefix(name, "KUBERNETES_PORT"))
+	switch {
+	case ofAPIServer && b.opts.AssumeReferences:
 		b.missing(f, "Service default/kubernetes")
-	} else {
+	case ofAPIServer:
 		b.note(f, *leftUnlinked)
+	case b.plan.Identity.UID == "" && *b.spec.EnableServiceLinks && linkName.MatchString(name):
+		b.report(f, podbridge.Approximated, podbridge.CodeAssumed, quote(name)+
+			" looks like the address of a Service that was not given, so the reference stays as it is written. In a cluster that has the Service it is filled in.")
+	default:
+		return Text{}, false
 	}
 	return asWritten(name), true
 }
@@ -76,9 +93,9 @@ func linkable(s *v1.Service) bool {
 	return s != nil && isIP(s.Spec.ClusterIP) && len(s.Spec.Ports) > 0
 }
 
-func (b *builder) link(f *Field, service, host string, ports []v1.ServicePort) {
-	set := func(name, value string) { b.links = append(b.links, EnvVar{f, name, PlainText(value)}) }
-	b.links = slices.Grow(b.links, 3+5*len(ports))
+func appendLinks(links []EnvVar, f *Field, service, host string, ports []v1.ServicePort) []EnvVar {
+	set := func(name, value string) { links = append(links, EnvVar{f, name, PlainText(value)}) }
+	links = slices.Grow(links, 3+5*len(ports))
 	prefix := envName(service)
 	set(prefix+"_SERVICE_HOST", host)
 	for i, port := range ports {
@@ -98,6 +115,7 @@ func (b *builder) link(f *Field, service, host string, ports []v1.ServicePort) {
 		set(name+"_PORT", number)
 		set(name+"_ADDR", host)
 	}
+	return links
 }
 
 func envName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }

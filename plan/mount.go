@@ -74,14 +74,13 @@ func absolute(at string) string {
 func (b *builder) mounts(c *Container, spec *v1.Container, env scope) {
 	all := spec.VolumeMounts
 	// last has the index of the last mount at each path.
-	var last table[int]
+	last := map[string]int{}
 	for i := range all {
-		if at := absolute(all[i].MountPath); len(all)+len(spec.VolumeDevices) > 1 {
-			if j, ok := last.get(at); ok && all[j].MountPath == all[i].MountPath {
-				b.invalid(c.Field.Child("volumeMounts").Index(i), pathTaken)
-			}
-			last.set(at, i)
+		at := absolute(all[i].MountPath)
+		if j, ok := last[at]; ok && all[j].MountPath == all[i].MountPath {
+			b.invalid(c.Field.Child("volumeMounts").Index(i), pathTaken)
 		}
+		last[at] = i
 	}
 	for i := range all {
 		m, f := &all[i], b.item(c.Field, "volumeMounts", i, nil)
@@ -89,18 +88,18 @@ func (b *builder) mounts(c *Container, spec *v1.Container, env scope) {
 		if v == nil {
 			continue
 		}
-		if j, ok := last.get(at); ok && j != i {
+		if last[at] != i {
 			f.inside(v.Field).left = leftHiddenMount
 			continue
 		}
 		f.inside(v.Field).left = leftMount
 		c.Mounts = append(slices.Grow(c.Mounts, len(all)-i), b.mount(Mount{Field: f, Volume: v, Path: at}, m, env))
 	}
-	outerFirst(c.Mounts, &last)
+	outerFirst(c.Mounts, last)
 	for i, d := range spec.VolumeDevices {
 		f := b.item(c.Field, "volumeDevices", i, nil)
 		v, at := b.place(f, d.Name, d.DevicePath)
-		if last.set(at, i) {
+		if setKey(last, at, i) {
 			b.invalid(f, pathTaken)
 		}
 		if v != nil {
@@ -112,7 +111,7 @@ func (b *builder) mounts(c *Container, spec *v1.Container, env scope) {
 
 // place returns the volume and path of a mount or device, or nil if it is left out.
 func (b *builder) place(f *Field, name, at string) (*Volume, string) {
-	v, declared := b.volumeByName.get(name)
+	v, declared := b.volumeByName[name]
 	switch {
 	case !declared:
 		b.invalid(f.Child("name"), "The pod has no volume named "+quote(name)+".")
@@ -126,16 +125,16 @@ func (b *builder) place(f *Field, name, at string) (*Volume, string) {
 
 // outerFirst sorts the mounts if, in the pod's order, one would hide an earlier one that
 // lies inside it. A kubelet's runtime sorts them too.
-func outerFirst(mounts []Mount, places *table[int]) {
+func outerFirst(mounts []Mount, places map[string]int) {
 	byLength := func(a, b Mount) int { return len(a.Path) - len(b.Path) }
 	if slices.IsSortedFunc(mounts, byLength) {
 		return
 	}
 	for i := range mounts {
-		own, _ := places.get(mounts[i].Path)
+		own := places[mounts[i].Path]
 		for dir := mounts[i].Path; dir != "/"; {
 			dir = dir[:max(1, strings.LastIndexByte(dir, '/'))]
-			if outer, ok := places.get(dir); ok && outer > own {
+			if outer, ok := places[dir]; ok && outer > own {
 				slices.SortStableFunc(mounts, byLength)
 				return
 			}

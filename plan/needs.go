@@ -30,11 +30,12 @@ type Token struct {
 	// Audience is empty for the API server.
 	Audience string
 	// ExpirationSeconds is the longest lifetime that the pod asks for with this audience.
-	// The token is never renewed, so a host may want a longer one.
+	// Where podbridge.DutyFiles is not done, the token is never renewed.
 	ExpirationSeconds int64
 }
 
-// Needs returns what a host has to fetch for a pod's [Sources].
+// Needs returns what a host has to fetch for a pod's [Sources]. Which facts about images
+// it has to fetch depends on the back end: see [MissingImages].
 func Needs(pod *v1.Pod) References {
 	spec := &pod.Spec
 	r := References{ServiceLinks: ptr.Deref(spec.EnableServiceLinks, v1.DefaultEnableServiceLinks)}
@@ -46,7 +47,7 @@ func Needs(pod *v1.Pod) References {
 	}
 	used := usedVolumes(spec)
 	for i := range spec.Volumes {
-		if _, ok := used.get(spec.Volumes[i].Name); ok {
+		if _, ok := used[spec.Volumes[i].Name]; ok {
 			r.addVolume(pod.Name, &spec.Volumes[i])
 		}
 	}
@@ -105,7 +106,7 @@ func (r *References) addVolume(pod string, v *v1.Volume) {
 	}
 }
 
-// allContainers yields the init containers and then the others.
+// allContainers yields the init containers, the app containers and the ephemeral ones.
 func allContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
 	return func(yield func(*v1.Container) bool) {
 		for _, list := range [...][]v1.Container{spec.InitContainers, spec.Containers} {
@@ -115,21 +116,27 @@ func allContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
 				}
 			}
 		}
+		for i := range spec.EphemeralContainers {
+			if !yield((*v1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
+				return
+			}
+		}
 	}
 }
 
 // usedVolumes has an entry for each volume that is mounted or attached. It is true if every
 // use looks like the API server's mount of the token volume.
-func usedVolumes(spec *v1.PodSpec) (used table[bool]) {
+func usedVolumes(spec *v1.PodSpec) map[string]bool {
+	used := map[string]bool{}
 	for c := range allContainers(spec) {
 		for i := range c.VolumeMounts {
 			m := &c.VolumeMounts[i]
-			if asToken, seen := used.get(m.Name); asToken || !seen {
-				used.set(m.Name, isTokenMount(m))
+			if asToken, seen := used[m.Name]; asToken || !seen {
+				used[m.Name] = isTokenMount(m)
 			}
 		}
 		for _, device := range c.VolumeDevices {
-			used.set(device.Name, false)
+			used[device.Name] = false
 		}
 	}
 	return used

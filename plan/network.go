@@ -48,12 +48,16 @@ func (b *builder) hostname() {
 	if full {
 		name, from = name+"."+p.Domain.Value, "setHostnameAsFQDN"
 	}
-	if p.Hostname = part(b, b.root, from, leftHostname, name); !p.Hostname.Set() {
+	p.Hostname = part(b, b.root, from, leftHostname, name)
+	if !p.Hostname.Set() {
 		return
 	}
 	if asked := full || override != "" || spec.Hostname != ""; !asked {
 		p.Hostname.Field.defaultIf(true)
-	} else if b.checkWord(p.Hostname.Field, name); len(name) > maxFQDN {
+		return
+	}
+	b.checkWord(p.Hostname.Field, name)
+	if len(name) > maxFQDN {
 		b.invalid(p.Hostname.Field, "The full name "+name+" is longer than the 64 characters that a host name can have.")
 	}
 }

@@ -54,6 +54,9 @@ func Translate[Config, Request any](pod *v1.Pod, opts Options, cfg Config,
 	return nil, findings, err
 }
 
+// usualFields is room for the fields of a small pod.
+const usualFields = 32
+
 func unwaivable(n note) bool { return !n.code.Waivable() }
 
 func build(pod *v1.Pod, opts *Options) (*Plan, error) {
@@ -70,16 +73,16 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 		NodeSelector:  maps.Clone(pod.Spec.NodeSelector),
 		DefaultCPU:    amountOf(v1.ResourceCPU, opts.Node.DefaultResources[v1.ResourceCPU]),
 		DefaultMemory: amountOf(v1.ResourceMemory, opts.Node.DefaultResources[v1.ResourceMemory]),
-		labels:        make([][2]string, 0, len(pod.Labels)),
+		labels:        maps.Clone(pod.Labels),
 		overhead:      pod.Spec.Overhead.DeepCopy(),
 		policy:        opts.Policy,
+		offered:       opts.Duties,
+		unsafeSysctls: slices.Clone(opts.Node.AllowedUnsafeSysctls),
+		fields:        make([]*Field, 0, usualFields),
 	}
 	p.policy.Allow, p.policy.Refuse = slices.Clone(p.policy.Allow), slices.Clone(p.policy.Refuse)
-	for key, value := range pod.Labels {
-		p.labels = append(p.labels, [2]string{key, value})
-	}
 
-	b := builder{labels: pod.Labels}
+	var b builder
 	b.start(p, &pod.Spec, opts)
 	b.lifetime()
 	b.annotations()

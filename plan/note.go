@@ -44,54 +44,32 @@ func (n *note) scope() podbridge.Scope {
 	return podbridge.ScopePod
 }
 
-// A line stands for a note while notes are sorted: its index, and where its path is. It has
-// no pointers, so moving it costs the garbage collector nothing.
-type line struct{ note, from, to int }
-
 // findingsOf returns the notes as findings, sorted and without repeats. Of node-scope
 // notes that differ only in their field, the first stays.
 func findingsOf(notes []note) []podbridge.Finding {
 	if len(notes) == 0 {
 		return nil
 	}
-	var pathRoom [1024]byte
-	var lineRoom [24]line
-	paths, lines := pathRoom[:0], lineRoom[:0]
+	findings := make([]podbridge.Finding, len(notes))
 	for i := range notes {
-		from := len(paths)
-		paths = notes[i].field.appendTo(paths)
-		lines = append(lines, line{i, from, len(paths)})
+		n := &notes[i]
+		findings[i] = podbridge.Finding{Field: n.field.String(), Code: n.code, Severity: n.severityShown(), Scope: n.scope(), Message: n.message}
 	}
-	// All paths share one string.
-	all := string(paths)
-	compare := func(a, b line) int {
-		if order := strings.Compare(all[a.from:a.to], all[b.from:b.to]); order != 0 {
-			return order
+	slices.SortFunc(findings, compareFindings)
+	told := map[string]podbridge.Code{}
+	return slices.DeleteFunc(slices.Compact(findings), func(f podbridge.Finding) bool {
+		if f.Scope != podbridge.ScopeNode {
+			return false
 		}
-		m, n := &notes[a.note], &notes[b.note]
-		return cmp.Or(cmp.Compare(m.code, n.code), cmp.Compare(m.message, n.message),
-			cmp.Compare(m.severityShown(), n.severityShown()), cmp.Compare(m.scope(), n.scope()))
-	}
-	slices.SortFunc(lines, compare)
+		repeated := told[f.Message] == f.Code
+		told[f.Message] = f.Code
+		return repeated
+	})
+}
 
-	var said table[podbridge.Code]
-	kept := lines[:0]
-	for _, l := range lines {
-		if len(kept) > 0 && compare(kept[len(kept)-1], l) == 0 {
-			continue
-		}
-		if n := &notes[l.note]; n.nodeScope() {
-			if code, _ := said.get(n.message); code == n.code {
-				continue
-			}
-			said.set(n.message, n.code)
-		}
-		kept = append(kept, l)
+func compareFindings(a, b podbridge.Finding) int {
+	if order := strings.Compare(a.Field, b.Field); order != 0 {
+		return order
 	}
-	findings := make([]podbridge.Finding, len(kept))
-	for i, l := range kept {
-		f, n := &findings[i], &notes[l.note]
-		f.Field, f.Code, f.Severity, f.Scope, f.Message = all[l.from:l.to], n.code, n.severityShown(), n.scope(), n.message
-	}
-	return findings
+	return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message), cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Scope, b.Scope))
 }

@@ -25,6 +25,12 @@ type Options struct {
 	// by default. Env values are then not expanded again, no service links are added,
 	// and every value counts as secret, since it is no longer known which were.
 	EnvResolved bool
+	// Duties are those that the host offers to do. With none, the back end does what it
+	// can, and the rest is a finding. See [Plan.Delegate].
+	Duties podbridge.Duties
+	// LookUpImages says that the host can fetch facts about images. Those that an adapter
+	// needs and Sources lacks are then missing references.
+	LookUpImages bool
 }
 
 // Node holds the facts of a virtual node.
@@ -49,6 +55,9 @@ type Node struct {
 	// Allocatable is what a resourceFieldRef gives for a limit that is not set. For a
 	// resource that it lacks, DefaultResources stands in.
 	Allocatable v1.ResourceList `json:"allocatable,omitempty"`
+	// AllowedUnsafeSysctls lists the sysctls, beyond the safe ones, that pods may set where
+	// they share a kernel. An entry may end in *, as in a kubelet's setting of this name.
+	AllowedUnsafeSysctls []string `json:"allowedUnsafeSysctls,omitempty"`
 }
 
 // Validate returns a podbridge.ErrInvalid error if a setting or the policy is malformed.
@@ -76,7 +85,7 @@ func (n *Node) validate() error {
 			return podbridge.Errorf(podbridge.ErrInvalid, "node.defaultResources[%s]: the amount is negative", name)
 		}
 	}
-	return nil
+	return validateUnsafeSysctls(n.AllowedUnsafeSysctls)
 }
 
 func isIP(text string) bool {

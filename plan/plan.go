@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +25,9 @@ type Plan struct {
 	// InitContainers start in this order, each once the one before has succeeded or,
 	// if that is a sidecar, started. Then all Containers start.
 	InitContainers, Containers []*Container
+	// EphemeralContainers are planned only where the host offers podbridge.DutyEphemeral. They
+	// join the running pod, and are never restarted.
+	EphemeralContainers []*Container
 	// Volumes are those that some container uses, in the pod's order.
 	Volumes []*Volume
 
@@ -49,7 +53,8 @@ type Plan struct {
 	UserNamespace Part[bool]
 	RuntimeClass  Part[string]
 	// OS is set if the pod asks for another system than Linux.
-	OS      Part[v1.OSName]
+	OS Part[v1.OSName]
+	// Sysctls have their names in the form with dots. See [Tracker.SharedKernelSysctls].
 	Sysctls Part[[]v1.Sysctl]
 	// FSGroup is a supplementary group of every process, and the group of the pod's
 	// volumes. What it means for a file is in [File.Owner].
@@ -65,11 +70,16 @@ type Plan struct {
 	// for a container that sets none, or 0.
 	DefaultCPU, DefaultMemory int64
 
-	// labels are pairs of a key and its value, which cost far less to copy than a map.
-	labels   [][2]string
-	overhead v1.ResourceList
-	policy   podbridge.Policy
-	fields   fieldList
+	// NeedsDial is set if [Plan.Delegate] gave the host a probe or hook that connects to a port.
+	NeedsDial bool
+
+	labels        map[string]string
+	overhead      v1.ResourceList
+	policy        podbridge.Policy
+	offered       podbridge.Duties
+	unsafeSysctls []string
+	// fields are in the order of their ids, and delegated holds those that the host carries out.
+	fields, delegated []*Field
 	// notes are the findings that hold on every back end.
 	notes []note
 	// implied holds fields that need no mark as long as another is carried out.
@@ -89,13 +99,11 @@ type DNS struct {
 // Labels returns a copy of the pod's labels.
 func (p *Plan) Labels() map[string]string {
 	labels := make(map[string]string, len(p.labels))
-	for _, pair := range p.labels {
-		labels[pair[0]] = pair[1]
-	}
+	maps.Copy(labels, p.labels)
 	return labels
 }
 
-// AllContainers returns the init containers and then the others.
+// AllContainers returns the init containers and then the app containers.
 func (p *Plan) AllContainers() []*Container {
 	if len(p.InitContainers) == 0 {
 		return slices.Clip(p.Containers)

@@ -21,14 +21,20 @@ type Probe struct {
 	GracePeriod Part[time.Duration]
 }
 
+// LongestTime returns the seconds after a container's start by which the probe has either
+// passed or failed for good. They may be more than a Duration holds.
+func (p *Probe) LongestTime() float64 {
+	return p.InitialDelay.Value.Seconds() + p.Period.Value.Seconds()*float64(p.FailureThreshold.Value)
+}
+
 // Hook is a postStart or preStop hook.
 type Hook struct {
 	Field *Field
 	Action
 }
 
-// A duty is one of the things that an action can be for.
-type duty struct {
+// A purpose is one of the things that an action can be for.
+type purpose struct {
 	field string
 	left  *leftover
 	// broken says what follows from an action that can't be taken.
@@ -41,11 +47,11 @@ const (
 )
 
 var (
-	liveness  = duty{"livenessProbe", leftLiveness, neverRuns}
-	readiness = duty{"readinessProbe", leftReadiness, neverReady}
-	startup   = duty{"startupProbe", leftStartup, neverReady}
-	postStart = duty{"lifecycle.postStart", leftHook, "so the hook is left out. A kubelet would stop the container each time it starts."}
-	preStop   = duty{"lifecycle.preStop", leftHook, neverRuns}
+	liveness  = purpose{"livenessProbe", leftLiveness, neverRuns}
+	readiness = purpose{"readinessProbe", leftReadiness, neverReady}
+	startup   = purpose{"startupProbe", leftStartup, neverReady}
+	postStart = purpose{"lifecycle.postStart", leftHook, "so the hook is left out. A kubelet would stop the container each time it starts."}
+	preStop   = purpose{"lifecycle.preStop", leftHook, neverRuns}
 )
 
 func (b *builder) probes(c *Container, spec *v1.Container) {
@@ -59,7 +65,7 @@ func (b *builder) probes(c *Container, spec *v1.Container) {
 	}
 }
 
-func (b *builder) probe(c *Container, container *v1.Container, d *duty, given *v1.Probe) *Probe {
+func (b *builder) probe(c *Container, container *v1.Container, d *purpose, given *v1.Probe) *Probe {
 	if given == nil {
 		return nil
 	}
@@ -95,7 +101,7 @@ func (b *builder) probe(c *Container, container *v1.Container, d *duty, given *v
 	}
 }
 
-func (b *builder) hook(c *Container, d *duty, spec *v1.LifecycleHandler) *Hook {
+func (b *builder) hook(c *Container, d *purpose, spec *v1.LifecycleHandler) *Hook {
 	if spec == nil {
 		return nil
 	}

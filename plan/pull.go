@@ -42,9 +42,9 @@ type dockerLogin struct {
 
 // pullSecrets fills the keyring, in the order in which a kubelet tries its entries.
 func (b *builder) pullSecrets() {
-	var seen table[bool]
+	seen := map[string]bool{}
 	for i, ref := range b.spec.ImagePullSecrets {
-		if ref.Name == "" || seen.set(ref.Name, true) {
+		if ref.Name == "" || setKey(seen, ref.Name, true) {
 			continue
 		}
 		f := b.item(b.root, "imagePullSecrets", i, nil)

@@ -106,7 +106,8 @@ func (p *Plan) Peak(need func(*Container) int64) int64 {
 	var running, peak int64
 	for _, c := range p.InitContainers {
 		with := units.Add(running, need(c))
-		if peak = max(peak, with); c.Sidecar.Value {
+		peak = max(peak, with)
+		if c.Sidecar.Value {
 			running = with
 		}
 	}

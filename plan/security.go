@@ -17,7 +17,9 @@ type Security struct {
 	ReadOnlyRoot Part[bool]
 	// NoNewPrivileges is set by "allowPrivilegeEscalation: false".
 	NoNewPrivileges Part[bool]
-	// AddCapabilities and DropCapabilities are written as in the pod: "NET_ADMIN", "ALL".
+	// AddCapabilities and DropCapabilities are written as in the pod: "NET_ADMIN", "ALL". What
+	// a kubelet would not grant is not among the additions: a name that is dropped too, or that
+	// starts with "CAP_".
 	AddCapabilities, DropCapabilities Part[[]string]
 	Seccomp                           Part[v1.SeccompProfile]
 	// AppArmor may come from the container's annotation, which is the field's older form.
@@ -34,7 +36,7 @@ func (b *builder) podSecurity() {
 	p.HostIPC = part(b, b.root, "hostIPC", leftHostIPC, spec.HostIPC)
 	p.ShareProcessNamespace = part(b, b.root, "shareProcessNamespace", leftSharedProcesses, ptr.Deref(spec.ShareProcessNamespace, false))
 	p.UserNamespace = part(b, b.root, "hostUsers", leftUserNamespace, !ptr.Deref(spec.HostUsers, true))
-	p.Sysctls = partIf(b, len(sc.Sysctls) > 0, b.root, "securityContext.sysctls", leftSysctls, slices.Clone(sc.Sysctls))
+	p.Sysctls = partIf(b, len(sc.Sysctls) > 0, b.root, "securityContext.sysctls", leftSysctls, dottedSysctls(sc.Sysctls))
 	p.SupplementalGroups = partIf(b, len(sc.SupplementalGroups) > 0, b.root, "securityContext.supplementalGroups", leftGroups, slices.Clone(sc.SupplementalGroups))
 	for i, group := range sc.SupplementalGroups {
 		b.checkID(p.SupplementalGroups.Field.Index(i), group)
@@ -92,21 +94,12 @@ func (b *builder) security(f *Field, name string, own *v1.SecurityContext) Secur
 		UnmaskedProc: part(b, f, "securityContext.procMount", leftProcMount,
 			enum(b, f, "securityContext.procMount", ptr.Deref(own.ProcMount, ""), v1.DefaultProcMount, v1.UnmaskedProcMount)),
 	}
-	if caps := own.Capabilities; caps != nil {
-		s.AddCapabilities = b.capabilities(f, "securityContext.capabilities.add", leftAddCapabilities, caps.Add)
-		s.DropCapabilities = b.capabilities(f, "securityContext.capabilities.drop", leftDropCapability, caps.Drop)
+	if own.Capabilities != nil {
+		b.capabilities(&s, f, own.Capabilities)
 	}
 	b.identity(&s, f, own)
 	b.profiles(&s, f, name, own)
 	return s
-}
-
-func (b *builder) capabilities(f *Field, name string, left *leftover, caps []v1.Capability) Part[[]string] {
-	var names []string
-	for _, capability := range caps {
-		names = append(names, string(capability))
-	}
-	return partIf(b, len(names) > 0, f, name, left, names)
 }
 
 // identity plans whom the process runs as.

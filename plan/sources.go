@@ -23,6 +23,8 @@ type Sources struct {
 	// Tokens holds the pod's service-account tokens by audience. The empty audience is
 	// the API server's.
 	Tokens map[string]string
+	// Images holds facts about images, by their names as the pod writes them.
+	Images map[string]ImageFacts
 }
 
 // Format prints how many objects there are, whatever the verb.

@@ -106,7 +106,7 @@ func (b *builder) projectToken(p *projection, f *Field, source *v1.ServiceAccoun
 
 // commonUser returns the user that all containers run as, if there is one.
 func commonUser(spec *v1.PodSpec) (common *int64) {
-	for c := range allContainers(spec) {
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		user := spec.SecurityContext.RunAsUser
 		if c.SecurityContext != nil {
 			user = cmp.Or(c.SecurityContext.RunAsUser, user)

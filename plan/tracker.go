@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/podbridge/podbridge"
+import (
+	"slices"
+
+	"github.com/podbridge/podbridge"
+)
 
 // A Tracker records what one adapter makes of one plan. Its methods do nothing for a
 // nil field, so they need no check that a part is set. It is not safe for concurrent
@@ -10,9 +14,10 @@ import "github.com/podbridge/podbridge"
 // and holds no secret. One of node scope should name nothing of the pod, since it is
 // shown once for all pods.
 type Tracker struct {
-	plan  *Plan
-	marks []mark
-	notes []note
+	plan       *Plan
+	marks      []mark
+	notes      []note
+	ownMachine bool
 }
 
 type mark uint8
@@ -25,9 +30,13 @@ const (
 	lost
 )
 
-// Track returns a tracker on which nothing is marked yet.
+// Track returns a tracker on which nothing is marked yet, but what was delegated.
 func (p *Plan) Track() *Tracker {
-	return &Tracker{plan: p, marks: make([]mark, p.fields.count+1)}
+	t := &Tracker{plan: p, marks: make([]mark, len(p.fields)+1)}
+	for _, f := range p.delegated {
+		t.mark(f, lost)
+	}
+	return t
 }
 
 // Done marks fields as carried out exactly. The parts inside them are not marked.
@@ -61,28 +70,29 @@ func (t *Tracker) Refuse(f *Field, code podbridge.Code, message string) {
 // for each part that was left over. The plan's policy is applied to them. If any then
 // refuses, the error lists them, and the adapter must return no request.
 func (t *Tracker) Finish() ([]podbridge.Finding, error) {
-	var room [16]note
-	notes := append(append(room[:0], t.plan.notes...), t.notes...)
-	marked := len(notes)
-	for batch := t.plan.fields.first; batch != nil; batch = batch.next {
-		for i := range batch.fields {
-			if f := &batch.fields[i]; f.left != nil && t.marks[f.id] == unmarked && !t.lostWith(f) {
-				t.marks[f.id], notes = lost, append(notes, note{f, *f.left})
-			}
+	// The marks stay the adapter's, so that it can finish again.
+	final := Tracker{plan: t.plan, marks: slices.Clone(t.marks)}
+	notes := append(append(make([]note, 0, usualNotes), t.plan.notes...), t.notes...)
+	for _, f := range t.plan.fields {
+		if f.left != nil && final.marks[f.id] == unmarked && !final.lostWith(f) {
+			final.marks[f.id] = lost
+			notes = append(notes, note{f, *f.left})
 		}
 	}
-	left := notes[marked:]
 	for _, i := range t.plan.implied {
-		if t.marks[i.by.id] == lost && t.marks[i.field.id] == unmarked {
+		if final.marks[i.by.id] == lost && final.marks[i.field.id] == unmarked {
 			notes = append(notes, i.note)
 		}
 	}
-	// The marks stay the adapter's, so that it can finish again.
-	for _, n := range left {
-		t.marks[n.field.id] = unmarked
+	findings := findingsOf(notes)
+	if t.ownMachine {
+		t.nameRestrictedWaiver(findings)
 	}
-	return t.plan.policy.Apply(findingsOf(notes))
+	return t.plan.policy.Apply(findings)
 }
+
+// usualNotes is room for the findings of a small pod.
+const usualNotes = 16
 
 func (t *Tracker) mark(f *Field, m mark) {
 	if f != nil && f.id > 0 && int(f.id) < len(t.marks) {
@@ -95,9 +105,6 @@ func (t *Tracker) report(f *Field, m mark, what leftover) {
 		return
 	}
 	t.mark(f, m)
-	if t.notes == nil {
-		t.notes = make([]note, 0, 8)
-	}
 	t.notes = append(t.notes, note{f, what})
 }
 

@@ -76,15 +76,18 @@ type Driver struct {
 const cinderDriver = "cinder.csi.openstack.org"
 
 func (b *builder) volumes() {
+	if len(b.spec.Volumes) > 0 {
+		b.volumeByName = make(map[string]*Volume, len(b.spec.Volumes))
+	}
 	used := usedVolumes(&b.spec)
 	for i := range b.spec.Volumes {
 		spec, f := &b.spec.Volumes[i], b.item(b.root, "volumes", i, nil)
 		var v *Volume
 		// A kubelet sets up no volume that nothing uses.
-		if asToken, ok := used.get(spec.Name); ok && !b.tooLarge {
+		if asToken, ok := used[spec.Name]; ok && !b.tooLarge {
 			v = b.volume(f, spec, asToken && isTokenVolume(spec))
 		}
-		b.checkName(f, spec.Name, b.volumeByName.set(spec.Name, v))
+		b.checkName(f, spec.Name, setKey(b.volumeByName, spec.Name, v))
 		if v != nil {
 			b.plan.Volumes = append(slices.Grow(b.plan.Volumes, len(b.spec.Volumes)-i), v)
 		}
@@ -171,7 +174,8 @@ func (b *builder) emptyDir(f *Field, spec v1.EmptyDirVolumeSource) *EmptyDir {
 		oneOf(b, Part[v1.StorageMedium]{f.Child("medium"), spec.Medium}, v1.StorageMediumMemory, v1.StorageMediumHugePages)
 	}
 	if spec.SizeLimit != nil {
-		if dir.SizeLimit = part(b, f, "sizeLimit", leftSizeLimit, amountOf(v1.ResourceStorage, *spec.SizeLimit)); dir.SizeLimit.Value < 0 {
+		dir.SizeLimit = part(b, f, "sizeLimit", leftSizeLimit, amountOf(v1.ResourceStorage, *spec.SizeLimit))
+		if dir.SizeLimit.Value < 0 {
 			b.invalid(dir.SizeLimit.Field, "The amount is negative.")
 		}
 	}
