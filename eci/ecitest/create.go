@@ -97,7 +97,8 @@ func checkFiles(p params, list string) *apiError {
 	files, total := p.items(list, ".Path"), 0
 	for _, f := range files {
 		content, _ := base64.StdEncoding.DecodeString(p[f+".Content"]) // the schema checked it
-		if total += len(content); len(content) > maxFileBytes || total > maxVolumeBytes {
+		total += len(content)
+		if len(content) > maxFileBytes || total > maxVolumeBytes {
 			return invalid("InvalidParameter.LengthExceeded", "The parameter %s.Content is too long.", f)
 		}
 	}
@@ -149,7 +150,7 @@ func (p params) distinct(items []string, member string) *apiError {
 // holds on to little else.
 func (s *Server) newGroup(form string) *group {
 	p, seq := decodeParams(form), s.store.last+1
-	g := &group{seq: seq, form: form, hiddenFor: s.opts.CreateLag, wireGroup: wireGroup{
+	g := &group{seq: seq, form: form, hiddenFor: s.opts.CreateLag, changedAt: s.opts.Now(), wireGroup: wireGroup{
 		ContainerGroupID:   fmt.Sprintf("eci-%020d", seq),
 		ContainerGroupName: p["ContainerGroupName"],
 		RegionID:           Region,
@@ -165,12 +166,8 @@ func (s *Server) newGroup(form string) *group {
 		g.Tags = append(g.Tags, pair{p[t+".Key"], p[t+".Value"]})
 	}
 	for _, key := range p.containers() {
-		c := container{Name: p[key+".Name"], Image: p[key+".Image"], CurrentState: state{State: waiting}}
-		for _, e := range p.items(key+".EnvironmentVar", ".Key") {
-			if p[key+".EnvironmentVarHide"] != "true" {
-				c.EnvironmentVars = append(c.EnvironmentVars, pair{p[e+".Key"], p[e+".Value"]})
-			}
-		}
+		c := container{CurrentState: state{State: waiting}}
+		c.configure(p, key)
 		if strings.HasPrefix(key, "Init") {
 			g.InitContainers = append(g.InitContainers, c)
 		} else {
@@ -179,6 +176,26 @@ func (s *Server) newGroup(form string) *group {
 	}
 	s.store.add(g)
 	return g
+}
+
+// configure takes a container's settings from the parameters below key.
+func (c *container) configure(p params, key string) {
+	c.Name, c.Image, c.EnvironmentVars = p[key+".Name"], p[key+".Image"], nil
+	c.hasReadiness = p[key+".ReadinessProbe.Exec.Command.1"]+p[key+".ReadinessProbe.HttpGet.Port"]+p[key+".ReadinessProbe.TcpSocket.Port"] != ""
+	for _, e := range p.items(key+".EnvironmentVar", ".Key") {
+		name, value := p[e+".Key"], p[e+".Value"]
+		if p[key+".EnvironmentVarHide"] != "true" {
+			c.EnvironmentVars = append(c.EnvironmentVars, pair{name, value})
+		}
+		switch name {
+		case "ECI_CONTAINER_LAUNCH_PRIORITY":
+			c.priority = p.number(e+".Value", 0)
+		case "ECI_CONTAINER_TYPE":
+			c.sidecar = value == "sidecar"
+		case "ECI_CONTAINER_IGNORE_EXIT_CODE":
+			c.ignoreExitCode = value == "true"
+		}
+	}
 }
 
 func (s *Server) groupOf(p params) (*group, *apiError) {
@@ -199,7 +216,7 @@ func (s *Server) delete(p params) (answer, *apiError) {
 	case g.Status == terminating:
 		return nil, invalid("IncorrectStatus", "The container group is being deleted.")
 	default:
-		g.Status, g.shownFor = terminating, s.opts.DeleteLag
+		g.Status, g.shownFor, g.changedAt = terminating, s.opts.DeleteLag, s.opts.Now()
 	}
 	return answer{}, nil
 }

@@ -53,10 +53,14 @@ type container struct {
 	EnvironmentVars []pair `json:",omitempty"`
 
 	log, previousLog []logLine
+	usage            []usageRecord
+	// These come from its env and probes, and decide when it starts and ends.
+	priority                              int
+	sidecar, ignoreExitCode, hasReadiness bool
 }
 
 type state struct {
-	State      string
+	State      string `json:",omitempty"`
 	ExitCode   *int   `json:",omitempty"`
 	Reason     string `json:",omitempty"`
 	Message    string `json:",omitempty"`
@@ -70,21 +74,45 @@ type logLine struct {
 }
 
 func (s *Server) describe(p params) (answer, *apiError) {
-	tags := p.items("Tag", ".Key")
-	if len(tags) > maxFilterTags {
-		return nil, invalid("InvalidParameter.LengthExceeded", "At most %d tags can be matched.", maxFilterTags)
-	}
-	from, parseErr := strconv.Atoi(cmp.Or(p["NextToken"], "0"))
-	if parseErr != nil {
-		return nil, invalid("InvalidParameter", "The parameter NextToken is not valid.")
-	}
-	candidates, err := s.candidates(p, tags)
+	groups, a, err := s.page(p, pageSize, func(g *group) bool {
+		g.hiddenFor--
+		return g.hiddenFor < 0
+	})
 	if err != nil {
 		return nil, err
 	}
-	limit := p.number("Limit", pageSize)
-	page, next := make([]wireGroup, 0, min(limit, len(candidates))), ""
-	var gone groupList
+	shown := make([]wireGroup, len(groups))
+	for i, g := range groups {
+		shown[i] = g.shown(p["WithEvent"] == "true")
+		if g.Status != terminating {
+			continue
+		}
+		g.shownFor--
+		if g.shownFor == 0 {
+			s.store.remove(g)
+		}
+	}
+	a["ContainerGroups"] = shown
+	return a, nil
+}
+
+// page returns the next groups that pass the request's filters and show, and an answer
+// that has the rest of a page's members.
+func (s *Server) page(p params, size int, show func(*group) bool) (groupList, answer, *apiError) {
+	tags := p.items("Tag", ".Key")
+	if len(tags) > maxFilterTags {
+		return nil, nil, invalid("InvalidParameter.LengthExceeded", "At most %d tags can be matched.", maxFilterTags)
+	}
+	from, parseErr := strconv.Atoi(cmp.Or(p["NextToken"], "0"))
+	if parseErr != nil {
+		return nil, nil, invalid("InvalidParameter", "The parameter NextToken is not valid.")
+	}
+	candidates, err := s.candidates(p, tags)
+	if err != nil {
+		return nil, nil, err
+	}
+	var page groupList
+	limit, next := p.number("Limit", size), ""
 	for _, g := range candidates[candidates.from(from):] {
 		if !g.matches(p, tags) {
 			continue
@@ -93,21 +121,11 @@ func (s *Server) describe(p params) (answer, *apiError) {
 			next = strconv.Itoa(g.seq)
 			break
 		}
-		if g.hiddenFor > 0 {
-			g.hiddenFor--
-			continue
-		}
-		page = append(page, g.shown(p["WithEvent"] == "true"))
-		if g.Status == terminating {
-			if g.shownFor--; g.shownFor == 0 {
-				gone = append(gone, g)
-			}
+		if show(g) {
+			page = append(page, g)
 		}
 	}
-	for _, g := range gone {
-		s.store.remove(g)
-	}
-	return answer{"ContainerGroups": page, "NextToken": next, "TotalCount": len(candidates)}, nil
+	return page, answer{"NextToken": next, "TotalCount": len(candidates)}, nil
 }
 
 // candidates picks the shortest index that holds every match.
@@ -158,14 +176,21 @@ func (g *group) shown(withEvents bool) wireGroup {
 	return w
 }
 
-func (s *Server) describeLog(p params) (answer, *apiError) {
+func (s *Server) containerOf(p params) (*container, *apiError) {
 	g, err := s.groupOf(p)
 	if err != nil {
 		return nil, err
 	}
-	c := g.container(p["ContainerName"])
-	if c == nil {
-		return nil, invalid("InvalidParameter", "The parameter ContainerName names no container.")
+	if c := g.container(p["ContainerName"]); c != nil {
+		return c, nil
+	}
+	return nil, invalid("InvalidParameter", "The parameter ContainerName names no container.")
+}
+
+func (s *Server) describeLog(p params) (answer, *apiError) {
+	c, err := s.containerOf(p)
+	if err != nil {
+		return nil, err
 	}
 	lines := c.log
 	if p["LastTime"] == "true" {

@@ -1,32 +1,17 @@
 package ecitest
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
 
-const (
-	waiting     = "Waiting"
-	running     = "Running"
-	terminated  = "Terminated"
-	terminating = "Terminating"
-)
-
-type group struct {
-	wireGroup
-	seq       int
-	form      string // the parameters that created it
-	hiddenFor int    // see Options.CreateLag
-	shownFor  int    // see Options.DeleteLag
-}
-
 // Start starts what is due: the first init container that has not succeeded,
 // or else every container that waits, be it for its first run or a restart.
+// One that has a readiness probe holds back those of a lower launch priority,
+// until [Server.SetReady] and another Start.
 func (s *Server) Start(ref string) error {
-	return s.drive(ref, func(g *group) error { g.start(s.now()); return nil })
+	return s.drive(ref, func(g *group) error { g.start(s.now(), false); return nil })
 }
 
 // Run lets the init containers succeed and starts every container that waits.
@@ -77,7 +62,7 @@ func (s *Server) WriteLog(ref, name, output string) error {
 func (s *Server) Reclaim(ref string) error {
 	return s.drive(ref, func(g *group) error {
 		g.Status, g.ExpiredTime = "Expired", s.now()
-		g.warn("SpotToBeReleased", "The spot instance will be released.", s.now())
+		g.record("Warning", "SpotToBeReleased", "The spot instance will be released.", s.now())
 		return nil
 	})
 }
@@ -87,9 +72,20 @@ func (s *Server) Reclaim(ref string) error {
 func (s *Server) FailScheduling(ref, reason, message string) error {
 	return s.drive(ref, func(g *group) error {
 		g.Status, g.FailedTime, g.IntranetIP = "ScheduleFailed", s.now(), ""
-		g.warn(reason, message, s.now())
+		g.record("Warning", reason, message, s.now())
 		return nil
 	})
+}
+
+// Warn adds a warning event, such as "SpotToBeReleased". The status stays as it is.
+func (s *Server) Warn(ref, reason, message string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, err := s.store.find(ref)
+	if err == nil {
+		g.record("Warning", reason, message, s.now())
+	}
+	return err
 }
 
 // Forget removes a group, as ECI does some time after it has finished.
@@ -112,10 +108,10 @@ func (s *Server) drive(ref string, change func(*group) error) error {
 	if err != nil {
 		return err
 	}
-	if g.Status != "Pending" && g.Status != running {
+	if g.Status != "Pending" && g.Status != running && g.Status != updating {
 		return fmt.Errorf("ecitest: container group %q is %s", ref, g.Status)
 	}
-	g.hiddenFor = 0
+	g.hiddenFor, g.changedAt = 0, s.opts.Now()
 	return change(g)
 }
 
@@ -131,77 +127,4 @@ func (s *Server) driveContainer(ref, name, from string, change func(*group, *con
 		change(g, c)
 		return nil
 	})
-}
-
-func (g *group) container(name string) *container {
-	for _, list := range [][]container{g.InitContainers, g.Containers} {
-		if i := slices.IndexFunc(list, func(c container) bool { return c.Name == name }); i >= 0 {
-			return &list[i]
-		}
-	}
-	return nil
-}
-
-func (g *group) warn(reason, message, now string) {
-	g.Events = append(g.Events, event{"Warning", reason, message, 1, now, now})
-}
-
-// nextInit returns the init container that the group waits for, if any.
-func (g *group) nextInit() *container {
-	for i := range g.InitContainers {
-		if g.InitContainers[i].CurrentState.State != terminated {
-			return &g.InitContainers[i]
-		}
-	}
-	return nil
-}
-
-func (g *group) start(now string) {
-	if c := g.nextInit(); c != nil {
-		c.start(now, false)
-		return
-	}
-	g.Status = running
-	for i := range g.Containers {
-		g.Containers[i].start(now, true)
-	}
-}
-
-func (c *container) start(now string, ready bool) {
-	if c.CurrentState.State != waiting {
-		return
-	}
-	if c.PreviousState.State != "" {
-		c.RestartCount++
-	}
-	c.CurrentState, c.Ready, c.log = state{State: running, StartTime: now}, ready, nil
-}
-
-func (g *group) run(now string) {
-	g.start(now)
-	for c := g.nextInit(); c != nil; c = g.nextInit() {
-		g.exit(c, 0, "", now)
-	}
-}
-
-func (g *group) exit(c *container, code int, reason, now string) {
-	isInit := c == g.nextInit()
-	if code != 0 {
-		reason = cmp.Or(reason, "Error")
-	}
-	end := state{State: terminated, ExitCode: &code, Reason: cmp.Or(reason, "Completed"), StartTime: c.CurrentState.StartTime, FinishTime: now}
-	c.CurrentState, c.Ready = end, isInit && code == 0
-	switch {
-	case code != 0 && g.RestartPolicy != "Never", g.RestartPolicy == "Always" && !isInit:
-		c.CurrentState, c.PreviousState, c.previousLog = state{State: waiting, Reason: "CrashLoopBackOff"}, end, c.log
-	case isInit && code == 0:
-		g.start(now)
-	case isInit:
-		g.Status, g.FailedTime = "Failed", now
-	case slices.ContainsFunc(g.Containers, func(c container) bool { return c.CurrentState.State != terminated }):
-	case slices.ContainsFunc(g.Containers, func(c container) bool { return *c.CurrentState.ExitCode != 0 }):
-		g.Status, g.FailedTime = "Failed", now
-	default:
-		g.Status, g.SucceededTime = "Succeeded", now
-	}
 }

@@ -89,6 +89,14 @@ func (s schema) with(sub schema, prefixes ...string) schema {
 	return out
 }
 
+func (s schema) without(keys []string) schema {
+	out := maps.Clone(s)
+	for _, key := range keys {
+		delete(out, key)
+	}
+	return out
+}
+
 var initContainerSchema = schema{
 	"Name": text, "Image": text, "ImagePullPolicy": oneOf("Always", "IfNotPresent", "Never"),
 	"Command.N": text, "Arg.N": text, "WorkingDir": text, "Cpu": amount, "Memory": amount, "Gpu": count,
@@ -116,13 +124,13 @@ var containerSchema = initContainerSchema.with(schema{
 
 var volumeSchema = schema{
 	"Name": text, "Type": oneOf("EmptyDirVolume", "NFSVolume", "ConfigFileVolume", "FlexVolume", "HostPathVolume", "DiskVolume"),
-	"EmptyDirVolume.Medium": oneOf("memory", "Memory"), "EmptyDirVolume.SizeLimit": text,
+	"EmptyDirVolume.Medium": oneOf("memory"), "EmptyDirVolume.SizeLimit": count,
 	"NFSVolume.Server": text, "NFSVolume.Path": text, "NFSVolume.ReadOnly": boolean,
 	"ConfigFileVolume.DefaultMode": mode, "ConfigFileVolume.ConfigFileToPath.N.Mode": mode,
 	"ConfigFileVolume.ConfigFileToPath.N.Path": text, "ConfigFileVolume.ConfigFileToPath.N.Content": encoded,
 	"FlexVolume.Driver": oneOf("alicloud/disk", "alicloud/nas", "alicloud/oss"),
 	"FlexVolume.FsType": text, "FlexVolume.Options": object,
-	"HostPathVolume.Path": text, "HostPathVolume.Type": text,
+	"HostPathVolume.Path": text, "HostPathVolume.Type": oneOf("Directory", "File"),
 	"DiskVolume.DiskId": text, "DiskVolume.DiskSize": count, "DiskVolume.FsType": text,
 }
 
@@ -133,7 +141,7 @@ var createSchema = tagSchema.with(schema{
 	"ZoneId": text, "SecurityGroupId": text, "ScheduleStrategy": oneOf("VSwitchOrdered", "VSwitchRandom"),
 	"VSwitchId":     func(v string) bool { return strings.Count(v, ",") < 10 },
 	"RestartPolicy": oneOf("Always", "OnFailure", "Never"), "ActiveDeadlineSeconds": long, "TerminationGracePeriodSeconds": long,
-	"Cpu": amount, "Memory": amount, "EphemeralStorage": count, "ComputeCategory.N": text, "GpuDriverVersion": text,
+	"Cpu": amount, "Memory": amount, "EphemeralStorage": between(0, 5000), "ComputeCategory.N": text, "GpuDriverVersion": text,
 	"InstanceType":    func(v string) bool { return strings.Count(v, ",") < 5 },
 	"CpuArchitecture": oneOf("AMD64", "ARM64"), "OsType": text, "MaxPendingMinute": count, "ContainerResourceView": boolean,
 	"SpotStrategy": oneOf("NoSpot", "SpotAsPriceGo", "SpotWithPriceLimit"), "SpotPriceLimit": amount, "SpotDuration": long,
@@ -158,6 +166,28 @@ var describeSchema = tagSchema.with(schema{
 	"Limit": between(1, pageSize), "NextToken": text, "WithEvent": boolean,
 }, "")
 
+var changesSchema = tagSchema.with(schema{
+	"ContainerGroupIds": text, "SinceSecond": between(60, 3600), "Limit": between(1, changesPageSize), "NextToken": text,
+}, "")
+
+// onlyAtCreation are the members of a container that UpdateContainerGroup lacks.
+var onlyAtCreation = []string{
+	"EnvironmentVarHide", "SecurityContextPrivileged", "SecurityContextRunAsGroup", "SecurityContextRunAsNonRoot",
+	"TerminationMessagePath", "TerminationMessagePolicy",
+	"LifecyclePostStartHandlerHttpGetHttpHeader.N.Name", "LifecyclePostStartHandlerHttpGetHttpHeader.N.Value",
+}
+
+// updateSchema has the part of the action that changes containers.
+var updateSchema = schema{"ContainerGroupId": text, "ClientToken": clientToken, "UpdateType": oneOf("IncrementalUpdate")}.
+	with(containerSchema.without(onlyAtCreation), "Container.N.").
+	with(schema{"Name": text, "Value": text}, "Container.N.LifecyclePostStartHandlerHttpGetHttpHeaders.N.")
+
+var execSchema = schema{
+	"ContainerGroupId": text, "ContainerName": text, "Command": text, "TTY": boolean, "Stdin": boolean, "Sync": boolean,
+}
+
+var metricSchema = schema{"ContainerGroupIds": text, "MetricType": oneOf("summary")}
+
 var deleteSchema = schema{"ContainerGroupId": text, "ClientToken": clientToken, "Force": boolean}
 
 var logSchema = schema{
@@ -166,9 +196,9 @@ var logSchema = schema{
 }
 
 // maxItems are the bounds of the API's schema, by the name of the list. Its
-// prose gives lower ones for some, which are not enforced here.
+// prose gives lower ones for some. Of those, only the quota of volumes is enforced.
 var maxItems = map[string]int{
-	"Container": 41, "InitContainer": 41, "Command": 101, "Arg": 101, "EnvironmentVar": 241, "Volume": 101,
+	"Container": 41, "InitContainer": 41, "Command": 101, "Arg": 101, "EnvironmentVar": 241, "Volume": 20,
 	"VolumeMount": 101, "Port": 101, "ImageRegistryCredential": 11, "ConfigFileToPath": 90, "Tag": 20,
 }
 

@@ -2,10 +2,10 @@
 // API (version 2018-08-08), for tests that have no account.
 //
 // A [Server] is an [http.Handler]. It checks signatures, parameter names,
-// types and limits, repeats the answer to a known ClientToken, and lists 20
-// groups to a page. It runs nothing: a test says when a container starts, what
-// it prints and how it exits. It is written from the API's documentation and
-// has not been compared with the service.
+// types and limits, repeats the answer to a known ClientToken, lists 20 groups
+// to a page, and can hold calls to ECI's quotas. It runs nothing: a test says
+// when a container starts, what it prints and how it exits. It is written from
+// the API's documentation and has not been compared with the service.
 //
 // Methods that take a ref find a group by its ID, its name, or the value of a
 // tag that no other group has, such as its pod's UID.
@@ -44,6 +44,14 @@ type Options struct {
 	// Expand makes [Container] values show what a process would get if ECI
 	// expanded $(VAR) as a kubelet does. Its documentation does not say.
 	Expand bool
+	// Quotas answers Throttling to an action that has been called as often in
+	// the last minute as ECI's manual allows. Where that has no figure, 500 is assumed.
+	Quotas bool
+	// MaxCPU is the account's vCPU quota, for ListUsage. The default is 1000.
+	MaxCPU float64
+	// Exec returns the output of a command in a running container. Without it,
+	// commands print nothing.
+	Exec func(groupID, container string, command []string) string
 }
 
 // Server is the stand-in. It is safe for concurrent use.
@@ -57,6 +65,9 @@ type Server struct {
 	securityToken string
 	failures      map[string][]*apiError
 	calls         map[string]int
+	// admitted holds the times of each action's calls in the last minute.
+	admitted  map[string][]time.Time
+	throttled int
 }
 
 // New returns a stand-in with no groups. Serve it with
@@ -71,6 +82,7 @@ func New(opts Options) *Server {
 		tokens:   map[string]firstCreate{},
 		failures: map[string][]*apiError{},
 		calls:    map[string]int{},
+		admitted: map[string][]time.Time{},
 	}
 }
 
@@ -80,6 +92,13 @@ func (s *Server) Calls(action string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.calls[action]
+}
+
+// Throttled counts the requests that [Options.Quotas] has turned down.
+func (s *Server) Throttled() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.throttled
 }
 
 // FailNext makes one more request for the action fail with an HTTP status and
@@ -122,17 +141,23 @@ type params map[string]string
 type answer map[string]any
 
 var actions = map[string]struct {
-	schema schema
-	handle func(*Server, params) (answer, *apiError)
+	schema    schema
+	perMinute int
+	handle    func(*Server, params) (answer, *apiError)
 }{
-	"CreateContainerGroup":    {createSchema, (*Server).create},
-	"DescribeContainerGroups": {describeSchema, (*Server).describe},
-	"DeleteContainerGroup":    {deleteSchema, (*Server).delete},
-	"DescribeContainerLog":    {logSchema, (*Server).describeLog},
+	"CreateContainerGroup":              {createSchema, 1000, (*Server).create},
+	"UpdateContainerGroup":              {updateSchema, 500, (*Server).update},
+	"DeleteContainerGroup":              {deleteSchema, 1000, (*Server).delete},
+	"DescribeContainerGroups":           {describeSchema, 2000, (*Server).describe},
+	"DescribeContainerGroupStatus":      {changesSchema, 500, (*Server).describeStatus},
+	"DescribeContainerGroupEvents":      {changesSchema, 500, (*Server).describeEvents},
+	"DescribeContainerLog":              {logSchema, 500, (*Server).describeLog},
+	"DescribeMultiContainerGroupMetric": {metricSchema, 500, (*Server).describeMetrics},
+	"ExecContainerCommand":              {execSchema, 500, (*Server).exec},
+	"ListUsage":                         {schema{}, 500, (*Server).listUsage},
 }
 
-// ServeHTTP answers CreateContainerGroup, DescribeContainerGroups,
-// DeleteContainerGroup and DescribeContainerLog.
+// ServeHTTP answers the actions that package eciclient calls.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status := http.StatusOK
 	body, err := s.serve(w, r)
@@ -155,7 +180,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) (answer, *apiErro
 	if !ok {
 		return nil, &apiError{http.StatusNotFound, "InvalidAction.NotFound", "The action is not known."}
 	}
-	if err = checkSignature(r.Method, p); err == nil {
+	err = checkSignature(r.Method, p)
+	if err == nil {
 		err = action.schema.check(p)
 	}
 
@@ -169,6 +195,10 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) (answer, *apiErro
 	if err := s.checkFreshness(p); err != nil {
 		return nil, err
 	}
+	if s.opts.Quotas && !s.admit(name, action.perMinute) {
+		s.throttled++
+		return nil, invalid("Throttling", "The action was called too often.")
+	}
 	if queue := s.failures[name]; len(queue) > 0 {
 		s.failures[name] = queue[1:]
 		return nil, queue[0]
@@ -177,6 +207,19 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) (answer, *apiErro
 		delete(p, key)
 	}
 	return action.handle(s, p)
+}
+
+// admit counts a call against its action's quota, unless that is used up.
+func (s *Server) admit(action string, perMinute int) bool {
+	now, recent := s.opts.Now(), s.admitted[action]
+	for len(recent) > 0 && now.Sub(recent[0]) >= time.Minute {
+		recent = recent[1:]
+	}
+	if len(recent) >= perMinute {
+		return false
+	}
+	s.admitted[action] = append(recent, now)
+	return true
 }
 
 func readParams(w http.ResponseWriter, r *http.Request) (params, *apiError) {

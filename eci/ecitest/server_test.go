@@ -28,6 +28,7 @@ type reply struct {
 	Code, Message, Content, NextToken string
 	ContainerGroupID                  string `json:"ContainerGroupId"`
 	ContainerGroups                   []sdk.DescribeContainerGroupsContainerGroup0
+	Data                              []struct{ Name string }
 }
 
 func sign(t *testing.T, r requests.AcsRequest, secret string) {
@@ -110,6 +111,11 @@ func TestRefusesBadCreates(t *testing.T) {
 		"Container.1.Arg.2 is missing":            {"Container.1.Arg.1": "a", "Container.1.Arg.3": "c"},
 		"Container.1.Arg.102 may have 101":        {"Container.1.Arg.102": "a"},
 		"ContainerGroupName is not valid":         {"ContainerGroupName": "a.b"},
+		"Volume.21.Name may have 20":              {"Volume.21.Name": "v"},
+		"Medium is not valid":                     {"Volume.1.EmptyDirVolume.Medium": "Memory"},
+		"SizeLimit is not valid":                  {"Volume.1.EmptyDirVolume.SizeLimit": "64Mi"},
+		"HostPathVolume.Type is not valid":        {"Volume.1.HostPathVolume.Type": "Socket"},
+		"EphemeralStorage is not valid":           {"EphemeralStorage": "5001"},
 		"DnsPolicy is not valid":                  {"DnsPolicy": "ClusterFirst"},
 		"Tag.1.Value is not valid":                {"Tag.1.Key": "k", "Tag.1.Value": strings.Repeat("x", 129)},
 		"Tag.2.Key is used twice":                 {"Tag.1.Key": "k", "Tag.2.Key": "k"},
@@ -153,7 +159,8 @@ func TestPagesSurviveDeletes(t *testing.T) {
 		for _, g := range page.ContainerGroups {
 			assert.Empty(t, call(t, s, "DeleteContainerGroup", form{"ContainerGroupId": g.ContainerGroupId}).Code)
 		}
-		if filter["NextToken"] = page.NextToken; page.NextToken == "" {
+		filter["NextToken"] = page.NextToken
+		if page.NextToken == "" {
 			break
 		}
 	}
@@ -227,4 +234,51 @@ func TestLogs(t *testing.T) {
 		assert.Equal(t, want, call(t, s, "DescribeContainerLog", params).Content)
 	}
 	assert.Equal(t, 1, describe(t, s)[0].Containers[0].RestartCount)
+}
+
+func TestQuotasCountEachActionOverAMinute(t *testing.T) {
+	now := time.Now()
+	s := ecitest.New(ecitest.Options{Quotas: true, Now: func() time.Time { return now }})
+	for range 500 {
+		require.Equal(t, "MissingParameter", call(t, s, "DescribeContainerLog", nil).Code)
+	}
+	now = now.Add(59 * time.Second)
+	assert.Equal(t, "Throttling", call(t, s, "DescribeContainerLog", nil).Code)
+	assert.Empty(t, create(t, s, nil).Code)
+	now = now.Add(time.Second)
+	assert.Equal(t, "MissingParameter", call(t, s, "DescribeContainerLog", nil).Code)
+	assert.Equal(t, 1, s.Throttled())
+}
+
+func TestOnlyRecentChangesShow(t *testing.T) {
+	now := time.Now()
+	s := ecitest.New(ecitest.Options{AutoRun: true, Now: func() time.Time { return now }})
+	for _, name := range []string{"quiet", "exits", "warned"} {
+		create(t, s, form{"ContainerGroupName": name})
+	}
+	now = now.Add(2 * time.Minute)
+	require.NoError(t, s.Exit("exits", "app", 1))
+	require.NoError(t, s.Warn("warned", "SpotToBeReleased", ""))
+	assert.Equal(t, "[{exits}]", fmt.Sprint(call(t, s, "DescribeContainerGroupStatus", form{"SinceSecond": "60"}).Data))
+	assert.Equal(t, "[{warned}]", fmt.Sprint(call(t, s, "DescribeContainerGroupEvents", form{"SinceSecond": "60"}).Data))
+	assert.Len(t, call(t, s, "DescribeContainerGroupStatus", form{"SinceSecond": "180"}).Data, 3)
+	assert.Equal(t, "InvalidParameter", call(t, s, "DescribeContainerGroupStatus", form{"SinceSecond": "59"}).Code)
+}
+
+func TestUpdateLosesWhatItHasNoParameterFor(t *testing.T) {
+	s := ecitest.New(ecitest.Options{})
+	id := create(t, s, form{"Container.1.SecurityContextRunAsGroup": "5"}).ContainerGroupID
+	update := func(image string, extra form) string {
+		params := form{"ContainerGroupId": id, "UpdateType": "IncrementalUpdate", "Container.1.Name": "app", "Container.1.Image": image}
+		maps.Copy(params, extra)
+		return call(t, s, "UpdateContainerGroup", params).Code
+	}
+	assert.Equal(t, "InvalidParameter", update("new", form{"Container.1.SecurityContextRunAsGroup": "5"}))
+	assert.Equal(t, "NoNeedUpdate", update("busybox", nil))
+	assert.Empty(t, update("new", nil))
+	assert.Equal(t, "IncorrectStatus", update("newer", nil))
+	g, err := s.Group(id)
+	require.NoError(t, err)
+	assert.Equal(t, "Updating new", g.Status+" "+g.Containers["app"].Image)
+	assert.NotContains(t, g.Params, "Container.1.SecurityContextRunAsGroup")
 }

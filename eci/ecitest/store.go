@@ -54,7 +54,8 @@ func (st *store) remove(g *group) {
 
 func (st *store) reindex(g *group, change func(groupList, *group) groupList) {
 	update := func(index map[string]groupList, key string) {
-		if index[key] = change(index[key], g); len(index[key]) == 0 {
+		index[key] = change(index[key], g)
+		if len(index[key]) == 0 {
 			delete(index, key)
 		}
 	}

@@ -1,0 +1,62 @@
+package ecitest
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// Usage is what a container has used.
+type Usage struct {
+	CPUTime                                time.Duration
+	WorkingSetBytes, MemoryBytes, RSSBytes int64
+}
+
+type usageRecord struct {
+	Usage
+	at string
+}
+
+// RecordUsage adds a measurement of a running container. Until the first one, the
+// container has no metrics.
+func (s *Server) RecordUsage(ref, name string, usage Usage) error {
+	return s.driveContainer(ref, name, running, func(_ *group, c *container) {
+		c.usage = append(c.usage, usageRecord{usage, s.now()})
+	})
+}
+
+// describeMetrics gives the newest record first, since no order is documented.
+func (s *Server) describeMetrics(p params) (answer, *apiError) {
+	if err := p.require("ContainerGroupIds"); err != nil {
+		return nil, err
+	}
+	groups, err := s.candidates(p, nil)
+	if err != nil {
+		return nil, err
+	}
+	data := make([]answer, len(groups))
+	for i, g := range groups {
+		var records []answer
+		for _, c := range slices.Concat(g.InitContainers, g.Containers) {
+			for _, u := range slices.Backward(c.usage) {
+				records = append(records, answer{"Timestamp": u.at, "Containers": []answer{{
+					"Name":   c.Name,
+					"CPU":    answer{"UsageCoreNanoSeconds": u.CPUTime.Nanoseconds()},
+					"Memory": answer{"WorkingSet": u.WorkingSetBytes, "UsageBytes": u.MemoryBytes, "Rss": u.RSSBytes},
+				}}})
+			}
+		}
+		data[i] = answer{"ContainerGroupId": g.ContainerGroupID, "Records": records}
+	}
+	return answer{"MonitorDatas": data}, nil
+}
+
+func (s *Server) listUsage(params) (answer, *apiError) {
+	var used float64
+	for _, g := range s.store.all {
+		cpu, _ := strconv.ParseFloat(cmp.Or(decodeParams(g.form)["Cpu"], "2"), 64) // the schema checked it
+		used += cpu
+	}
+	return answer{"Attributes": answer{"MaxCpu": cmp.Or(s.opts.MaxCPU, 1000), "UsedCpu": used}}, nil
+}
