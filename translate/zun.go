@@ -21,3 +21,19 @@ func PodToCapsule(pod *v1.Pod, cfg zun.Config, opts Options) (*zun.Request, []po
 func CapsuleToPodStatus(pod *v1.Pod, state zun.State, now time.Time) v1.PodStatus {
 	return status.Compute(pod, zun.Observe(state.NamedAfter(pod)), now)
 }
+
+// PodToZunContainer returns the request that runs a pod as a plain OpenStack Zun
+// container. The pod must have one container, and no init containers.
+func PodToZunContainer(pod *v1.Pod, cfg zun.Config, opts Options) (*zun.PlainRequest, []podbridge.Finding, error) {
+	return plan.Translate(pod, opts, cfg, zun.TranslatePlain)
+}
+
+// ZunContainerToPodStatus returns the status of a pod whose plain container is in the
+// given state. If the labels lack the container's name, it is the pod's first.
+func ZunContainerToPodStatus(pod *v1.Pod, state zun.PlainState, now time.Time) v1.PodStatus {
+	seen := zun.ObservePlain(state)
+	if c := &seen.Containers[0]; c.Name == "" && pod != nil && len(pod.Spec.Containers) > 0 {
+		c.Name = pod.Spec.Containers[0].Name
+	}
+	return status.Compute(pod, seen, now)
+}

@@ -60,6 +60,32 @@ func ExampleCapsuleToPodStatus() {
 	// Output: Failed job 3
 }
 
+func ExamplePodToZunContainer() {
+	pod := &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "report"},
+		Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{
+			Name:    "job",
+			Image:   "example.com/app:1",
+			Command: []string{"/report", "--daily"},
+		}}},
+	}
+	req, _, err := translate.PodToZunContainer(pod, zun.Config{}, translate.Options{})
+	if err != nil {
+		panic(err)
+	}
+	c := req.Container
+	fmt.Println(c.Entrypoint, c.Command, c.Hostname, c.RestartPolicy.Name)
+	// Output: [/report] [--daily] report no
+}
+
+func ExampleZunContainerToPodStatus() {
+	pod := &v1.Pod{Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{Name: "job"}}}}
+	state := zun.PlainState{Status: "Stopped", StatusDetail: "Exited(0) 5 mins ago "}
+	st := translate.ZunContainerToPodStatus(pod, state, time.Now())
+	fmt.Println(st.Phase, st.ContainerStatuses[0].Name, st.ContainerStatuses[0].State.Terminated.Reason)
+	// Output: Succeeded job Completed
+}
+
 func BenchmarkCapsuleToPodStatus(b *testing.B) {
 	const when, uuid = "2029-12-31 23:59:00", "6df062d2-0000-4000-8000-22d27ce47887"
 	benchmarkToPodStatus(b, func(pod *v1.Pod, opts translate.Options) (zun.State, bool) {

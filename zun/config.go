@@ -2,6 +2,7 @@ package zun
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/podbridge/podbridge"
@@ -10,18 +11,38 @@ import (
 // Config describes a Zun installation, whose API tells none of this. The zero value
 // stands for Zun's own defaults.
 type Config struct {
+	// PlainContainers has a client run each pod that has one container, and no init
+	// containers, as a plain container in place of a capsule. It is recommended. Zun must
+	// serve API version 1.40.
+	PlainContainers bool `json:"plainContainers,omitempty"`
+	// InitContainersWork says that this Zun can wait for an init container. With version 8
+	// or later of the Python package tenacity, Zun as released fails such a capsule and
+	// leaves its containers running, so by default init containers are refused.
+	InitContainersWork bool `json:"initContainersWork,omitempty"`
+	// RouteToPods says that the host can connect to pods' addresses, so that it can run
+	// HTTP, TCP and gRPC probes and forward ports.
+	RouteToPods bool `json:"routeToPods,omitempty"`
+	// VirtualMachines says that Zun's container_runtime, such as Kata Containers, gives each
+	// pod a machine of its own. The policy may then allow podbridge.AllowRestricted. Zun's
+	// default, runc, does not.
+	VirtualMachines bool `json:"virtualMachines,omitempty"`
 	// Driver is Zun's capsule_driver. The default is [CRI].
 	Driver Driver `json:"driver,omitempty"`
-	// AvailabilityZone is where capsules run. By default Zun's scheduler chooses.
+	// AvailabilityZone is where pods run. By default Zun's scheduler chooses.
 	AvailabilityZone string `json:"availabilityZone,omitempty"`
+	// Network is the name or UUID of plain containers' Neutron network. By default, and
+	// always for capsules, Zun takes the project's oldest.
+	Network string `json:"network,omitempty"`
+	// SecurityGroups names plain containers' security groups. The default is the project's.
+	SecurityGroups []string `json:"securityGroups,omitempty"`
 	// Entrypoints holds the ENTRYPOINT of images, with an empty list for one that has
 	// none. A key is an image as pods write it, or that without its tag and digest.
 	//
-	// Zun always runs the ENTRYPOINT, so a container's command is refused unless it is
-	// known to begin with that.
+	// A capsule always runs the ENTRYPOINT, so a container's command is refused unless it
+	// is known to begin with that. An entry saves looking the image up in its registry.
 	Entrypoints map[string][]string `json:"entrypoints,omitempty"`
-	// EmptyDirGiB, if set, gives each emptyDir a new Cinder volume that goes with its
-	// capsule. It is the size of one that has no sizeLimit.
+	// EmptyDirGiB, if set, gives each emptyDir of a capsule a new Cinder volume that goes
+	// with it. It is the size of one that has no sizeLimit.
 	EmptyDirGiB int64 `json:"emptyDirGiB,omitempty"`
 	// FSType is Zun's volume.fstype. The default is "ext4".
 	FSType string `json:"fsType,omitempty"`
@@ -29,6 +50,8 @@ type Config struct {
 	MaxCPUs int64 `json:"maxCPUs,omitempty"`
 	// MaxMemoryMiB is Zun's maximum_memory. The default is 8192.
 	MaxMemoryMiB int64 `json:"maxMemoryMiB,omitempty"`
+	// ExecTimeoutSeconds is Zun's docker.execute_timeout. The default is 5.
+	ExecTimeoutSeconds int32 `json:"execTimeoutSeconds,omitempty"`
 }
 
 // Driver is the part of Zun that runs capsules.
@@ -41,12 +64,14 @@ const (
 	Docker Driver = "docker"
 )
 
-// Zun's default bounds for a container.
+// Zun's defaults.
 const (
-	minMilliCPU  = 100
-	maxCPUs      = 16
-	minMemoryMiB = 4
-	maxMemoryMiB = 8192
+	defaultMemoryMiB   = 512
+	execTimeoutSeconds = 5
+	minMilliCPU        = 100
+	maxCPUs            = 16
+	minMemoryMiB       = 4
+	maxMemoryMiB       = 8192
 )
 
 // Validate returns a podbridge.ErrInvalid error that names a wrong setting.
@@ -58,6 +83,12 @@ func (c Config) Validate() error {
 		problem = `driver: it must be "cri" or "docker"`
 	case len(c.AvailabilityZone) > maxName:
 		problem = "availabilityZone: it is longer than 255 characters"
+	case len(c.Network) > maxName:
+		problem = "network: it is longer than 255 characters"
+	case slices.ContainsFunc(c.SecurityGroups, func(name string) bool { return name == "" || len(name) > maxName }):
+		problem = "securityGroups: each name must have from 1 to 255 characters"
+	case c.ExecTimeoutSeconds < 0:
+		problem = "execTimeoutSeconds: it must not be negative"
 	case c.EmptyDirGiB < 0 || c.EmptyDirGiB > most:
 		problem = "emptyDirGiB: it must be from 0 to 2^32"
 	case c.MaxCPUs < 0 || c.MaxCPUs > most:
@@ -71,13 +102,17 @@ func (c Config) Validate() error {
 }
 
 func (c Config) withDefaults() Config {
-	c.Driver, c.FSType = cmp.Or(c.Driver, CRI), cmp.Or(c.FSType, "ext4")
-	c.MaxCPUs, c.MaxMemoryMiB = cmp.Or(c.MaxCPUs, maxCPUs), cmp.Or(c.MaxMemoryMiB, maxMemoryMiB)
+	c.Driver = cmp.Or(c.Driver, CRI)
+	c.FSType = cmp.Or(c.FSType, "ext4")
+	c.MaxCPUs = cmp.Or(c.MaxCPUs, maxCPUs)
+	c.MaxMemoryMiB = cmp.Or(c.MaxMemoryMiB, maxMemoryMiB)
+	c.ExecTimeoutSeconds = cmp.Or(c.ExecTimeoutSeconds, execTimeoutSeconds)
 	return c
 }
 
 func (c *Config) entrypoint(image string) (entrypoint []string, known bool) {
-	if entrypoint, known = c.Entrypoints[image]; known {
+	entrypoint, known = c.Entrypoints[image]
+	if known {
 		return entrypoint, true
 	}
 	repository, _, _ := strings.Cut(image, "@")

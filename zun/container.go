@@ -1,7 +1,6 @@
 package zun
 
 import (
-	"strings"
 	"unicode/utf8"
 
 	v1 "k8s.io/api/core/v1"
@@ -23,10 +22,11 @@ func (b *builder) containers(all []*plan.Container) []Container {
 	list := make([]Container, len(all))
 	for i, c := range all {
 		b.Done(c.Field)
+		args, facts := b.args(c)
 		list[i] = Container{
-			Args:            b.args(c),
+			Args:            args,
 			Env:             b.env(c),
-			Image:           b.image(c),
+			Image:           b.image(c, facts),
 			ImagePullPolicy: b.pullPolicy(c),
 			Ports:           b.ports(c),
 			Resources:       Resources{Requests{CPU: b.cpu(&c.Resources), MemoryMiB: b.memory(&c.Resources)}},
@@ -38,6 +38,10 @@ func (b *builder) containers(all []*plan.Container) []Container {
 		if len(c.Name) >= minName {
 			list[i].Name = c.Name
 		}
+		for _, login := range c.Credentials {
+			b.Drop(login.Field, podbridge.CodeUnsupported,
+				"A capsule can't carry registry credentials, so the pull may fail. The cloud's operator can give them to the compute hosts' runtime.")
+		}
 		b.ownRestartPolicy(c)
 		b.profiles(&c.Security)
 		const silent = "Zun gives no logs, exec or termination message for a capsule's containers. Have the process send its logs elsewhere."
@@ -48,7 +52,7 @@ func (b *builder) containers(all []*plan.Container) []Container {
 }
 
 // profiles accepts the runtime's default profiles, which Docker applies unasked.
-// A capsule can say nothing else about confinement.
+// Zun can say nothing else about confinement.
 func (b *builder) profiles(s *plan.Security) {
 	if b.cfg.Driver != Docker {
 		return
@@ -61,36 +65,22 @@ func (b *builder) profiles(s *plan.Security) {
 	}
 }
 
-func (b *builder) image(c *plan.Container) string {
-	image := c.Image.Take(b.Tracker)
-	switch {
-	case len(image) < minName:
-		return image + ":latest"
-	case len(image) > maxName:
-		b.Refuse(c.Image.Field, podbridge.CodeTooLarge, "Zun takes an image name of 255 characters at most. Use a shorter one.")
-	case b.cfg.Driver == Docker && strings.Contains(image, "@"):
-		b.Refuse(c.Image.Field, podbridge.CodeIgnored,
-			"Zun's Docker driver ignores the digest and would run the image's tag, or \"latest\". Name the image by a tag that does not move.")
-	}
-	for _, login := range c.Credentials {
-		b.Drop(login.Field, podbridge.CodeUnsupported,
-			"A capsule can't carry registry credentials, so the pull may fail. The cloud's operator can give them to the compute hosts' runtime.")
-	}
-	return image
-}
-
 // pullPolicy returns nothing for Always, which is what Zun does unasked.
 func (b *builder) pullPolicy(c *plan.Container) v1.PullPolicy {
-	switch policy := c.PullPolicy.Take(b.Tracker); {
-	case policy == v1.PullAlways:
-	case b.cfg.Driver == CRI:
-		b.Drop(c.PullPolicy.Field, podbridge.CodeIgnored, "Zun pulls the image for every pod. Keep its registry within the cloud's reach.")
-	default:
-		b.Approximate(c.PullPolicy.Field, podbridge.CodeUnconfirmed,
-			"Zun follows a pull policy only for administrators, and otherwise pulls for every pod. Keep the registry within the cloud's reach.")
-		return policy
+	if b.cfg.Driver == CRI || c.PullPolicy.Value == v1.PullAlways {
+		b.alwaysPull(c)
+		return ""
 	}
-	return ""
+	b.Approximate(c.PullPolicy.Field, podbridge.CodeUnconfirmed,
+		"Zun follows a pull policy only for administrators, and otherwise pulls for every pod. Keep the registry within the cloud's reach.")
+	return c.PullPolicy.Value
+}
+
+// alwaysPull accounts for a pull policy that is not sent.
+func (b *builder) alwaysPull(c *plan.Container) {
+	if c.PullPolicy.Take(b.Tracker) != v1.PullAlways {
+		b.Drop(c.PullPolicy.Field, podbridge.CodeIgnored, "Zun pulls the image for every pod. Keep its registry within the cloud's reach.")
+	}
 }
 
 func (b *builder) workDir(c *plan.Container) string {
@@ -114,7 +104,7 @@ func (b *builder) ports(c *plan.Container) []Port {
 			continue
 		case b.cfg.Driver == Docker:
 			b.Approximate(port.Field.Child("containerPort"), podbridge.CodeUnconfirmed,
-				"Zun's Docker driver makes a security group that opens this port to every address, and may attach it to the capsule. Don't declare a port that must stay private.")
+				"Zun's Docker driver makes a security group that opens this port to every address, but as released does not attach it. Open the port in the project's default security group.")
 		case len(ports) == 0:
 			b.Drop(port.Field.Child("containerPort").NodeScope(), podbridge.CodeIgnored,
 				"Zun's CRI driver ignores declared ports. The project's default security group decides who reaches a pod; open the ports there.")

@@ -3,6 +3,13 @@ package zun
 import (
 	"strconv"
 	"strings"
+	"time"
+)
+
+// How a kubelet reports a container whose process could not be started.
+const (
+	reasonStartError   = "StartError"
+	exitCodeStartError = 128
 )
 
 // An exit is what a container's status_detail says of its end.
@@ -14,8 +21,7 @@ type exit struct {
 }
 
 // parseExit reads "Exited(3) 5 mins ago " and "Exited(3) 5 mins ago (error)",
-// the only places where Zun gives an exit code. The age is as of Zun's last
-// look, which has no time of its own, so it is not read.
+// the only places where Zun gives an exit code.
 func parseExit(detail string) (exit, bool) {
 	rest, ok := strings.CutPrefix(detail, "Exited(")
 	if !ok {
@@ -33,3 +39,19 @@ func parseExit(detail string) (exit, bool) {
 	}
 	return e, true
 }
+
+// parseAge returns how long before Zun's last look the exit was, rounded down to the
+// detail's unit. It is 0 if the detail does not tell.
+func parseAge(detail string) time.Duration {
+	words := strings.Fields(detail)
+	if len(words) < 3 {
+		return 0
+	}
+	n, err := strconv.ParseUint(words[1], 10, 16)
+	if err != nil {
+		return 0
+	}
+	return time.Duration(n) * ageUnits[words[2]]
+}
+
+var ageUnits = map[string]time.Duration{"seconds": time.Second, "mins": time.Minute, "hours": time.Hour, "days": 24 * time.Hour}

@@ -1,7 +1,10 @@
-// Package zun translates pods to OpenStack Zun capsules, and capsules' states back. It
-// is pure; package zunclient makes the calls.
+// Package zun translates pods to OpenStack Zun's two kinds of workload, and their states
+// back. It is pure; package zunclient makes the calls.
 //
-// A capsule can say much less than a pod. It can't replace an image's ENTRYPOINT, hold
-// files or confine a process, and Zun may never show that a container has ended.
-// [Translate] reports each such gap as a finding.
+// [TranslatePlain] makes a plain container of a pod that has one container. That has the
+// pod's exact command and files, and shows its exit code and log.
+//
+// [Translate] makes a capsule, which can hold several containers but can say much less.
+// It can't replace an image's ENTRYPOINT or hold files, and Zun may never show that one
+// of its containers has ended. Both report each gap as a finding.
 package zun

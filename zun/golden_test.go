@@ -16,7 +16,7 @@ import (
 )
 
 // permissive is a cloud on which as many of the fixtures run as can.
-var permissive = zun.Config{Entrypoints: map[string][]string{"example.com/app": {}}, EmptyDirGiB: 1}
+var permissive = zun.Config{Entrypoints: map[string][]string{"example.com/app": {}}, EmptyDirGiB: 1, InitContainersWork: true}
 
 func TestGoldenRequests(t *testing.T) {
 	conformance.GoldenRequests(t, "testdata/requests", conformance.Adapt(zun.Translate, permissive))
@@ -26,12 +26,17 @@ func TestGoldenManifests(t *testing.T) {
 	conformance.GoldenManifests(t, "testdata/pods", conformance.Adapt(zun.Translate, zun.Config{}))
 }
 
+func TestGoldenPlainRequests(t *testing.T) {
+	conformance.GoldenRequests(t, "testdata/plain", conformance.Adapt(zun.TranslatePlain, zun.Config{}))
+}
+
 func TestEveryFieldIsAccountedFor(t *testing.T) {
 	docker := permissive
 	docker.Driver = zun.Docker
 	for name, cfg := range map[string]zun.Config{"default": {}, "docker": docker} {
 		t.Run(name, func(t *testing.T) { conformance.Walk(t, conformance.Adapt(zun.Translate, cfg)) })
 	}
+	t.Run("plain", func(t *testing.T) { conformance.Walk(t, conformance.Adapt(zun.TranslatePlain, zun.Config{})) })
 }
 
 // Each fixture that runs gets the argv and env that a kubelet would give it.
@@ -101,7 +106,7 @@ func TestRequestJSONIsSorted(t *testing.T) {
     - {name: app, image: "app:1", args: [a], env: [{name: A}], ports: [{containerPort: 80}], stdin: true, tty: true, workingDir: /,
        resources: {limits: {cpu: 1, memory: 1Gi}}, volumeMounts: [{name: tmp, mountPath: /tmp}]}
   volumes: [{name: tmp}]`)
-	req, _, err := plan.Translate(pod, plan.Options{}, zun.Config{Driver: zun.Docker, EmptyDirGiB: 1, AvailabilityZone: "east"}, zun.Translate)
+	req, _, err := plan.Translate(pod, plan.Options{}, zun.Config{Driver: zun.Docker, EmptyDirGiB: 1, AvailabilityZone: "east", InitContainersWork: true}, zun.Translate)
 	require.NoError(t, err)
 	var generic any
 	require.NoError(t, json.Unmarshal(marshal(t, req), &generic))

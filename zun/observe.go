@@ -2,11 +2,13 @@ package zun
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/podbridge/podbridge/status"
+	"github.com/podbridge/podbridge/zun/internal/record"
 )
 
 // Observe returns what a capsule's state says of its pod.
@@ -20,12 +22,12 @@ func Observe(s State) status.Observation {
 		IPs:        addresses(s.Addresses),
 		StartedAt:  parseTime(s.CreatedAt),
 	}
-	seen.Containers = observeAll(seen.Containers, s.InitContainers, s.Labels[labelInitContainers])
+	seen.Containers = observeAll(seen.Containers, s.InitContainers, s.Labels[record.InitContainers])
 	inits := len(seen.Containers)
-	seen.Containers = observeAll(seen.Containers, s.Containers, s.Labels[labelContainers])
+	seen.Containers = observeAll(seen.Containers, s.Containers, s.Labels[record.Containers])
 	switch s.Status {
 	case "Error", "Dead":
-		fail(&seen, s.StatusReason)
+		fail(&seen, "CapsuleError", s.StatusReason)
 	case "Stopped":
 		seen.Outcome = status.Ended
 	case "Deleted":
@@ -52,11 +54,11 @@ func holdBackFailures(inits, apps []status.Container) {
 	}
 }
 
-// fail ends the pod, since Zun never tries a capsule again. Zun starts containers one
+// fail ends the pod, since Zun never tries a workload again. Zun starts containers one
 // by one, so the reason belongs to the first that is still waiting.
-func fail(seen *status.Observation, reason string) {
+func fail(seen *status.Observation, podReason, reason string) {
 	seen.Outcome = status.Failed
-	seen.Reason, seen.Message = "CapsuleError", cmp.Or(reason, "Zun gave no reason.")
+	seen.Reason, seen.Message = podReason, cmp.Or(reason, "Zun gave no reason.")
 	i := slices.IndexFunc(seen.Containers, func(c status.Container) bool { return c.State == status.Waiting })
 	if i >= 0 && seen.Containers[i].Reason == "" {
 		seen.Containers[i].Reason, seen.Containers[i].Message = waitingReason(reason), reason
@@ -103,10 +105,15 @@ func observeContainer(name string, s *ContainerState) status.Container {
 	default:
 		return c
 	}
-	if s.UUID != "" {
-		c.ID = "zun://" + s.UUID
-	}
+	c.ID = containerID(s.UUID)
 	return c
+}
+
+func containerID(uuid string) string {
+	if uuid == "" {
+		return ""
+	}
+	return "zun://" + uuid
 }
 
 func observeExit(s *ContainerState) status.Exit {
@@ -114,7 +121,7 @@ func observeExit(s *ContainerState) status.Exit {
 	if exit, known := parseExit(s.StatusDetail); known {
 		end.Code = &exit.code
 		if exit.runtimeError {
-			end.Reason = "StartError"
+			end.Reason = reasonStartError
 		}
 	}
 	return end
@@ -122,11 +129,7 @@ func observeExit(s *ContainerState) status.Exit {
 
 // addresses lists IPv4 before IPv6, and networks in the order of their IDs.
 func addresses(byNetwork map[string][]Address) []string {
-	networks := make([]string, 0, 4)
-	for id := range byNetwork {
-		networks = append(networks, id)
-	}
-	slices.Sort(networks)
+	networks := slices.Sorted(maps.Keys(byNetwork))
 	var ips []string
 	for _, v6 := range []bool{false, true} {
 		for _, id := range networks {

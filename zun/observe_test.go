@@ -28,7 +28,7 @@ func toStatus(pod *v1.Pod, s zun.State, now time.Time) v1.PodStatus {
 // followed by ": " and the capsule's reason, or the container's detail.
 func statesOf(t *testing.T, pod *v1.Pod, steps ...string) []zun.State {
 	t.Helper()
-	req, _, err := plan.Translate(pod, plan.Options{}, zun.Config{}, zun.Translate)
+	req, _, err := plan.Translate(pod, plan.Options{}, zun.Config{InitContainersWork: true}, zun.Translate)
 	require.NoError(t, err)
 	states := make([]zun.State, len(steps))
 	for i, step := range steps {

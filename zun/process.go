@@ -1,7 +1,7 @@
 package zun
 
 import (
-	"slices"
+	"cmp"
 	"unicode/utf8"
 
 	"github.com/podbridge/podbridge"
@@ -11,45 +11,18 @@ import (
 // maxStored is the size of the database columns that hold args, env and labels.
 const maxStored = 65535
 
-// args returns what is to follow the image's ENTRYPOINT.
-func (b *builder) args(c *plan.Container) []plan.Text {
-	if !c.Command.Set() && !c.Args.Set() {
-		return nil
-	}
-	argv := make([]plan.Text, 0, len(c.Command.Value)+len(c.Args.Value))
-	size, last := 0, c.Command.Field
+// argv returns the command followed by the args.
+func (b *builder) argv(c *plan.Container) []plan.Text {
+	var argv []plan.Text
+	size := 0
 	for _, part := range [...]plan.Part[[]plan.Text]{c.Command, c.Args} {
 		for _, arg := range part.Take(b.Tracker) {
-			argv, size, last = append(argv, b.text(part.Field, arg)), size+storedSize(arg.Reveal()), part.Field
+			argv = append(argv, b.text(part.Field, arg))
+			size += storedSize(arg.Reveal())
 		}
 	}
 	if size > maxStored {
-		b.Refuse(last, podbridge.CodeTooLarge, "Command and args take more than the 64 KiB that Zun stores. Put long scripts in the image.")
-	}
-	if !c.Command.Set() {
-		return argv
-	}
-	return b.afterEntrypoint(c, argv)
-}
-
-// afterEntrypoint takes the ENTRYPOINT off the front of a whole command line. Where it
-// can't, a waiver gets the whole line, which is right for an image that has none.
-func (b *builder) afterEntrypoint(c *plan.Container, argv []plan.Text) []plan.Text {
-	entrypoint, known := b.cfg.entrypoint(c.Image.Value)
-	n := len(entrypoint)
-	switch {
-	case !known:
-		b.Refuse(c.Command.Field, podbridge.CodeNotConfigured,
-			"Zun can't replace an image's ENTRYPOINT: if the image has one, it would run with this command as its arguments. Use args alone, or have the operator list the image in the setting entrypoints.")
-	case n > len(argv) || !slices.EqualFunc(argv[:n], entrypoint, func(arg plan.Text, word string) bool { return arg.Reveal() == word }):
-		b.Refuse(c.Command.Field, podbridge.CodeUnsupported,
-			"Zun can't replace an image's ENTRYPOINT, and this image's would run with the command as its arguments. Use an image without one.")
-	case n == len(argv):
-		b.Refuse(c.Command.Field, podbridge.CodeUnsupported,
-			"The command is just the image's ENTRYPOINT, and Zun would add the image's CMD to it. Give args, or remove the command if the image has no CMD.")
-		return nil
-	default:
-		return argv[n:]
+		b.Refuse(cmp.Or(c.Args.Field, c.Command.Field), podbridge.CodeTooLarge, "Command and args take more than the 64 KiB that Zun stores. Put long scripts in the image.")
 	}
 	return argv
 }
@@ -58,7 +31,8 @@ func (b *builder) env(c *plan.Container) map[string]plan.Text {
 	if len(c.Env) == 0 {
 		return nil
 	}
-	env, size := make(map[string]plan.Text, len(c.Env)), 0
+	env := make(map[string]plan.Text, len(c.Env))
+	size := 0
 	for _, v := range c.Env {
 		b.Done(v.Field)
 		env[v.Name] = b.text(v.Field, v.Value)

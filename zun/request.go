@@ -99,42 +99,58 @@ type Cinder struct {
 	VolumeID   string `json:"volumeID,omitempty"`
 }
 
-// CapsuleName returns the name of a pod's capsule.
+// CapsuleName returns the name of a pod's capsule or plain container.
 func CapsuleName(id podbridge.Identity) string { return id.WorkloadName(63) }
 
 // Reveal returns a copy whose JSON shows secret values, as it goes on the wire. Printed
 // with fmt, the copy still hides them.
 func (r *Request) Reveal() *Request {
-	return &Request{Template: r.Template.copyWith(func(t plan.Text) plan.Text { return t }), revealed: true}
+	return &Request{Template: r.Template.copyWith(sameText), revealed: true}
 }
 
 // MarshalJSON returns the body, with secret values redacted unless the request came from
 // [Request.Reveal].
 func (r Request) MarshalJSON() ([]byte, error) {
 	if r.revealed {
-		r.Template = r.Template.copyWith(func(t plan.Text) plan.Text { return plan.PlainText(t.Reveal()) })
+		r.Template = r.Template.copyWith(revealText)
 	}
-	type plain Request
-	return json.Marshal(plain(r))
+	type fields Request
+	return json.Marshal(fields(r))
 }
 
 // copyWith returns a deep copy, in which each text has gone through convert.
 func (t Template) copyWith(convert func(plan.Text) plan.Text) Template {
-	t.Metadata.Labels, t.Metadata.Annotations = maps.Clone(t.Metadata.Labels), maps.Clone(t.Metadata.Annotations)
+	t.Metadata.Labels = maps.Clone(t.Metadata.Labels)
+	t.Metadata.Annotations = maps.Clone(t.Metadata.Annotations)
 	t.Spec.Volumes = slices.Clone(t.Spec.Volumes)
 	for _, list := range []*[]Container{&t.Spec.InitContainers, &t.Spec.Containers} {
 		*list = slices.Clone(*list)
 		for i := range *list {
 			c := &(*list)[i]
-			c.Args, c.Env = slices.Clone(c.Args), maps.Clone(c.Env)
-			c.Ports, c.VolumeMounts = slices.Clone(c.Ports), slices.Clone(c.VolumeMounts)
-			for j, arg := range c.Args {
-				c.Args[j] = convert(arg)
-			}
-			for name, value := range c.Env {
-				c.Env[name] = convert(value)
-			}
+			c.Args = convertList(c.Args, convert)
+			c.Env = convertMap(c.Env, convert)
+			c.Ports = slices.Clone(c.Ports)
+			c.VolumeMounts = slices.Clone(c.VolumeMounts)
 		}
 	}
 	return t
+}
+
+func sameText(t plan.Text) plan.Text   { return t }
+func revealText(t plan.Text) plan.Text { return plan.PlainText(t.Reveal()) }
+
+func convertList(texts []plan.Text, convert func(plan.Text) plan.Text) []plan.Text {
+	texts = slices.Clone(texts)
+	for i, text := range texts {
+		texts[i] = convert(text)
+	}
+	return texts
+}
+
+func convertMap(texts map[string]plan.Text, convert func(plan.Text) plan.Text) map[string]plan.Text {
+	texts = maps.Clone(texts)
+	for name, text := range texts {
+		texts[name] = convert(text)
+	}
+	return texts
 }

@@ -11,7 +11,8 @@ func (b *builder) cpu(r *plan.Resources) float64 {
 	b.Drop(r.CPULimit.Field, podbridge.CodeUnsupported,
 		"Zun sets a CPU weight but no cap, so the container may use more while its host has CPU to spare. Limit the process's own threads if that matters.")
 	milli := r.CPURequest.Take(b.Tracker)
-	switch most := b.cfg.MaxCPUs * 1000; {
+	most := b.cfg.MaxCPUs * 1000
+	switch {
 	case milli == 0:
 	case milli < minMilliCPU:
 		milli = minMilliCPU

@@ -112,3 +112,17 @@ func TestZunsSampleAnswers(t *testing.T) {
 	assert.Equal(t, "app", shown.ContainerStatuses[0].Name)
 	assert.True(t, shown.ContainerStatuses[0].Ready)
 }
+
+func TestCorpusAsPlainContainers(t *testing.T) {
+	pods := outside.Corpus(t)
+	accepted := 0
+	for _, p := range pods {
+		asCheckDoes := plan.Options{Sources: p.Sources, AssumeReferences: true, LookUpImages: true, Duties: podbridge.AllDuties()}
+		_, _, err := plan.Translate(p.Pod, asCheckDoes, zun.Config{}, zun.TranslatePlain)
+		if err == nil {
+			accepted++
+		}
+	}
+	t.Logf("%d of %d accepted", accepted, len(pods))
+	assert.GreaterOrEqual(t, accepted, 63)
+}

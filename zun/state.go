@@ -10,16 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/scrub"
-)
-
-// These labels stay on running capsules, so every later release must read them.
-const (
-	// Zun renames containers but keeps their order. These two hold the pod's names
-	// in that order, separated by commas.
-	labelContainers     = "podbridge.containers"
-	labelInitContainers = "podbridge.init-containers"
-	// labelSecrets is "true" if any container's env holds a secret.
-	labelSecrets = "podbridge.secrets"
+	"github.com/podbridge/podbridge/zun/internal/record"
 )
 
 // State is a capsule as Zun shows it at microversion 1.32 or later. Decode Zun's JSON
@@ -62,67 +53,57 @@ type ContainerState struct {
 // UnmarshalJSON reads Zun's answer. A reason may quote the runtime's request, so env
 // values are taken out of it, unless the labels tell that none is secret.
 func (s *State) UnmarshalJSON(data []byte) error {
-	type plain State
-	var decoded plain
+	type fields State
+	var decoded fields
 	if err := json.Unmarshal(data, &decoded); err != nil {
 		return err
 	}
 	*s = State(decoded)
-	reasons := s.reasons()
-	if len(reasons) == 0 {
-		return nil
-	}
-	if _, ours := podbridge.IdentityFromLabels(s.Labels); ours && s.Labels[labelSecrets] == "" {
-		return nil
-	}
-	values, err := envValues(data)
-	for _, reason := range reasons {
-		*reason = scrub.Text(*reason, values...)
-	}
-	return err
-}
-
-// reasons returns the free text that is set.
-func (s *State) reasons() []*string {
-	var all []*string
-	if s.StatusReason != "" {
-		all = append(all, &s.StatusReason)
-	}
+	reasons := []*string{&s.StatusReason}
 	for _, list := range [][]ContainerState{s.InitContainers, s.Containers} {
 		for i := range list {
-			if list[i].StatusReason != "" {
-				all = append(all, &list[i].StatusReason)
-			}
+			reasons = append(reasons, &list[i].StatusReason)
 		}
 	}
-	return all
+	return scrubReasons(data, s.Labels, reasons...)
 }
 
-func envValues(capsule []byte) ([]string, error) {
+// scrubReasons takes the env values of a capsule or a plain container out of its reasons.
+func scrubReasons(answer []byte, labels map[string]string, reasons ...*string) error {
+	if !slices.ContainsFunc(reasons, func(reason *string) bool { return *reason != "" }) {
+		return nil
+	}
+	if _, ours := podbridge.IdentityFromLabels(labels); ours && labels[record.Secrets] == "" {
+		return nil
+	}
 	type container struct {
 		Environment map[string]any `json:"environment"` // Zun does not validate an init container's.
 	}
-	var env struct {
+	var all struct {
+		container
 		InitContainers []container `json:"init_containers"`
 		Containers     []container `json:"containers"`
 	}
-	err := json.Unmarshal(capsule, &env)
+	err := json.Unmarshal(answer, &all)
 	var values []string
-	for _, c := range slices.Concat(env.InitContainers, env.Containers) {
+	for _, c := range slices.Concat([]container{all.container}, all.InitContainers, all.Containers) {
 		for _, value := range c.Environment {
 			if text, ok := value.(string); ok {
 				values = append(values, text)
 			}
 		}
 	}
-	return values, err
+	for _, reason := range reasons {
+		*reason = scrub.Text(*reason, values...)
+	}
+	return err
 }
 
 // NamedAfter returns the state with the pod's container names in its labels, matched
 // by position. It is for capsules that were not made by [Translate]: a state that has
 // the names is returned as it is.
 func (s State) NamedAfter(pod *v1.Pod) State {
-	if pod == nil || s.Labels[labelContainers] != "" {
+	if pod == nil || s.Labels[record.Containers] != "" {
 		return s
 	}
 	join := func(containers []v1.Container) string {
@@ -134,7 +115,8 @@ func (s State) NamedAfter(pod *v1.Pod) State {
 	}
 	labels := map[string]string{}
 	maps.Copy(labels, s.Labels)
-	labels[labelContainers], labels[labelInitContainers] = join(pod.Spec.Containers), join(pod.Spec.InitContainers)
+	labels[record.Containers] = join(pod.Spec.Containers)
+	labels[record.InitContainers] = join(pod.Spec.InitContainers)
 	s.Labels = labels
 	return s
 }

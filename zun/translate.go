@@ -8,6 +8,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/zun/internal/record"
 )
 
 // Translate returns the request that makes a plan's capsule, and a finding for each
@@ -17,10 +18,12 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	b := builder{Tracker: p.Track(), plan: p, cfg: cfg.withDefaults()}
-	spec := Spec{Volumes: b.volumes()}
+	cfg = cfg.withDefaults()
+	b := newBuilder("capsule", p, cfg, capsuleDuties(p, &cfg))
 	inits, apps := b.order()
-	spec.InitContainers, spec.Containers = b.containers(inits), b.containers(apps)
+	spec := Spec{Volumes: b.volumes(slices.Concat(inits, apps))}
+	spec.InitContainers = b.containers(inits)
+	spec.Containers = b.containers(apps)
 	spec.RestartPolicy = b.restartPolicy(len(inits) > 0)
 	labels := b.labels(inits, apps)
 
@@ -36,15 +39,29 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	}}, findings, nil
 }
 
-// A builder is one call of Translate.
+// A builder is one call of Translate or TranslatePlain.
 type builder struct {
 	*plan.Tracker
+	// kind is what messages call the workload.
+	kind string
 	plan *plan.Plan
 	cfg  Config
+	// duties are those that are left to the host.
+	duties podbridge.Duties
 	// attached holds the capsule's name for each volume that it gets.
 	attached map[*plan.Volume]string
 	// secrets is set once a secret value has gone into the request.
 	secrets bool
+}
+
+// newBuilder hands the host those duties that it offers and can do.
+func newBuilder(kind string, p *plan.Plan, cfg Config, can podbridge.Duties) *builder {
+	p, duties := p.Delegate(can)
+	b := &builder{Tracker: p.Track(), kind: kind, plan: p, cfg: cfg, duties: duties}
+	if cfg.VirtualMachines {
+		b.OwnMachine()
+	}
+	return b
 }
 
 // order sorts the containers into Zun's two lists. Zun waits for each init container to
@@ -54,20 +71,25 @@ func (b *builder) order() (inits, apps []*plan.Container) {
 	if len(all) == 0 {
 		return nil, b.plan.Containers
 	}
-	lastPlain := len(all) - 1
-	for lastPlain >= 0 && all[lastPlain].Sidecar.Value {
-		lastPlain--
+	lastInit := len(all) - 1
+	for lastInit >= 0 && all[lastInit].Sidecar.Value {
+		lastInit--
 	}
 	for i, c := range all {
+		if !c.Sidecar.Value && !b.cfg.InitContainersWork {
+			b.Refuse(c.Field, podbridge.CodeNotConfigured,
+				"Zun as released fails a capsule that has an init container, and leaves its containers running, so this one would not run. The operator can set initContainersWork once Zun is mended.")
+			continue
+		}
 		if !c.Sidecar.Value {
 			inits = append(inits, c)
 			b.Approximate(c.Field, podbridge.CodeDiffers,
-				"Zun waits an hour at most for an init container, and starts the next even if it failed; some Zun releases fail the capsule instead of waiting. Have the other containers check its work.")
+				"Zun waits an hour at most for an init container, and starts the next even if it failed. Have the other containers check its work.")
 			continue
 		}
 		apps = append(apps, c)
 		b.Done(c.Restart.Field)
-		if i < lastPlain {
+		if i < lastInit && b.cfg.InitContainersWork {
 			b.Refuse(c.Sidecar.Field, podbridge.CodeUnsupported,
 				"This sidecar would start only after the init containers that follow it. Move it to the end of the init containers.")
 		} else {
@@ -114,24 +136,31 @@ func (b *builder) ownRestartPolicy(c *plan.Container) {
 const identityRoom = 4096
 
 func (b *builder) labels(inits, apps []*plan.Container) map[string]string {
-	labels := b.plan.Identity.Labels()
-	labels[labelContainers] = joinNames(apps)
+	labels := b.commonLabels()
+	labels[record.Containers] = joinNames(apps)
 	if len(inits) > 0 {
-		labels[labelInitContainers] = joinNames(inits)
+		labels[record.InitContainers] = joinNames(inits)
 	}
-	if b.secrets {
-		labels[labelSecrets] = "true"
-	}
-	if len(labels[labelContainers])+len(labels[labelInitContainers]) > maxStored-identityRoom {
+	if len(labels[record.Containers])+len(labels[record.InitContainers]) > maxStored-identityRoom {
 		b.Refuse(plan.At("spec.containers"), podbridge.CodeTooLarge, "The containers' names take more than 60 KiB, and would not fit in the capsule's labels. Use fewer containers.")
 	}
 	return labels
 }
 
-func joinNames(containers []*plan.Container) string {
-	if len(containers) == 1 {
-		return containers[0].Name
+// commonLabels returns the labels that both kinds of workload have. Call it after all
+// env has been translated.
+func (b *builder) commonLabels() map[string]string {
+	labels := b.plan.Identity.Labels()
+	if b.secrets {
+		labels[record.Secrets] = "true"
 	}
+	if b.duties != 0 {
+		labels[record.Duties] = b.duties.String()
+	}
+	return labels
+}
+
+func joinNames(containers []*plan.Container) string {
 	names := make([]string, len(containers))
 	for i, c := range containers {
 		names[i] = c.Name

@@ -45,8 +45,14 @@ func fromSecret(key string) string {
 // is nil if the pod is refused all the same.
 func waived(t *testing.T, cfg zun.Config, spec string) (*zun.Spec, []string) {
 	t.Helper()
-	allow := podbridge.Policy{Decide: func(podbridge.Finding) podbridge.Decision { return podbridge.Allow }}
-	req, findings, _ := plan.Translate(podFrom(t, spec), plan.Options{Sources: secrets, Policy: allow}, cfg, zun.Translate)
+	req, findings, _ := plan.Translate(podFrom(t, spec), plan.Options{Sources: secrets, Policy: allowAll}, cfg, zun.Translate)
+	if req == nil {
+		return nil, podFindings(findings)
+	}
+	return &req.Template.Spec, podFindings(findings)
+}
+
+func podFindings(findings []podbridge.Finding) []string {
 	var lines []string
 	for _, f := range findings {
 		if f.Scope == podbridge.ScopePod {
@@ -54,10 +60,7 @@ func waived(t *testing.T, cfg zun.Config, spec string) (*zun.Spec, []string) {
 			lines = append(lines, fmt.Sprint(field, " ", f.Severity, " ", f.Code))
 		}
 	}
-	if req == nil {
-		return nil, lines
-	}
-	return &req.Template.Spec, lines
+	return lines
 }
 
 func TestCommandAndEntrypoint(t *testing.T) {
@@ -154,9 +157,9 @@ func TestFindings(t *testing.T) {
 		{app("securityContext: {seccompProfile: {type: RuntimeDefault}}"), want{"app.securityContext.seccompProfile refused Unsupported"}, nil},
 		{app(mountedTwice, cinder), nil, want{"app.volumeMounts[1] refused Unsupported"}},
 	} {
-		_, findings := waived(t, zun.Config{}, tc.spec)
+		_, findings := waived(t, zun.Config{InitContainersWork: true}, tc.spec)
 		assert.Equal(t, tc.cri, findings, "CRI: %s", tc.spec)
-		_, findings = waived(t, zun.Config{Driver: zun.Docker}, tc.spec)
+		_, findings = waived(t, zun.Config{Driver: zun.Docker, InitContainersWork: true}, tc.spec)
 		assert.Equal(t, tc.docker, findings, "Docker: %s", tc.spec)
 	}
 	for spec, lines := range map[string]want{
@@ -194,7 +197,7 @@ func TestVolumesThatNoWaiverSends(t *testing.T) {
 
 func TestSidecarsStartBeforeTheOtherContainers(t *testing.T) {
 	const sidecar = ", image: app, restartPolicy: Always}"
-	spec, findings := waived(t, zun.Config{}, app("", "initContainers: [{name: early"+sidecar+", {name: setup, image: app}, {name: late"+sidecar+"]"))
+	spec, findings := waived(t, zun.Config{InitContainersWork: true}, app("", "initContainers: [{name: early"+sidecar+", {name: setup, image: app}, {name: late"+sidecar+"]"))
 	require.Len(t, spec.InitContainers, 1)
 	require.Len(t, spec.Containers, 3)
 	assert.Equal(t, []string{"setup", "early", "late", "app"},
@@ -263,4 +266,57 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		require.ErrorIs(t, err, podbridge.ErrInvalid)
 		assert.ErrorContains(t, err, "zun: "+name+": ")
 	}
+}
+
+func TestInitContainersAreRefusedUnlessZunIsMended(t *testing.T) {
+	text := app("", "initContainers: [{name: first, image: app, volumeMounts: [{name: data, mountPath: /a}]}]", "volumes: [{name: data, cinder: {volumeID: "+disk+"}}]")
+	spec, findings := waived(t, zun.Config{}, text)
+	assert.Equal(t, []string{"initContainers[0] refused NotConfigured"}, findings)
+	assert.Empty(t, spec.InitContainers, "a waiver does not send what would leak")
+	assert.Empty(t, spec.Volumes, "Zun rejects a volume that nothing mounts")
+
+	spec, _ = waived(t, zun.Config{InitContainersWork: true}, text)
+	assert.Len(t, spec.InitContainers, 1)
+}
+
+func TestFactsAboutTheImageSettleACommand(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("a", 64)
+	for name, tc := range map[string]struct {
+		driver          zun.Driver
+		entrypoint, cmd []string
+		want            string
+	}{
+		"no ENTRYPOINT":                {want: "app@" + digest + " [/app -x]"},
+		"the command begins with it":   {entrypoint: []string{"/app"}, want: "app@" + digest + " [-x]"},
+		"all of it, and no CMD":        {entrypoint: []string{"/app", "-x"}, want: "app@" + digest + " []"},
+		"all of it, and a CMD":         {entrypoint: []string{"/app", "-x"}, cmd: []string{"serve"}},
+		"another ENTRYPOINT":           {entrypoint: []string{"/init"}},
+		"Docker's driver takes no pin": {driver: zun.Docker, want: "app:1 [/app -x]"},
+	} {
+		sources := plan.Sources{Images: map[string]plan.ImageFacts{"app:1": {Digest: digest, Entrypoint: tc.entrypoint, Cmd: tc.cmd}}}
+		req, _, err := plan.Translate(podFrom(t, app("command: [/app, -x]")), plan.Options{Sources: sources}, zun.Config{Driver: tc.driver}, zun.Translate)
+		if tc.want == "" {
+			assert.ErrorIs(t, err, podbridge.ErrRefused, name)
+			continue
+		}
+		require.NoError(t, err, name)
+		c := req.Template.Spec.Containers[0]
+		assert.Equal(t, tc.want, fmt.Sprint(c.Image, " ", c.Args), name)
+	}
+
+	lookUp := plan.Options{LookUpImages: true}
+	_, _, err := plan.Translate(podFrom(t, app("command: [/app]")), lookUp, zun.Config{}, zun.Translate)
+	assert.ErrorIs(t, err, podbridge.ErrMissingReference)
+	listed := zun.Config{Entrypoints: map[string][]string{"app": {}}}
+	_, _, err = plan.Translate(podFrom(t, app("command: [/app]")), lookUp, listed, zun.Translate)
+	assert.NoError(t, err, "a listed image is not looked up")
+}
+
+func TestTheNamedWaiverTakesVirtualMachines(t *testing.T) {
+	pod := podFrom(t, app("securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}"))
+	opts := plan.Options{Policy: podbridge.Policy{Allow: []string{podbridge.AllowRestricted}}}
+	_, _, err := plan.Translate(pod, opts, zun.Config{}, zun.TranslatePlain)
+	assert.ErrorIs(t, err, podbridge.ErrRefused, "runc shares the host's kernel")
+	_, _, err = plan.Translate(pod, opts, zun.Config{VirtualMachines: true}, zun.TranslatePlain)
+	assert.NoError(t, err)
 }

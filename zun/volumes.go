@@ -1,6 +1,7 @@
 package zun
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/podbridge/podbridge"
@@ -11,28 +12,27 @@ import (
 const (
 	cinderDriver   = "cinder.csi.openstack.org"
 	volumeIDLength = 36
+
+	mountedTwice = "Zun's Docker driver mounts a volume once in each container, so this mount would be missing. Use a symbolic link in the image."
 )
 
-func (b *builder) volumes() []Volume {
+func (b *builder) volumes(containers []*plan.Container) []Volume {
 	var list []Volume
-	var mounted map[*plan.Volume]bool
-	var byID map[string]string
+	byID := map[string]string{}
 	for _, v := range b.plan.Volumes {
 		cinder, ok := b.volume(v)
-		if !ok {
-			continue
-		}
-		if mounted == nil {
-			mounted, byID, b.attached = b.mountedVolumes(), map[string]string{}, map[*plan.Volume]string{}
-		}
 		// Zun rejects a volume that nothing mounts, and can't attach one twice.
-		if !mounted[v] {
+		if !ok || !mounted(v, containers) {
 			continue
 		}
 		name, again := byID[cinder.VolumeID]
 		if !again || cinder.VolumeID == "" {
 			name = volumeName(v.Name)
-			byID[cinder.VolumeID], list = name, append(list, Volume{Cinder: cinder, Name: name})
+			byID[cinder.VolumeID] = name
+			list = append(list, Volume{Cinder: cinder, Name: name})
+		}
+		if b.attached == nil {
+			b.attached = map[*plan.Volume]string{}
 		}
 		b.attached[v] = name
 	}
@@ -47,34 +47,38 @@ func volumeName(name string) string {
 	return name
 }
 
-func (b *builder) mountedVolumes() map[*plan.Volume]bool {
-	mounted := map[*plan.Volume]bool{}
-	for _, c := range b.plan.AllContainers() {
-		for i := range c.Mounts {
-			mounted[c.Mounts[i].Volume] = true
-		}
-	}
-	return mounted
+func mounted(v *plan.Volume, containers []*plan.Container) bool {
+	return slices.ContainsFunc(containers, func(c *plan.Container) bool {
+		return slices.ContainsFunc(c.Mounts, func(m plan.Mount) bool { return m.Volume == v })
+	})
 }
 
 // volume reports whether the capsule gets the volume.
 func (b *builder) volume(v *plan.Volume) (Cinder, bool) {
 	switch {
-	case v.Driver != nil && v.Driver.Name == cinderDriver && (v.Driver.Handle != "" || v.Kind == "cinder"):
-		return b.cinder(v)
 	case v.EmptyDir != nil:
 		return b.emptyDir(v)
-	case v.Field.IsNodeScope(): // The service-account token, whose own message is the apt one.
-	case v.Files != nil:
+	case v.Files == nil:
+		return b.existingVolume(v)
+	case !v.Field.IsNodeScope(): // The service-account token has a message of its own.
 		b.Refuse(v.Field, podbridge.CodeUnsupported,
 			"A capsule can't hold files, so these would be missing. Pass the values in env, or build the files into the image.")
+	}
+	return Cinder{}, false
+}
+
+// existingVolume reports whether Zun can attach a volume that outlives the pod.
+func (b *builder) existingVolume(v *plan.Volume) (Cinder, bool) {
+	switch {
+	case v.Driver != nil && v.Driver.Name == cinderDriver && (v.Driver.Handle != "" || v.Kind == "cinder"):
+		return b.cinder(v)
 	case v.Claim == nil:
 		b.Refuse(v.Field, podbridge.CodeUnsupported,
-			"A capsule mounts only existing Cinder volumes, so this one would be missing. Use a claim that is bound to one, or run the pod on another node.")
+			"A "+b.kind+" mounts only existing Cinder volumes, so this one would be missing. Use a claim that is bound to one, or run the pod on another node.")
 	case v.Claim.Volume == nil:
 		// The volume itself stays unmarked, so that it is reported as missing too.
 		b.Approximate(plan.At(v.Field.String()), podbridge.CodeUnconfirmed,
-			"The claim's volume is not known, and a capsule mounts only Cinder volumes. Use a storage class that makes those.")
+			"The claim's volume is not known, and a "+b.kind+" mounts only Cinder volumes. Use a storage class that makes those.")
 	}
 	return Cinder{}, false
 }
@@ -114,7 +118,8 @@ func (b *builder) emptyDir(v *plan.Volume) (Cinder, bool) {
 	}
 	if limit := v.EmptyDir.SizeLimit; limit.Set() {
 		var exact bool
-		if size, exact = units.Steps(limit.Take(b.Tracker), units.GiB); !exact {
+		size, exact = units.Steps(limit.Take(b.Tracker), units.GiB)
+		if !exact {
 			b.Approximate(limit.Field, podbridge.CodeRounded, "Cinder takes whole GiB, so the volume has "+strconv.FormatInt(size, 10)+"Gi.")
 		}
 	}
@@ -132,14 +137,15 @@ func (b *builder) mounts(c *plan.Container) []Mount {
 	used := map[string]bool{}
 	for i := range c.Mounts {
 		m := &c.Mounts[i]
-		switch name, ok := b.attached[m.Volume]; {
+		name, ok := b.attached[m.Volume]
+		switch {
 		case !ok:
 		case used[name] && b.cfg.Driver == Docker:
-			b.Refuse(m.Field, podbridge.CodeUnsupported,
-				"Zun's Docker driver mounts a volume once in each container, so this mount would be missing. Use a symbolic link in the image.")
+			b.Refuse(m.Field, podbridge.CodeUnsupported, mountedTwice)
 		default:
 			b.Done(m.Field)
-			used[name], mounts = true, append(mounts, Mount{MountPath: m.Path, Name: name})
+			used[name] = true
+			mounts = append(mounts, Mount{MountPath: m.Path, Name: name})
 		}
 	}
 	return mounts

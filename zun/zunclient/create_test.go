@@ -200,7 +200,8 @@ func TestCreateWithCinderVolumes(t *testing.T) {
 func TestAnOldServerRefusesInitContainers(t *testing.T) {
 	c := newCloud(t, zuntest.Options{MaxMinorVersion: 32})
 	create(t, c.client(), planOf(t, "plain"))
-	_, err := c.client().Create(t.Context(), planOf(t, "init", func(pod *v1.Pod) {
+	mended := func(cfg *zunclient.Config) { cfg.Translate.InitContainersWork = true }
+	_, err := c.client(mended).Create(t.Context(), planOf(t, "init", func(pod *v1.Pod) {
 		pod.Spec.InitContainers = []v1.Container{{Name: "first", Image: "app:1"}}
 	}))
 	require.ErrorIs(t, err, podbridge.ErrUnsupported)

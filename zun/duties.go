@@ -1,0 +1,97 @@
+package zun
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// capsuleDuties returns what a client can do for a capsule. It can't run a command in one or
+// stop one of its containers, which leaves readiness probes over the network.
+func capsuleDuties(p *plan.Plan, cfg *Config) podbridge.Duties {
+	execs := func(c *plan.Container) bool { return c.Readiness != nil && c.Readiness.Exec != nil }
+	if !cfg.RouteToPods || slices.ContainsFunc(p.AllContainers(), execs) {
+		return podbridge.DutyDeadline
+	}
+	return podbridge.DutyDeadline | podbridge.DutyReadiness
+}
+
+// plainDuties returns what a client can do for the pod's plain container.
+func plainDuties(p *plan.Plan, cfg *Config) podbridge.Duties {
+	c := p.Containers[0]
+	can := podbridge.DutyRestarts | podbridge.DutyFiles | podbridge.DutyDeadline | podbridge.DutyMessages
+	if cfg.canProbe(c.Readiness) {
+		can |= podbridge.DutyReadiness
+	}
+	// The other duties may stop the container, after which Docker would not restart it.
+	_, restarts := p.Delegate(podbridge.DutyRestarts)
+	if restarts == 0 && c.Restart.Value != v1.RestartPolicyNever {
+		return can
+	}
+	if cfg.canProbe(c.Liveness) {
+		can |= podbridge.DutyLiveness
+	}
+	if cfg.canProbe(c.Startup) {
+		can |= podbridge.DutyStartup
+	}
+	if cfg.canRunHook(c.PostStart) && cfg.canRunHook(c.PreStop) {
+		can |= podbridge.DutyHooks
+	}
+	return can
+}
+
+// canProbe rules out a command that Zun might give up on before the probe's timeout, since
+// that would fail a healthy container.
+func (c *Config) canProbe(probe *plan.Probe) bool {
+	if probe == nil {
+		return false
+	}
+	if probe.Exec != nil {
+		return probe.Timeout.Value <= c.execTimeout()
+	}
+	return c.RouteToPods
+}
+
+func (c *Config) canRunHook(hook *plan.Hook) bool {
+	return hook == nil || hook.Exec != nil || hook.Sleep != nil || c.RouteToPods
+}
+
+func (c *Config) execTimeout() time.Duration {
+	return time.Duration(c.ExecTimeoutSeconds) * time.Second
+}
+
+// explainDuties says where the host's probes and hooks differ from a kubelet's, and which
+// setting would let it run the others. It takes the container as it was before delegation.
+func (b *builder) explainDuties(c *plan.Container) {
+	const needsRoute = "The host has no known route to the pod, so this does not run. Use a command; where there is a route, the operator can set routeToPods."
+	limit := b.cfg.execTimeout()
+	for duty, probe := range map[podbridge.Duties]*plan.Probe{
+		podbridge.DutyLiveness: c.Liveness, podbridge.DutyReadiness: c.Readiness, podbridge.DutyStartup: c.Startup,
+	} {
+		switch {
+		case probe == nil:
+		case probe.Exec == nil && !b.cfg.RouteToPods:
+			b.Drop(probe.Field, podbridge.CodeNotConfigured, needsRoute)
+		case probe.Exec == nil:
+		case probe.Timeout.Value > limit:
+			b.Drop(probe.Field, podbridge.CodeUnsupported,
+				"Zun waits only "+limit.String()+" for a command, so the probe does not run. Lower its timeoutSeconds; if the cloud waits longer, the operator can set execTimeoutSeconds.")
+		case probe.Timeout.Value < limit && b.duties.Has(duty):
+			b.Approximate(probe.Timeout.Field, podbridge.CodeDiffers,
+				"Zun does not tell when a command starts, so an exec probe times out only at Zun's own limit of "+limit.String()+".")
+		}
+	}
+	for _, hook := range []*plan.Hook{c.PostStart, c.PreStop} {
+		switch {
+		case !b.cfg.canRunHook(hook):
+			b.Drop(hook.Field, podbridge.CodeNotConfigured, needsRoute)
+		case hook != nil && hook.Exec != nil && b.duties.Has(podbridge.DutyHooks):
+			b.Approximate(hook.Field, podbridge.CodeDiffers,
+				"Zun waits only "+limit.String()+" for a command, so a hook that takes longer counts as failed. For a delay, use the sleep action.")
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package zun
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/plan"
+)
+
+const (
+	emptyDirMode = 0o777
+	// filesDirMode keeps all but root from writing, as near to read-only as Zun gets.
+	filesDirMode = 0o755
+)
+
+// runtimePaths are mounted by Docker, over whatever was uploaded there.
+var runtimePaths = []string{"/dev", "/proc", "/sys", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
+
+// within reports whether a clean path is dir or lies below it.
+func within(name, dir string) bool {
+	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// cinderMounts leaves over readOnly and subPath, which Zun lacks.
+func (b *builder) cinderMounts(c *plan.Container) []CinderMount {
+	var mounts []CinderMount
+	for i := range c.Mounts {
+		m := &c.Mounts[i]
+		if m.Volume.Files != nil || m.Volume.EmptyDir != nil {
+			continue
+		}
+		cinder, ok := b.existingVolume(m.Volume)
+		switch {
+		case !ok:
+		case slices.ContainsFunc(mounts, func(other CinderMount) bool { return other.Source == cinder.VolumeID }):
+			b.Refuse(m.Field, podbridge.CodeUnsupported, mountedTwice)
+		default:
+			b.Done(m.Field)
+			mounts = append(mounts, CinderMount{Source: cinder.VolumeID, Destination: m.Path})
+		}
+	}
+	return mounts
+}
+
+// uploads turns emptyDirs and volumes of files into parts of the container's own file
+// system. That outlives restarts, because Zun starts the same container again.
+func (b *builder) uploads(c *plan.Container, cinder []CinderMount) []Upload {
+	var uploads []Upload
+	var made []*plan.Mount
+	for i := range c.Mounts {
+		m := &c.Mounts[i]
+		if m.Volume.Files == nil && m.Volume.EmptyDir == nil {
+			continue
+		}
+		b.Done(m.Volume.Field)
+		if problem := uploadProblem(m, made, cinder); problem != "" {
+			b.Refuse(m.Field, podbridge.CodeUnsupported, problem)
+			continue
+		}
+		b.Done(m.Field, m.SubPath.Field)
+		upload := Upload{Path: m.Path}
+		if m.Volume.EmptyDir != nil {
+			upload.Mode = cmp.Or(m.Volume.EmptyDir.Mode.Take(b.Tracker), emptyDirMode)
+		} else {
+			b.addFiles(&upload, m)
+		}
+		// Emptying a directory follows the image's links, which might lead into the volume.
+		if len(cinder) > 0 && upload.Mode != 0 {
+			b.Approximate(m.Field, podbridge.CodeDiffers,
+				"In a container with a Cinder volume, what the image has at this path stays visible. Mount at a path that the image lacks.")
+		}
+		uploads = append(uploads, upload)
+		made = append(made, m)
+	}
+	return uploads
+}
+
+// uploadProblem says why an upload can't stand for a mount, given those before it.
+func uploadProblem(m *plan.Mount, made []*plan.Mount, cinder []CinderMount) string {
+	if slices.ContainsFunc(runtimePaths, func(taken string) bool { return within(m.Path, taken) || within(taken, m.Path) }) {
+		return "Docker has a mount of its own at or near this path, so this one would be missing. Use another path."
+	}
+	if slices.ContainsFunc(cinder, func(outer CinderMount) bool { return within(m.Path, outer.Destination) }) {
+		return "This path lies in a Cinder volume, whose own files would be overwritten, so the mount is left out. Use a path outside it."
+	}
+	for _, other := range made {
+		if other.Volume == m.Volume && m.Volume.EmptyDir != nil && overlap(other.SubPath.Value, m.SubPath.Value) {
+			return "A plain Zun container can't see the same files of an emptyDir at two paths, so this mount would be missing. Use a symbolic link in the image."
+		}
+		if parent := path.Dir(m.Path); parent != other.Path && within(parent, other.Path) && holdsDirectory(other, m.Path) {
+			return "This path lies in a directory of another volume's files, which is replaced as a whole, so the mount is left out. Use a projected volume for both."
+		}
+	}
+	return ""
+}
+
+// overlap reports whether one of two subPaths holds the other. An empty one holds all.
+func overlap(a, b string) bool {
+	return within("/"+a, "/"+b) || within("/"+b, "/"+a)
+}
+
+// holdsDirectory reports whether the first step from a mount to a path below it is an
+// entry of the mount's files.
+func holdsDirectory(outer *plan.Mount, inner string) bool {
+	first, _, _ := strings.Cut(strings.TrimPrefix(inner, outer.Path+"/"), "/")
+	return !outer.SubPath.Set() && slices.ContainsFunc(outer.Files(), func(f plan.File) bool { return within(f.Path, first) })
+}
+
+func (b *builder) addFiles(upload *Upload, m *plan.Mount) {
+	files := m.Files()
+	// The modes of files that no subPath shows make no difference.
+	for _, f := range m.Volume.Files.List {
+		b.Done(f.Mode.Field, f.Owner.Field)
+	}
+	upload.Files = UploadFiles(files)
+	if len(files) != 1 || files[0].Path != "." {
+		upload.Mode = filesDirMode
+	}
+	if slices.ContainsFunc(files, func(f plan.File) bool { return f.Content.Secret() }) {
+		b.Approximate(m.Volume.Field.NodeScope(), podbridge.CodeSecretExposed,
+			"Secret files are written to the compute host's disk, and every member of the OpenStack project can read them. Give the node a project of its own.")
+	}
+	if m.SubPath.Set() {
+		return
+	}
+	upload.Volume = m.Volume.Name
+	if b.duties.Has(podbridge.DutyFiles) {
+		b.Approximate(m.Volume.Field.NodeScope(), podbridge.CodeDiffers,
+			"When files are renewed, a key that was removed stays as a link to nothing, and all files are missing for an instant. Have readers try again.")
+	}
+}
+
+// UploadFiles returns a volume's files with the owners and modes that a kubelet gives them.
+func UploadFiles(files []plan.File) []File {
+	var list []File
+	for _, f := range files {
+		file := File{Path: f.Path, Content: f.Content, Mode: f.Mode.Value}
+		if owner := f.Owner.Value; f.Owner.Set() {
+			file.UID, file.GID, file.Mode = owner.UID, owner.GID, owner.Mode
+		}
+		list = append(list, file)
+	}
+	return list
+}
