@@ -9,9 +9,10 @@
 // become the pods' sources. Other kinds are skipped. Nothing is defaulted but
 // the namespace, and no admission controller is imitated.
 //
-// An unknown or duplicate field, or a value of the wrong type, is an [*Error]
-// with its file and line. No error holds a field's value. Only in an object's
-// status are unknown fields passed over.
+// An unknown field, or a value of the wrong type, is an [*Error] with its file
+// and line. No error holds a field's value. Only in an object's status are
+// unknown fields passed over. Of a key that is written twice the last value
+// counts, with a warning.
 package manifest
 
 import (
@@ -35,6 +36,10 @@ const (
 	MaxValues = yamldoc.MaxValues
 	// MaxAliasValues bounds the values that a file's aliases and merge keys add.
 	MaxAliasValues = yamldoc.MaxAliasValues
+	// MaxContainers bounds the containers of all of a file's pods together.
+	MaxContainers = yamldoc.MaxContainers
+	// MaxListObjects bounds the items of a file's lists of objects, such as env and volumes.
+	MaxListObjects = yamldoc.MaxListObjects
 )
 
 // Pod is a pod of a manifest, with what it takes to plan it.
@@ -118,9 +123,9 @@ func Parse(name string, data []byte) ([]Pod, error) {
 // to a Secret in another. The zero value is ready for use. It is not safe for
 // concurrent use.
 type Set struct {
-	// Warn, if set, is told what is no error but may surprise: a document
-	// skipped because it is no Kubernetes object, a skipped kind that has
-	// containers, a choice between namesakes that differ, a reference that
+	// Warn, if set, is told what is no error but may surprise: a file or
+	// document skipped because it is no whole Kubernetes object, a skipped kind that
+	// has containers, a key that is written twice, a choice between namesakes that differ, a reference that
 	// exists only in another namespace.
 	Warn func(at Position, message string)
 
@@ -128,6 +133,7 @@ type Set struct {
 	workloads []workload
 	sources   index
 	paths     map[string]bool // The files read, by absolute path.
+	patches   map[string]bool // The files that a kustomization names as patches, likewise.
 }
 
 // Read adds the objects of one file. The name is for positions. After an error
@@ -137,11 +143,15 @@ func (s *Set) Read(name string, r io.Reader) error {
 }
 
 func (s *Set) read(f *file, r io.Reader) error {
-	docs, problem, err := yamldoc.Read(r)
+	text, problem, err := yamldoc.ReadText(r)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
-	objects := objectReader{file: f, warn: s.warn}
+	var docs []*yamldoc.Node
+	if problem == nil {
+		docs, problem = yamldoc.Parse(text)
+	}
+	objects := newObjectReader(f, s.warn)
 	if problem != nil {
 		objects.report(*problem)
 	}
@@ -149,6 +159,10 @@ func (s *Set) read(f *file, r io.Reader) error {
 		objects.document(doc)
 	}
 	if len(objects.errs) > 0 {
+		if why := strayFile(text, problem != nil, objects.errs); f.found && why != "" {
+			s.warn(Position{File: f.name}, "skipped: %s", why)
+			return nil
+		}
 		return errors.Join(objects.errs...)
 	}
 	s.objects += objects.count

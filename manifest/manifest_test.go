@@ -116,7 +116,6 @@ func TestErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		edit("image:", "imgae:"):                    `f.yaml:8: spec.containers[0].imgae: unknown field; did you mean "image"?`,
 		edit("app:1", "1.5"):                        `f.yaml:8: spec.containers[0].image: must be a string, not a number; put the value in quotes`,
-		edit("    args", "    image: b\n    args"):  `f.yaml:9: spec.containers[0].image: duplicate key, first on line 8`,
 		edit("    args", "    volumes: \n    args"): `f.yaml:9: spec.containers[0].volumes: unknown field; check its spelling and indentation`,
 		webPod + "statusses: {a: b}\n":              `f.yaml:13: statusses: unknown field; the fields here are apiVersion, kind, metadata, spec, status`,
 		edit("Pod", "pod"):                          `f.yaml:2: kind: unknown kind; did you mean "Pod"?`,
@@ -130,7 +129,7 @@ func TestErrors(t *testing.T) {
 		edit("web", "Café"):                         `f.yaml:4: metadata.name: must be at most 253 lower-case letters, digits, and inner hyphens and dots`,
 		edit("web", "web\n  namespace: $NS"):        `f.yaml:5: metadata.namespace: must be at most 63 lower-case letters, digits and inner hyphens`,
 		docs(webPod, "just text"):                   `f.yaml:15: expected a Kubernetes object, with apiVersion and kind, but found a string`,
-		webPod + "kind: Namespace\n":                `f.yaml:13: kind: duplicate key, first on line 2; is a --- missing between two objects?`,
+		webPod + "kind: Namespace\nmetadata: {}\n":  `f.yaml:13: kind: duplicate key, first on line 2; is a --- missing between two objects?`,
 
 		"{apiVersion: extensions/v1beta1, kind: Deployment}":                 `f.yaml:1: apiVersion: must be apps/v1 for a Deployment`,
 		"{apiVersion: v1, kind: List, item: []}":                             `f.yaml:1: item: unknown field; did you mean "items"?`,
@@ -157,7 +156,7 @@ func TestErrorsHoldNoSecretValue(t *testing.T) {
 	for _, body := range []string{
 		"data: {k: hunter2}", "data: hunter2", "data: {k: [hunter2]}", "stringData: {k: 7355608}",
 		"stringData: {k: *hunter2}", "stringData: {k: !!int hunter2}", "stringData: {k: !!binary hunter2}",
-		"stringData: {k: hunter2, k: hunter2}", "stringData: {k: {hunter2}}", `stringData: {k: "hunter2\q"}`,
+		"stringData: {k: {hunter2}}", `stringData: {k: "hunter2\q"}`,
 		"stringData: {[hunter2]: a}", "strinData: {k: hunter2}", "immutable: hunter2", "stringData: {k: !a!hunter2 b}",
 	} {
 		_, err := manifest.Parse("f.yaml", []byte("apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n"+body))
@@ -170,4 +169,23 @@ func TestAFailedReadAddsNothing(t *testing.T) {
 	var set manifest.Set
 	require.Error(t, set.Read("f.yaml", strings.NewReader(docs(webPod, "text"))))
 	assert.Empty(t, set.Pods())
+}
+
+func TestARepeatedKeyReadsAsKubectlReadsIt(t *testing.T) {
+	inTree(t, map[string]string{"f.yaml": strings.Replace(webPod, "    args", "    image: hunter2\n    args", 1) + "kind: Pod\n"})
+	pods, warnings := load(t, "f.yaml")
+	require.Len(t, pods, 1)
+	assert.Equal(t, "hunter2", pods[0].Pod.Spec.Containers[0].Image)
+	require.Len(t, warnings, 2)
+	assert.Contains(t, warnings, "f.yaml:9: spec.containers[0].image: duplicate key, first on line 8; the last value counts, as with kubectl")
+}
+
+func TestCountsAreLimitedForAWholeFile(t *testing.T) {
+	podOf := func(list string, items int) string {
+		return `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"` + list + `": [` + strings.Repeat("{},", items-1) + "{}]}}\n"
+	}
+	_, err := manifest.Parse("f.json", []byte(strings.Repeat(podOf("containers", manifest.MaxContainers/2+1), 2)))
+	assert.EqualError(t, err, "f.json:2: spec.containers: more than the limit of 65536 containers in one input")
+	_, err = manifest.Parse("f.json", []byte(podOf("volumes", manifest.MaxListObjects+1)))
+	assert.EqualError(t, err, "f.json:1: spec.volumes: more than the limit of 262144 objects in the lists of one input")
 }

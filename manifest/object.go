@@ -54,13 +54,24 @@ var typeName = regexp.MustCompile(`^[A-Za-z0-9./-]+$`)
 
 // objectReader sorts the documents of one file into workloads and sources.
 type objectReader struct {
-	file *file
-	warn func(Position, string, ...any)
+	file    *file
+	warn    func(Position, string, ...any)
+	decoder yamldoc.Decoder
 
 	count     int
 	workloads []workload
 	sources   []*source
 	errs      []error
+}
+
+func newObjectReader(f *file, warn func(Position, string, ...any)) *objectReader {
+	return &objectReader{file: f, warn: warn, decoder: yamldoc.Decoder{
+		// A status is written by a cluster, which may be newer or older than this program.
+		Open: func(path string) bool { return strings.HasPrefix(path, "status.") },
+		OnDuplicate: func(p yamldoc.Problem) {
+			warn(Position{f.name, p.Line}, "%s: %s; the last value counts, as with kubectl", p.Field, p.Message)
+		},
+	}}
 }
 
 // report records problems, and says whether there were any.
@@ -85,8 +96,7 @@ func (r *objectReader) document(n *yamldoc.Node) {
 	if n.Kind == yamldoc.List {
 		objects = n.Items
 	}
-	typed := func(n *yamldoc.Node) bool { return n.Get("apiVersion") != nil || n.Get("kind") != nil }
-	if r.file.found && !slices.ContainsFunc(objects, typed) {
+	if r.file.found && !slices.ContainsFunc(objects, isObject) {
 		r.warn(Position{r.file.name, n.Line}, "skipped: no apiVersion and kind, so not a Kubernetes object")
 		return
 	}
@@ -127,16 +137,26 @@ func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
 	case isList:
 		r.list(n, metav1.TypeMeta{APIVersion: apiVersion, Kind: itemKind})
 	default:
-		// A status is written by a cluster, which may be newer or older than this program.
-		if object := known.empty(); !r.report(n.Decode(object, "status")...) {
-			r.add(n, kind, object)
-		}
+		r.decode(n, kind, known.empty())
+	}
+}
+
+func (r *objectReader) decode(n *yamldoc.Node, kind string, object metav1.Object) {
+	if sign := patchSign(n, kind); r.file.found && sign != "" {
+		r.warn(Position{r.file.name, n.Line}, "skipped: this %s has %s, so it is taken for a patch; check the output of kustomize build", kind, sign)
+	} else if !r.report(r.decoder.Decode(n, object)...) {
+		r.add(n, kind, object)
 	}
 }
 
 // skip tells of an object of another kind that has a pod's spec in one of the usual places,
 // since its user may think that it was checked.
 func (r *objectReader) skip(n *yamldoc.Node, kind string) {
+	for _, f := range n.Fields {
+		if repeated := yamldoc.Duplicate(f); repeated != "" && (f.Key == "kind" || f.Key == "apiVersion") {
+			r.decoder.OnDuplicate(yamldoc.Problem{Line: f.Line, Field: f.Key, Message: repeated})
+		}
+	}
 	for _, path := range []string{"spec.template.spec.containers", "template.spec.containers", "spec.containers"} {
 		if below(n, path) != nil {
 			r.warn(Position{r.file.name, n.Line}, "skipped: this %s has containers, but pods are read only from Kubernetes' own workloads", kind)
@@ -148,21 +168,23 @@ func (r *objectReader) skip(n *yamldoc.Node, kind string) {
 // below returns the value at a path of keys with dots between, or nil.
 func below(n *yamldoc.Node, path string) *yamldoc.Node {
 	for key := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
-		if n = n.Get(key); n == nil {
+		if n == nil {
 			break
 		}
+		n = n.Get(key)
 	}
 	return n
 }
 
 // typeField returns apiVersion or kind, or reports why it cannot and returns "".
-// A duplicate is checked for here since it could hide a pod in a skipped kind.
+// If it is written twice and metadata is too, two objects have run together, and one would be lost.
 func (r *objectReader) typeField(n *yamldoc.Node, name, implied string) string {
+	runTogether := slices.ContainsFunc(n.Fields, func(f yamldoc.Field) bool { return f.Key == "metadata" && yamldoc.Duplicate(f) != "" })
 	for _, f := range n.Fields {
 		switch {
 		case f.Key != name:
 			continue
-		case yamldoc.Duplicate(f) != "":
+		case runTogether && yamldoc.Duplicate(f) != "":
 			r.fail(f.Line, name, "%s", yamldoc.Duplicate(f))
 		case f.Value.Kind != yamldoc.String || f.Value.Text == "":
 			r.fail(f.Line, name, "must be a string that is not empty")
@@ -192,7 +214,7 @@ func (r *objectReader) list(n *yamldoc.Node, implied metav1.TypeMeta) {
 		Metadata        *yamldoc.Node   `json:"metadata"`
 		Items           []*yamldoc.Node `json:"items"`
 	}
-	r.report(n.Decode(&list)...)
+	r.report(r.decoder.Decode(n, &list)...)
 	for _, item := range list.Items {
 		r.object(item, implied)
 	}

@@ -12,8 +12,8 @@ import (
 
 // ReadPath adds the objects of a file, or of every .yaml, .yml and .json file
 // below a directory, in order of name. Below a directory, names that start with
-// a dot and links to directories are passed over, and so is a document that has
-// neither apiVersion nor kind. A file is read once, however often it is named.
+// a dot and links to directories are passed over. So, with a warning, are
+// templates, kustomize patches and documents that are no Kubernetes object. A file is read once, however often it is named.
 //
 // The error covers every file that could not be read; the others are added.
 func (s *Set) ReadPath(path string) error {
@@ -32,6 +32,10 @@ func (s *Set) readDir(dir string) error {
 	if err != nil {
 		return pathError(dir, err)
 	}
+	if s.patches == nil {
+		s.patches = map[string]bool{}
+	}
+	s.notePatches(dir)
 	var errs []error
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
@@ -54,6 +58,10 @@ func (s *Set) readFile(path string, found bool) error {
 		return pathError(path, err)
 	}
 	if s.paths[abs] {
+		return nil
+	}
+	if found && s.patches[abs] {
+		s.warn(Position{File: path}, "skipped: a kustomization names this as a patch; check the output of kustomize build")
 		return nil
 	}
 	r, err := os.Open(path)

@@ -60,11 +60,41 @@ func TestDirectory(t *testing.T) {
 }
 
 func TestLoadReportsEveryFile(t *testing.T) {
-	inTree(t, map[string]string{"a.yaml": "{", "b.yaml": webPod, "c.yaml": webPod + "x: 1"})
+	inTree(t, map[string]string{"a.yaml": "{apiVersion: v1", "b.yaml": webPod, "c.yaml": webPod + "x: 1"})
 	pods, err := manifest.Load(".", "absent.yaml")
 	assert.Nil(t, pods)
 	require.ErrorIs(t, err, fs.ErrNotExist)
 	assert.Regexp(t, `^a.yaml:1: .*\nc.yaml:13: x: .*\nabsent.yaml: .*$`, err.Error())
+}
+
+func TestARepositorysOtherFilesArePassedOver(t *testing.T) {
+	const deployment = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: a}\n"
+	inTree(t, map[string]string{
+		"Chart.yaml":         "apiVersion: v2\nname: shop",
+		"data.yaml":          "kind: cluster\nsize: 3",
+		"kustomization.yaml": "kind: Kustomization\npatches: [{path: named/patch.yaml}]",
+		"named/patch.yaml":   "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{name: a, $patch: delete}]}",
+		"patch.yaml":         deployment + "spec: {replicas: 3}",
+		"pod.yaml":           webPod,
+		"t1.yaml":            "{{- if .Values.on }}\n" + webPod + "{{- end }}",
+		"t2.yaml":            strings.Replace(webPod, "web", "web-{{ .Release.Name }}", 1),
+		"tsconfig.json":      "{\n// a comment\n\"a\": [}",
+	})
+	pods, warnings := load(t, ".")
+	require.Len(t, pods, 1)
+	assert.Equal(t, "pod.yaml", pods[0].Position.File)
+	require.Len(t, warnings, 8)
+	for i, want := range []string{
+		"Chart.yaml:1: skipped: no apiVersion and kind", "data.yaml:1: skipped: no apiVersion and kind", "kustomization.yaml:1: skipped",
+		"named/patch.yaml: skipped: a kustomization names this as a patch", "patch.yaml:1: skipped: this Deployment has no selector",
+		"t1.yaml: skipped: this is a template", "t2.yaml: skipped: this is a template", "tsconfig.json: skipped: it names no apiVersion",
+	} {
+		assert.Contains(t, warnings[i], want)
+	}
+
+	inTree(t, map[string]string{"alert.yaml": strings.Replace(webPod, "app:1", "app:1\n    comand: [a]\n    workingDir: '{{ x }}'", 1)})
+	_, err := manifest.Load(".")
+	assert.ErrorContains(t, err, "comand: unknown field", "braces elsewhere do not excuse a mistake")
 }
 
 func TestCorpus(t *testing.T) {

@@ -83,9 +83,16 @@ func (c *Client) GetPodStatus(ctx context.Context, namespace, name string) (*v1.
 
 // GetPods returns all of the broker's pods or an error, never a part.
 func (c *Client) GetPods(ctx context.Context) ([]*v1.Pod, error) {
-	return get(ctx, c.conn, getPods, nil, func(pods []*v1.Pod) bool {
+	pods, _, err := c.list(ctx)
+	return pods, err
+}
+
+// list also returns the mark from which to follow changes, if the broker has them.
+func (c *Client) list(ctx context.Context) (pods []*v1.Pod, mark string, err error) {
+	pods, header, err := getWithHeader(ctx, c.conn, getPods, nil, func(pods []*v1.Pod) bool {
 		return !slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod == nil || pod.Name == "" })
 	})
+	return pods, header.Get(markHeader), err
 }
 
 // Capacity returns what the node can hold in all.
@@ -107,9 +114,9 @@ func (c *Client) NodeAddresses(ctx context.Context) ([]v1.NodeAddress, error) {
 // Tail and LimitBytes. The protocol can't say the others: they give
 // podbridge.ErrUnsupported.
 func (c *Client) Logs(ctx context.Context, namespace, pod, container string, opts backend.LogOptions) (io.ReadCloser, error) {
-	if opts.Follow || opts.Previous || opts.Timestamps || !opts.Since.IsZero() {
+	if opts.Follow || opts.NoHistory || opts.Previous || opts.Timestamps || !opts.Since.IsZero() {
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported,
-			"web: the broker protocol has no --follow, --previous, --since or --timestamps; only --tail and --limit-bytes work")
+			"web: the broker protocol has no --follow, --previous, --since, --timestamps or --tail=0; only a positive --tail and --limit-bytes work")
 	}
 	return c.conn.stream(ctx, getContainerLogs, url.Values{
 		paramNamespace: {namespace}, paramPod: {pod}, paramContainer: {container}, paramTail: {strconv.Itoa(max(0, opts.Tail))},

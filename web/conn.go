@@ -67,7 +67,8 @@ func (c *conn) send(ctx context.Context, r route, pod *v1.Pod) error {
 	var last error
 	failures := 0
 	err = retry.Run(ctx, policy, func(ctx context.Context) error {
-		if last = c.sendOnce(ctx, call{route: r, body: body, pod: pod}); errors.Is(last, errFailed) {
+		last = c.sendOnce(ctx, call{route: r, body: body, pod: pod})
+		if errors.Is(last, errFailed) {
 			failures++
 		}
 		if failures == maxFailures && c.retry.Attempts == 0 {
@@ -91,12 +92,19 @@ func (c *conn) sendOnce(ctx context.Context, call call) error {
 // get makes a call whose answer is JSON. An answer that is not valid, where valid
 // is given, counts as damaged. Brokers written in Go send null for an empty list.
 func get[T any](ctx context.Context, c *conn, r route, query url.Values, valid func(T) bool) (T, error) {
-	return retry.Do(ctx, c.retry, func(ctx context.Context) (T, error) {
+	value, _, err := getWithHeader(ctx, c, r, query, valid)
+	return value, err
+}
+
+func getWithHeader[T any](ctx context.Context, c *conn, r route, query url.Values, valid func(T) bool) (T, http.Header, error) {
+	var header http.Header
+	value, err := retry.Do(ctx, c.retry, func(ctx context.Context) (T, error) {
 		var value, none T
 		resp, err := c.do(ctx, call{route: r, query: query}) //nolint:bodyclose // ReadBody closes it.
 		if err != nil {
 			return none, err
 		}
+		header = resp.Header
 		data, err := httpx.ReadBody(r.op(), resp)
 		if err == nil && string(bytes.TrimSpace(data)) != "null" {
 			value, err = httpx.Decode[T](r.op(), data)
@@ -106,6 +114,7 @@ func get[T any](ctx context.Context, c *conn, r route, query url.Values, valid f
 		}
 		return value, err
 	})
+	return value, header, err
 }
 
 // stream makes a call whose answer the caller reads, up to limit bytes if that is

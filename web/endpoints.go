@@ -4,15 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
-
-	v1 "k8s.io/api/core/v1"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -22,18 +16,22 @@ import (
 type endpoint func(http.ResponseWriter, *http.Request) error
 
 func endpoints(p Provider) map[route]endpoint {
+	var bodies podReader
 	all := map[route]endpoint{
-		createPod:    takePod(p.CreatePod, true),
-		updatePod:    takePod(p.UpdatePod, false),
-		deletePod:    takePod(p.DeletePod, false),
+		createPod:    bodies.takePod(p.CreatePod, true),
+		updatePod:    bodies.takePod(p.UpdatePod, true),
+		deletePod:    bodies.takePod(p.DeletePod, false),
 		getPod:       giveByName(p.GetPod),
 		getPodStatus: giveByName(p.GetPodStatus),
 		getPods:      giveList(p.GetPods),
 	}
-	for _, optional := range []route{getContainerLogs, capacity, nodeConditions, nodeAddresses} {
+	for _, optional := range []route{getChanges, getContainerLogs, capacity, nodeConditions, nodeAddresses} {
 		all[optional] = func(http.ResponseWriter, *http.Request) error {
 			return podbridge.Errorf(podbridge.ErrUnsupported, "this broker's provider has no %s", optional.name)
 		}
+	}
+	if reader, ok := p.(backend.ChangeReader); ok {
+		all[getPods], all[getChanges] = withMark(reader, all[getPods]), giveChanges(reader)
 	}
 	if logger, ok := p.(Logger); ok {
 		all[getContainerLogs] = giveLogs(logger)
@@ -44,43 +42,6 @@ func endpoints(p Provider) map[route]endpoint {
 		all[nodeAddresses] = giveList(node.NodeAddresses)
 	}
 	return all
-}
-
-// takePod serves a call whose body is a pod. With wholeSpec, a spec field that is
-// newer than this program is refused, since the provider would never hear of it.
-func takePod(act func(context.Context, *v1.Pod) error, wholeSpec bool) endpoint {
-	return func(_ http.ResponseWriter, r *http.Request) error {
-		data, err := readBody(r)
-		if err != nil {
-			return err
-		}
-		var pod v1.Pod
-		unknown, err := kjson.UnmarshalStrict(data, &pod, kjson.DisallowUnknownFields)
-		if err != nil {
-			return podbridge.Errorf(podbridge.ErrInvalid, "the body is not a pod: %w", err)
-		}
-		if pod.Name == "" {
-			return podbridge.Errorf(podbridge.ErrInvalid, "metadata.name: missing")
-		}
-		for _, err := range unknown {
-			if field, ok := errors.AsType[kjson.FieldError](err); ok && wholeSpec && strings.HasPrefix(field.FieldPath(), "spec.") {
-				return podbridge.Errorf(podbridge.ErrRefused,
-					"%s: this broker does not know the field, and would run the pod without it; remove it or update the broker", field.FieldPath())
-			}
-		}
-		return act(r.Context(), &pod)
-	}
-}
-
-func readBody(r *http.Request) ([]byte, error) {
-	data, err := io.ReadAll(r.Body)
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, &requestError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is larger than the limit of %d bytes", tooLarge.Limit)}
-	}
-	if err != nil {
-		return nil, podbridge.Errorf(podbridge.ErrTransient, "reading the body: %w", err)
-	}
-	return data, nil
 }
 
 func giveByName[T any](find func(ctx context.Context, namespace, name string) (*T, error)) endpoint {
@@ -157,7 +118,8 @@ func giveLogs(logger Logger) endpoint {
 func required(r *http.Request, names ...string) ([]string, error) {
 	query, values := r.URL.Query(), make([]string, len(names))
 	for i, name := range names {
-		if values[i] = query.Get(name); values[i] == "" {
+		values[i] = query.Get(name)
+		if values[i] == "" {
 			return nil, podbridge.Errorf(podbridge.ErrInvalid, "the parameter %s is missing", name)
 		}
 	}

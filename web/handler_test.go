@@ -66,7 +66,7 @@ func TestHandlerSpeaksTheProtocol(t *testing.T) {
 
 		{"GET /getPod?namespace=shop", "", 400, "the parameter name is missing"},
 		{"GET /getContainerLogs?namespace=a&podName=b&containerName=c&tail=x", "", 400, "the parameter tail must be a whole number"},
-		{"POST /createPod", "", 400, "the body is not a pod: unexpected end of JSON input"},
+		{"POST /createPod", "", 400, "the body is not a pod: not one JSON value"},
 		{"POST /createPod", "null", 400, "metadata.name: missing"},
 		{"GET /deletePod", pod, 405, "deletePod takes DELETE"},
 		{"GET /v1/getPod?namespace=shop&name=web", "", 400, "the broker protocol has no such call; check the path of the broker's URL"},

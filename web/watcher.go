@@ -13,12 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/status"
 )
 
 // WatchOptions holds a [Watcher]'s settings.
 type WatchOptions struct {
-	// Interval is the pause between two lists. The default is one second.
+	// Interval is the pause between two lists. The default is one second. A broker that
+	// tells of changes is listed only every ten minutes, and after a failure.
 	Interval time.Duration
 	// OnError, if set, is told of each call of the watcher's own that failed. No
 	// pod's status changes because of one.
@@ -27,7 +29,7 @@ type WatchOptions struct {
 
 // A Watcher is a [Client] that is also virtual-kubelet's PodNotifier. It learns every
 // status from one /getPods per round, where virtual-kubelet would ask for each pod in
-// turn. It suits brokers whose list holds whole pods with current statuses, as
+// turn, and then follows /getChanges where the broker has it. It suits brokers whose list holds whole pods with current statuses, as
 // [Handler]'s does for the providers of this library.
 //
 // A broker that has restarted may list a workload without its spec. The watcher then
@@ -44,10 +46,18 @@ type Watcher struct {
 type watched struct {
 	pod      *v1.Pod
 	reported bool // The host has this status.
-	sent     bool // The host has sent this UID, so no namesake speaks for it.
+	sent     bool // The host has sent this UID, so no namesake stands for it.
 	deleted  bool // The host has deleted it.
 	resent   bool // It was sent again, and has not been listed whole since.
 }
+
+// accepts reports whether a pod that the broker shows can stand for this name. The receiver may be nil.
+func (last *watched) accepts(pod *v1.Pod) bool {
+	return last == nil || !last.sent || last.pod.UID == pod.UID
+}
+
+// errOutdated says that the host changed a pod while the broker was asked about it.
+var errOutdated = errors.New("the answer is outdated")
 
 // Watch returns a watcher that uses the client. It starts with NotifyPods.
 func (c *Client) Watch(opts WatchOptions) *Watcher {
@@ -104,7 +114,7 @@ func (w *Watcher) remember(pod *v1.Pod, err error) error {
 func (w *Watcher) NotifyPods(ctx context.Context, notify func(*v1.Pod)) {
 	go func() {
 		for ctx.Err() == nil {
-			if err := w.round(ctx, notify); err != nil && ctx.Err() == nil && w.opts.OnError != nil {
+			if err := w.listAndFollow(ctx, notify); err != nil && ctx.Err() == nil && w.opts.OnError != nil {
 				w.opts.OnError(err)
 			}
 			select {
@@ -115,36 +125,38 @@ func (w *Watcher) NotifyPods(ctx context.Context, notify func(*v1.Pod)) {
 	}()
 }
 
-func (w *Watcher) round(ctx context.Context, notify func(*v1.Pod)) error {
-	// What is created from here on is left to the next round, since the list may predate it.
+// listAndFollow lists all pods. If that leaves nothing open, it goes on to follow their changes.
+func (w *Watcher) listAndFollow(ctx context.Context, notify func(*v1.Pod)) error {
+	// What is created from here on is left for later, since the list may predate it.
 	w.mu.Lock()
 	before := maps.Clone(w.pods)
 	w.mu.Unlock()
-	pods, err := w.GetPods(ctx)
+	pods, mark, err := w.list(ctx)
 	if err != nil {
 		return err
 	}
 	var errs []error
-	for name, pod := range speakers(pods, before) {
+	for name, pod := range currentPods(pods, before) {
 		errs = append(errs, w.listed(ctx, pod, before[name], notify))
 		delete(before, name)
 	}
 	for name, last := range before {
 		errs = append(errs, w.unlisted(ctx, name, last, notify))
 	}
-	return errors.Join(errs...)
+	if mark != "" && errors.Join(errs...) == nil {
+		return w.follow(ctx, mark, notify)
+	}
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, errOutdated) })...)
 }
 
-// speakers returns the listed pod that speaks for each name. A list can hold a pod
+// currentPods returns the listed pod that stands for each name. A list can hold a pod
 // that is being deleted beside its namesake, and a host files statuses by name.
-func speakers(pods []*v1.Pod, known map[types.NamespacedName]*watched) map[types.NamespacedName]*v1.Pod {
+func currentPods(pods []*v1.Pod, known map[types.NamespacedName]*watched) map[types.NamespacedName]*v1.Pod {
 	chosen := make(map[types.NamespacedName]*v1.Pod, len(pods))
 	for _, pod := range pods {
 		name := nameOf(pod)
-		last, rival := known[name], chosen[name]
-		switch {
-		case last != nil && last.sent && last.pod.UID != pod.UID:
-		case rival == nil, rival.DeletionTimestamp != nil, !hasSpec(rival):
+		other := chosen[name]
+		if known[name].accepts(pod) && (other == nil || other.DeletionTimestamp != nil || !hasSpec(other)) {
 			chosen[name] = pod
 		}
 	}
@@ -166,9 +178,11 @@ func (w *Watcher) listed(ctx context.Context, pod *v1.Pod, last *watched, notify
 	case !hasSpec(pod): // The host will update or delete it. Its status means little till then.
 	case next.reported && !next.resent && equality.Semantic.DeepEqual(&last.pod.Status, &pod.Status):
 	default:
-		if next.pod, next.reported, next.resent = pod, true, false; w.replace(nameOf(pod), last, &next) {
-			notify(pod.DeepCopy())
+		next.pod, next.reported, next.resent = pod, true, false
+		if err := w.replace(nameOf(pod), last, &next); err != nil {
+			return err
 		}
+		notify(pod.DeepCopy())
 	}
 	return nil
 }
@@ -188,43 +202,57 @@ func (w *Watcher) sendAgain(ctx context.Context, last *watched) error {
 		return podbridge.Errorf(podbridge.ErrUnsupported, "web: the broker still lists %s without its spec; use a Client that does not watch", nameOf(last.pod))
 	}
 	next.resent = true
-	w.replace(nameOf(last.pod), last, &next)
-	return nil
+	return w.replace(nameOf(last.pod), last, &next)
 }
 
 // unlisted ends a pod that the list lacks, once the broker has said by name that it
 // is gone: a Failed status can't be taken back.
 func (w *Watcher) unlisted(ctx context.Context, name types.NamespacedName, last *watched, notify func(*v1.Pod)) error {
-	if phase := last.pod.Status.Phase; phase == v1.PodSucceeded || phase == v1.PodFailed {
-		w.replace(name, last, nil)
+	if last == nil {
 		return nil
 	}
+	if podspec.Terminal(last.pod.Status.Phase) {
+		return w.replace(name, last, nil)
+	}
 	held, err := w.GetPod(ctx, name.Namespace, name.Name)
-	if gone := errors.Is(err, podbridge.ErrNotFound) || err == nil && held.UID != last.pod.UID; !gone {
+	if gone := podbridge.KindOf(err) == podbridge.ErrNotFound || err == nil && held.UID != last.pod.UID; !gone {
 		return err
 	}
-	if w.replace(name, last, nil) {
-		pod := last.pod.DeepCopy()
-		gone := status.Observation{Outcome: status.Deleted, Reason: "NotFound", Message: "The broker no longer has this pod."}
-		pod.Status = status.Compute(pod, gone, time.Now())
-		notify(pod)
+	if err := w.replace(name, last, nil); err != nil {
+		return err
 	}
+	pod := last.pod.DeepCopy()
+	gone := status.Observation{Outcome: status.Deleted, Reason: "NotFound", Message: "The broker no longer has this pod."}
+	pod.Status = status.Compute(pod, gone, time.Now())
+	notify(pod)
 	return nil
 }
 
 // replace sets or, with nil, removes an entry, unless the host has changed it since.
-func (w *Watcher) replace(name types.NamespacedName, old, next *watched) bool {
+func (w *Watcher) replace(name types.NamespacedName, old, next *watched) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.pods[name] != old {
-		return false
+		return errOutdated
 	}
 	if next == nil {
 		delete(w.pods, name)
 	} else {
 		w.pods[name] = next
 	}
-	return true
+	return nil
+}
+
+func (w *Watcher) last(name types.NamespacedName) *watched {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.pods[name]
+}
+
+func (w *Watcher) count() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.pods)
 }
 
 func nameOf(pod *v1.Pod) types.NamespacedName {

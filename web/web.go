@@ -11,6 +11,7 @@
 //	GET    /getPod            ?namespace=&name=    out: v1.Pod
 //	GET    /getPodStatus      ?namespace=&name=    out: v1.PodStatus
 //	GET    /getPods           out: []v1.Pod
+//	GET    /getChanges        ?mark=&wait=         out: the names of changed pods; optional
 //	GET    /getContainerLogs  ?namespace=&podName=&containerName=&tail=    out: text
 //	GET    /capacity          out: v1.ResourceList
 //	GET    /nodeConditions    out: []v1.NodeCondition
@@ -28,8 +29,8 @@ import (
 	"github.com/podbridge/podbridge/backend"
 )
 
-// Provider is virtual-kubelet's PodLifecycleHandler. One that is also a [Logger] or
-// a [Node] is served in full.
+// Provider is virtual-kubelet's PodLifecycleHandler. One that is also a [Logger], a
+// [Node] and a backend.ChangeReader of its pods is served in full.
 type Provider interface {
 	CreatePod(ctx context.Context, pod *v1.Pod) error
 	UpdatePod(ctx context.Context, pod *v1.Pod) error
@@ -64,6 +65,7 @@ var (
 	getPod           = route{http.MethodGet, "getPod", true}
 	getPodStatus     = route{http.MethodGet, "getPodStatus", true}
 	getPods          = route{http.MethodGet, "getPods", false}
+	getChanges       = route{http.MethodGet, "getChanges", false}
 	getContainerLogs = route{http.MethodGet, "getContainerLogs", true}
 	capacity         = route{http.MethodGet, "capacity", false}
 	nodeConditions   = route{http.MethodGet, "nodeConditions", false}
@@ -79,6 +81,8 @@ const (
 	paramName      = "name"
 	paramPod       = "podName"
 	paramContainer = "containerName"
+	paramMark      = "mark"
+	paramWait      = "wait"
 	paramTail      = "tail"
 )
 

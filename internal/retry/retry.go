@@ -23,7 +23,7 @@ const maxRetryAfter = time.Minute
 // transient; when ctx ends, the error is transient and wraps ctx.Err().
 func Do[T any](ctx context.Context, p backend.RetryPolicy, op func(context.Context) (T, error)) (T, error) {
 	return Stream(ctx, p, func(ctx context.Context) (T, error) {
-		try, cancel := context.WithTimeout(ctx, cmp.Or(p.Timeout, 30*time.Second))
+		try, cancel := context.WithTimeout(ctx, Timeout(p))
 		defer cancel()
 		value, err := op(try)
 		if err != nil && try.Err() != nil && podbridge.KindOf(err) == "" {
@@ -32,6 +32,9 @@ func Do[T any](ctx context.Context, p backend.RetryPolicy, op func(context.Conte
 		return value, err
 	})
 }
+
+// Timeout returns how long one try may take.
+func Timeout(p backend.RetryPolicy) time.Duration { return cmp.Or(p.Timeout, 30*time.Second) }
 
 // Run is Do for an op without a result.
 func Run(ctx context.Context, p backend.RetryPolicy, op func(context.Context) error) error {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,33 +20,39 @@ import (
 // MaxProblems is how many problems are worth reporting for one input.
 const MaxProblems = 20
 
+// A Decoder decodes the documents of one input, whose limits they share. The zero value is
+// the strictest.
+type Decoder struct {
+	// Open, if set, reports whether an unknown field at a path is passed over.
+	Open func(path string) bool
+	// OnDuplicate, if set, is told of a key that is written twice, which is then no
+	// problem. The last value counts.
+	OnDuplicate func(Problem)
+
+	problems                []Problem
+	containers, listObjects int
+}
+
 // Decode stores n in the value that into points to, by its json tags, and as
 // strictly as an API server: names match exactly, no key is unknown or written
 // twice, and no value is converted. Null leaves a value as it is, and a *Node
-// takes any value. Below the fields whose paths are in open, unknown keys are
-// passed over.
-func (n *Node) Decode(into any, open ...string) []Problem {
-	d := decoder{open: open}
+// takes any value.
+func (d *Decoder) Decode(n *Node, into any) []Problem {
+	d.problems = nil
 	d.value(n, reflect.ValueOf(into).Elem(), "")
 	return d.problems
 }
 
-type decoder struct {
-	problems []Problem
-	open     []string
-}
+// Decode decodes n with a zero Decoder.
+func (n *Node) Decode(into any) []Problem { return new(Decoder).Decode(n, into) }
 
-func (d *decoder) isOpen(path string) bool {
-	return slices.ContainsFunc(d.open, func(open string) bool { return strings.HasPrefix(path, open+".") })
-}
-
-func (d *decoder) report(line int, path, format string, args ...any) {
+func (d *Decoder) report(line int, path, format string, args ...any) {
 	if len(d.problems) < MaxProblems {
-		d.problems = append(d.problems, Problem{line, path, fmt.Sprintf(format, args...)})
+		d.problems = append(d.problems, Problem{Line: line, Field: path, Message: fmt.Sprintf(format, args...)})
 	}
 }
 
-func (d *decoder) value(n *Node, v reflect.Value, path string) {
+func (d *Decoder) value(n *Node, v reflect.Value, path string) {
 	t := v.Type()
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[*Node]():
@@ -70,6 +75,9 @@ func (d *decoder) value(n *Node, v reflect.Value, path string) {
 			v.SetMapIndex(reflect.ValueOf(f.Key).Convert(t.Key()), elem)
 		}
 	case kind == reflect.Slice && n.Kind == List:
+		if !d.admit(n, t.Elem(), path) {
+			return
+		}
 		v.Set(reflect.MakeSlice(t, len(n.Items), len(n.Items)))
 		for i, item := range n.Items {
 			d.value(item, v.Index(i), path+"["+strconv.Itoa(i)+"]")
@@ -87,8 +95,12 @@ func decodesItself(v reflect.Value) bool {
 	return false
 }
 
-func (d *decoder) field(f Field, v reflect.Value, path string) {
-	if f.firstLine != 0 {
+func (d *Decoder) field(f Field, v reflect.Value, path string) {
+	switch {
+	case f.firstLine == 0:
+	case d.OnDuplicate != nil:
+		d.OnDuplicate(Problem{Line: f.Line, Field: path, Message: Duplicate(f)})
+	default:
 		d.report(f.Line, path, "%s", Duplicate(f))
 	}
 	d.value(f.Value, v, path)
@@ -105,7 +117,7 @@ func Duplicate(f Field) string {
 	return fmt.Sprintf("duplicate key, first on line %d", f.firstLine)
 }
 
-func (d *decoder) structure(n *Node, v reflect.Value, path string) {
+func (d *Decoder) structure(n *Node, v reflect.Value, path string) {
 	if path != "" {
 		path += "."
 	}
@@ -113,8 +125,8 @@ func (d *decoder) structure(n *Node, v reflect.Value, path string) {
 	for _, f := range n.Fields {
 		if index, ok := fields[f.Key]; ok {
 			d.field(f, v.FieldByIndex(index), path+f.Key)
-		} else if len(d.problems) < MaxProblems && !d.isOpen(path) {
-			d.report(f.Line, path+printable(f.Key), "unknown field%s", fieldHint(f.Key, fields))
+		} else if len(d.problems) < MaxProblems && (d.Open == nil || !d.Open(path+f.Key)) {
+			d.problems = append(d.problems, Problem{Line: f.Line, Field: path + printable(f.Key), Message: "unknown field" + fieldHint(f.Key, fields), Unknown: true})
 		}
 	}
 }
@@ -131,12 +143,9 @@ func fieldHint(key string, fields map[string][]int) string {
 	return "; check its spelling and indentation"
 }
 
-// hugeQuantity matches what would keep a Quantity's arithmetic busy for hours.
-var hugeQuantity = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{2}|\d{100}`)
-
 // leaf leaves the decoding to the JSON decoder, whose error may quote the
 // value and so is not shown.
-func (d *decoder) leaf(n *Node, v reflect.Value, path string) {
+func (d *Decoder) leaf(n *Node, v reflect.Value, path string) {
 	t := v.Type()
 	if t != reflect.TypeFor[resource.Quantity]() || !hugeQuantity.MatchString(n.Text) {
 		text, err := json.Marshal(n.plain())

@@ -17,6 +17,8 @@ type Problem struct {
 	Line    int    // From 1; 0 if it concerns the whole input.
 	Field   string // The path within the document, if there is one.
 	Message string
+	// Unknown is set if the problem is a field that the type lacks.
+	Unknown bool
 }
 
 func problemf(line int, format string, args ...any) *Problem {
@@ -129,7 +131,8 @@ func (m *mapBuilder) write(f Field) {
 	if m.written == nil {
 		m.written = map[string]int{}
 	}
-	if f.firstLine = m.written[f.Key]; f.firstLine == 0 {
+	f.firstLine = m.written[f.Key]
+	if f.firstLine == 0 {
 		m.written[f.Key] = f.Line
 	}
 	m.merge(f)

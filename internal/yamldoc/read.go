@@ -2,6 +2,7 @@ package yamldoc
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"iter"
 	"unicode/utf8"
@@ -10,32 +11,46 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Limits on one input. An API server takes no object above 3 MiB.
-const (
-	MaxBytes       = 32 << 20 // The input, and the text that aliases add to it.
-	MaxAliasValues = 1 << 20  // The values that aliases and merge keys add.
-	MaxValues      = 1 << 22  // The lines, commas and other marks at which a value can begin.
-)
-
 // Read returns the documents of r that are not empty. The text is UTF-8, or
 // UTF-16 with a byte-order mark. A syntax error is a Problem; err is r's own.
 func Read(r io.Reader) (docs []*Node, _ *Problem, err error) {
+	text, problem, err := ReadText(r)
+	if problem == nil && err == nil {
+		docs, problem = Parse(text)
+	}
+	return docs, problem, err
+}
+
+// ReadText is the first half of Read. With a Problem it returns the bytes as they came.
+func ReadText(r io.Reader) ([]byte, *Problem, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
 	if err != nil {
 		return nil, nil, err
 	}
-	docs, problem := parse(data)
-	return docs, problem, nil
-}
-
-func parse(data []byte) ([]*Node, *Problem) {
 	if len(data) > MaxBytes {
-		return nil, problemf(0, "larger than the limit of %d MiB; split it into several files", MaxBytes>>20)
+		return data, problemf(0, "larger than the limit of %d MiB; split it into several files", MaxBytes>>20), nil
 	}
 	text, problem := toUTF8(data)
 	if problem != nil {
-		return nil, problem
+		return data, problem, nil
 	}
+	return text, nil, nil
+}
+
+// ParseJSON returns the one JSON value that data holds.
+func ParseJSON(data []byte) (*Node, *Problem) {
+	if countMarks(data) > MaxValues {
+		return nil, problemf(0, "more than the limit of %d lines and list items", MaxValues)
+	}
+	values, problem := parseJSON(data, 0)
+	if len(values) != 1 {
+		return nil, cmp.Or(problem, problemf(0, "not one JSON value"))
+	}
+	return values[0], nil
+}
+
+// Parse is the second half of Read.
+func Parse(text []byte) ([]*Node, *Problem) {
 	if countMarks(text) > MaxValues {
 		return nil, problemf(0, "more than the limit of %d lines and list items; split it into several files", MaxValues)
 	}
@@ -73,7 +88,8 @@ func toUTF8(data []byte) ([]byte, *Problem) {
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, problemf(number, advice)
 		}
 	}

@@ -1,6 +1,7 @@
 package yamldoc
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -160,4 +161,9 @@ func TestReadPassesOnTheReadersError(t *testing.T) {
 	broken := errors.New("broken")
 	_, _, err := Read(iotest.ErrReader(broken))
 	assert.ErrorIs(t, err, broken)
+}
+
+func parse(data []byte) ([]*Node, *Problem) {
+	docs, problem, _ := Read(bytes.NewReader(data)) // Reading from memory does not fail.
+	return docs, problem
 }

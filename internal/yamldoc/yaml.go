@@ -21,7 +21,8 @@ func parseYAML(chunk []byte, offset int, aliased *size) ([]*Node, *Problem) {
 	r := resolver{offset: offset, aliased: aliased, anchors: map[*yaml.Node]anchor{}}
 	nodes := make([]*Node, len(docs))
 	for i, doc := range docs {
-		if nodes[i] = r.node(doc); r.problem != nil {
+		nodes[i] = r.node(doc)
+		if r.problem != nil {
 			return nil, r.problem
 		}
 	}
@@ -103,7 +104,8 @@ func (r *resolver) node(y *yaml.Node) *Node {
 }
 
 func (r *resolver) charge(y *yaml.Node, s size) {
-	if r.aliased.add(s); r.aliased.values > MaxAliasValues || r.aliased.bytes > MaxBytes {
+	r.aliased.add(s)
+	if r.aliased.values > MaxAliasValues || r.aliased.bytes > MaxBytes {
 		r.fail(y, "aliases expand beyond the limit of %d values or %d MiB", MaxAliasValues, MaxBytes>>20)
 	}
 }
@@ -135,7 +137,8 @@ func (r *resolver) merge(m *mapBuilder, key *yaml.Node, value *Node) {
 		if source.Kind != Map {
 			r.fail(key, "<< takes a map or a list of maps, not %s", source.Kind)
 		}
-		if r.charge(key, size{values: len(source.Fields)}); r.problem != nil {
+		r.charge(key, size{values: len(source.Fields)})
+		if r.problem != nil {
 			return
 		}
 		for _, f := range source.Fields {
