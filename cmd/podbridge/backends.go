@@ -45,7 +45,9 @@ func bind[C any, R interface{ Reveal() R }](podTo func(*v1.Pod, C, translate.Opt
 
 // A job is the pods and the settings of one run.
 type job struct {
-	pods        []manifest.Pod
+	pods []manifest.Pod
+	// unread says which inputs could not be read.
+	unread      error
 	translators map[string]translator
 	options     translate.Options
 	reveal      bool
@@ -56,12 +58,13 @@ func newJob(o *options, c console) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	pods, err := o.readPods(c)
-	if err != nil {
-		return nil, err
+	pods, unread := o.readPods(c)
+	if unread != nil && len(pods) == 0 {
+		return nil, unread
 	}
 	return &job{
-		pods: pods,
+		pods:   pods,
+		unread: unread,
 		translators: map[string]translator{
 			"eci":    bind(translate.PodToContainerGroup, cfg.ECI),
 			"zun":    bind(translate.PodToCapsule, cfg.Zun),

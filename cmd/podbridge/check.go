@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -54,11 +54,17 @@ type row struct {
 
 func checkFlags(flags *pflag.FlagSet, o *options) {
 	flags.StringVarP(&o.output, "output", "o", "table", "")
+	flags.BoolVar(&o.table, "table", false, "")
+	flags.BoolVar(&o.refusals, "refusals", false, "")
+	flags.BoolVar(&o.summary, "summary", false, "")
 }
 
 func runCheck(o *options, c console) error {
 	if formats := []string{"table", "json"}; !slices.Contains(formats, o.output) {
 		return usagef("check", "-o: unknown format %q%s", o.output, choices(o.output, formats))
+	}
+	if o.output == "json" && (o.table || o.summary) {
+		return usagef("check", "--table and --summary can't be used with -o json")
 	}
 	if len(o.backends) == 0 {
 		o.backends = backendNames
@@ -67,7 +73,8 @@ func runCheck(o *options, c console) error {
 	if err != nil {
 		return err
 	}
-	j.options.AssumeReferences = true
+	// A pod is judged by what it gets under package provider.
+	j.options.Duties, j.options.LookUpImages, j.options.AssumeReferences = podbridge.AllDuties(), true, true
 	var outcome error
 	rows := make([]row, len(j.pods))
 	for i, pod := range j.pods {
@@ -77,18 +84,38 @@ func runCheck(o *options, c console) error {
 			if err != nil {
 				return err
 			}
-			if r.Request = nil; r.refused() {
+			r.Request = nil
+			if r.refused() {
 				outcome = errRefused
 			}
 			rows[i].results = append(rows[i].results, r)
 		}
 	}
 	if o.output == "table" {
-		report{c.stdout, painter(c.color), o.backends, rows}.write()
-	} else if err := newEncoder(c, true).Encode(records(rows)); err != nil {
-		return fmt.Errorf("the output is incomplete: %w", err)
+		report{w: c.stdout, paint: painter(c.color), backends: o.backends, rows: rows, allowed: j.options.Policy.Allow}.show(o)
+		return cmp.Or(j.unread, outcome)
 	}
-	return outcome
+	if o.refusals {
+		rows = refusalsOf(rows)
+	}
+	return cmp.Or(writeJSON(c.stdout, records(rows), true), j.unread, outcome)
+}
+
+// refusalsOf returns the rows with only the results and findings that refuse.
+func refusalsOf(rows []row) (refused []row) {
+	for _, whole := range rows {
+		kept := row{pod: whole.pod}
+		for _, r := range whole.results {
+			r.Findings = slices.DeleteFunc(slices.Clone(r.Findings), func(f podbridge.Finding) bool { return !f.Refuses() })
+			if len(r.Findings) > 0 {
+				kept.results = append(kept.results, r)
+			}
+		}
+		if len(kept.results) > 0 {
+			refused = append(refused, kept)
+		}
+	}
+	return refused
 }
 
 // A record is an element of the output of check -o json.

@@ -80,7 +80,7 @@ func sampleRows(t *testing.T) []row {
 const sampleReport = `POD        ECI          ZUN          FILE
 default/p  refused (2)  differs (2)  f.yaml:1
 default/p  ok*          ok           f.yaml:12
-* if the objects that were not given exist, and suit the back end
+* if what was assumed of absent objects and of images holds
 
 default/p  Pod at f.yaml:1
 
@@ -116,14 +116,24 @@ The operator's settings go in the file given with --config.
 2 pods  OK  DIFFERS  REFUSED
 eci     1   0        1
 zun     1   1        0
+
+PODS REFUSED FOR          CODE         ECI  ZUN
+spec.containers[*].stdin  Unsupported  1    0
+spec.hostPID              Unsupported  1    0
+
+# For --config. A pod runs without each field that is waived, so keep only the lines that you accept.
+policy:
+  allow:
+    - "spec.containers[*].stdin"
+    - "spec.hostPID"
 `
 
 func TestReport(t *testing.T) {
 	var uncolored, colored strings.Builder
-	report{&uncolored, false, []string{"eci", "zun"}, sampleRows(t)}.write()
+	report{w: &uncolored, backends: []string{"eci", "zun"}, rows: sampleRows(t)}.whole()
 	assert.Equal(t, sampleReport, uncolored.String())
 
-	report{&colored, true, []string{"eci", "zun"}, sampleRows(t)}.write()
+	report{w: &colored, paint: true, backends: []string{"eci", "zun"}, rows: sampleRows(t)}.whole()
 	assert.Contains(t, colored.String(), "\x1b[31mrefused (2)\x1b[0m")
 	assert.Equal(t, sampleReport, regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(colored.String(), ""))
 }
@@ -139,4 +149,26 @@ func TestAPodFromAClusterRestsOnNoAssumption(t *testing.T) {
     {configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}}]}}]`), "check", "--to", "eci", "-")
 	assert.Regexp(t, `default/p +ok +<stdin>`, got.stdout)
 	assert.NotContains(t, got.stdout, "token was not given", "no input can hold a token")
+}
+
+func TestCheckPrintsOnlyThePartAskedFor(t *testing.T) {
+	show := func(flags ...string) string {
+		got := invoke("", append(append([]string{"check", "--to", "eci"}, flags...), examples+"agent.yaml", examples+"hello.yaml")...)
+		require.Equal(t, exitRefused, got.code, got.stderr)
+		return got.stdout
+	}
+	assert.Regexp(t, `^POD .*\ndefault/agent .*\ndefault/hello .*\n$`, show("--table"))
+
+	refusals := show("--refusals")
+	assert.Contains(t, refusals, "spec.hostPID")
+	assert.NotRegexp(t, "hello|dropped|approximated|POD", refusals)
+	assert.NotRegexp(t, "hello|dropped|approximated", show("--refusals", "-o", "json"))
+
+	summary := show("--summary", "--allow", "spec.hostIPC")
+	assert.Regexp(t, `spec.hostPID +Unsupported +1\n`, summary)
+	_, block, found := strings.Cut(summary, "\n#")
+	require.True(t, found)
+	assert.Contains(t, block, "spec.hostIPC", "what is waived already stays so")
+	pasted := writeFile(t, "config.yaml", "#"+block)
+	assert.Equal(t, exitOK, invoke("", "check", "--to", "eci", "--config", pasted, examples+"agent.yaml").code)
 }

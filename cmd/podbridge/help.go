@@ -28,6 +28,8 @@ Usage:
 Flags:
       --to BACKEND      eci, zun, nomad, docker or hyper (required)
       --show-secrets    print secret values, which are otherwise redacted
+      --duties          leave probes, hooks and the like to the host, as a
+                        running node does
 ` + commonHelp + `
 Examples:
   podbridge translate --to eci pod.yaml
@@ -46,6 +48,10 @@ Flags:
       --to BACKEND      eci, zun, nomad, docker or hyper; repeat it, or use
                         commas (default: all)
   -o, --output FORMAT   table or json (default: table)
+      --table           print only the table of pods against back ends
+      --refusals        print only the findings that refuse a pod
+      --summary         print only the counts, the causes of refusals, and a
+                        policy that waives them
 ` + commonHelp + `
 Examples:
   podbridge check deploy/
@@ -55,7 +61,8 @@ Examples:
 
 const commonHelp = `      --allow PATTERN   waive the refusals of a field and all below it, such as
                         'spec.containers[*].securityContext', or those with a
-                        code, such as Rounded; can be repeated
+                        code, such as Rounded; Restricted waives that standard's
+                        fields where pods are machines; can be repeated
       --strict          refuse what is only approximated or dropped, too
       --config FILE     YAML or JSON with the sections node, policy, eci, zun,
                         nomad, docker and hyper
@@ -67,5 +74,5 @@ StatefulSets, DaemonSets, Jobs and CronJobs.
 Exit codes:
   0  every pod translates
   1  a pod is refused
-  2  bad usage or unreadable input
+  2  bad usage or unreadable input; check still checks the rest
 `

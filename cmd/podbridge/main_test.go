@@ -125,7 +125,7 @@ func TestBadUsage(t *testing.T) {
 		"translate --to eci":                 "no input; name a file or a directory, or - for standard input",
 		"translate --to eci --show-secret x": `unknown flag --show-secret; did you mean "--show-secrets"?`,
 		"translate -to eci x":                `unknown flag -to; did you mean "--to"?`,
-		"check --show-secrets x":             "unknown flag --show-secrets; use --allow, --config, --output, --strict or --to",
+		"check --show-secrets x":             "unknown flag --show-secrets; use --allow, --config, --output, --refusals, --strict, --summary, --table or --to",
 		"check -f x":                         "unknown flag -f; name files and directories without a flag",
 		"check -o yaml x":                    `-o: unknown format "yaml"; use table or json`,
 		"check --to= x":                      "--to and --config can't be empty",
@@ -145,7 +145,11 @@ func TestUnreadableInput(t *testing.T) {
 	for _, command := range []string{"check", "translate"} {
 		got := invoke(pod("imgae: x", ""), command, "--to", "eci", examples, "-", broken, "absent.yaml")
 		assert.Equal(t, exitTrouble, got.code)
-		assert.Empty(t, got.stdout, "the good pods might need what the bad files hold")
+		if command == "check" {
+			assert.Contains(t, got.stdout, "default/hello", "the rest is still checked")
+		} else {
+			assert.Empty(t, got.stdout, "the good pods might need what the bad files hold")
+		}
 		lines := strings.Split(got.stderr, "\n")
 		require.Len(t, lines, 4)
 		assert.Equal(t, `podbridge: <stdin>:9: spec.containers[0].imgae: unknown field; did you mean "image"?`, lines[0])
@@ -179,11 +183,11 @@ func TestAFailedWriteIsTrouble(t *testing.T) {
 }
 
 func TestAManifestCannotSteerTheTerminal(t *testing.T) {
-	text := strings.Replace(pod("", "hostPID: true"), "cpu:", `"example.com/\e[2J\n": 1, cpu:`, 1)
+	text := strings.Replace(pod("", "hostPID: true"), "cpu:", `"example.com/\e[2J\n\x9b\x7f\u202e\U000e0001": 1, cpu:`, 1)
 	for _, args := range []string{"check -", "check -o json -", "translate --to eci -"} {
 		got := invoke(text, strings.Fields(args)...)
 		assert.Equal(t, exitRefused, got.code)
 		assert.Contains(t, got.stdout, "[2J")
-		assert.NotContains(t, got.stdout+got.stderr, "\x1b")
+		assert.False(t, strings.ContainsAny(got.stdout+got.stderr, "\x1b\u009b\x7f\u202e\U000e0001"), args)
 	}
 }

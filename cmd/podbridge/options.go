@@ -24,8 +24,11 @@ type options struct {
 	strict      *bool // Nil leaves it to the configuration.
 	config      string
 	showSecrets bool
+	duties      bool
 	output      string
-	inputs      []string
+	// table, refusals and summary each cut the output of check down to that part.
+	table, refusals, summary bool
+	inputs                   []string
 }
 
 func (cmd command) flagSet(name string, o *options) *pflag.FlagSet {
@@ -68,7 +71,8 @@ func parseOptions(name string, cmd command, args []string) (*options, error) {
 	if flags.Changed("to") && len(to) == 0 || flags.Changed("config") && o.config == "" {
 		return nil, usagef(name, "--to and --config can't be empty")
 	}
-	if o.inputs = flags.Args(); len(o.inputs) == 0 || slices.Contains(o.inputs, "") {
+	o.inputs = flags.Args()
+	if len(o.inputs) == 0 || slices.Contains(o.inputs, "") {
 		return nil, usagef(name, "no input; name a file or a directory, or - for standard input")
 	}
 	return &o, nil
@@ -94,7 +98,8 @@ func flagError(command string, flags *pflag.FlagSet, err error) error {
 	return usagef(command, "unknown flag %s%s", word, choices(word, names))
 }
 
-// readPods reads every input, so that all that is wrong with them shows in one run.
+// readPods reads every input, so that all that is wrong with them shows in one run. With
+// an error it returns the pods of the files that could be read.
 func (o *options) readPods(c console) ([]manifest.Pod, error) {
 	set := manifest.Set{Warn: func(at manifest.Position, message string) { c.say("warning: %s: %s", at, message) }}
 	var errs []error
@@ -106,7 +111,7 @@ func (o *options) readPods(c console) ([]manifest.Pod, error) {
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
-		return nil, err
+		return set.Pods(), err
 	}
 	// An empty input most often means that the command before this one failed.
 	if set.Len() == 0 {

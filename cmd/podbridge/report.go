@@ -11,18 +11,45 @@ import (
 )
 
 // A report is the output of check for people: a table, each pod's findings, the
-// nodes' findings, and a sum.
+// nodes' findings, and a summary.
 type report struct {
 	w        io.Writer
 	paint    painter
 	backends []string
 	rows     []row
+	// allowed is what the policy waives already.
+	allowed []string
 }
 
-func (r report) write() {
-	if len(r.rows) == 0 {
+// show writes the parts that the flags ask for, or all.
+func (r report) show(o *options) {
+	switch {
+	case len(r.rows) == 0:
+		return
+	case !o.table && !o.refusals && !o.summary:
+		r.whole()
 		return
 	}
+	if o.table {
+		r.table()
+	}
+	if o.refusals {
+		for _, row := range refusalsOf(r.rows) {
+			r.podFindings(row)
+		}
+	}
+	if o.summary {
+		r.summary()
+	}
+}
+
+func (r report) summary() {
+	r.sum()
+	r.causes()
+	r.policy()
+}
+
+func (r report) whole() {
 	r.table()
 	for _, row := range r.rows {
 		r.podFindings(row)
@@ -32,7 +59,7 @@ func (r report) write() {
 	if slices.ContainsFunc(r.rows, func(row row) bool { return slices.ContainsFunc(row.results, unset) }) {
 		fmt.Fprintf(r.w, "\n%s\n", hints[podbridge.CodeNotConfigured])
 	}
-	r.sum()
+	r.summary()
 }
 
 var colors = map[string]color{
@@ -40,13 +67,16 @@ var colors = map[string]color{
 	string(podbridge.Approximated): yellow, string(podbridge.Dropped): yellow, waived: yellow,
 }
 
+func (r report) backendHeadings() (headings []cell) {
+	for _, backend := range r.backends {
+		headings = append(headings, cell{strings.ToUpper(backend), bold})
+	}
+	return headings
+}
+
 func (r report) table() {
 	var assumed bool
-	header := []cell{{"POD", bold}}
-	for _, backend := range r.backends {
-		header = append(header, cell{strings.ToUpper(backend), bold})
-	}
-	lines := [][]cell{append(header, cell{"FILE", bold})}
+	lines := [][]cell{slices.Concat([]cell{{"POD", bold}}, r.backendHeadings(), []cell{{"FILE", bold}})}
 	for _, row := range r.rows {
 		line := []cell{{row.results[0].Pod, plain}}
 		for _, result := range row.results {
@@ -64,7 +94,7 @@ func (r report) table() {
 	}
 	r.paint.table(r.w, lines)
 	if assumed {
-		fmt.Fprintln(r.w, r.paint.in(faint, "* if the objects that were not given exist, and suit the back end"))
+		fmt.Fprintln(r.w, r.paint.in(faint, "* if what was assumed of absent objects and of images holds"))
 	}
 }
 

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -29,7 +31,8 @@ type painter bool
 
 // in returns text made printable, and in the color.
 func (p painter) in(c color, text string) string {
-	if text = printable(text); !p || c == plain {
+	text = printable(text)
+	if !p || c == plain {
 		return text
 	}
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
@@ -86,6 +89,31 @@ func printable(text string) string {
 		}
 	}
 	return b.String()
+}
+
+// writeJSON writes a value and a newline. It escapes the characters that [printable] does,
+// which encoding/json leaves as they are from U+007F on.
+func writeJSON(w io.Writer, value any, indent bool) error {
+	var raw, escaped strings.Builder
+	encoder := json.NewEncoder(&raw)
+	encoder.SetEscapeHTML(false)
+	if indent {
+		encoder.SetIndent("", "  ")
+	}
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range raw.String() {
+		if r == '\n' || unicode.IsGraphic(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(w, escaped.String())
+	return err
 }
 
 // shellQuote returns a word as it must be typed in a POSIX shell.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 func translateFlags(flags *pflag.FlagSet, o *options) {
 	flags.BoolVar(&o.showSecrets, "show-secrets", false, "")
+	flags.BoolVar(&o.duties, "duties", false, "")
 }
 
 func runTranslate(o *options, c console) error {
@@ -27,14 +27,22 @@ func runTranslate(o *options, c console) error {
 	if err != nil {
 		return err
 	}
-	out, refused, causes := newEncoder(c, c.terminal), 0, map[podbridge.Code]bool{}
+	// The pods that were read might need what the other files hold.
+	if j.unread != nil {
+		return j.unread
+	}
+	if o.duties {
+		j.options.Duties = podbridge.AllDuties()
+	}
+	refused, causes := 0, map[podbridge.Code]bool{}
+	var refusals []podbridge.Finding
 	for _, pod := range j.pods {
 		r, err := j.translateWithTokens(pod, o.backends[0], c)
 		if err != nil {
 			return err
 		}
-		if err := out.Encode(r); err != nil {
-			return fmt.Errorf("the output is incomplete: %w", err)
+		if err := writeJSON(c.stdout, r, c.terminal); err != nil {
+			return err
 		}
 		if r.refused() {
 			refused++
@@ -42,8 +50,8 @@ func runTranslate(o *options, c console) error {
 		// Refusals go to stderr too, for when stdout is a file or a pipe.
 		for _, f := range r.Findings {
 			if f.Refuses() {
-				causes[f.Code] = true
-				c.say("%s: %s: %s: %s", pod.Locate(f.Field), r.Pod, f.Field, strings.TrimSpace(f.Message+" "+howToWaive(f)))
+				causes[f.Code], refusals = true, append(refusals, f)
+				c.say("%s: %s: %s: %s", pod.Locate(f.Field), r.Pod, f.Field, f.Message)
 			}
 		}
 	}
@@ -54,7 +62,7 @@ func runTranslate(o *options, c console) error {
 	for _, code := range slices.Sorted(maps.Keys(causes)) {
 		summary = strings.TrimSpace(summary + " " + hints[code])
 	}
-	c.say("%s", summary)
+	c.say("%s", strings.TrimSpace(summary+" "+howToWaive(refusals...)))
 	return errRefused
 }
 
@@ -76,7 +84,8 @@ func (j *job) translateWithTokens(pod manifest.Pod, backend string, c console) (
 	if err != nil || len(pod.Sources.Tokens) == 0 || !r.has(podbridge.CodeMissingReference) {
 		return r, err
 	}
-	if r, err = j.translate(pod, backend); r.Request != nil {
+	r, err = j.translate(pod, backend)
+	if r.Request != nil {
 		c.say("warning: %s: %s: the request has a placeholder for each service-account token", pod.Position, r.Pod)
 	}
 	return r, err
@@ -91,22 +100,11 @@ var hints = map[podbridge.Code]string{
 // howToWaive returns the flags that waive those of the findings that refuse, or "".
 func howToWaive(findings ...podbridge.Finding) string {
 	var flags []string
-	for _, f := range findings {
-		if flag := "--allow " + shellQuote(f.Waiver()); f.Waiver() != "" && !slices.Contains(flags, flag) {
-			flags = append(flags, flag)
-		}
+	for _, entry := range podbridge.Waivers(findings) {
+		flags = append(flags, "--allow "+shellQuote(entry))
 	}
 	if flags == nil {
 		return ""
 	}
 	return "To waive: " + strings.Join(flags, " ")
-}
-
-func newEncoder(c console, indent bool) *json.Encoder {
-	out := json.NewEncoder(c.stdout)
-	out.SetEscapeHTML(false)
-	if indent {
-		out.SetIndent("", "  ")
-	}
-	return out
 }

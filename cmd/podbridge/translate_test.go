@@ -48,7 +48,7 @@ func TestARefusalStopsOnlyItsOwnPod(t *testing.T) {
 	assert.NotContains(t, strings.SplitN(got.stdout, "\n", 2)[0], `"request"`)
 	assert.Equal(t, podbridge.Refused, pods[0].finding(t, "spec.hostPID").Severity)
 	assert.NotEmpty(t, pods[1].Request)
-	assert.Regexp(t, `^podbridge: <stdin>:10: default/p: spec.hostPID: .* To waive: --allow spec.hostPID
+	assert.Regexp(t, `^podbridge: <stdin>:10: default/p: spec.hostPID: .*
 podbridge: eci refuses 1 of 2 pods.
 $`, got.stderr)
 }
