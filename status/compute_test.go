@@ -196,3 +196,25 @@ func TestQOS(t *testing.T) {
 		assert.Equal(t, want, after(podOf(t, spec), seen()).QOSClass, spec)
 	}
 }
+
+func TestAnEphemeralContainerIsReportedAndDecidesNothing(t *testing.T) {
+	pod := &v1.Pod{Spec: v1.PodSpec{
+		Containers:          []v1.Container{{Name: "app", Image: "app:2"}},
+		EphemeralContainers: []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{Name: "debug", Image: "tools"}}},
+	}}
+	app := status.Container{Name: "app", Image: "app:1", State: status.Running, User: &v1.LinuxContainerUser{UID: 7}}
+	observe := func(debug status.Container) v1.ContainerStatus {
+		debug.Name = "debug"
+		pod.Status = status.Compute(pod, status.Observation{Containers: []status.Container{app, debug}}, time.Unix(1e9, 0))
+		assert.Equal(t, v1.PodRunning, pod.Status.Phase)
+		return pod.Status.EphemeralContainerStatuses[0]
+	}
+	running := observe(status.Container{State: status.Running})
+	assert.NotNil(t, running.State.Running)
+	assert.False(t, running.Ready)
+	assert.NotNil(t, observe(status.Container{State: status.Exited, Exit: status.Exit{Code: new(int32(1))}}).State.Terminated)
+	assert.NotNil(t, observe(status.Container{State: status.Waiting}).State.Terminated, "it never restarts")
+
+	assert.Equal(t, "app:1", pod.Status.ContainerStatuses[0].Image, "the image that runs, not the one that is wanted")
+	assert.EqualValues(t, 7, pod.Status.ContainerStatuses[0].User.Linux.UID)
+}
