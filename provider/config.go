@@ -11,9 +11,11 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// Config holds a provider's settings. Only Node.Name is required.
+// Config holds a provider's settings. Only Node.Name is required, and not even that on a
+// backend.Owner.
 type Config struct {
 	// Node holds the node's facts. Its Cluster and Name must be those of the back end.
+	// A backend.Owner fills them in where they are empty.
 	Node plan.Node
 	// Policy waives refusals, or makes lesser findings refuse.
 	Policy podbridge.Policy
@@ -24,14 +26,16 @@ type Config struct {
 	// default it does all.
 	DisabledDuties podbridge.Duties
 
-	// Source fetches the objects that pods refer to. Nil means that there are none.
+	// Source fetches the objects that pods refer to. Nil means that there are none. It
+	// may also be an [ImageSource].
 	Source Source
 	// Pods returns the API server's copy of a pod of this node, or a not-found error.
-	// It is called for every pod in every round, so it must read a cache, as a lister
+	// It is called for each pod again and again, so it must read a cache, as a lister
 	// does. With it, the provider follows readiness gates, never reports stale labels
 	// or conditions, and removes workloads whose deletion the host missed.
 	Pods func(namespace, name string) (*v1.Pod, error)
-	// OnEvent receives what users should be told. It may be called concurrently.
+	// OnEvent receives what users should be told. It gets one event at a time, and may
+	// block: while 10,000 wait for it, further events are dropped.
 	OnEvent func(Event)
 	// OnCall receives each finished call of the back end, for metrics. It is called
 	// concurrently, and must return at once.
@@ -40,8 +44,9 @@ type Config struct {
 	Logger *slog.Logger
 
 	// PollInterval is the time between two lists of the back end. One that is a
-	// backend.Watcher is also listed when it changes. Failed calls are repeated after
-	// a tenth of this time at first, and six times it at most. The default is 5 s.
+	// backend.Watcher is also listed when it changes, and a backend.ChangeReader only at
+	// every twelfth interval or less. Failed calls are repeated after a tenth of this time
+	// at first, and six times it at most. The default is 5 s.
 	PollInterval time.Duration
 	// StartTimeout is how long a pod waits for a back end that is away or full, before
 	// it fails. The default is 15 minutes; a negative value means for ever.
@@ -50,8 +55,9 @@ type Config struct {
 	// workload that is missing, a pod that Pods does not know, a back end that can't
 	// be listed. The default is 30 s.
 	SettleTime time.Duration
-	// Workers is how many pods are worked on at once, not counting those whose call
-	// has taken over a second. The default is 32.
+	// Workers is how many pods are created at once, and likewise advanced, read and
+	// stopped, not counting those whose call has taken over a second. With those it is 8
+	// times as many at most, and 32 times for stopping. The default is 32.
 	Workers int
 }
 
@@ -73,19 +79,21 @@ func (c *Config) validate() error {
 }
 
 func (c *Config) planOptions() plan.Options {
-	return plan.Options{Policy: c.Policy, Node: c.Node, EnvResolved: c.EnvResolved}
+	_, lookUp := c.Source.(ImageSource)
+	return plan.Options{
+		Policy: c.Policy, Node: c.Node, EnvResolved: c.EnvResolved,
+		Duties: podbridge.AllDuties() &^ c.DisabledDuties, LookUpImages: lookUp,
+	}
 }
 
 func (c *Config) setDefaults() {
+	c.Node.Cluster = cmp.Or(c.Node.Cluster, defaultCluster)
 	c.PollInterval = cmp.Or(c.PollInterval, 5*time.Second)
 	c.StartTimeout = cmp.Or(c.StartTimeout, 15*time.Minute)
 	c.SettleTime = cmp.Or(c.SettleTime, 30*time.Second)
 	c.Workers = cmp.Or(c.Workers, 32)
 	if c.Source == nil {
 		c.Source = StaticSource(plan.Sources{})
-	}
-	if c.OnEvent == nil {
-		c.OnEvent = func(Event) {}
 	}
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)

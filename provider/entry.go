@@ -1,90 +1,133 @@
 package provider
 
 import (
-	"context"
+	"cmp"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/podspec"
-	"github.com/podbridge/podbridge/status"
 )
 
-// An entry is all that the provider knows of one identity. Provider.mu guards it, as
-// it does the methods of Provider that take an entry and no context.
+// An entry is all that the provider knows of one identity. Provider.mu guards it. Methods
+// of Provider that take an entry are called with that lock, unless they take a context too.
+//
+// The pods, statuses and workloads in an entry are replaced, never changed, so they can
+// be read after the lock is released.
 type entry struct {
 	id podbridge.Identity
 
-	// pod is the host's pod with the provider's status. It is replaced, never changed,
-	// so it can be read without the lock. It is nil until the host claims the workload.
-	pod *v1.Pod
-	// shown is the observation that the status was computed from.
-	shown status.Observation
-	// unsent is set while the host has not been given the status.
-	unsent bool
-	// applied is the pod as it was before an update that has yet to be judged.
-	applied *v1.Pod
-	// told holds the reasons of the events that are sent only once.
-	told []string
-	host hostView
+	desired  desired
+	observed observed
+	reported reported
 
-	// workload is the back end's last word. It is replaced only when it differs.
-	workload *backend.Workload
-	// asOf is when the workload was last read or changed. A read that began earlier
-	// may be stale.
-	asOf tick
-	// created is set once a whole workload has existed. It is never created again.
-	created bool
-	// absent is set while it is certain that the back end holds nothing.
-	absent bool
-	// creating is set during a Create, whose half-done work is no news.
-	creating bool
-	// missingSince is when the workload was first missed, blockedSince when the back
-	// end first had no room or was away.
-	missingSince, blockedSince time.Time
-
-	goal goal
-	// verdict is why the provider ends the pod, if it does.
-	verdict verdict
-	grace   *time.Duration
-	// replaced is set when a namesake has taken the pod's place.
-	replaced bool
-	// goneAt is when the deletion was done.
-	goneAt time.Time
-
-	delays  *backoff.ExponentialBackOff
-	retryAt time.Time
-	timer   *time.Timer
-	// abort cancels the step that is under way.
-	abort context.CancelFunc
+	worker  podWorker
+	lister  listerView
+	secrets podSecrets
+	duties  podDuties
 }
 
-// A goal is what is to become of a workload.
-type goal int
+// desired is what the host and the provider want to become of a pod.
+type desired struct {
+	// pod is the host's pod without its status. It is nil until the host claims the workload.
+	pod  *v1.Pod
+	goal goal
+	// failure is why the provider ends the pod, if it does.
+	failure cause
+	grace   *time.Duration
+	// replaced is set when another pod has taken the name.
+	replaced bool
+}
+
+type goal uint8
 
 const (
 	// goalRun creates the workload if the pod has never had one, and then follows it.
 	goalRun goal = iota
-	// goalHalt ends the workload, keeps its logs if it can, and goes back to goalRun.
-	goalHalt
+	// goalStop ends the workload, keeps its logs if it can, and goes back to goalRun.
+	goalStop
 	goalDelete
-	// goalGone is after the deletion. The entry stays for a while, in case a Create
-	// that was given up on arrives late.
-	goalGone
 )
 
-type verdict struct{ reason, message string }
+// observed is what the back end has said of a pod's workload.
+type observed struct {
+	// workload is the back end's last word, or nil.
+	workload *backend.Workload
+	// asOf is when the workload was last read or changed. A read that began earlier may be stale.
+	asOf tick
+	// changedAt, if set, is when the workload may have changed unseen. A later Get clears it.
+	changedAt tick
+	// verifiedAt is when the last Get began, unless a list has shown a change since.
+	verifiedAt time.Time
+	// missingSince is when the workload was first missed.
+	missingSince time.Time
+	// blockedSince is when the back end first had no room for the pod, or was away.
+	blockedSince time.Time
+	// deletedAt is when Delete last succeeded for a deleted pod.
+	deletedAt time.Time
+	// cluster is the one that the workload was created for. It is empty if the pod's status
+	// is from a release that did not record it.
+	cluster string
+	// pull is set while an image can't be pulled.
+	pull *pullFailure
 
+	// created is set once a whole workload has existed. It is never created again.
+	created bool
+	// creating is set during a Create, whose half-done work is no news.
+	creating bool
+	// absent is set while it is certain that the back end holds nothing.
+	absent bool
+	// stopped is set if the workload has not changed since Stop succeeded.
+	stopped bool
+}
+
+// reported is what the host has been told of a pod, or is about to be.
+type reported struct {
+	// status is nil until the host claims the workload.
+	status *v1.PodStatus
+	// unsent is set while the host has not been given the status.
+	unsent bool
+	// overdue is set on a deleted pod that is only remembered for its unsent status.
+	overdue bool
+	// events holds the reasons of the events that are sent only once.
+	events []string
+}
+
+// A cause is the reason and message of a status or an event.
+type cause struct{ reason, message string }
+
+// A tick orders calls of the back end, which a clock can't do.
 type tick uint64
 
 func (p *Provider) tick() tick {
 	p.ticks++
 	return p.ticks
+}
+
+// pod returns the claimed pod with its status.
+func (e *entry) pod() *v1.Pod { return withStatus(e.desired.pod, *e.reported.status) }
+
+func (e *entry) claimed() bool { return e.desired.pod != nil }
+
+func (e *entry) deleted() bool { return e.desired.goal == goalDelete }
+
+func (e *entry) finished() bool { return e.claimed() && podspec.Terminal(e.reported.status.Phase) }
+
+// visible reports whether the host can find the pod.
+func (e *entry) visible() bool {
+	return (e.claimed() || e.observed.workload != nil) && e.observed.deletedAt.IsZero() && !e.desired.replaced
+}
+
+// whole returns the workload, or nil if there is none or it is incomplete.
+func (o *observed) whole() *backend.Workload {
+	if o.workload == nil || o.workload.Incomplete {
+		return nil
+	}
+	return o.workload
 }
 
 func nameOf(id podbridge.Identity) types.NamespacedName {
@@ -101,6 +144,13 @@ func (p *Provider) entries(yield func(*entry) bool) {
 	}
 }
 
+// snapshot returns all entries. It is called without the lock.
+func (p *Provider) snapshot() []*entry {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.AppendSeq(make([]*entry, 0, len(p.names)), p.entries)
+}
+
 // entryFor returns the identity's entry, which it adds if there is none.
 func (p *Provider) entryFor(id podbridge.Identity) *entry {
 	name := nameOf(id)
@@ -109,7 +159,8 @@ func (p *Provider) entryFor(id podbridge.Identity) *entry {
 			return e
 		}
 	}
-	e := &entry{id: id}
+	id.Cluster = cmp.Or(id.Cluster, p.cfg.Node.Cluster)
+	e := &entry{id: id, observed: observed{cluster: id.Cluster}}
 	p.names[name] = slices.Insert(p.names[name], 0, e)
 	return e
 }
@@ -118,10 +169,11 @@ func (p *Provider) entryFor(id podbridge.Identity) *entry {
 func (p *Provider) current(name types.NamespacedName) *entry {
 	var leaving *entry
 	for _, e := range slices.Backward(p.names[name]) {
-		if !e.deleted() {
+		switch {
+		case !e.visible():
+		case !e.deleted():
 			return e
-		}
-		if leaving == nil && e.visible() {
+		case leaving == nil:
 			leaving = e
 		}
 	}
@@ -131,60 +183,36 @@ func (p *Provider) current(name types.NamespacedName) *entry {
 // promote gives the name to e, and deletes the workloads that had it before.
 func (p *Provider) promote(e *entry) {
 	name := nameOf(e.id)
-	others := slices.DeleteFunc(p.names[name], func(other *entry) bool { return other == e })
+	others := slices.DeleteFunc(slices.Clone(p.names[name]), func(other *entry) bool { return other == e })
+	p.names[name] = append(slices.Clone(others), e)
 	for _, other := range others {
-		other.replaced = true
-		p.remove(other, nil)
+		p.replace(other)
 	}
-	p.names[name] = append(others, e)
+}
+
+// replace deletes a pod whose name another has taken.
+func (p *Provider) replace(e *entry) {
+	if e.visible() {
+		p.journal.Add(e.id)
+	}
+	e.desired.replaced = true
+	e.requestDeletion(nil)
+	p.reconcile(e)
 }
 
 func (p *Provider) forget(e *entry) {
-	e.stopTimer()
+	e.worker.forgotten = true
+	p.dropDuties(e)
+	for _, q := range p.lanes {
+		q.remove(e)
+	}
+	if e.reported.overdue {
+		p.overdue--
+	}
 	name := nameOf(e.id)
 	p.names[name] = slices.DeleteFunc(p.names[name], func(other *entry) bool { return other == e })
 	if len(p.names[name]) == 0 {
 		delete(p.names, name)
+		p.notifications.remove(name)
 	}
-}
-
-// setGoal gives up what is being done for the pod, and starts on the new goal at once.
-func (p *Provider) setGoal(e *entry, g goal) {
-	e.goal = g
-	if e.abort != nil {
-		e.abort()
-	}
-	p.hurry(e)
-}
-
-// hurry asks for a step now, whatever failed before.
-func (p *Provider) hurry(e *entry) {
-	e.delays, e.retryAt = nil, time.Time{}
-	p.wake(e)
-}
-
-func (e *entry) stopTimer() {
-	if e.timer != nil {
-		e.timer.Stop()
-		e.timer = nil
-	}
-}
-
-func (e *entry) deleted() bool { return e.goal >= goalDelete }
-
-// visible reports whether the host can still find the pod.
-func (e *entry) visible() bool { return e.goneAt.IsZero() && !e.replaced }
-
-func (e *entry) finished() bool { return e.pod != nil && podspec.Terminal(e.pod.Status.Phase) }
-
-// live reports whether the host has claimed the pod, and it is meant to run.
-func (e *entry) live() bool { return e.pod != nil && e.goal == goalRun && !e.finished() }
-
-// tellOnce reports whether no event with the reason was sent yet, and notes that one is.
-func (e *entry) tellOnce(reason string) bool {
-	if slices.Contains(e.told, reason) {
-		return false
-	}
-	e.told = append(e.told, reason)
-	return true
 }

@@ -31,6 +31,9 @@ const (
 	ReasonDeadlineExceeded = "DeadlineExceeded"
 	// ReasonWorkloadLost fails a pod whose workload has vanished from the back end.
 	ReasonWorkloadLost = "WorkloadLost"
+	// ReasonClusterMismatch is on a pod whose workload the back end does not show, because
+	// Node.Cluster has changed or may have. The pod and its workload are left as they are.
+	ReasonClusterMismatch = "ClusterMismatch"
 	// ReasonFindings tells where a pod, or every pod of the node, differs from a kubelet's.
 	ReasonFindings = "Findings"
 	// ReasonUpdateNotApplied tells of a change to a pod that its workload does not follow.
@@ -41,12 +44,17 @@ const (
 	ReasonFailedSync = "FailedSync"
 )
 
-// maxMessage bounds a status's message, which is repeated for each container.
-const maxMessage = 4096
+const (
+	// maxMessage bounds a status's message, which is repeated for each container.
+	maxMessage = 4096
+	// maxQueuedEvents bounds the events that wait for Config.OnEvent.
+	maxQueuedEvents = 10_000
+)
 
 // Event is something that a pod's user or the node's operator should be told. Its
 // fields suit client-go's EventRecorder, and hold no secret apart from the pod itself.
-// A pod gets one event for each reason, and one for each update that is not applied.
+// A pod gets each of this package's reasons once, and ReasonUpdateNotApplied once for each
+// update. Events with a kubelet's reasons repeat as a kubelet's do.
 type Event struct {
 	// Pod is the pod concerned, or nil if the event is about the node.
 	Pod *v1.Pod
@@ -83,72 +91,75 @@ func containerPath(spec *v1.PodSpec, name string) string {
 	return ""
 }
 
-// A nodeFinding is what node-scope findings of different pods have in common.
-type nodeFinding struct {
-	field string
-	code  podbridge.Code
+// emit queues an event for Config.OnEvent, which gets a copy of the pod. It never blocks,
+// and may be called with or without the lock.
+func (p *Provider) emit(event Event) {
+	if p.cfg.OnEvent == nil {
+		return
+	}
+	select {
+	case p.events <- &event:
+	default:
+		p.droppedEvents.Add(1)
+	}
+}
+
+func (p *Provider) deliverEvents(ctx context.Context) {
+	for {
+		select {
+		case event := <-p.events:
+			event.Pod = event.Pod.DeepCopy()
+			p.cfg.OnEvent(*event)
+		case <-ctx.Done():
+			return
+		}
+		if n := p.droppedEvents.Swap(0); n > 0 {
+			p.cfg.Logger.WarnContext(ctx, "events were dropped, because OnEvent did not keep up", "count", n)
+		}
+	}
+}
+
+// emitOnce sends an event about the pod, unless it has had one with that reason.
+func (p *Provider) emitOnce(e *entry, event Event) {
+	if !slices.Contains(e.reported.events, event.Reason) {
+		e.reported.events = append(e.reported.events, event.Reason)
+		event.Pod = e.podOrPlaceholder()
+		p.emit(event)
+	}
+}
+
+func (p *Provider) warnOnce(e *entry, why cause, findings []podbridge.Finding) {
+	p.emitOnce(e, Event{Type: v1.EventTypeWarning, Reason: why.reason, Message: clip(why.message), Findings: findings})
+}
+
+// emitForNode sends an event about the node, once for each key. It is called with the lock.
+func (p *Provider) emitForNode(key string, event Event) {
+	if !p.nodeEvents[key] {
+		p.nodeEvents[key] = true
+		p.emit(event)
+	}
 }
 
 var subscripts = regexp.MustCompile(`\[[^]]*]`)
 
-// tell sends a warning about a pod. It is called without the lock.
-func (p *Provider) tell(pod *v1.Pod, why verdict, findings []podbridge.Finding) {
-	p.cfg.OnEvent(Event{Pod: pod.DeepCopy(), Type: v1.EventTypeWarning, Reason: why.reason, Message: why.message, Findings: findings})
-}
-
-// tellIfRepeated tells of a step's failure, once, if the step before it failed too. It
-// is called without the lock.
-func (p *Provider) tellIfRepeated(ctx context.Context, e *entry, why verdict) {
-	var pod *v1.Pod
-	p.locked(func() {
-		if e.delays != nil && !interrupted(ctx) && e.tellOnce(why.reason) {
-			pod = e.view()
-		}
-	})
-	if pod != nil {
-		p.tell(pod, verdict{why.reason, clip(why.message)}, nil)
-	}
-}
-
-// tellUnplaced tells that the back end has queued the workload for lack of room.
-func (p *Provider) tellUnplaced(_ context.Context, e *entry) error {
-	var pod *v1.Pod
-	var why verdict
-	p.locked(func() {
-		if e.shown.Reason == v1.PodReasonUnschedulable && e.tellOnce(e.shown.Reason) {
-			pod, why = e.pod, verdict{e.shown.Reason, clip(e.shown.Message)}
-		}
-	})
-	if pod != nil {
-		p.tell(pod, why, nil)
-	}
-	return nil
-}
-
-// tellFindings sends those findings that have not been sent. It is called without the lock.
-func (p *Provider) tellFindings(e *entry, findings []podbridge.Finding) {
+// reportFindings sends those findings that have not been sent. A finding of node scope is
+// sent once, whichever pods and containers it comes from.
+func (p *Provider) reportFindings(e *entry, findings []podbridge.Finding) {
 	var ofPod []podbridge.Finding
-	var events []Event
-	p.locked(func() {
-		for _, f := range findings {
-			if f.Scope != podbridge.ScopeNode {
-				ofPod = append(ofPod, f)
-			} else if key := (nodeFinding{subscripts.ReplaceAllString(f.Field, ""), f.Code}); !p.nodeFindings[key] {
-				p.nodeFindings[key] = true
-				events = append(events, findingsEvent(nil, []podbridge.Finding{f}))
-			}
+	for _, f := range findings {
+		if f.Scope == podbridge.ScopeNode {
+			p.emitForNode(subscripts.ReplaceAllString(f.Field, "")+" "+string(f.Code), findingsEvent([]podbridge.Finding{f}))
+		} else {
+			ofPod = append(ofPod, f)
 		}
-		if len(ofPod) > 0 && e.tellOnce(ReasonFindings) {
-			events = append(events, findingsEvent(e.pod.DeepCopy(), ofPod))
-		}
-	})
-	for _, event := range events {
-		p.cfg.OnEvent(event)
+	}
+	if len(ofPod) > 0 {
+		p.emitOnce(e, findingsEvent(ofPod))
 	}
 }
 
-func findingsEvent(pod *v1.Pod, findings []podbridge.Finding) Event {
-	event := Event{Pod: pod, Type: v1.EventTypeNormal, Reason: ReasonFindings, Findings: findings}
+func findingsEvent(findings []podbridge.Finding) Event {
+	event := Event{Type: v1.EventTypeNormal, Reason: ReasonFindings, Findings: findings}
 	lines := make([]string, len(findings))
 	for i, f := range findings {
 		lines[i] = f.String()

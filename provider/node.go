@@ -27,22 +27,30 @@ type health struct {
 	failingSince time.Time
 	// readySince is when lists began to succeed, the first time or after an outage.
 	readySince time.Time
+	// tried is set once a list has ended, listed once one has succeeded.
+	tried, listed bool
 }
 
-func (p *Provider) noteList(err error) {
+// noteList records how a list ended. If it failed, the back end has been away since the given time.
+func (p *Provider) noteList(err error, since time.Time) {
 	h := &p.health
-	first := h.readySince.IsZero()
-	if first && h.err == nil {
+	if !h.tried {
+		h.tried = true
 		close(p.tried)
 	}
-	if first && err == nil {
+	if !h.listed && err == nil {
+		h.listed = true
 		close(p.listed)
+	}
+	if throttled(err) {
+		// The back end has answered, so this is no outage.
+		err = nil
 	}
 	if ready, _ := p.readiness(); err == nil && !ready {
 		h.readySince = time.Now()
 	}
 	if err != nil && h.err == nil {
-		h.failingSince = time.Now()
+		h.failingSince = since
 	}
 	h.err = err
 }
@@ -62,7 +70,7 @@ func (p *Provider) readiness() (ready bool, since time.Time) {
 // unlisted returns an error until a list has succeeded.
 func (h *health) unlisted() error {
 	switch {
-	case !h.readySince.IsZero():
+	case h.listed:
 		return nil
 	case h.err != nil:
 		return podbridge.Errorf(podbridge.ErrTransient, "the back end could not be listed yet: %s", h.err.Error())
@@ -85,8 +93,8 @@ func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
 }
 
 // NodeConditions returns a kubelet's conditions. The node is ready from the first list
-// of the back end, except while lists have been failing for Config.SettleTime. It is
-// never under pressure. The error is always nil.
+// of the back end, except while lists have been failing for Config.SettleTime, or
+// one hangs. It is never under pressure. The error is always nil.
 func (p *Provider) NodeConditions(ctx context.Context) ([]v1.NodeCondition, error) {
 	await(ctx, p.tried, readinessWait)
 	p.mu.Lock()

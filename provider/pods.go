@@ -27,7 +27,8 @@ const (
 // this node.
 //
 // It adopts a workload that exists already, creates none for a pod that has had one,
-// and deletes that of an earlier pod of the same name.
+// and deletes that of an earlier pod of the same name. While Config.Pods has another UID
+// under the name, the call has no effect.
 func (p *Provider) CreatePod(_ context.Context, pod *v1.Pod) error {
 	id, err := p.identify(pod)
 	if err != nil {
@@ -37,29 +38,69 @@ func (p *Provider) CreatePod(_ context.Context, pod *v1.Pod) error {
 		return podbridge.Errorf(podbridge.ErrInvalid, "pod %s: metadata.uid is required, to tell the pod from others of its name", id)
 	}
 	pod = ownCopy(pod, id)
+	outdated := p.outdated(nameOf(id), id.UID)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e := p.entryFor(id)
-	if e.deleted() {
-		return nil
+	switch {
+	case e.deleted():
+	case outdated && !e.claimed():
+		e.lister.held = pod
+	case p.cfg.Pods == nil && p.hasSuccessor(e, pod):
+		p.replace(e)
+	default:
+		p.accept(e, pod)
 	}
-	p.promote(e)
-	if e.pod == nil {
-		p.claim(e, pod)
-	} else {
-		p.update(e, pod)
-	}
-	if pod.DeletionTimestamp != nil {
-		p.remove(e, gracePeriod(pod))
-	}
-	p.hurry(e)
+	p.reconcile(e)
 	return nil
 }
 
+// hasSuccessor reports whether the name belongs to a pod that was created after this one.
+func (p *Provider) hasSuccessor(e *entry, pod *v1.Pod) bool {
+	other := p.current(nameOf(e.id))
+	return other != nil && other != e && other.claimed() &&
+		!pod.CreationTimestamp.IsZero() && pod.CreationTimestamp.Before(&other.desired.pod.CreationTimestamp)
+}
+
+// accept takes the host's pod, or a newer copy of it.
+func (p *Provider) accept(e *entry, pod *v1.Pod) {
+	e.lister.held = nil
+	p.journal.Add(e.id)
+	if e.claimed() {
+		if !e.observed.created && !e.observed.creating {
+			e.reported.status = withImages(*e.reported.status, &pod.Spec)
+		}
+		p.merge(e, &pod.Spec, pod)
+	} else {
+		p.promote(e)
+		p.claim(e, pod)
+	}
+	if pod.DeletionTimestamp != nil {
+		e.requestDeletion(gracePeriod(pod))
+	}
+	e.worker.retryNow()
+}
+
+// withImages returns the status of a pod that has yet to be created, with the images that
+// its containers will get.
+func withImages(st v1.PodStatus, spec *v1.PodSpec) *v1.PodStatus {
+	images := map[string]string{}
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		images[c.Name] = c.Image
+	}
+	for _, statuses := range []*[]v1.ContainerStatus{&st.InitContainerStatuses, &st.ContainerStatuses} {
+		*statuses = slices.Clone(*statuses)
+		for i := range *statuses {
+			(*statuses)[i].Image = images[(*statuses)[i].Name]
+		}
+	}
+	return &st
+}
+
 // UpdatePod is [Provider.CreatePod] for a pod that may be known. Until the workload is
-// created, every change applies. After that, changes to the metadata and to
-// activeDeadlineSeconds do, and the others give an event with [ReasonUpdateNotApplied].
+// created, every change applies. After that, a change that the workload can't follow
+// gives an event with [ReasonUpdateNotApplied].
 func (p *Provider) UpdatePod(ctx context.Context, pod *v1.Pod) error {
 	return p.CreatePod(ctx, pod)
 }
@@ -85,17 +126,18 @@ func (p *Provider) DeletePod(ctx context.Context, pod *v1.Pod) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e := p.entryFor(id)
-	p.remove(e, gracePeriod(pod))
+	e.requestDeletion(gracePeriod(pod))
 	switch {
-	case e.pod == nil && len(pod.Spec.Containers) == 0:
-		p.claim(e, e.sketch())
-	case e.pod == nil:
+	case !e.claimed() && len(pod.Spec.Containers) == 0:
+		p.claim(e, e.placeholderPod())
+	case !e.claimed():
 		p.claim(e, pod)
 	case pod.DeletionTimestamp != nil:
-		marked := *e.pod
+		marked := *e.desired.pod
 		marked.DeletionTimestamp, marked.DeletionGracePeriodSeconds = pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds
-		e.pod = &marked
+		e.desired.pod = &marked
 	}
+	p.reconcile(e)
 	return nil
 }
 
@@ -137,13 +179,14 @@ func (p *Provider) GetPods(ctx context.Context) ([]*v1.Pod, error) {
 	var err error
 	p.locked(func() {
 		p.hostReady = true
-		if err = p.health.unlisted(); err != nil {
+		err = p.health.unlisted()
+		if err != nil {
 			return
 		}
 		pods = make([]*v1.Pod, 0, len(p.names))
 		for e := range p.entries {
 			if e.visible() {
-				pods = append(pods, e.view())
+				pods = append(pods, e.podOrPlaceholder())
 			}
 		}
 	})
@@ -172,15 +215,16 @@ func (p *Provider) find(ctx context.Context, namespace, name string) (*entry, er
 	key := types.NamespacedName{Namespace: cmp.Or(namespace, v1.NamespaceDefault), Name: name}
 	var e *entry
 	var unlisted error
-	look := func() { e, unlisted = p.current(key), p.health.unlisted() }
-	if p.locked(look); e == nil && unlisted != nil {
+	lookUp := func() { e, unlisted = p.current(key), p.health.unlisted() }
+	p.locked(lookUp)
+	if e == nil && unlisted != nil {
 		await(ctx, p.tried, firstListWait)
-		p.locked(look)
+		p.locked(lookUp)
 	}
 	switch {
 	case e == nil && unlisted != nil:
 		return nil, unlisted
-	case e == nil || p.outdated(e.id):
+	case e == nil || p.outdated(key, e.id.UID):
 		return nil, podbridge.Errorf(podbridge.ErrNotFound, "pod %s is not on this node", key)
 	}
 	return e, nil
@@ -190,7 +234,7 @@ func (p *Provider) find(ctx context.Context, namespace, name string) (*entry, er
 func (p *Provider) findPod(ctx context.Context, namespace, name string) (pod *v1.Pod, err error) {
 	e, err := p.find(ctx, namespace, name)
 	if err == nil {
-		p.locked(func() { pod = e.view() })
+		p.locked(func() { pod = e.podOrPlaceholder() })
 	}
 	return pod, err
 }
@@ -218,27 +262,32 @@ func seconds(n int64) time.Duration {
 	return time.Duration(min(max(n, 0), century)) * time.Second
 }
 
-func (e *entry) view() *v1.Pod {
-	if e.pod != nil {
-		return e.pod
+func (e *entry) podOrPlaceholder() *v1.Pod {
+	if e.claimed() {
+		return e.pod()
 	}
-	return e.sketch()
+	return e.placeholderPod()
 }
 
-// sketch returns what the back end alone tells of a pod. It never equals the real
+// placeholderPod returns what the back end alone tells of a pod. It never equals the real
 // pod, whose containers have images, so virtual-kubelet follows it with UpdatePod.
-func (e *entry) sketch() *v1.Pod {
+func (e *entry) placeholderPod() *v1.Pod {
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: e.id.Namespace, Name: e.id.Name, UID: e.id.UID},
 		Spec:       v1.PodSpec{NodeName: e.id.Node},
 	}
 	var seen status.Observation
-	if e.workload != nil && !e.workload.Incomplete {
-		seen = e.workload.Observation
+	if w := e.observed.whole(); w != nil {
+		// Without the pod, it is not known which secrets a message may quote.
+		seen = mapMessages(w, func(string) string { return "" }).Observation
 	}
 	for i := range seen.Containers {
 		pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: seen.Containers[i].Name})
 	}
 	pod.Status = status.Compute(pod, seen, time.Now())
 	return pod
+}
+
+func isPlaceholder(pod *v1.Pod) bool {
+	return len(pod.Spec.Containers) == 0 || pod.Spec.Containers[0].Image == ""
 }

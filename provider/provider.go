@@ -11,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/journal"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -18,22 +19,33 @@ const (
 	// callLimit bounds a list, or one step of a pod apart from its grace period. It is
 	// for back ends that never answer, and leaves room for a large image.
 	callLimit = 10 * time.Minute
-	// notifiers is how many notifications are under way at once.
-	notifiers = 4
+	// callbackWait is how long Run waits at its end for the host's callbacks to return.
+	callbackWait = time.Second
 )
 
 // Provider runs one node's pods on a back end. It is safe for concurrent use. It
 // changes no pod that it is given, and hands out only copies.
 type Provider struct {
+	// backend tells which abilities there are. All calls go through calls.
 	backend backend.Backend
 	calls   caller
 	cfg     Config
-
-	steps         *queue[*entry]
-	notifications *queue[types.NamespacedName]
-	// relist asks for a list before the next poll.
-	relist  signal
 	started atomic.Bool
+
+	lanes         [laneCount]*queue[*entry]
+	notifications *queue[types.NamespacedName]
+	events        chan *Event
+	droppedEvents atomic.Int64
+	journal       journal.Journal
+	duties        dutyRunner
+
+	// relist asks for a list before the next poll. A send on watched does too, and waits for it.
+	relist  signal
+	watched chan struct{}
+	// signOfLife tells a list that is under way that the back end is slow, not away.
+	signOfLife signal
+	// readingChanges is set while the back end names its changes.
+	readingChanges atomic.Bool
 	// tried is closed when the first list has ended, listed when one has succeeded.
 	tried, listed chan struct{}
 
@@ -41,15 +53,18 @@ type Provider struct {
 	// end or the host.
 	mu sync.Mutex
 	// names holds each name's entries, the one that the host gave last at the end.
-	names map[types.NamespacedName][]*entry
-	// ticks orders calls of the back end, which a clock can't do.
+	names      map[types.NamespacedName][]*entry
 	ticks      tick
+	rules      rules
 	subscriber subscriber
 	health     health
 	// hostReady is set once the host has asked for all pods. virtual-kubelet does so
 	// when its cache is full; before that, Config.Pods may know no pod at all.
-	hostReady    bool
-	nodeFindings map[nodeFinding]bool
+	hostReady bool
+	// overdue counts the entries that are kept only for an unsent status.
+	overdue int
+	// nodeEvents holds the keys of the events about the node that have been sent.
+	nodeEvents map[string]bool
 }
 
 // New returns a provider for the back end. It does nothing until [Provider.Run].
@@ -57,49 +72,70 @@ func New(b backend.Backend, cfg Config) (*Provider, error) {
 	if b == nil {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "provider: the back end is nil")
 	}
+	if err := cfg.takeIdentity(b); err != nil {
+		return nil, err
+	}
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
 	cfg.setDefaults()
-	return &Provider{
+	p := &Provider{
 		backend:       b,
 		calls:         caller{b, cfg.OnCall},
 		cfg:           cfg,
-		steps:         newQueue[*entry](),
 		notifications: newQueue[types.NamespacedName](),
+		events:        make(chan *Event, maxQueuedEvents),
 		relist:        newSignal(),
+		watched:       make(chan struct{}),
+		signOfLife:    newSignal(),
 		tried:         make(chan struct{}),
 		listed:        make(chan struct{}),
 		names:         map[types.NamespacedName][]*entry{},
+		rules:         rules{settleTime: cfg.SettleTime, startTimeout: cfg.StartTimeout, deadlines: !cfg.DisabledDuties.Has(podbridge.DutyDeadline)},
 		health:        health{created: time.Now()},
-		nodeFindings:  map[nodeFinding]bool{},
-	}, nil
+		nodeEvents:    map[string]bool{},
+	}
+	for l := range p.lanes {
+		p.lanes[l] = newQueue[*entry]()
+	}
+	p.initDuties()
+	return p, nil
 }
 
-// Run does the provider's work until ctx ends, and returns nil when all its
-// goroutines have. Workloads keep running, for the next provider to adopt. A provider
-// runs only once.
+// Run does the provider's work until ctx ends, and returns nil when all its goroutines
+// have, apart from any that a callback of the host's blocks. Workloads keep running, for
+// the next provider to adopt. A provider runs only once.
 func (p *Provider) Run(ctx context.Context) error {
 	if p.started.Swap(true) {
 		return podbridge.Errorf(podbridge.ErrInvalid, "provider: Run was called twice")
 	}
-	var loops sync.WaitGroup
-	changed := make(chan struct{})
-	loops.Go(func() { p.poll(ctx, changed) })
-	loops.Go(func() { p.steps.run(ctx, p.cfg.Workers, p.step) })
-	loops.Go(func() { p.notifications.run(ctx, notifiers, p.notify) })
-	if watcher, ok := p.backend.(backend.Watcher); ok {
-		loops.Go(func() { p.watch(ctx, watcher, changed) })
-	}
+	var loops, callbacks sync.WaitGroup
+	loops.Go(func() { p.poll(ctx) })
+	loops.Go(func() { p.followBackend(ctx) })
+	loops.Go(func() { p.runDuties(ctx) })
 	if p.cfg.Pods != nil {
-		loops.Go(func() { p.followHost(ctx) })
+		loops.Go(func() { p.followLister(ctx) })
 	}
+	for l := range laneCount {
+		loops.Go(func() {
+			p.lanes[l].run(ctx, p.cfg.Workers, laneLimits[l]*p.cfg.Workers, func(ctx context.Context, e *entry) { p.work(ctx, l, e) })
+		})
+	}
+	callbacks.Go(func() { p.notifications.run(ctx, notifiers, maxNotifiers, p.notify) })
+	callbacks.Go(func() { p.deliverEvents(ctx) })
 	loops.Wait()
+
+	returned := make(chan struct{})
+	go func() {
+		callbacks.Wait()
+		close(returned)
+	}()
+	await(context.WithoutCancel(ctx), returned, callbackWait)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for e := range p.entries {
-		e.stopTimer()
+		e.worker.stopTimer()
 	}
 	return nil
 }
@@ -126,7 +162,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// await waits for done to be closed, for as long as limit and ctx allow.
+// await waits to receive from done, for as long as limit and ctx allow.
 func await(ctx context.Context, done <-chan struct{}, limit time.Duration) {
 	select {
 	case <-done:

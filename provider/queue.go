@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"container/list"
 	"context"
 	"sync"
 	"time"
@@ -13,60 +14,63 @@ const patience = time.Second
 // while it waits is not added twice. A waiting key costs no goroutine.
 type queue[K comparable] struct {
 	mu      sync.Mutex
-	waiting []K
-	states  map[K]jobState
+	order   list.List
+	waiting map[K]*list.Element
+	// running is true for a key that was added again during its job.
+	running map[K]bool
 	wake    signal
 }
 
-type jobState int
-
-const (
-	jobNone jobState = iota
-	jobWaiting
-	jobRunning
-	jobRunAgain
-)
-
 func newQueue[K comparable]() *queue[K] {
-	return &queue[K]{states: map[K]jobState{}, wake: newSignal()}
+	return &queue[K]{running: map[K]bool{}, wake: newSignal()}
 }
 
 // add asks for a run of key's job that starts after this call.
 func (q *queue[K]) add(key K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	switch q.states[key] {
-	case jobNone:
-		q.states[key] = jobWaiting
-		q.waiting = append(q.waiting, key)
+	if _, ok := q.running[key]; ok {
+		q.running[key] = true
+		return
+	}
+	if q.waiting == nil {
+		q.waiting = map[K]*list.Element{}
+	}
+	if q.waiting[key] == nil {
+		q.waiting[key] = q.order.PushBack(key)
 		q.wake.raise()
-	case jobRunning:
-		q.states[key] = jobRunAgain
+	}
+}
+
+// remove takes a waiting key out of the queue.
+func (q *queue[K]) remove(key K) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if element := q.waiting[key]; element != nil {
+		q.order.Remove(element)
+		delete(q.waiting, key)
 	}
 }
 
 // run runs jobs until ctx is done and the last has returned. It runs width at once, not counting those that have
-// outlasted [patience]: that bounds the load on whatever they call, yet slow jobs cannot take every place.
-func (q *queue[K]) run(ctx context.Context, width int, job func(context.Context, K)) {
+// outlasted [patience], so a few slow jobs cannot take every place. It never runs more than limit.
+func (q *queue[K]) run(ctx context.Context, width, limit int, job func(context.Context, K)) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
-	places := make(chan struct{}, width)
-	for {
-		select {
-		case places <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
+	places, inFlight := make(chan struct{}, width), make(chan struct{}, limit)
+	for send(ctx, inFlight) && send(ctx, places) {
 		key, ok := q.next(ctx)
 		if !ok {
 			return
 		}
 		jobs.Go(func() {
 			leave := sync.OnceFunc(func() { <-places })
-			defer leave()
-			defer time.AfterFunc(patience, leave).Stop()
-			defer q.done(key)
+			timer := time.AfterFunc(patience, leave)
 			job(ctx, key)
+			timer.Stop()
+			q.done(key)
+			leave()
+			<-inFlight
 		})
 	}
 }
@@ -87,22 +91,34 @@ func (q *queue[K]) next(ctx context.Context) (key K, ok bool) {
 func (q *queue[K]) pop() (key K, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) == 0 {
+	if q.order.Len() == 0 {
+		// A map keeps the room of its largest burst.
+		q.waiting = nil
 		return key, false
 	}
-	key, q.waiting[0] = q.waiting[0], key
-	q.waiting = q.waiting[1:]
-	q.states[key] = jobRunning
-	return key, true
+	key, ok = q.order.Remove(q.order.Front()).(K)
+	delete(q.waiting, key)
+	q.running[key] = false
+	return key, ok
 }
 
 func (q *queue[K]) done(key K) {
 	q.mu.Lock()
-	again := q.states[key] == jobRunAgain
-	delete(q.states, key)
+	again := q.running[key]
+	delete(q.running, key)
 	q.mu.Unlock()
 	if again {
 		q.add(key)
+	}
+}
+
+// send reports whether the channel took a value before ctx ended.
+func send(ctx context.Context, to chan<- struct{}) bool {
+	select {
+	case to <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 

@@ -17,7 +17,7 @@ func TestQueueMergesAddsAndNeverOverlapsAKey(t *testing.T) {
 		q := newQueue[string]()
 		q.add("a")
 		q.add("a")
-		go q.run(t.Context(), 4, func(context.Context, string) {
+		go q.run(t.Context(), 4, 4, func(context.Context, string) {
 			runs.Add(1)
 			<-finish
 		})
@@ -33,18 +33,18 @@ func TestQueueMergesAddsAndNeverOverlapsAKey(t *testing.T) {
 	})
 }
 
-func TestQueueLetsSlowJobsGiveUpTheirPlaces(t *testing.T) {
+func TestQueueLetsSlowJobsGiveUpTheirPlacesUpToALimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var started atomic.Int64
 		q := newQueue[int]()
 		for i := range 10 {
 			q.add(i)
 		}
-		go q.run(t.Context(), 4, func(ctx context.Context, _ int) {
+		go q.run(t.Context(), 4, 9, func(ctx context.Context, _ int) {
 			started.Add(1)
 			<-ctx.Done()
 		})
-		for _, want := range []int{4, 8, 10} {
+		for _, want := range []int{4, 8, 9, 9} {
 			synctest.Wait()
 			assert.EqualValues(t, want, started.Load())
 			time.Sleep(patience)

@@ -2,8 +2,8 @@ package provider
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,7 +29,43 @@ type Source interface {
 }
 
 func isNotFound(err error) bool {
-	return apierrors.IsNotFound(err) || errors.Is(err, podbridge.ErrNotFound)
+	return apierrors.IsNotFound(err) || podbridge.KindOf(err) == podbridge.ErrNotFound
+}
+
+// sourceLimit bounds the fetching of one pod's objects, and that of its tokens.
+const sourceLimit = 25 * time.Second
+
+// plan fetches what the pod refers to, and plans it. It also returns the options that it
+// used. The error is transient if a fetch failed.
+func (p *Provider) plan(ctx context.Context, pod *v1.Pod) (*plan.Plan, plan.Options, error) {
+	// Tokens come from the API server, not from a cache. Pods that wait for something
+	// else would use up the host's rate limit, so they are found out by a trial first.
+	needs := plan.Needs(pod)
+	trial, opts, err := p.planWithoutTokens(ctx, pod, needs)
+	if err != nil || len(needs.Tokens) == 0 {
+		return trial, opts, err
+	}
+	opts.Sources.Tokens, err = fetchTokens(ctx, p.cfg.Source, pod, needs.Tokens)
+	if err != nil {
+		return nil, opts, err
+	}
+	pl, err := plan.New(pod, opts)
+	return pl, opts, err
+}
+
+// planWithoutTokens is plan with stand-ins for the tokens.
+func (p *Provider) planWithoutTokens(ctx context.Context, pod *v1.Pod, needs plan.References) (_ *plan.Plan, opts plan.Options, err error) {
+	opts = p.cfg.planOptions()
+	opts.Sources, err = fetchObjects(ctx, p.cfg.Source, pod.Namespace, needs)
+	if err != nil {
+		return nil, opts, err
+	}
+	opts.Sources.Tokens = map[string]string{}
+	for _, token := range needs.Tokens {
+		opts.Sources.Tokens[token.Audience] = "not yet requested"
+	}
+	pl, err := plan.New(pod, opts)
+	return pl, opts, err
 }
 
 // A fetcher gathers one pod's objects. It fetches no more after the first error.
@@ -62,6 +98,8 @@ func fetchEach[T any](f *fetcher, kind string, names []string, get func(name str
 // fetchObjects returns those of the needed objects that exist. Package plan decides
 // whether the pod can do without the others.
 func fetchObjects(ctx context.Context, src Source, namespace string, needs plan.References) (plan.Sources, error) {
+	ctx, cancel := context.WithTimeout(ctx, sourceLimit)
+	defer cancel()
 	var f fetcher
 	f.ConfigMaps = fetchEach(&f, "ConfigMap", needs.ConfigMaps, func(name string) (*v1.ConfigMap, error) {
 		return src.ConfigMap(ctx, namespace, name)
@@ -98,6 +136,8 @@ func fetchObjects(ctx context.Context, src Source, namespace string, needs plan.
 }
 
 func fetchTokens(ctx context.Context, src Source, pod *v1.Pod, needs []plan.Token) (map[string]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, sourceLimit)
+	defer cancel()
 	var f fetcher
 	tokens := make(map[string]string, len(needs))
 	for _, need := range needs {

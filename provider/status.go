@@ -3,73 +3,138 @@ package provider
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/status"
 )
 
-// conditionCreated is true on a pod that has had a workload. It is how the next
-// provider tells a pod that the back end has forgotten from one that it never got.
-const conditionCreated v1.PodConditionType = "podbridge/WorkloadCreated"
+// These conditions are all that a provider leaves for the next one.
+const (
+	// conditionCreated is true on a pod that has had a workload, and tells it from one that
+	// the back end never got. Its message is clusterPrefix and the cluster's name.
+	conditionCreated v1.PodConditionType = "podbridge/WorkloadCreated"
+	clusterPrefix                        = "cluster="
+	// conditionOverran is true while a pod is stopped for its deadline, so that it fails
+	// even if its containers then exit with 0.
+	conditionOverran v1.PodConditionType = "podbridge/DeadlineExceeded"
+)
 
-var deadlineExceeded = verdict{ReasonDeadlineExceeded, "The pod was active for longer than its activeDeadlineSeconds."}
-
-// claim joins the host's pod to an entry that had none.
+// claim joins the host's pod to an entry that had none, and carries on from its status.
 func (p *Provider) claim(e *entry, pod *v1.Pod) {
-	e.pod = pod
-	e.shown = status.Observation{Reason: pod.Status.Reason, Message: pod.Status.Message}
-	e.created = e.created || hadWorkload(&pod.Status)
+	st, o := new(pod.Status), &e.observed
+	e.desired.pod, e.reported.status = withStatus(pod, v1.PodStatus{}), st
+	o.created = o.created || hadWorkload(st)
+	if created := podspec.Condition(st, conditionCreated); created != nil {
+		o.cluster = strings.TrimPrefix(created.Message, clusterPrefix)
+	}
+	if podspec.Condition(st, conditionOverran) != nil && e.state() == stateRunning {
+		e.desired.goal, e.desired.failure = goalStop, deadlineExceeded
+	}
+	if o.workload != nil {
+		p.confirmCluster(e)
+	} else if e.state() == stateRunning && p.health.listed {
+		o.miss()
+	}
 	switch {
-	case e.goal == goalGone:
-		p.show(e, status.Observation{Outcome: status.Deleted})
-	case e.workload != nil:
-		p.showWorkload(e)
-	case pod.Status.StartTime == nil && !e.finished():
-		p.show(e, e.shown)
+	case e.state() == stateDeleted:
+		p.setStatus(e, status.Observation{Outcome: status.Deleted})
+	case o.whole() != nil || st.StartTime == nil && !e.finished():
+		p.updateStatus(e)
 	}
 }
 
-// show computes the pod's status from an observation, and has it sent if it is new.
-func (p *Provider) show(e *entry, seen status.Observation) {
-	if e.pod == nil {
-		return
+// refreshStatus computes the pod's status again, and acts on the result.
+func (p *Provider) refreshStatus(e *entry) {
+	if !e.worker.forgotten {
+		p.updateStatus(e)
+		p.reconcile(e)
 	}
-	now := time.Now()
-	seen.HostIP = cmp.Or(seen.HostIP, p.cfg.Node.IP)
-	st := status.Compute(e.pod, seen, now)
-	if !e.finished() && podspec.Terminal(st.Phase) {
-		if e.verdict == (verdict{}) && !e.deleted() && overran(e.pod, &st) {
-			e.verdict = deadlineExceeded
-		}
-		if e.verdict != (verdict{}) {
-			st = e.verdict.compute(e.pod, seen, now)
-		}
-	}
-	if e.created && !podspec.Terminal(st.Phase) && podspec.Condition(&st, conditionCreated) == nil {
-		st.Conditions = append(st.Conditions, v1.PodCondition{
-			Type: conditionCreated, Status: v1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.UTC().Truncate(time.Second)),
-		})
-	}
-	e.shown = seen
-	if equality.Semantic.DeepEqual(&st, &e.pod.Status) {
-		return
-	}
-	e.pod = withStatus(e.pod, st)
-	p.send(e)
 }
 
-// compute returns the status of a pod that fails by this verdict, whatever its
-// containers did.
-func (v verdict) compute(pod *v1.Pod, seen status.Observation, now time.Time) v1.PodStatus {
+// updateStatus computes the pod's status from its workload, if there is one to go by.
+func (p *Provider) updateStatus(e *entry) {
+	if !e.claimed() {
+		return
+	}
+	w, st := e.observed.whole(), e.reported.status
+	if w == nil || e.needsSecrets() {
+		p.setStatus(e, status.Observation{Reason: st.Reason, Message: st.Message})
+		return
+	}
+	w = mapMessages(w, e.secrets.clean)
+	if e.finished() {
+		p.setStatus(e, w.Observation)
+		return
+	}
+	if p.rules.deadlines && e.state() == stateRunning && overran(e.desired.pod, w) && e.hasEnded(w) {
+		e.desired.failure = deadlineExceeded
+	}
+	p.setStatus(e, p.syncDuties(e, e.pod(), w))
+	if e.finished() && e.hasEnded(w) {
+		p.dropDuties(e)
+	}
+	queued := w.Observation.Reason == v1.PodReasonUnschedulable && e.reported.status.Phase == v1.PodPending
+	e.observed.block(queued)
+	if queued && e.state() == stateRunning {
+		p.warnOnce(e, cause{v1.PodReasonUnschedulable, w.Observation.Message}, nil)
+	}
+}
+
+// setStatus computes the pod's status from an observation, and has it sent if it is new.
+func (p *Provider) setStatus(e *entry, seen status.Observation) {
+	if !e.claimed() {
+		return
+	}
+	now, pod := time.Now(), e.pod()
+	// The deadline counts from status.startTime, which must therefore be on this machine's clock.
+	seen.HostIP, seen.StartedAt = cmp.Or(seen.HostIP, p.cfg.Node.IP), now
+	if e.observed.pull != nil && !e.finished() {
+		seen.Containers = e.observed.pull.overlay(seen.Containers)
+	}
+	st := status.Compute(pod, seen, now)
+	switch why := e.desired.failure; {
+	case !podspec.Terminal(st.Phase):
+		e.leaveConditions(&st, now)
+	case why != cause{} && !e.finished():
+		st = failedStatus(pod, seen, why, now)
+		st.Conditions = slices.DeleteFunc(st.Conditions, func(c v1.PodCondition) bool { return c.Type == conditionOverran })
+	}
+	if !equality.Semantic.DeepEqual(&st, e.reported.status) {
+		e.reported.status = &st
+		p.sendStatus(e)
+	}
+}
+
+// leaveConditions adds what the next provider needs to know of a pod that has a workload.
+func (e *entry) leaveConditions(st *v1.PodStatus, now time.Time) {
+	set := func(kind v1.PodConditionType) *v1.PodCondition {
+		if podspec.Condition(st, kind) == nil {
+			since := metav1.NewTime(now.UTC().Truncate(time.Second))
+			st.Conditions = append(slices.Clip(st.Conditions), v1.PodCondition{Type: kind, Status: v1.ConditionTrue, LastTransitionTime: since})
+		}
+		return podspec.Condition(st, kind)
+	}
+	if e.observed.created && e.observed.cluster != "" {
+		set(conditionCreated).Message = clusterPrefix + e.observed.cluster
+	}
+	if e.observed.created && e.desired.failure == deadlineExceeded {
+		set(conditionOverran)
+	}
+}
+
+// failedStatus returns the status of a pod that the provider fails, whatever its containers did.
+func failedStatus(pod *v1.Pod, seen status.Observation, why cause, now time.Time) v1.PodStatus {
 	if seen.Outcome == status.Deleted {
-		pod = withStatus(pod, status.Compute(pod, status.Observation{Outcome: status.Failed, Reason: v.reason, Message: v.message}, now))
+		pod = withStatus(pod, status.Compute(pod, status.Observation{Outcome: status.Failed, Reason: why.reason, Message: why.message}, now))
 	} else {
-		seen.Outcome, seen.Reason, seen.Message = status.Failed, v.reason, v.message
+		seen.Outcome, seen.Reason, seen.Message = status.Failed, why.reason, why.message
 	}
 	return status.Compute(pod, seen, now)
 }
@@ -81,14 +146,18 @@ func withStatus(pod *v1.Pod, st v1.PodStatus) *v1.Pod {
 }
 
 // waiting returns the observation of a pod that has no workload yet.
-func waiting(pod *v1.Pod, why verdict) status.Observation {
-	reason := why.reason
-	if reason == ReasonMissingReference {
-		reason = "CreateContainerConfigError"
+func (e *entry) waiting(why cause) status.Observation {
+	each := why
+	switch {
+	case e.observed.pull != nil:
+		// Only the container whose image is missing shows the reason.
+		each = cause{}
+	case why.reason == ReasonMissingReference:
+		each.reason = "CreateContainerConfigError"
 	}
 	seen := status.Observation{Reason: why.reason, Message: why.message}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		seen.Containers = append(seen.Containers, status.Container{Name: c.Name, State: status.Waiting, Reason: reason, Message: why.message})
+	for _, c := range slices.Concat(e.desired.pod.Spec.InitContainers, e.desired.pod.Spec.Containers) {
+		seen.Containers = append(seen.Containers, status.Container{Name: c.Name, State: status.Waiting, Reason: each.reason, Message: each.message})
 	}
 	return seen
 }
@@ -102,29 +171,30 @@ func hadWorkload(st *v1.PodStatus) bool {
 		slices.ContainsFunc(st.InitContainerStatuses, ran) || slices.ContainsFunc(st.ContainerStatuses, ran)
 }
 
-// deadline returns when the pod's activeDeadlineSeconds end, or the zero time.
-func deadline(pod *v1.Pod, st *v1.PodStatus) time.Time {
-	if pod.Spec.ActiveDeadlineSeconds == nil || st.StartTime == nil {
-		return time.Time{}
-	}
-	return st.StartTime.Add(seconds(*pod.Spec.ActiveDeadlineSeconds))
-}
-
-// overran reports whether an app container of a finished pod outlived the deadline,
-// as when an earlier provider stopped the pod and died before it could say why.
-func overran(pod *v1.Pod, st *v1.PodStatus) bool {
-	limit := deadline(pod, st)
-	return !limit.IsZero() && slices.ContainsFunc(st.ContainerStatuses, func(c v1.ContainerStatus) bool {
-		return c.State.Terminated != nil && !c.State.Terminated.FinishedAt.Time.Before(limit)
-	})
-}
-
-// over reports whether the workload has ended, by the back end's word alone.
-func (e *entry) over() bool {
-	if e.workload == nil || e.workload.Incomplete {
+// overran reports whether the containers' own times show that the pod ran for longer than
+// its deadline. They are all on one clock, which may be far from this machine's.
+func overran(pod *v1.Pod, w *backend.Workload) bool {
+	if pod.Spec.ActiveDeadlineSeconds == nil {
 		return false
 	}
-	seen := e.workload.Observation
-	return seen.Outcome != status.Active ||
-		e.pod != nil && podspec.Terminal(status.Compute(&v1.Pod{Spec: e.pod.Spec}, seen, time.Time{}).Phase)
+	var first, last time.Time
+	for _, c := range w.Observation.Containers {
+		if started := c.Exit.StartedAt; started.Unix() > 0 && (first.IsZero() || started.Before(first)) {
+			first = started
+		}
+		isApp := slices.ContainsFunc(pod.Spec.Containers, func(app v1.Container) bool { return app.Name == c.Name })
+		if isApp && c.Exit.FinishedAt.After(last) {
+			last = c.Exit.FinishedAt
+		}
+	}
+	return !first.IsZero() && last.Sub(first) > seconds(*pod.Spec.ActiveDeadlineSeconds)
+}
+
+// hasEnded reports whether the pod's workload is over, by w alone, which may be nil.
+func (e *entry) hasEnded(w *backend.Workload) bool {
+	if w == nil || w.Incomplete {
+		return false
+	}
+	return w.Observation.Outcome != status.Active ||
+		e.claimed() && podspec.Terminal(status.Compute(e.desired.pod, w.Observation, time.Time{}).Phase)
 }

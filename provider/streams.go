@@ -96,11 +96,11 @@ func (p *Provider) findWorkload(ctx context.Context, namespace, name string, con
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case e.pod == nil:
-	case container != nil && containerPath(&e.pod.Spec, *container) == "":
+	case !e.claimed():
+	case container != nil && containerPath(&e.desired.pod.Spec, *container) == "":
 		return e.id, podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no container %q", e.id, *container)
-	case e.live() && e.absent && e.shown.Reason != "":
-		return e.id, podbridge.Errorf(podbridge.ErrInvalid, "pod %s is waiting to start: %s", e.id, e.shown.Reason)
+	case e.state() == stateStarting && e.observed.workload == nil && e.reported.status.Reason != "":
+		return e.id, podbridge.Errorf(podbridge.ErrInvalid, "pod %s is waiting to start: %s", e.id, e.reported.status.Reason)
 	}
 	return e.id, nil
 }

@@ -1,0 +1,49 @@
+package provider
+
+import (
+	"context"
+	"time"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/scrub"
+	"github.com/podbridge/podbridge/plan"
+)
+
+// imageLimit bounds the look-ups for one pod.
+const imageLimit = time.Minute
+
+// ImageSource is a [Source] that can read facts about images from their registries. The
+// provider asks only when the back end needs them for a pod.
+type ImageSource interface {
+	// Image looks the container's Image up, with its Credentials. After an error the
+	// pod stays Pending, and the container shows the error's Reason, or ErrImagePull.
+	Image(ctx context.Context, container *plan.Container) (plan.ImageFacts, error)
+}
+
+// fetchImageFacts returns the facts that a back end's refusal of the plan asks for, which
+// may be none. If a look-up fails, it returns that as a failed pull.
+func (p *Provider) fetchImageFacts(ctx context.Context, pl *plan.Plan, refusal error) (map[string]plan.ImageFacts, *backend.Pull, error) {
+	src, ok := p.cfg.Source.(ImageSource)
+	if !ok || podbridge.KindOf(refusal) != podbridge.ErrMissingReference {
+		return nil, nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, imageLimit)
+	defer cancel()
+	images := map[string]plan.ImageFacts{}
+	for _, c := range plan.MissingImages(pl, detailsOf(refusal).Findings) {
+		if _, done := images[c.Image.Value]; done {
+			continue
+		}
+		facts, err := src.Image(ctx, c)
+		if err != nil {
+			failure := podbridge.Errorf(podbridge.ErrTransient, "looking up the image %q: %w", c.Image.Value, err)
+			if failure.Reason == "" || throttled(failure) {
+				failure.Reason = reasonErrImagePull
+			}
+			return nil, &backend.Pull{Container: c.Name, Image: c.Image.Value, Stage: backend.PullFailed}, scrub.Error(failure, pl.Scrub)
+		}
+		images[c.Image.Value] = facts
+	}
+	return images, nil, nil
+}
