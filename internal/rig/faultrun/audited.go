@@ -2,7 +2,8 @@ package faultrun
 
 import (
 	"context"
-	"errors"
+	"io"
+	"net"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,10 +13,12 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// audited checks a client's answers before the provider, which forgives much, sees them.
+// audited checks a client's answers before the provider, which forgives much, sees them. It has
+// every ability, and answers podbridge.ErrUnsupported for those that the client lacks.
 type audited struct {
-	client backend.Backend
-	audit  *audit
+	client  backend.Backend
+	audit   *audit
+	changes *changeMangler
 }
 
 func (b *audited) checked(op string, err error) error {
@@ -34,7 +37,7 @@ func (b *audited) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding
 func (b *audited) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
 	began := b.audit.mark()
 	w, err := b.client.Get(ctx, id)
-	if errors.Is(err, podbridge.ErrNotFound) {
+	if podbridge.KindOf(err) == podbridge.ErrNotFound {
 		b.audit.checkShown("Get", began, func(uid types.UID) bool { return uid == id.UID })
 	}
 	return w, b.checked("Get", err)
@@ -62,27 +65,77 @@ func (b *audited) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	return capacity, b.checked("Capacity", err)
 }
 
-func (b *audited) WaitForChange(ctx context.Context, mark string) (string, error) {
-	watcher, ok := b.client.(backend.Watcher)
+// ask calls the client's ability A, if it has it, and checks the error.
+func ask[A, T any](b *audited, op string, do func(A) (T, error)) (result T, err error) {
+	ability, ok := b.client.(A)
 	if !ok {
-		return "", podbridge.ErrUnsupported
+		return result, podbridge.ErrUnsupported
 	}
-	mark, err := watcher.WaitForChange(ctx, mark)
-	return mark, b.checked("WaitForChange", err)
+	result, err = do(ability)
+	return result, b.checked(op, err)
+}
+
+// order is ask for a method that returns only an error.
+func order[A any](b *audited, op string, do func(A) error) error {
+	_, err := ask(b, op, func(ability A) (struct{}, error) { return struct{}{}, do(ability) })
+	return err
+}
+
+func (b *audited) Owner() (cluster, node string) {
+	if owner, ok := b.client.(backend.Owner); ok {
+		return owner.Owner()
+	}
+	return Cluster, Node
+}
+
+func (b *audited) WaitForChange(ctx context.Context, mark string) (string, error) {
+	return ask(b, "WaitForChange", func(c backend.Watcher) (string, error) { return c.WaitForChange(ctx, mark) })
+}
+
+func (b *audited) Changes(ctx context.Context, mark string) (backend.Changes, error) {
+	changes, err := ask(b, "Changes", func(c backend.ChangeReader) (backend.Changes, error) { return c.Changes(ctx, mark) })
+	if err == nil {
+		changes.Pods = b.changes.mangle(changes.Pods)
+	}
+	return changes, err
 }
 
 func (b *audited) Advance(ctx context.Context, id podbridge.Identity) error {
-	advancer, ok := b.client.(backend.Advancer)
-	if !ok {
-		return podbridge.ErrUnsupported
-	}
-	return b.checked("Advance", advancer.Advance(ctx, id))
+	return order(b, "Advance", func(c backend.Advancer) error { return c.Advance(ctx, id) })
 }
 
 func (b *audited) Stop(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
-	stopper, ok := b.client.(backend.Stopper)
-	if !ok {
-		return podbridge.ErrUnsupported
-	}
-	return b.checked("Stop", stopper.Stop(ctx, id, opts))
+	return order(b, "Stop", func(c backend.Stopper) error { return c.Stop(ctx, id, opts) })
+}
+
+func (b *audited) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, opts backend.StopOptions) error {
+	return order(b, "StopContainer", func(c backend.ContainerStopper) error { return c.StopContainer(ctx, id, run, opts) })
+}
+
+func (b *audited) RestartContainer(ctx context.Context, id podbridge.Identity, ended backend.Run) error {
+	return order(b, "RestartContainer", func(c backend.ContainerRestarter) error { return c.RestartContainer(ctx, id, ended) })
+}
+
+func (b *audited) Release(ctx context.Context, id podbridge.Identity, started backend.Run) error {
+	return order(b, "Release", func(c backend.Releaser) error { return c.Release(ctx, id, started) })
+}
+
+func (b *audited) ReplaceFiles(ctx context.Context, id podbridge.Identity, volumes []*plan.Volume) error {
+	return order(b, "ReplaceFiles", func(c backend.FileReplacer) error { return c.ReplaceFiles(ctx, id, volumes) })
+}
+
+func (b *audited) Update(ctx context.Context, p *plan.Plan) error {
+	return order(b, "Update", func(c backend.Updater) error { return c.Update(ctx, p) })
+}
+
+func (b *audited) Logs(ctx context.Context, id podbridge.Identity, container string, opts backend.LogOptions) (io.ReadCloser, error) {
+	return ask(b, "Logs", func(c backend.Logger) (io.ReadCloser, error) { return c.Logs(ctx, id, container, opts) })
+}
+
+func (b *audited) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (int, error) {
+	return ask(b, "Exec", func(c backend.Execer) (int, error) { return c.Exec(ctx, id, container, argv, streams) })
+}
+
+func (b *audited) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
+	return ask(b, "Dial", func(c backend.Dialer) (net.Conn, error) { return c.Dial(ctx, id, opts) })
 }

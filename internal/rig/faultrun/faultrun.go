@@ -1,6 +1,6 @@
 // Package faultrun takes many pods from creation to deletion through a provider and a
-// back end's client, over a bad network, and kills the provider as it goes. It checks
-// that:
+// back end's client, over a bad network, and kills the provider as it goes. The changes
+// that a client names are lost, late and repeated. It checks that:
 //
 //   - no workload is doubled or left behind,
 //   - no failed list is taken for an empty or shorter one,
@@ -116,8 +116,8 @@ func Run(t testing.TB, opts Options) {
 	r.proxy.Close()
 
 	counts := r.proxy.Counts()
-	t.Logf("seed %d: %d lifetimes and %d kills in %s; faults: %v",
-		opts.Network.Seed, r.ended, r.killer.count(), time.Since(began).Round(time.Millisecond), counts)
+	t.Logf("seed %d: %d lifetimes and %d kills in %s; faults: %v; changes: %v",
+		opts.Network.Seed, r.ended, r.killer.count(), time.Since(began).Round(time.Millisecond), counts, r.changes.counts)
 	if problems := r.audit.findings(); len(problems) > 0 {
 		for _, problem := range problems {
 			t.Errorf("%s", problem)
@@ -150,11 +150,12 @@ func findLeaks(ignore goleak.Option) (err error) {
 // A run is one call of Run. Only the test's goroutine uses its own fields.
 type run struct {
 	Options
-	proxy  *faultproxy.Proxy
-	killer *killer
-	api    *apiServer
-	audit  *audit
-	rand   *rand.Rand
+	proxy   *faultproxy.Proxy
+	killer  *killer
+	api     *apiServer
+	audit   *audit
+	changes *changeMangler
+	rand    *rand.Rand
 
 	living       []*lifetime
 	begun, ended int
@@ -166,6 +167,7 @@ func newRun(opts Options) *run {
 	opts.Patience = cmp.Or(opts.Patience, 2*time.Minute)
 	opts.DrainTime = cmp.Or(opts.DrainTime, opts.Patience)
 	r := &run{Options: opts, killer: &killer{}, api: newAPIServer(), audit: newAudit(opts), progressAt: time.Now()}
+	r.changes = newChangeMangler(opts.Network.Seed)
 	r.rand = rand.New(rand.NewPCG(opts.Network.Seed, 1))
 	opts.Network.Rate, opts.Network.Step = cmp.Or(opts.Network.Rate, 0.1), r.killer.step
 	r.proxy = faultproxy.Start(r.audit.watchURLs(opts.Server), opts.Network)
@@ -210,7 +212,8 @@ func (r *run) round(h *host) bool {
 	if r.ended == r.Lifetimes {
 		limit = r.DrainTime
 		r.killer.disarm()
-		if left = r.remains(workloads); len(left) == 0 {
+		left = r.remains(workloads)
+		if len(left) == 0 {
 			return true
 		}
 	}

@@ -2,7 +2,6 @@ package faultrun
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"reflect"
 	"sync"
@@ -40,8 +39,8 @@ func (r *run) startHost(ctx context.Context) (*host, error) {
 		return nil, err
 	}
 	secret := &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secretName}, Data: map[string][]byte{secretName: []byte(podSecret)}}
-	h.provider, err = provider.New(&audited{client, r.audit}, provider.Config{
-		Node: plan.Node{Cluster: Cluster, Name: Node}, Policy: r.Policy,
+	h.provider, err = provider.New(&audited{client, r.audit, r.changes}, provider.Config{
+		Policy: r.Policy,
 		Source: provider.StaticSource(plan.Sources{Secrets: []*v1.Secret{secret}}), Pods: r.api.lister,
 		OnEvent:      func(e provider.Event) { r.audit.checkText("an event", e.Message) },
 		PollInterval: 50 * time.Millisecond, SettleTime: time.Second, StartTimeout: -1, Workers: 16,
@@ -101,7 +100,7 @@ func (h *host) deleteDangling() {
 
 func (h *host) sync() {
 	for _, name := range h.api.takeDirty() {
-		if err := h.syncPod(name); err != nil && !errors.Is(err, podbridge.ErrNotFound) {
+		if err := h.syncPod(name); err != nil && podbridge.KindOf(err) != podbridge.ErrNotFound {
 			h.audit.noteError("syncing "+name, err)
 			h.api.requeue(name)
 		}
@@ -167,7 +166,8 @@ func (k *killer) step() {
 	if k.kill == nil || k.steps == 0 {
 		return
 	}
-	if k.steps--; k.steps == 0 {
+	k.steps--
+	if k.steps == 0 {
 		k.kill()
 		k.kill = nil
 		k.kills++

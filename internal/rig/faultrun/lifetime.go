@@ -74,7 +74,8 @@ func (r *run) begin(name string) *lifetime {
 	}
 	r.audit.expect(l)
 	r.api.create(pod)
-	if r.begun++; r.begun%max(1, r.Lifetimes/killsPerRun) == 0 {
+	r.begun++
+	if r.begun%max(1, r.Lifetimes/killsPerRun) == 0 {
 		r.killer.arm(1 + r.rand.IntN(60))
 	}
 	return l
