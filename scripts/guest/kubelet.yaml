@@ -1,6 +1,8 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 port: 30250
+clusterDNS: [198.51.100.10]
+clusterDomain: cluster.local
 resolvConf: ""
 containerRuntimeEndpoint: unix:///run/cri.sock
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}

@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
+	"net"
 	"net/http"
 	"os/exec"
 	"strconv"
@@ -15,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Kubernetes is an API server and its etcd. No scheduler or controller runs,
-// so a pod that is to run needs spec.nodeName.
+// Kubernetes is an API server and its etcd. Until StartControllers is called,
+// a pod that is to run needs spec.nodeName.
 type Kubernetes struct {
 	*Process
 	// URL is the API server's address.
@@ -26,6 +28,8 @@ type Kubernetes struct {
 	// KubeletClientCA is the path of the certificate that vouches for the API
 	// server when it calls a kubelet for logs or exec.
 	KubeletClientCA string
+	// Token is the administrator's bearer token, and CA the API server's certificate as PEM.
+	Token, CA string
 
 	dir, kubectl string
 	serving      KeyPair
@@ -35,10 +39,25 @@ type Kubernetes struct {
 // pods in the namespace default.
 func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
+	return StartKubernetesWith(t, KubernetesOptions{})
+}
+
+// KubernetesOptions lets a client that is not on loopback reach the API server through a forwarded port.
+type KubernetesOptions struct {
+	// Ports are the loopback ports to choose from. The default is any free one.
+	Ports []int
+	// IP is one more address that the API server's certificate is good for.
+	IP net.IP
+}
+
+// StartKubernetesWith is StartKubernetes with options.
+func StartKubernetesWith(t testing.TB, opts KubernetesOptions) *Kubernetes {
+	t.Helper()
 	Require(t)
 	k := &Kubernetes{dir: Dir(t), kubectl: Tool(t, "kubectl")}
 	program, etcd, token := Tool(t, "kube-apiserver"), startEtcd(t), rand.Text()
-	k.serving = NewKeyPair(t, k.dir, "apiserver")
+	k.serving = newKeyPair(t, k.dir, pkix.Name{CommonName: "apiserver"}, opts.IP)
+	k.Token, k.CA = token, k.serving.certPEM
 	client := NewKeyPair(t, k.dir, "apiserver-kubelet-client", "system:masters")
 	k.KubeletClientCA = client.CertFile
 	tokens := writeFile(t, k.dir, "tokens.csv", token+",admin,admin,system:masters\n")
@@ -47,6 +66,9 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 	roots.AppendCertsFromPEM([]byte(k.serving.certPEM))
 	https := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	onFreePorts(t, 1, func(ports []int) error {
+		if opts.Ports != nil {
+			ports = freeAmong(t, opts.Ports, 1)
+		}
 		k.URL = "https://" + loopback(ports[0])
 		k.Process = Start(t, k.dir, nil, program,
 			"--etcd-servers="+etcd,
@@ -57,7 +79,7 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 			"--service-account-issuer="+k.URL,
 			"--service-account-key-file="+k.serving.CertFile, "--service-account-signing-key-file="+k.serving.KeyFile,
 			"--kubelet-client-certificate="+client.CertFile, "--kubelet-client-key="+client.KeyFile,
-			"--kubelet-preferred-address-types=InternalIP")
+			"--kubelet-preferred-address-types=ExternalIP,InternalIP")
 		return k.Await(func() error {
 			for _, path := range []string{"/readyz", "/api/v1/namespaces/default/services/kubernetes"} {
 				if _, err := get(https, k.URL+path, token); err != nil {
@@ -70,6 +92,22 @@ func StartKubernetes(t testing.TB) *Kubernetes {
 	k.Kubeconfig = k.KubeconfigFor(t, token)
 	k.Namespace(t, "default")
 	return k
+}
+
+// StartControllers starts a scheduler and a controller manager.
+func (k *Kubernetes) StartControllers(t testing.TB) {
+	t.Helper()
+	common := []string{"--kubeconfig=" + k.Kubeconfig, "--secure-port=0", "--leader-elect=false"}
+	Start(t, k.dir, nil, Tool(t, "kube-scheduler"), common...)
+	manager := Start(t, k.dir, nil, Tool(t, "kube-controller-manager"), append(common,
+		"--root-ca-file="+k.serving.CertFile, "--service-account-private-key-file="+k.serving.KeyFile,
+		"--flex-volume-plugin-dir=flex", "--kube-api-qps=200", "--kube-api-burst=400",
+		// On a busy machine a late heartbeat would make all of a node's pods unready.
+		"--node-monitor-grace-period=5m")...)
+	require.NoError(t, manager.Await(func() error {
+		_, err := k.Kubectl("", "wait", "--for=create", "--namespace=kube-public", "serviceaccount/default")
+		return err
+	}))
 }
 
 func startEtcd(t testing.TB) (url string) {

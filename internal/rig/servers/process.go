@@ -85,6 +85,9 @@ func (p *Process) Interrupt() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// LogPath returns the file that holds the program's output until the test ends.
+func (p *Process) LogPath() string { return p.logPath }
+
 // Output returns all that the program has printed.
 func (p *Process) Output() string {
 	out, err := os.ReadFile(p.logPath)

@@ -93,15 +93,26 @@ func FreePorts(t testing.TB, n int) []int {
 	// The range lies below Nomad's dynamic ports and the kernel's ephemeral
 	// ones, so that no outgoing connection takes a port before its server does.
 	const first, count = 11000, 9000
+	candidates := make([]int, count)
+	for i := range candidates {
+		candidates[i] = first + i
+	}
+	return freeAmong(t, candidates, n)
+}
+
+// freeAmong returns n of the candidates, at random, that nothing listens on.
+func freeAmong(t testing.TB, candidates []int, n int) []int {
+	t.Helper()
 	var ports []int
-	for range 100 * n {
-		port := first + rand.IntN(count)
+	for _, i := range rand.Perm(len(candidates)) {
+		port := candidates[i]
 		l, err := net.Listen("tcp", loopback(port))
 		if err != nil {
 			continue
 		}
 		defer l.Close()
-		if ports = append(ports, port); len(ports) == n {
+		ports = append(ports, port)
+		if len(ports) == n {
 			return ports
 		}
 	}
