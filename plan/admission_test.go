@@ -3,6 +3,7 @@ package plan_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -150,4 +151,15 @@ func TestWhatOnlyAClusterFillsInIsAssumed(t *testing.T) {
 		"spec.containers[0].env[0].valueFrom.fieldRef approximated Assumed",
 	})
 	assert.NotContains(t, findings, "spec.containers[0].args[2] approximated Assumed")
+}
+
+func TestUnreachableToleration(t *testing.T) {
+	for tolerations, want := range map[string]*time.Duration{
+		"[{key: other, operator: Exists}]":         new(300 * time.Second),
+		"[{operator: Exists, effect: NoSchedule}]": new(300 * time.Second),
+		"[{operator: Exists}]":                     nil,
+		"[{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}]": new(20 * time.Second),
+	} {
+		assert.Equal(t, want, mustPlan(t, podWith(t, "", "tolerations: "+tolerations), objects()).UnreachableToleration, tolerations)
+	}
 }

@@ -20,4 +20,7 @@
 // forgetting it. Marking a part does not mark the parts inside it: a mount's SubPath
 // is left over unless it is taken too. What asks for nothing, such as
 // "privileged: false", is not in the plan.
+//
+// What a back end can't do while a pod runs, such as probes and hooks, the host may do in its
+// place: see [Plan.Delegate].
 package plan

@@ -37,6 +37,9 @@ type Plan struct {
 	GracePeriod Part[time.Duration]
 	// ActiveDeadline is how long after its start the pod fails.
 	ActiveDeadline Part[time.Duration]
+	// UnreachableToleration is how long the pod may stay on a machine that does not answer, or
+	// nil for ever. It needs no mark.
+	UnreachableToleration *time.Duration
 
 	// Hostname is the kernel's host name. It is not set with HostNetwork.
 	Hostname Part[string]

@@ -23,12 +23,33 @@ func (b *builder) lifetime() {
 			b.invalid(p.ActiveDeadline.Field, "The deadline must be at least 1 second.")
 		}
 	}
+	p.UnreachableToleration = unreachableToleration(spec.Tolerations)
 	if spec.RuntimeClassName != nil {
 		p.RuntimeClass = part(b, b.root, "runtimeClassName", leftRuntimeClass, *spec.RuntimeClassName)
 	}
 	if spec.OS != nil && spec.OS.Name != v1.Linux {
 		p.OS = part(b, b.root, "os.name", leftOS, spec.OS.Name)
 	}
+}
+
+// defaultToleration is what an API server gives a pod that has no toleration of its own.
+const defaultToleration = 300 * time.Second
+
+// unreachableToleration goes by the first toleration that matches the taint of an unreachable
+// node, as the controller that evicts pods does.
+func unreachableToleration(tolerations []v1.Toleration) *time.Duration {
+	for _, t := range tolerations {
+		matches := (t.Key == "" || t.Key == v1.TaintNodeUnreachable) && (t.Effect == "" || t.Effect == v1.TaintEffectNoExecute) &&
+			(t.Operator == v1.TolerationOpExists || t.Value == "")
+		switch {
+		case !matches:
+		case t.TolerationSeconds == nil:
+			return nil
+		default:
+			return new(seconds(max(0, *t.TolerationSeconds)))
+		}
+	}
+	return new(defaultToleration)
 }
 
 // seconds returns n seconds, or as near as a Duration comes.

@@ -11,7 +11,11 @@ import (
 	"github.com/podbridge/podbridge/translate"
 )
 
-var backendNames = []string{"eci", "zun", "nomad", "docker", "hyper"}
+var (
+	backendNames = []string{"eci", "zun", "zun-container", "nomad", "docker", "hyper"}
+	// defaultBackends leaves out zun-container, which takes only pods with one container.
+	defaultBackends = []string{"eci", "zun", "nomad", "docker", "hyper"}
+)
 
 // A result is what one back end makes of one pod. Its JSON is translate's output.
 type result struct {
@@ -66,11 +70,12 @@ func newJob(o *options, c console) (*job, error) {
 		pods:   pods,
 		unread: unread,
 		translators: map[string]translator{
-			"eci":    bind(translate.PodToContainerGroup, cfg.ECI),
-			"zun":    bind(translate.PodToCapsule, cfg.Zun),
-			"nomad":  bind(translate.PodToJob, cfg.Nomad),
-			"docker": bind(translate.PodToContainers, cfg.Docker),
-			"hyper":  bind(translate.PodToContainers, cfg.Hyper),
+			"eci":           bind(translate.PodToContainerGroup, cfg.ECI),
+			"zun":           bind(translate.PodToCapsule, cfg.Zun),
+			"zun-container": bind(translate.PodToZunContainer, cfg.Zun),
+			"nomad":         bind(translate.PodToJob, cfg.Nomad),
+			"docker":        bind(translate.PodToContainers, cfg.Docker),
+			"hyper":         bind(translate.PodToContainers, cfg.Hyper),
 		},
 		options: translate.Options{Node: cfg.Node, Policy: cfg.Policy},
 		reveal:  o.showSecrets,

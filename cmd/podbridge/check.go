@@ -67,7 +67,7 @@ func runCheck(o *options, c console) error {
 		return usagef("check", "--table and --summary can't be used with -o json")
 	}
 	if len(o.backends) == 0 {
-		o.backends = backendNames
+		o.backends = defaultBackends
 	}
 	j, err := newJob(o, c)
 	if err != nil {

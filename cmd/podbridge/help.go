@@ -26,7 +26,7 @@ Usage:
   podbridge translate --to BACKEND [flags] FILE|DIR|-...
 
 Flags:
-      --to BACKEND      eci, zun, nomad, docker or hyper (required)
+      --to BACKEND      eci, zun, zun-container, nomad, docker or hyper (required)
       --show-secrets    print secret values, which are otherwise redacted
       --duties          leave probes, hooks and the like to the host, as a
                         running node does
@@ -45,8 +45,8 @@ Usage:
   podbridge check [flags] FILE|DIR|-...
 
 Flags:
-      --to BACKEND      eci, zun, nomad, docker or hyper; repeat it, or use
-                        commas (default: all)
+      --to BACKEND      eci, zun, zun-container, nomad, docker or hyper; repeat
+                        it, or use commas (default: all but zun-container)
   -o, --output FORMAT   table or json (default: table)
       --table           print only the table of pods against back ends
       --refusals        print only the findings that refuse a pod

@@ -113,7 +113,7 @@ func TestHelpAndManualNameEveryFlag(t *testing.T) {
 }
 
 func TestBadUsage(t *testing.T) {
-	const backends = "eci, zun, nomad, docker or hyper"
+	const backends = "eci, zun, zun-container, nomad, docker or hyper"
 	for args, want := range map[string]string{
 		"chekc x":                            `unknown command "chekc"; did you mean "check"?`,
 		"apply x":                            `unknown command "apply"; use translate or check`,

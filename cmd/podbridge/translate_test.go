@@ -49,7 +49,7 @@ func TestARefusalStopsOnlyItsOwnPod(t *testing.T) {
 	assert.Equal(t, podbridge.Refused, pods[0].finding(t, "spec.hostPID").Severity)
 	assert.NotEmpty(t, pods[1].Request)
 	assert.Regexp(t, `^podbridge: <stdin>:10: default/p: spec.hostPID: .*
-podbridge: eci refuses 1 of 2 pods.
+podbridge: eci refuses 1 of 2 pods. To waive: --allow spec.hostPID
 $`, got.stderr)
 }
 
