@@ -10,6 +10,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/internal/imagefacts"
 	"github.com/podbridge/podbridge/internal/yamldoc"
 	"github.com/podbridge/podbridge/manifest"
 	"github.com/podbridge/podbridge/nomad"
@@ -26,6 +27,8 @@ type File struct {
 	Nomad  nomad.Config     `json:"nomad"`
 	Docker hyper.Config     `json:"docker"`
 	Hyper  hyper.Config     `json:"hyper"`
+	// RegistryMirrors is imagefacts.Options.Mirrors.
+	RegistryMirrors map[string][]string `json:"registryMirrors"`
 }
 
 // Read lays the file at path over what cfg holds already, such as settings from the environment.
@@ -91,6 +94,10 @@ func (cfg *File) validate(doc *yamldoc.Node) []yamldoc.Problem {
 				report(fmt.Sprintf("policy.%s[%d]", list.name, i), problem)
 			}
 		}
+	}
+	if _, err := imagefacts.New(imagefacts.Options{Mirrors: cfg.RegistryMirrors}); err != nil {
+		field, message, _ := strings.Cut(err.Error(), ": ")
+		report(field, message)
 	}
 	check("eci", cfg.ECI.Validate())
 	check("zun", cfg.Zun.Validate())
