@@ -16,23 +16,10 @@ import (
 const (
 	annotationPrefix = "k8s.aliyun.com/"
 
-	annotationSpecs = "eci-use-specs"
-	annotationTags  = "eci-custom-tags"
+	annotationSpecs   = "eci-use-specs"
+	annotationStorage = "eci-extra-ephemeral-storage"
+	annotationTags    = "eci-custom-tags"
 )
-
-// wishes are what a pod's annotations ask for.
-type wishes struct {
-	// params are sent as they are, unless empty. The others are weighed against the rest
-	// of the pod.
-	params map[string]string
-
-	instanceTypes string
-	size          size
-	extraGiB      int64
-	tags          []Tag
-}
-
-func (w *wishes) has(param string) bool { return w.params[param] != "" }
 
 func annotationField(name string) *plan.Field {
 	return plan.At("metadata.annotations").Key(annotationPrefix + name)
@@ -51,7 +38,6 @@ func (b *builder) annotations() {
 		return
 	}
 	slices.Sort(keys)
-	b.asked.params = make(map[string]string, len(keys))
 	for _, key := range keys {
 		name := key[len(annotationPrefix):]
 		if slices.ContainsFunc(b.cfg.DeniedAnnotations, func(denied string) bool { return currentName(denied[len(annotationPrefix):]) == currentName(name) }) {
@@ -80,55 +66,65 @@ func (b *builder) annotation(name, value string) (problem string) {
 		b.ignore(name, "This is the older name of "+annotationPrefix+current+", which wins. Remove it.")
 		return ""
 	}
+	spec := b.spec
 	switch currentName(name) {
 	case annotationSpecs:
 		return b.useSpecs(splitList(value))
 	case annotationTags:
 		return b.customTags(splitList(value))
-	case "eci-vswitch":
-		return b.setList("VSwitchId", value, maxVSwitches)
-	case "eci-security-group":
-		return b.setList("SecurityGroupId", value, math.MaxInt)
-	case "eci-schedule-strategy":
-		return b.setOneOf("ScheduleStrategy", value, "VSwitchOrdered", "VSwitchRandom")
-	case "eci-spot-strategy":
-		return b.setOneOf("SpotStrategy", value, "NoSpot", "SpotAsPriceGo", "SpotWithPriceLimit")
-	case "eci-spot-price-limit":
-		return b.setPrice("SpotPriceLimit", value)
-	case "eci-spot-duration":
-		return b.setNumber("SpotDuration", value, 0, math.MaxInt32)
-	case "eci-with-eip":
-		return b.setSwitch("AutoCreateEip", value, "true", "")
-	case "eip-bandwidth":
-		return b.setNumber("EipBandwidth", value, 1, math.MaxInt32)
-	case "eci-eip-instanceid":
-		b.asked.params["EipInstanceId"] = value
-	case "eci-auto-imc":
-		return b.setSwitch("AutoMatchImageCache", value, "true", "false")
-	case "eci-imc-id":
-		b.asked.params["ImageSnapshotId"] = value
-	case "eci-ram-role-name":
-		b.asked.params["RamRoleName"] = value
-	case "eci-enable-ipv6":
-		return b.setSwitch("Ipv6AddressCount", value, "1", "")
-	case "eci-extra-ephemeral-storage":
+	case annotationStorage:
 		return b.extraStorage(value)
 	case "acr-instance-ids":
 		return b.registryInstances(splitList(value))
+	case "eci-vswitch":
+		spec.VSwitchID, problem = parseList(value, maxVSwitches)
+	case "eci-security-group":
+		spec.SecurityGroupID, problem = parseList(value, math.MaxInt)
+	case "eci-schedule-strategy":
+		spec.ScheduleStrategy, problem = parseOneOf(value, "VSwitchOrdered", "VSwitchRandom")
+	case "eci-spot-strategy":
+		spec.SpotStrategy, problem = parseOneOf(value, "NoSpot", "SpotAsPriceGo", "SpotWithPriceLimit")
+	case "eci-spot-price-limit":
+		spec.SpotPriceLimit, problem = parsePrice(value)
+	case "eci-spot-duration":
+		hours, problem := parseNumber(value, 0, math.MaxInt32)
+		if problem != "" {
+			return problem
+		}
+		spec.SpotDuration = &hours
+	case "eci-with-eip":
+		spec.AutoCreateEIP, problem = parseSwitch(value)
+	case "eip-bandwidth":
+		spec.EIPBandwidth, problem = parseNumber(value, 1, math.MaxInt32)
+	case "eci-eip-instanceid":
+		spec.EIPInstanceID = value
+	case "eci-auto-imc":
+		spec.AutoMatchImageCache = new(bool)
+		*spec.AutoMatchImageCache, problem = parseSwitch(value)
+	case "eci-imc-id":
+		spec.ImageSnapshotID = value
+	case "eci-ram-role-name":
+		spec.RAMRoleName = value
+	case "eci-enable-ipv6":
+		on, problem := parseSwitch(value)
+		if on {
+			spec.IPv6AddressCount = 1
+		}
+		return problem
 	case "plain-http-registry":
-		return b.setList("PlainHttpRegistry", value, math.MaxInt)
+		spec.PlainHTTPRegistry, problem = parseList(value, math.MaxInt)
 	case "insecure-registry":
-		return b.setList("InsecureRegistry", value, math.MaxInt)
+		spec.InsecureRegistry, problem = parseList(value, math.MaxInt)
 	case "eci-compute-category":
-		b.putList("ComputeCategory", splitList(value))
+		spec.ComputeCategory = splitList(value)
 	case "eci-gpu-driver-version":
-		b.asked.params["GpuDriverVersion"] = value
+		spec.GPUDriverVersion = value
 	case "eci-max-pending-minute":
-		return b.setNumber("MaxPendingMinute", value, 10, 1440)
+		spec.MaxPendingMinute, problem = parseNumber(value, 10, 1440)
 	default:
 		b.ignore(name, "No parameter of ECI's API is known for this annotation, so it has no effect. Check its spelling, or remove it.")
 	}
-	return ""
+	return problem
 }
 
 func (b *builder) ignore(name, message string) {
@@ -137,27 +133,25 @@ func (b *builder) ignore(name, message string) {
 
 // reconcileAnnotations looks at those that depend on each other.
 func (b *builder) reconcileAnnotations() {
-	has := b.asked.has
-	withdraw := func(param, name, message string) {
-		if has(param) {
-			delete(b.asked.params, param)
-			b.ignore(name, message)
-		}
-	}
-	strategy := b.asked.params["SpotStrategy"]
-	if strategy != "SpotWithPriceLimit" {
-		withdraw("SpotPriceLimit", "eci-spot-price-limit", "This has no effect unless eci-spot-strategy is SpotWithPriceLimit. Set that, or remove this.")
-	} else if !has("SpotPriceLimit") {
+	spec := b.spec
+	switch limited := spec.SpotStrategy == "SpotWithPriceLimit"; {
+	case limited && spec.SpotPriceLimit == 0:
 		b.t.Refuse(annotationField("eci-spot-strategy"), podbridge.CodeInvalid, "SpotWithPriceLimit needs a price in "+annotationPrefix+"eci-spot-price-limit.")
+	case !limited && spec.SpotPriceLimit != 0:
+		spec.SpotPriceLimit = 0
+		b.ignore("eci-spot-price-limit", "This has no effect unless eci-spot-strategy is SpotWithPriceLimit. Set that, or remove this.")
 	}
-	if strategy == "" || strategy == "NoSpot" {
-		withdraw("SpotDuration", "eci-spot-duration", "This has no effect unless eci-spot-strategy asks for a spot instance. Set that, or remove this.")
+	if spec.SpotDuration != nil && (spec.SpotStrategy == "" || spec.SpotStrategy == "NoSpot") {
+		spec.SpotDuration = nil
+		b.ignore("eci-spot-duration", "This has no effect unless eci-spot-strategy asks for a spot instance. Set that, or remove this.")
 	}
-	if has("EipInstanceId") {
-		withdraw("AutoCreateEip", "eci-with-eip", "No address is created, since eci-eip-instanceid names one. Remove one of the two.")
+	if spec.AutoCreateEIP && spec.EIPInstanceID != "" {
+		spec.AutoCreateEIP = false
+		b.ignore("eci-with-eip", "No address is created, since eci-eip-instanceid names one. Remove one of the two.")
 	}
-	if !has("AutoCreateEip") {
-		withdraw("EipBandwidth", "eip-bandwidth", "This has no effect unless eci-with-eip creates an address. Set that, or remove this.")
+	if spec.EIPBandwidth != 0 && !spec.AutoCreateEIP {
+		spec.EIPBandwidth = 0
+		b.ignore("eip-bandwidth", "This has no effect unless eci-with-eip creates an address. Set that, or remove this.")
 	}
 }
 
@@ -171,55 +165,48 @@ func splitList(value string) []string {
 	return items
 }
 
-func (b *builder) setList(param, value string, most int) (problem string) {
-	switch items := splitList(value); {
+// The parse functions return a value, or else say what the text must be.
+
+func parseList(text string, most int) (list, problem string) {
+	items := splitList(text)
+	switch {
 	case len(items) == 0:
-		return "a comma-separated list"
+		return "", "a comma-separated list"
 	case len(items) > most:
-		return "a list of at most " + strconv.Itoa(most)
-	default:
-		b.asked.params[param] = strings.Join(items, ",")
-		return ""
+		return "", "a list of at most " + strconv.Itoa(most)
 	}
+	return strings.Join(items, ","), ""
 }
 
-func (b *builder) setOneOf(param, value string, allowed ...string) (problem string) {
-	if !slices.Contains(allowed, value) {
-		return "one of " + strings.Join(allowed, ", ")
+func parseOneOf(text string, allowed ...string) (word, problem string) {
+	if !slices.Contains(allowed, text) {
+		return "", "one of " + strings.Join(allowed, ", ")
 	}
-	b.asked.params[param] = value
-	return ""
+	return text, ""
 }
 
-// setSwitch sends one of two values, unless that is empty.
-func (b *builder) setSwitch(param, value, ifOn, ifOff string) (problem string) {
-	switch on, err := strconv.ParseBool(value); {
-	case err != nil:
-		return `"true" or "false"`
-	case on:
-		b.asked.params[param] = ifOn
-	default:
-		b.asked.params[param] = ifOff
+func parseSwitch(text string) (on bool, problem string) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, `"true" or "false"`
 	}
-	return ""
+	return on, ""
 }
 
-func (b *builder) setNumber(param, value string, least, most int64) (problem string) {
-	n, err := strconv.ParseInt(value, 10, 64)
+func parseNumber(text string, least, most int64) (n int64, problem string) {
+	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil || n < least || n > most {
-		return "a whole number from " + strconv.FormatInt(least, 10) + " to " + strconv.FormatInt(most, 10)
+		return 0, "a whole number from " + strconv.FormatInt(least, 10) + " to " + strconv.FormatInt(most, 10)
 	}
-	b.asked.params[param] = strconv.FormatInt(n, 10)
-	return ""
+	return n, ""
 }
 
-func (b *builder) setPrice(param, value string) (problem string) {
-	price, err := strconv.ParseFloat(value, 64)
+func parsePrice(text string) (price float64, problem string) {
+	price, err := strconv.ParseFloat(text, 64)
 	if err != nil || !(price > 0) || math.IsInf(price, 0) {
-		return `a price for an hour, such as "0.25"`
+		return 0, `a price for an hour, such as "0.25"`
 	}
-	b.asked.params[param] = strconv.FormatFloat(price, 'f', -1, 64)
-	return ""
+	return price, ""
 }
 
 // parseAmount reads a positive quantity that is small enough to count with.
@@ -247,13 +234,13 @@ func (b *builder) extraStorage(value string) (problem string) {
 	if !ok {
 		return `a size such as "50Gi"`
 	}
-	b.asked.extraGiB, _ = units.Steps(bytes, units.GiB)
+	b.spec.EphemeralStorage, _ = units.Steps(bytes, units.GiB)
 	return ""
 }
 
 // registryInstances reads Container Registry instances, each "id" or "region:id".
 func (b *builder) registryInstances(items []string) (problem string) {
-	for i, item := range items {
+	for _, item := range items {
 		region, id, elsewhere := strings.Cut(item, ":")
 		if !elsewhere {
 			region, id = "", item
@@ -261,10 +248,7 @@ func (b *builder) registryInstances(items []string) (problem string) {
 		if id == "" {
 			return `a list of instance IDs, each perhaps after its region and ":"`
 		}
-		outer := b.enterItem("AcrRegistryInfo", i+1)
-		b.put("InstanceId", id)
-		b.putIfSet("RegionId", region)
-		b.leave(outer)
+		b.spec.ACRRegistryInfo = append(b.spec.ACRRegistryInfo, RegistryInstance{InstanceID: id, RegionID: region})
 	}
 	return ""
 }
@@ -280,7 +264,8 @@ func (b *builder) customTags(items []string) (problem string) {
 		if problem != "" {
 			return `a list of "key:value" tags that ECI takes, but ` + problem
 		}
-		seen[key], b.asked.tags = true, append(b.asked.tags, Tag{key, value})
+		seen[key] = true
+		b.annotatedTags = append(b.annotatedTags, Tag{key, value})
 	}
 	return ""
 }

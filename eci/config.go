@@ -1,6 +1,7 @@
 package eci
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,6 +29,9 @@ type Config struct {
 
 	// HostPath says that the account is on ECI's allow list for hostPath volumes.
 	HostPath bool `json:"hostPath,omitempty"`
+	// InVPC says that the host can open connections to the groups' private addresses. It
+	// then runs the readiness and startup probes that ECI can't, and forwards ports.
+	InVPC bool `json:"inVPC,omitempty"`
 	// Expansion says what ECI does with $(VAR) and $$.
 	Expansion Expansion `json:"expansion,omitempty"`
 	// DeniedAnnotations lists annotations, such as "k8s.aliyun.com/eci-ram-role-name",
@@ -94,10 +98,5 @@ func sortedKeys(m map[string]string) []string {
 	if len(m) == 0 {
 		return nil
 	}
-	keys := make([]string, 0, len(m))
-	for key := range m {
-		keys = append(keys, key)
-	}
-	slices.Sort(keys)
-	return keys
+	return slices.Sorted(maps.Keys(m))
 }

@@ -1,6 +1,7 @@
 package eci_test
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ func TestEveryFieldIsAccountedFor(t *testing.T) {
 			req, findings, err := plan.Translate(pod, opts, cfg, eci.Translate)
 			if err == nil {
 				deliver(t, req, ecitest.Options{})
+				assert.Equal(t, req.Params(), eci.ParamsOf(req.Spec()), "the typed view has it all")
 			}
 			return req, findings, err
 		})
@@ -62,6 +64,8 @@ func compareProcess(t *testing.T, name string, want conformance.Process, got eci
 	words := func(list []string) string { return ip.Replace(strings.Join(slices.Concat(list, []string{""}), "\x00")) }
 	assert.Equal(t, words(want.Command), words(got.Command), name)
 	assert.Equal(t, words(want.Args), words(got.Args), name)
+	// A finding tells of the variables that order a sidecar.
+	maps.DeleteFunc(got.Env, func(key, _ string) bool { return strings.HasPrefix(key, "ECI_CONTAINER_") })
 	assert.Len(t, got.Env, len(want.Env), name)
 	for key, value := range want.Env {
 		assert.Contains(t, got.Env, key, name)
@@ -101,7 +105,8 @@ func TestCorpus(t *testing.T) {
 		}
 		require.True(t, slices.ContainsFunc(findings, podbridge.Finding.Refuses), "%s: %v", p.Position, err)
 		for _, f := range findings {
-			forced := f.Code == podbridge.CodeUnsupported && (noParameter.MatchString(f.Field) || strings.Contains(f.Message, "init container"))
+			forced := f.Code == podbridge.CodeUnsupported && (noParameter.MatchString(f.Field) || strings.Contains(f.Message, "init container")) ||
+				f.Code == podbridge.CodeTooLarge && f.Field == "spec.volumes"
 			notGiven := f.Code == podbridge.CodeNotConfigured || f.Code == podbridge.CodeMissingReference && strings.Contains(f.Message, "Claim")
 			assert.True(t, !f.Refuses() || forced || notGiven, "%s: %s", p.Position, f)
 		}

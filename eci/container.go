@@ -1,87 +1,77 @@
 package eci
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
 )
 
+// A containerBuilder makes one container of a request.
+type containerBuilder struct {
+	*builder
+	c *plan.Container
+	// list and n say where it goes: the parameters start with "Container.1".
+	list string
+	n    int
+	// ipVariable is the name of a variable that holds just the pod's IP, if there is one.
+	ipVariable string
+}
+
 // containers puts the plain init containers in one list, and all others in the other.
 func (b *builder) containers() {
-	inits, others := 0, 0
+	whole := b.whole.AllContainers()
 	for i, c := range b.all {
+		var orderVars []EnvironmentVar
 		if c.Sidecar.Value {
-			b.sidecar(c, b.p.InitContainers[i+1:])
+			orderVars = b.sidecar(c, b.p.InitContainers[i+1:])
 		}
-		var outer int
+		name, list := "Container", &b.spec.Container
 		if isPlainInit(c) {
-			inits++
-			outer = b.enterItem("InitContainer", inits)
-		} else {
-			others++
-			outer = b.enterItem("Container", others)
+			name, list = "InitContainer", &b.spec.InitContainer
 		}
-		b.container(c)
-		b.leave(outer)
+		one := containerBuilder{builder: b, c: c, list: name, n: len(*list) + 1}
+		*list = append(*list, one.build(orderVars, whole[i].Startup))
 	}
-	b.checkLength(nil, "spec.initContainers", inits, boundInitContainers)
-	b.checkLength(nil, "spec.containers", others, boundContainers)
+	b.checkLength(nil, "spec.initContainers", len(b.spec.InitContainer), boundInitContainers)
+	b.checkLength(nil, "spec.containers", len(b.spec.Container), boundContainers)
 }
 
-func isPlainInit(c *plan.Container) bool { return c.Init && !c.Sidecar.Value }
-
-// sidecar says what it means that a sidecar runs as an ordinary container.
-func (b *builder) sidecar(c *plan.Container, later []*plan.Container) {
-	switch {
-	case b.p.RestartPolicy.Value != v1.RestartPolicyAlways:
-		b.t.Refuse(c.Sidecar.Field, podbridge.CodeUnsupported,
-			"ECI has no sidecars. This would run as an ordinary container, and keep the pod from finishing until it exits. Make it one that exits by itself, or run the pod on a real node.")
-	case slices.ContainsFunc(later, isPlainInit):
-		b.t.Refuse(c.Sidecar.Field, podbridge.CodeUnsupported,
-			"ECI has no sidecars. This would run as an ordinary container, and so not beside the init containers that follow it. Move it after them, or run the pod on a real node.")
-	default:
-		b.t.Done(c.Restart.Field)
-		b.t.Approximate(c.Sidecar.Field, podbridge.CodeDiffers,
-			"ECI has no sidecars, so this runs as an ordinary container: the others neither wait for it to start nor stop before it. Have them retry until it answers.")
-	}
-}
-
-func (b *builder) container(c *plan.Container) {
+// build returns the container. Startup is its startup probe, even if the host runs that.
+func (b *containerBuilder) build(orderVars []EnvironmentVar, startup *plan.Probe) ContainerSpec {
+	c := b.c
 	b.t.Done(c.Field)
-	b.put("Name", c.Name)
-	b.put("Image", c.Image.Take(b.t))
-	b.put("ImagePullPolicy", string(c.PullPolicy.Take(b.t)))
-	b.putIfSet("WorkingDir", c.WorkingDir.Take(b.t))
 	if c.Restart.Value == b.restartPolicyFor(c) {
 		b.t.Done(c.Restart.Field)
 	}
-	process := newProcess(b, c)
-	process.env()
-	process.argv("Command", c.Command, boundCommand)
-	process.argv("Arg", c.Args, boundArgs)
-	b.resources(&c.Resources)
-	b.ports(c)
-	b.mounts(c)
-	b.security(c)
-
-	b.put("TerminationMessagePath", c.MessagePath.Take(b.t))
+	b.ipVariable = b.findIPVariable()
+	spec := ContainerSpec{
+		Name:                   c.Name,
+		Image:                  c.Image.Take(b.t),
+		ImagePullPolicy:        string(c.PullPolicy.Take(b.t)),
+		WorkingDir:             c.WorkingDir.Take(b.t),
+		Command:                b.argv("Command", c.Command, boundCommand),
+		Arg:                    b.argv("Arg", c.Args, boundArgs),
+		Port:                   b.ports(c),
+		VolumeMount:            b.mounts(c),
+		TerminationMessagePath: c.MessagePath.Take(b.t),
+	}
+	b.env(&spec, orderVars)
+	b.resources(&spec, &c.Resources)
+	b.security(&spec, c)
 	if c.MessageFromLogs.Value {
-		b.put("TerminationMessagePolicy", string(v1.TerminationMessageFallbackToLogsOnError))
+		spec.TerminationMessagePolicy = string(v1.TerminationMessageFallbackToLogsOnError)
 		b.t.Approximate(c.MessageFromLogs.Field, podbridge.CodeUnconfirmed,
 			"This is sent, but ECI does not say that its parameter of this name means the same. If a failed container has no message, see its logs.")
 	}
 	if isPlainInit(c) {
-		return
+		return spec
 	}
-	b.putFlag("Stdin", c.Stdin)
-	b.putFlag("StdinOnce", c.StdinOnce)
-	b.putFlag("Tty", c.TTY)
-	process.probes()
-	b.hook("LifecyclePostStartHandler", c.PostStart, false)
-	b.hook("LifecyclePreStopHandler", c.PreStop, true)
+	spec.Stdin, spec.StdinOnce, spec.TTY = c.Stdin.Take(b.t), c.StdinOnce.Take(b.t), c.TTY.Take(b.t)
+	b.probes(&spec, startup)
+	spec.LifecyclePostStartHandler = b.hook("LifecyclePostStartHandlerExec", c.PostStart, false)
+	spec.LifecyclePreStopHandler = b.hook("LifecyclePreStopHandlerExec", c.PreStop, true)
+	return spec
 }
 
 // restartPolicyFor returns what the group's one policy means for a container.
@@ -92,8 +82,7 @@ func (b *builder) restartPolicyFor(c *plan.Container) v1.RestartPolicy {
 	return b.p.RestartPolicy.Value
 }
 
-func (b *builder) ports(c *plan.Container) {
-	n := 0
+func (b *builder) ports(c *plan.Container) (ports []Port) {
 	for i := range c.Ports {
 		port := &c.Ports[i]
 		if port.Protocol == v1.ProtocolSCTP {
@@ -101,11 +90,8 @@ func (b *builder) ports(c *plan.Container) {
 				"ECI knows only TCP and UDP ports, so this one is not declared, and the VPC may not carry its traffic. Use TCP or UDP.")
 			continue
 		}
-		n++
-		outer := b.enterItem("Port", n)
-		b.putInt("Port", int64(port.Port))
-		b.put("Protocol", string(port.Protocol))
-		b.leave(outer)
+		ports = append(ports, Port{port.Port, string(port.Protocol)})
 	}
-	b.checkLength(c.Field, "ports", n, boundPorts)
+	b.checkLength(c.Field, "ports", len(ports), boundPorts)
+	return ports
 }

@@ -18,8 +18,8 @@ const (
 	flexOSS  = "alicloud/oss"
 )
 
-// driver puts a FlexVolume of ECI's, or a CSI volume that one of those or NFS can mount.
-func (b *builder) driver(v *plan.Volume) string {
+// driver returns a FlexVolume of ECI's, or a CSI volume that one of those or NFS can mount.
+func (b *builder) driver(v *plan.Volume) Volume {
 	d := v.Driver
 	attributes := d.Attributes.Value
 	switch flex := v.Kind == "flexVolume"; {
@@ -37,10 +37,10 @@ func (b *builder) driver(v *plan.Volume) string {
 		return b.flex(v, flexOSS, b.pick(d, "bucket", "url", "path", "otherOpts", "ramRole", "akId", "akSecret"))
 	case d.Name == "nfs.csi.k8s.io" && attributes["server"] != "":
 		known := b.pick(d, "server", "share", "subdir", "subDir")
-		return b.nfs(v, known["server"], path.Join("/", known["share"], known["subdir"], known["subDir"]))
+		return nfs(v, known["server"], path.Join("/", known["share"], known["subdir"], known["subDir"]))
 	}
 	b.refuseVolume(v, "this volume of the driver "+strconv.Quote(d.Name))
-	return ""
+	return Volume{}
 }
 
 // pick returns the named attributes, and reports others that may bear on the mount.
@@ -62,8 +62,8 @@ func (b *builder) pick(d *plan.Driver, names ...string) map[string]string {
 	return picked
 }
 
-// flex puts a FlexVolume. It owns options.
-func (b *builder) flex(v *plan.Volume, driver string, options map[string]string) string {
+// flex returns a FlexVolume. It owns options.
+func (b *builder) flex(v *plan.Volume, driver string, options map[string]string) Volume {
 	if driver == flexDisk {
 		b.disks++
 	}
@@ -71,15 +71,12 @@ func (b *builder) flex(v *plan.Volume, driver string, options map[string]string)
 		addMountOptions(options, v.Claim.MountOptions.Take(b.t))
 	}
 	b.t.Done(v.Driver.Attributes.Field)
-	b.put("FlexVolume.Driver", driver)
-	b.putIfSet("FlexVolume.FsType", v.Driver.FSType.Take(b.t))
-	secret := options["akSecret"] != ""
-	b.write("FlexVolume.Options", string(encodeJSON(options)), secret)
-	if secret {
+	if options["akSecret"] != "" {
+		b.markSecret("Volume.%d.FlexVolume.Options", b.nextVolume())
 		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
 			"ECI may show a volume's options, and so its access key, to all who may describe the container group. Use the ramRole option instead.")
 	}
-	return "FlexVolume"
+	return Volume{Type: "FlexVolume", FlexVolume: FlexVolume{driver, v.Driver.FSType.Take(b.t), string(encodeJSON(options))}}
 }
 
 // addMountOptions writes a PersistentVolume's mountOptions as ECI's NAS driver takes them.

@@ -9,53 +9,32 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// placement puts the annotations' parameters, and the operator's that they don't replace.
-func (b *builder) placement() {
-	for _, name := range sortedKeys(b.asked.params) {
-		b.putIfSet(name, b.asked.params[name])
-	}
-	byDefault := func(name, value string) {
-		if !b.asked.has(name) {
-			b.putIfSet(name, value)
-		}
-	}
-	byDefault("VSwitchId", strings.Join(b.cfg.VSwitches, ","))
-	byDefault("SecurityGroupId", b.cfg.SecurityGroup)
-	byDefault("ResourceGroupId", b.cfg.ResourceGroup)
-}
-
 // identity names and tags the group.
-func (b *builder) identity() {
+func (b *builder) identity(duties podbridge.Duties) {
 	name := GroupName(b.p.Identity)
-	b.put("ContainerGroupName", name)
 	// The token leaves the rest of the request out: a pod that is planned again, with a
 	// newer Secret or token, must not get a second group.
-	b.put("ClientToken", name)
+	b.spec.ContainerGroupName, b.spec.ClientToken = name, name
 
-	n := 0
-	tag := func(key, value string) {
-		n++
-		outer := b.enterItem("Tag", n)
-		b.put("Key", key)
-		b.put("Value", value)
-		b.leave(outer)
-	}
+	tags := make([]Tag, 0, 8)
 	for key, value := range b.p.Identity.AllLabels() {
-		tag(key, value)
+		tags = append(tags, Tag{key, value})
 	}
 	for _, key := range sortedKeys(b.cfg.Tags) {
-		tag(key, b.cfg.Tags[key])
+		tags = append(tags, Tag{key, b.cfg.Tags[key]})
 	}
-	if n > maxTags {
+	if len(tags) > maxTags {
 		b.t.Refuse(plan.At("metadata.name"), podbridge.CodeTooLarge,
 			"The names of the pod, node and cluster and the operator's tags take more than ECI's 20 tags. Shorten the names, or set fewer tags.")
-	} else if n+len(b.asked.tags) > maxTags {
+	} else if len(tags)+len(b.annotatedTags) > maxTags {
 		b.t.Refuse(annotationField(annotationTags), podbridge.CodeTooLarge,
 			"With those of the pod's identity and the operator's, these are more than ECI's 20 tags. Use fewer.")
 	}
-	for _, t := range b.asked.tags {
-		tag(t.Key, t.Value)
+	tags = append(tags, b.annotatedTags...)
+	if duties != 0 {
+		tags = append(tags, Tag{tagDuties, duties.String()})
 	}
+	b.spec.Tag = tags
 }
 
 // tagProblem says what is wrong with a tag that is not the library's own, if anything.
@@ -73,50 +52,43 @@ func tagProblem(key, value string) string {
 }
 
 func (b *builder) lifetime() {
-	b.put("RestartPolicy", string(b.p.RestartPolicy.Take(b.t)))
-	b.putSeconds("TerminationGracePeriodSeconds", b.p.GracePeriod)
-	b.putSeconds("ActiveDeadlineSeconds", b.p.ActiveDeadline)
-	b.putFlag("ShareProcessNamespace", b.p.ShareProcessNamespace)
+	b.spec.RestartPolicy = string(b.p.RestartPolicy.Take(b.t))
+	b.spec.TerminationGracePeriodSeconds = b.takeOptional(inSeconds(b.p.GracePeriod))
+	b.spec.ActiveDeadlineSeconds = b.takeOptional(inSeconds(b.p.ActiveDeadline))
+	b.spec.ShareProcessNamespace = b.p.ShareProcessNamespace.Take(b.t)
 }
 
 func (b *builder) network() {
-	b.putIfSet("HostName", b.p.Hostname.Take(b.t))
-	for i, alias := range b.p.HostAliases.Take(b.t) {
-		outer := b.enterItem("HostAliase", i+1)
-		b.put("Ip", alias.IP)
-		b.putList("Hostname", alias.Hostnames)
-		b.leave(outer)
+	spec, dns := b.spec, &b.p.DNS
+	spec.HostName = b.p.Hostname.Take(b.t)
+	for _, alias := range b.p.HostAliases.Take(b.t) {
+		spec.HostAliase = append(spec.HostAliase, HostAlias{alias.IP, alias.Hostnames})
 	}
+	spec.IngressBandwidth = b.bandwidth(b.p.IngressBandwidth)
+	spec.EgressBandwidth = b.bandwidth(b.p.EgressBandwidth)
 
-	b.bandwidth("IngressBandwidth", b.p.IngressBandwidth)
-	b.bandwidth("EgressBandwidth", b.p.EgressBandwidth)
-
-	dns := &b.p.DNS
 	switch {
 	case dns.Inherit.Value:
-		b.put("DnsPolicy", "Default")
+		spec.DNSPolicy = "Default"
 		b.t.Approximate(dns.Inherit.Field, podbridge.CodeUnconfirmed,
 			"These settings are sent to be added to the VPC's resolver settings, but ECI does not say that it adds them. To be sure, list all with dnsPolicy None.")
 	case dns.Servers.Set():
-		b.put("DnsPolicy", "None")
+		spec.DNSPolicy = "None"
 	}
-	b.putList("DnsConfig.NameServer", dns.Servers.Take(b.t))
-	b.putList("DnsConfig.Search", dns.Searches.Take(b.t))
-	for i, option := range dns.Options.Take(b.t) {
+	spec.DNSConfig = DNSConfig{NameServer: dns.Servers.Take(b.t), Search: dns.Searches.Take(b.t)}
+	for _, option := range dns.Options.Take(b.t) {
 		name, value, _ := strings.Cut(option, ":")
-		b.putPair("DnsConfig.Option", i+1, name, value)
+		spec.DNSConfig.Option = append(spec.DNSConfig.Option, NameValue{name, value})
 	}
 }
 
-func (b *builder) bandwidth(name string, limit plan.Part[int64]) {
-	if limit.Set() {
-		b.putInt(name, limit.Value)
-		b.t.Approximate(limit.Field, podbridge.CodeUnconfirmed,
-			"The limit is sent in bits per second, but some editions of ECI's manual say bytes, so the pod may get 8 times as much. Measure it once in a running pod.")
-	}
+func (b *builder) bandwidth(limit plan.Part[int64]) int64 {
+	b.t.Approximate(limit.Field, podbridge.CodeUnconfirmed,
+		"The limit is sent in bits per second, but some editions of ECI's manual say bytes, so the pod may get 8 times as much. Measure it once in a running pod.")
+	return limit.Value
 }
 
-// credentials puts one login for each registry, which is all that ECI can tell apart.
+// credentials sends one login for each registry, which is all that ECI can tell apart.
 func (b *builder) credentials() {
 	var sent []*plan.Credential
 	for _, c := range b.all {
@@ -127,7 +99,7 @@ func (b *builder) credentials() {
 				b.t.Drop(login.Field, podbridge.CodeUnsupported, "ECI takes logins for 11 registries, so this one is not tried. Pull from fewer registries.")
 			case at < 0:
 				sent = append(sent, login)
-				b.credential(len(sent), login)
+				b.credential(login)
 			case sent[at].Username.Equal(login.Username) && sent[at].Password.Equal(login.Password):
 				b.t.Done(login.Field)
 			default:
@@ -138,10 +110,10 @@ func (b *builder) credentials() {
 	}
 }
 
-func (b *builder) credential(n int, login *plan.Credential) {
-	defer b.leave(b.enterItem("ImageRegistryCredential", n))
+func (b *builder) credential(login *plan.Credential) {
 	b.t.Done(login.Field)
-	b.put("Server", login.Registry)
-	b.write("UserName", login.Username.Reveal(), true)
-	b.write("Password", login.Password.Reveal(), true)
+	b.spec.ImageRegistryCredential = append(b.spec.ImageRegistryCredential, RegistryCredential{login.Registry, login.Username.Reveal(), login.Password.Reveal()})
+	n := len(b.spec.ImageRegistryCredential)
+	b.markSecret("ImageRegistryCredential.%d.UserName", n)
+	b.markSecret("ImageRegistryCredential.%d.Password", n)
 }

@@ -19,6 +19,7 @@ const (
 	maxRegistries    = 11
 	maxEnv           = 241
 	maxEnvName       = 128
+	maxExtraDiskGiB  = 5000
 	maxProbeWords    = 20
 	// maxText is the documented length of an env value and of a word of a command.
 	maxText = 256
@@ -39,7 +40,7 @@ var (
 	boundEnv            = bound{"variables in a container", maxEnv, maxEnv}
 	boundPorts          = bound{"ports in a container", 101, 101}
 	boundMounts         = bound{"mounts in a container", 101, 101}
-	boundVolumes        = bound{"volumes", 101, 101}
+	boundVolumes        = bound{"volumes", 20, 20}
 	boundFiles          = bound{"files in a volume", 90, 90}
 	boundDisks          = bound{"disks", 6, 6}
 )

@@ -5,10 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -28,20 +30,29 @@ func Observe(s State) status.Observation {
 		Containers: make([]status.Container, 0, len(s.InitContainers)+len(s.Containers)),
 		StartedAt:  parseTime(s.CreationTime),
 	}
-	for _, list := range [][]Container{s.InitContainers, s.Containers} {
-		for i := range list {
-			seen.Containers = append(seen.Containers, s.observe(&list[i]))
+	for i := range s.InitContainers {
+		seen.Containers = append(seen.Containers, s.observe(&s.InitContainers[i]))
+	}
+	duties := s.Duties()
+	for i := range s.Containers {
+		c := s.observe(&s.Containers[i])
+		if duties.Has(podbridge.DutyImages) {
+			c.Image = s.Containers[i].Image
 		}
+		if duties.Has(podbridge.DutyReadiness) {
+			c.Ready = nil
+		}
+		seen.Containers = append(seen.Containers, c)
 	}
 	if s.IntranetIP != "" || s.IPv6Address != "" {
 		seen.IPs = []string{s.IntranetIP, s.IPv6Address}
 	}
-	s.conclude(&seen)
+	s.setOutcome(&seen)
 	return seen
 }
 
-// conclude says what has become of the group as a whole.
-func (s *State) conclude(seen *status.Observation) {
+// setOutcome says what has become of the group as a whole.
+func (s *State) setOutcome(seen *status.Observation) {
 	switch s.Status {
 	case groupSucceeded:
 		seen.Outcome = status.Ended
@@ -60,7 +71,7 @@ func (s *State) conclude(seen *status.Observation) {
 			seen.Reason, seen.Message = warning.Reason, warning.Message
 		}
 	case "Scheduling", "Pending":
-		if !slices.ContainsFunc(seen.Containers, speaks) {
+		if !slices.ContainsFunc(seen.Containers, explainsWait) {
 			seen.Reason, seen.Message = s.whyPending()
 		}
 	}
@@ -86,8 +97,8 @@ func reclaims(e Event) bool { return e.Reason == "SpotToBeReleased" }
 
 func failed(c status.Container) bool { return c.Exit.Code != nil && *c.Exit.Code != 0 }
 
-// speaks reports whether a container's own state explains why its pod is pending.
-func speaks(c status.Container) bool {
+// explainsWait reports whether a container's own state explains why its pod is pending.
+func explainsWait(c status.Container) bool {
 	return c.State == status.Running || c.State == status.Exited || c.Last != nil || c.Message != ""
 }
 
@@ -141,16 +152,8 @@ func exitOf(run *ContainerState, succeeded bool) status.Exit {
 // containerID makes up the ID that ECI does not give, as virtual-kubelet's own ECI
 // provider did.
 func containerID(group, container string) string {
-	path := append(append(append(make([]byte, 0, 128), group...), "/containers/"...), container...)
-	for i, c := range path {
-		if 'a' <= c && c <= 'z' {
-			path[i] = c - 'a' + 'A'
-		}
-	}
-	sum := sha256.Sum256(path)
-	var id [len("eci://") + 2*sha256.Size]byte
-	hex.Encode(id[copy(id[:], "eci://"):], sum[:])
-	return string(id[:])
+	sum := sha256.Sum256([]byte(strings.ToUpper(group + "/containers/" + container)))
+	return "eci://" + hex.EncodeToString(sum[:])
 }
 
 // parseTime returns the zero time for one that is unset or malformed.

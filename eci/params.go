@@ -1,88 +1,123 @@
 package eci
 
 import (
-	"encoding/binary"
-	"iter"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-// A param is one parameter of a request.
-type param struct {
-	name, value string
-	secret      bool
-}
-
-// A paramWriter packs parameters into one string. A pod has dozens, with long names that
-// differ only at the end, and making a string of each is what translating would spend
-// most of its time on. A record is three numbers and two texts:
-//
-//	how much of the name before is kept, the length of the name's rest,
-//	twice the value's length (plus 1 for a secret), the name's rest, the value
-type paramWriter struct {
-	packed strings.Builder
-	// prefix goes before each name, such as "Container.1.". So many bytes of it have
-	// stayed since the last record.
-	prefix []byte
-	kept   int
-}
-
-// enter moves below a name, and returns what leave needs to move back.
-func (w *paramWriter) enter(name string) int {
-	outer := len(w.prefix)
-	w.prefix = append(w.prefix, name...)
-	return outer
-}
-
-// enterItem moves below a list's item, counted from 1.
-func (w *paramWriter) enterItem(list string, n int) int {
-	outer := w.enter(list)
-	w.prefix = append(strconv.AppendInt(append(w.prefix, '.'), int64(n), 10), '.')
-	return outer
-}
-
-func (w *paramWriter) leave(outer int) { w.prefix, w.kept = w.prefix[:outer], min(w.kept, outer) }
-
-// write adds a parameter, even if its value is empty.
-func (w *paramWriter) write(name, value string, secret bool) {
-	valueWord := uint64(2 * len(value))
-	if secret {
-		valueWord++
-	}
-	head := make([]byte, 0, 96)
-	head = binary.AppendUvarint(head, uint64(w.kept))
-	head = binary.AppendUvarint(head, uint64(len(w.prefix)-w.kept+len(name)))
-	head = binary.AppendUvarint(head, valueWord)
-	w.packed.Write(append(append(head, w.prefix[w.kept:]...), name...))
-	w.packed.WriteString(value)
-	w.kept = len(w.prefix)
-}
-
-// writeItem adds the n'th item of a list of strings.
-func (w *paramWriter) writeItem(list string, n int, value string, secret bool) {
-	outer := w.enter(list)
-	w.enter(".")
-	w.write(strconv.Itoa(n), value, secret)
-	w.leave(outer)
-}
-
-// unpack reads what a paramWriter wrote.
-func unpack(packed string) iter.Seq[param] {
-	return func(yield func(param) bool) {
-		rest := packed
-		number := func() int {
-			n, size := binary.Uvarint([]byte(rest[:min(len(rest), binary.MaxVarintLen64)]))
-			rest = rest[size:]
-			return int(n)
+// params returns the group's parameters under their names on the wire.
+func (g *GroupSpec) params() map[string]string {
+	params := map[string]string{}
+	flatten(params, "", reflect.ValueOf(g))
+	for name := range params {
+		if variable, ok := strings.CutSuffix(name, ".FieldRef.FieldPath"); ok {
+			delete(params, variable+".Value")
 		}
-		for name := ""; rest != ""; {
-			kept, nameEnd, valueWord := number(), number(), number()
-			valueEnd := nameEnd + valueWord/2
-			name = name[:kept] + rest[:nameEnd]
-			if !yield(param{name, rest[nameEnd:valueEnd], valueWord%2 == 1}) {
-				return
+	}
+	return params
+}
+
+// flatten adds the parameters of v. Their names start with prefix, which ends in a dot
+// unless members are joined to it.
+func flatten(params map[string]string, prefix string, v reflect.Value) {
+	name := strings.TrimSuffix(prefix, ".")
+	switch v.Kind() {
+	case reflect.Pointer:
+		flatten(params, prefix, v.Elem())
+	case reflect.Slice:
+		for i := range v.Len() {
+			flatten(params, prefix+strconv.Itoa(i+1)+".", v.Index(i))
+		}
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if !value.IsZero() || field.Tag.Get("send") == "always" {
+				flatten(params, prefix+prefixOf(field), value)
 			}
-			rest = rest[valueEnd:]
+		}
+	case reflect.Float64:
+		params[name] = decimal(v.Float())
+	default:
+		params[name] = fmt.Sprint(v)
+	}
+}
+
+func decimal(f float64) string { return strconv.FormatFloat(f, 'f', -1, 64) }
+
+// prefixOf returns what a field adds to its parameters' names. The SDK's types use the
+// same tag for their names.
+func prefixOf(field reflect.StructField) string {
+	name := cmp.Or(field.Tag.Get("name"), field.Name)
+	if field.Tag.Get("send") == "joined" {
+		return name
+	}
+	return name + "."
+}
+
+// unflatten fills the struct that target points to. It returns the sorted names of the
+// parameters that the struct has no place for.
+func unflatten(target any, params map[string]string) (omitted []string) {
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		if !assign(reflect.ValueOf(target), name+".", params[name], len(params)) {
+			omitted = append(omitted, name)
 		}
 	}
+	return omitted
+}
+
+// assign stores a value at path, each step of which ends in a dot. If v has no such place,
+// or only behind an index above maxIndex, it changes nothing and reports false.
+func assign(v reflect.Value, path, value string, maxIndex int) bool {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			return assign(v.Elem(), path, value, maxIndex)
+		}
+		target := reflect.New(v.Type().Elem())
+		if !assign(target, path, value, maxIndex) {
+			return false
+		}
+		v.Set(target)
+		return true
+	case reflect.Slice:
+		return assignItem(v, path, value, maxIndex)
+	case reflect.Struct:
+		for field, member := range v.Fields() {
+			if rest, ok := strings.CutPrefix(path, prefixOf(field)); ok && !field.Anonymous {
+				return assign(member, rest, value, maxIndex)
+			}
+		}
+		return false
+	case reflect.String:
+		if path == "" {
+			v.SetString(value)
+		}
+		return path == ""
+	}
+	// Numbers and flags are written as in JSON.
+	return path == "" && json.Unmarshal([]byte(value), v.Addr().Interface()) == nil
+}
+
+func assignItem(list reflect.Value, path, value string, maxIndex int) bool {
+	index, rest, _ := strings.Cut(path, ".")
+	n, err := strconv.Atoi(index)
+	switch {
+	case err != nil || n < 1 || n > maxIndex:
+		return false
+	case n <= list.Len():
+		return assign(list.Index(n-1), rest, value, maxIndex)
+	}
+	item := reflect.New(list.Type().Elem()).Elem()
+	if !assign(item, rest, value, maxIndex) {
+		return false
+	}
+	list.Grow(n - list.Len())
+	list.SetLen(n)
+	list.Index(n - 1).Set(item)
+	return true
 }

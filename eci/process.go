@@ -12,102 +12,98 @@ import (
 
 const podIP = "status.podIP"
 
-// A process puts the texts of one container that ECI may expand: env, argv and probes.
-type process struct {
-	*builder
-	c *plan.Container
-	// ipVariable is the name of a variable that holds just the pod's IP, if there is one.
-	ipVariable string
-}
-
-func newProcess(b *builder, c *plan.Container) process {
-	p := process{builder: b, c: c}
-	for i := range c.Env {
-		if p.isIP(c.Env[i].Value) && !strings.Contains(c.Env[i].Name, ")") {
-			p.ipVariable = c.Env[i].Name
-			break
+func (b *containerBuilder) findIPVariable() string {
+	for i := range b.c.Env {
+		if v := &b.c.Env[i]; b.isIP(v.Value) && !strings.Contains(v.Name, ")") {
+			return v.Name
 		}
 	}
-	return p
+	return ""
+}
+
+func hasVariable(c *plan.Container, name string) bool {
+	_, found := slices.BinarySearchFunc(c.Env, name, func(v plan.EnvVar, name string) int { return strings.Compare(v.Name, name) })
+	return found
 }
 
 // fills reports whether ECI has the value of a gap. Without IPv6, the list of the pod's
 // addresses is its one address.
-func (p *process) fills(fieldPath string) bool {
-	return fieldPath == podIP || fieldPath == "status.podIPs" && !p.asked.has("Ipv6AddressCount")
+func (b *containerBuilder) fills(fieldPath string) bool {
+	return fieldPath == podIP || fieldPath == "status.podIPs" && b.spec.IPv6AddressCount == 0
 }
 
-func (p *process) isIP(text plan.Text) bool {
+func (b *containerBuilder) isIP(text plan.Text) bool {
 	if text.Deferred() == nil {
 		return false
 	}
 	pieces := text.Pieces()
-	return len(pieces) == 1 && p.fills(pieces[0].FieldPath)
+	return len(pieces) == 1 && b.fills(pieces[0].FieldPath)
 }
 
-func (p *process) env() {
-	vars := p.fitLinks(p.c.Env)
-	p.checkLength(p.c.Field, "env", len(vars), boundEnv)
-	n, hide := 0, false
+// env sets the container's variables, and after them the extra ones.
+func (b *containerBuilder) env(spec *ContainerSpec, extra []EnvironmentVar) {
+	vars := b.fitLinks(b.c.Env, maxEnv-len(extra))
+	b.checkLength(b.c.Field, "env", len(vars)+len(extra), boundEnv)
+	list := make([]EnvironmentVar, 0, len(vars)+len(extra))
 	// The pod's IP comes first, as a value can refer only to variables before it.
 	for _, ips := range [...]bool{true, false} {
 		for i := range vars {
-			if v := &vars[i]; p.isIP(v.Value) == ips {
-				n++
-				p.variable(n, v, ips)
-				hide = hide || v.Value.Secret()
+			v := &vars[i]
+			if b.isIP(v.Value) != ips {
+				continue
+			}
+			list = append(list, b.variable(v))
+			if v.Value.Secret() {
+				spec.EnvironmentVarHide = !isPlainInit(b.c)
+				b.markSecret("%s.%d.EnvironmentVar.%d.Value", b.list, b.n, len(list))
 			}
 		}
 	}
-	if hide && !isPlainInit(p.c) {
-		p.put("EnvironmentVarHide", "true")
-	}
+	list = append(list, extra...)
+	spec.EnvironmentVar = list
 }
 
 // fitLinks leaves out the Services' variables, but for the API server's, if there is no
 // room for them. Else no pod could run in a namespace with some 35 Services.
-func (p *process) fitLinks(vars []plan.EnvVar) []plan.EnvVar {
+func (b *containerBuilder) fitLinks(vars []plan.EnvVar, room int) []plan.EnvVar {
 	const links = "spec.enableServiceLinks"
-	if len(vars) <= maxEnv {
+	if len(vars) <= room {
 		return vars
 	}
 	kept := slices.DeleteFunc(slices.Clone(vars), func(v plan.EnvVar) bool {
 		isLink := v.Field.IsNodeScope() && v.Field.String() == links
 		if isLink {
-			p.t.Done(v.Field)
+			b.t.Done(v.Field)
 		}
 		return isLink && !strings.HasPrefix(v.Name, "KUBERNETES_")
 	})
 	if len(kept) < len(vars) {
-		p.t.Drop(plan.At(links), podbridge.CodeUnsupported,
+		b.t.Drop(plan.At(links), podbridge.CodeUnsupported,
 			"ECI takes at most 241 variables in a container, so those for the namespace's Services are not set. Reach Services by name, and set enableServiceLinks to false.")
 	}
 	return kept
 }
 
-func (p *process) variable(n int, v *plan.EnvVar, isIP bool) {
-	defer p.leave(p.enterItem("EnvironmentVar", n))
-	p.t.Done(v.Field)
-	p.put("Key", v.Name)
+func (b *containerBuilder) variable(v *plan.EnvVar) EnvironmentVar {
+	b.t.Done(v.Field)
 	if !isIdentifier(v.Name) {
-		p.t.Approximate(v.Field, podbridge.CodeUnconfirmed, "The name "+strconv.Quote(v.Name)+
+		b.t.Approximate(v.Field, podbridge.CodeUnconfirmed, "The name "+strconv.Quote(v.Name)+
 			" is sent, but ECI's manual allows only up to 128 letters, digits and underscores, with no digit first. If ECI rejects the pod, rename it.")
 	}
-	if isIP {
-		p.t.Done(v.Value.Deferred())
-		p.put("FieldRef.FieldPath", podIP)
-		return
+	if b.isIP(v.Value) {
+		b.t.Done(v.Value.Deferred())
+		return EnvironmentVar{Key: v.Name, FieldRef: FieldRef{podIP}}
 	}
-	value := p.text(v.Field, -1, v.Value)
-	p.write("Value", value, v.Value.Secret())
+	value := b.text(v.Field, -1, v.Value)
 	if isLong(value) {
-		p.t.Approximate(v.Field, podbridge.CodeUnconfirmed, "The value of "+v.Name+
+		b.t.Approximate(v.Field, podbridge.CodeUnconfirmed, "The value of "+v.Name+
 			" is sent whole, but ECI's manual allows only 256 characters. If ECI rejects the pod, mount the value as a file.")
 	}
-	if v.Value.Secret() && isPlainInit(p.c) {
-		p.t.Approximate(v.Field, podbridge.CodeSecretExposed,
+	if v.Value.Secret() && isPlainInit(b.c) {
+		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
 			"ECI can't hide an init container's env, so all who may describe the container group can read this. Limit who has eci:DescribeContainerGroups.")
 	}
+	return EnvironmentVar{Key: v.Name, Value: value}
 }
 
 func isLong(s string) bool { return len(s) > maxText && utf8.RuneCountInString(s) > maxText }
@@ -122,34 +118,35 @@ func isIdentifier(name string) bool {
 	return len(name) <= maxEnvName
 }
 
-func (p *process) argv(list string, words plan.Part[[]plan.Text], limit bound) {
-	p.checkLength(words.Field, "", len(words.Value), limit)
-	p.words(list, words.Field, words.Take(p.t))
-	if limit != boundCommand {
-		return
-	}
+func (b *containerBuilder) argv(list string, words plan.Part[[]plan.Text], limit bound) []string {
+	b.checkLength(words.Field, "", len(words.Value), limit)
 	for i, word := range words.Value {
-		if isLong(word.Reveal()) {
-			p.t.Approximate(words.Field.Index(i), podbridge.CodeUnconfirmed,
+		if limit == boundCommand && isLong(word.Reveal()) {
+			b.t.Approximate(words.Field.Index(i), podbridge.CodeUnconfirmed,
 				"This is sent whole, but ECI's manual limits each element of command to 256 characters. If ECI rejects the pod, move it to args.")
 		}
 	}
+	return b.words(list, words.Field, words.Take(b.t))
 }
 
-// words puts a list of words, which f names.
-func (p *process) words(list string, f *plan.Field, words []plan.Text) {
+// words returns what to send for a list of words that ECI may expand. F names the list in
+// the pod, and list names it in the container's parameters.
+func (b *containerBuilder) words(list string, f *plan.Field, words []plan.Text) []string {
+	values := make([]string, len(words))
 	for i, word := range words {
-		p.word(list, f, i, p.text(f, i, word), word.Secret())
+		values[i] = b.text(f, i, word)
+		b.checkWord(list, f, i, values[i], word.Secret())
 	}
+	return values
 }
 
-func (b *builder) word(list string, f *plan.Field, i int, value string, secret bool) {
-	b.writeItem(list, i+1, value, secret)
+func (b *containerBuilder) checkWord(list string, f *plan.Field, i int, value string, secret bool) {
 	if value == "" {
 		b.t.Approximate(f.Index(i), podbridge.CodeUnconfirmed,
 			"The empty word is sent in its place, but ECI does not say that it keeps one. Avoid it if you can, as in --flag= for --flag \"\".")
 	}
 	if secret {
+		b.markSecret("%s.%d.%s.%d", b.list, b.n, list, i+1)
 		b.t.Approximate(f.Index(i), podbridge.CodeSecretExposed,
 			"ECI shows commands to all who may describe the container group, and this holds a secret value. Have the process read it from its env.")
 	}
@@ -157,7 +154,7 @@ func (b *builder) word(list string, f *plan.Field, i int, value string, secret b
 
 // text returns what to send so that the process gets the text. It is that of field f, or
 // of its i'th item unless i is negative.
-func (p *process) text(f *plan.Field, i int, text plan.Text) string {
+func (b *containerBuilder) text(f *plan.Field, i int, text plan.Text) string {
 	field := func() *plan.Field {
 		if i < 0 {
 			return f
@@ -167,16 +164,16 @@ func (p *process) text(f *plan.Field, i int, text plan.Text) string {
 	value := text.Reveal()
 	switch {
 	case text.Deferred() != nil:
-		value = p.withIP(text)
-	case p.cfg.Expansion == ExpansionNone || !p.expands(value):
-	case p.cfg.Expansion == ExpansionKubelet:
+		value = b.withIP(text)
+	case b.cfg.Expansion == ExpansionNone || !b.expands(value):
+	case b.cfg.Expansion == ExpansionKubelet:
 		value = escape(value)
 	default:
-		p.t.Approximate(field(), podbridge.CodeUnconfirmed,
+		b.t.Approximate(field(), podbridge.CodeUnconfirmed,
 			"This still holds $$ or a variable's $(NAME), and is sent so. If ECI expands text as a kubelet does, which it does not say, that changes. The operator can set expansion once that is known.")
 	}
 	if !utf8.ValidString(value) {
-		p.t.Refuse(field(), podbridge.CodeAltered, "ECI's API carries only UTF-8 text, so other bytes here would be replaced. Mount the value as a file, or encode it.")
+		b.t.Refuse(field(), podbridge.CodeAltered, "ECI's API carries only UTF-8 text, so other bytes here would be replaced. Mount the value as a file, or encode it.")
 		value = strings.ToValidUTF8(value, string(utf8.RuneError))
 	}
 	return value
@@ -185,7 +182,7 @@ func (p *process) text(f *plan.Field, i int, text plan.Text) string {
 func escape(s string) string { return strings.ReplaceAll(s, "$", "$$") }
 
 // expands reports whether a kubelet's expansion could change s.
-func (p *process) expands(s string) bool {
+func (b *containerBuilder) expands(s string) bool {
 	if strings.IndexByte(s, '$') < 0 {
 		return false
 	}
@@ -198,7 +195,7 @@ func (p *process) expands(s string) bool {
 		if !closed {
 			return false
 		}
-		if _, known := slices.BinarySearchFunc(p.c.Env, name, func(v plan.EnvVar, name string) int { return strings.Compare(v.Name, name) }); known {
+		if hasVariable(b.c, name) {
 			return true
 		}
 		s = rest
@@ -207,8 +204,8 @@ func (p *process) expands(s string) bool {
 
 // withIP writes each gap of a text as a reference to the variable that holds the pod's
 // IP. If that can't be done it leaves them empty and unmarked, which refuses the pod.
-func (p *process) withIP(text plan.Text) string {
-	if p.cfg.Expansion == ExpansionNone || p.ipVariable == "" {
+func (b *containerBuilder) withIP(text plan.Text) string {
+	if b.cfg.Expansion == ExpansionNone || b.ipVariable == "" {
 		return text.Reveal()
 	}
 	var out strings.Builder
@@ -216,14 +213,15 @@ func (p *process) withIP(text plan.Text) string {
 		switch {
 		case piece.FieldPath == "":
 			out.WriteString(escape(piece.Literal.Reveal()))
-		case p.fills(piece.FieldPath):
-			out.WriteString("$(" + p.ipVariable + ")")
+		case b.fills(piece.FieldPath):
+			out.WriteString("$(" + b.ipVariable + ")")
 		default:
 			return text.Reveal()
 		}
 	}
-	if p.t.Done(text.Deferred()); p.cfg.Expansion == ExpansionUnknown {
-		p.t.Approximate(text.Deferred(), podbridge.CodeUnconfirmed, "The pod's IP is sent as $("+p.ipVariable+
+	b.t.Done(text.Deferred())
+	if b.cfg.Expansion == ExpansionUnknown {
+		b.t.Approximate(text.Deferred(), podbridge.CodeUnconfirmed, "The pod's IP is sent as $("+b.ipVariable+
 			"), for ECI to expand as a kubelet would, which it does not promise. To be sure, have the process read the variable.")
 	}
 	return out.String()

@@ -4,101 +4,113 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"iter"
+	"maps"
+	"slices"
 	"strings"
-
-	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/scrub"
 )
 
-// Request holds the parameters of a CreateContainerGroup call, under their names on the
-// wire, such as "Container.1.Arg.2". The client adds the region and the signature.
+// Request is a CreateContainerGroup call. [Request.Spec] shows it as a typed value, and
+// [Request.Params] under the names on the wire, such as "Container.1.Arg.2". The client
+// adds the region and the signature.
 //
-// It is not the SDK's request type, because that one loses exec probes and empty
-// strings, and lacks half of the API. [Request.SDK] gives a copy in that type.
-//
-// Its JSON and its fmt output are a sorted object in which secret values are redacted.
-// Its other methods return values as they are sent.
+// Its JSON and its fmt output are a sorted object of the parameters, in which secret
+// values are redacted. Its other methods return values as they are sent.
 type Request struct {
-	// packed is behind a pointer, where fmt does not look even if the Request is in an
+	// content is behind two pointers, where fmt does not look even if the Request is in an
 	// unexported field.
-	packed   *string
+	content  **content
 	revealed bool
 }
 
-func (r *Request) all() iter.Seq[param] { return unpack(ptr.Deref(r.packed, "")) }
+// content never changes, so that copies of a Request can share it.
+type content struct {
+	// spec is what translation made. Once the request is edited, edited takes its place.
+	spec   *GroupSpec
+	edited map[string]string
+	// secrets names the parameters whose values are secret.
+	secrets []string
+}
+
+func (r *Request) read() *content {
+	if r.content == nil {
+		return &content{edited: map[string]string{}}
+	}
+	return *r.content
+}
+
+// Spec returns a typed copy of the request, secret values included. It has all that
+// translation sends, and all from [Request.Set] that ECI's API is known to take.
+func (r *Request) Spec() GroupSpec {
+	var spec GroupSpec
+	unflatten(&spec, r.Params())
+	return spec
+}
+
+// Params returns a copy of all parameters, secret values included.
+func (r *Request) Params() map[string]string {
+	c := r.read()
+	if c.spec != nil {
+		return c.spec.params()
+	}
+	return maps.Clone(c.edited)
+}
 
 // Get returns a parameter's value, and whether it is sent.
 func (r *Request) Get(name string) (string, bool) {
-	for p := range r.all() {
-		if p.name == name {
-			return p.value, true
-		}
-	}
-	return "", false
+	value, ok := r.Params()[name]
+	return value, ok
 }
 
 // Set adds or replaces a parameter. One that was secret stays so.
 func (r *Request) Set(name, value string) {
-	var w paramWriter
-	secret := false
-	for p := range r.all() {
-		if p.name == name {
-			secret = p.secret
-		} else {
-			w.write(p.name, p.value, p.secret)
-		}
-	}
-	w.write(name, value, secret)
-	r.packed = new(w.packed.String())
+	params := r.Params()
+	params[name] = value
+	r.content = new(&content{edited: params, secrets: r.read().secrets})
 }
 
 // Delete removes a parameter and all below it: "Container.1.LivenessProbe" removes the
 // whole probe. The items of a list are not numbered anew.
 func (r *Request) Delete(name string) {
-	var w paramWriter
-	for p := range r.all() {
-		if p.name != name && !strings.HasPrefix(p.name, name+".") {
-			w.write(p.name, p.value, p.secret)
-		}
-	}
-	r.packed = new(w.packed.String())
-}
-
-// Params returns a copy of all parameters, secret values included.
-func (r *Request) Params() map[string]string { return r.toMap(true) }
-
-func (r *Request) toMap(reveal bool) map[string]string {
-	all := map[string]string{}
-	for p := range r.all() {
-		if all[p.name] = p.value; p.secret && !reveal {
-			all[p.name] = scrub.Redacted
-		}
-	}
-	return all
+	isBelow := func(other string) bool { return strings.HasPrefix(other+".", name+".") }
+	params := r.Params()
+	maps.DeleteFunc(params, func(other, _ string) bool { return isBelow(other) })
+	r.content = new(&content{edited: params, secrets: slices.DeleteFunc(slices.Clone(r.read().secrets), isBelow)})
 }
 
 // Reveal returns a copy whose JSON shows secret values.
-func (r *Request) Reveal() *Request { return &Request{packed: r.packed, revealed: true} }
+func (r *Request) Reveal() *Request { return &Request{content: r.content, revealed: true} }
 
 // Scrub returns text without the request's secret values, for a message from ECI.
 func (r *Request) Scrub(text string) string {
+	params := r.Params()
 	var secrets []string
-	for p := range r.all() {
-		if p.secret {
-			secrets = append(secrets, p.value)
-		}
+	for _, name := range r.read().secrets {
+		secrets = append(secrets, params[name])
 	}
 	return scrub.Text(text, secrets...)
 }
 
 // MarshalJSON returns the parameters as one sorted object.
-func (r Request) MarshalJSON() ([]byte, error) { return encodeJSON(r.toMap(r.revealed)), nil }
+func (r Request) MarshalJSON() ([]byte, error) {
+	if r.revealed {
+		return encodeJSON(r.Params()), nil
+	}
+	return r.redacted(), nil
+}
 
 // Format prints the redacted JSON for every verb, even after [Request.Reveal].
 func (r Request) Format(f fmt.State, _ rune) {
-	_, _ = f.Write(encodeJSON(r.toMap(false))) // A Formatter has no way to report an error.
+	_, _ = f.Write(r.redacted()) // A Formatter has no way to report an error.
+}
+
+func (r *Request) redacted() []byte {
+	params := r.Params()
+	for _, name := range r.read().secrets {
+		params[name] = scrub.Redacted
+	}
+	return encodeJSON(params)
 }
 
 func encodeJSON(object map[string]string) []byte {

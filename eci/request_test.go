@@ -87,6 +87,54 @@ func TestSDK(t *testing.T) {
 	}}, *typed.Container)
 }
 
+func TestWhatTheSDKLacksIsNamed(t *testing.T) {
+	assert.Equal(t, []string{
+		"Container.1.EnvironmentVarHide", "Container.1.SecurityContext.RunAsUser", "Container.1.TerminationMessagePath", "HostName",
+	}, requestWithSecret(t).OmittedBySDK())
+}
+
+func TestSpec(t *testing.T) {
+	req := requestWithSecret(t)
+	req.Set("CpuArchitecture", "ARM64")
+	req.Set("Container.1.LifecyclePreStopHandlerHttpGetHttpHeader.1.Name", "A")
+	req.Set("Container.1.Cpu", "many")
+	spec := req.Spec()
+	assert.Equal(t, "ARM64", spec.CPUArchitecture)
+	assert.Equal(t, []eci.ContainerSpec{{
+		Name: "app", Image: "app:1", ImagePullPolicy: "IfNotPresent", Arg: []string{"a", "", "c"},
+		EnvironmentVar: []eci.EnvironmentVar{{Key: "KEY", Value: "hunter2"}}, EnvironmentVarHide: true,
+		SecurityContext: eci.SecurityContext{RunAsUser: new(int64(1))}, TerminationMessagePath: "/dev/termination-log",
+		LivenessProbe: &eci.Probe{
+			Exec: eci.ExecAction{Command: []string{"check", "now"}}, PeriodSeconds: 10, TimeoutSeconds: 1, SuccessThreshold: 1, FailureThreshold: 3,
+		},
+		LifecyclePreStopHandler: &eci.Handler{HTTPGet: eci.HTTPGet{HTTPHeader: []eci.NameValue{{Name: "A"}}}},
+	}}, spec.Container)
+
+	spec.Container[0].Arg[0] = "changed"
+	assert.Equal(t, "a", req.Spec().Container[0].Arg[0], "it is a copy")
+}
+
+func TestEverySecretParameterIsRedacted(t *testing.T) {
+	const uses = fromSecret + ", command: [$(KEY)], args: [a, $(KEY)]"
+	pod := row{
+		container: uses + ", volumeMounts: [{name: a, mountPath: /a}, {name: s, mountPath: /s}, {name: o, mountPath: /o}]",
+		spec: "initContainers: [{name: init, image: i, " + uses + "}, {name: side, image: i, restartPolicy: Always, " + uses + "}], " +
+			"volumes: [{name: a}, {name: s, secret: {secretName: s}}, {name: o, flexVolume: {driver: alicloud/oss, options: {akSecret: hunter2}}}]",
+	}.pod(t)
+	req, _, err := translate(pod, secretHolding("hunter2"))
+	require.NoError(t, err)
+	var shown params
+	require.NoError(t, json.Unmarshal([]byte(fmt.Sprint(req)), &shown))
+	want := req.Params()
+	for name, value := range want {
+		if strings.Contains(value, "hunter2") || value == "aHVudGVyMg==" {
+			want[name] = plan.Redacted
+		}
+	}
+	assert.Equal(t, want, shown)
+	assert.Equal(t, 11, strings.Count(fmt.Sprint(req), plan.Redacted))
+}
+
 // Whatever the text, the process gets the plan's, or a finding says that it may not.
 func TestTextArrivesExactly(t *testing.T) {
 	piece := rapid.SampledFrom([]string{"$", "$$", "(", ")", "A", "$(A)", "$(B)", "$(IP)", "$(KEY)", " ", "&=+%", "é\n"})
@@ -128,7 +176,8 @@ func doubtsExpansion(f podbridge.Finding) bool {
 func filled(text plan.Text, ip string) string {
 	var b strings.Builder
 	for _, piece := range text.Pieces() {
-		if b.WriteString(piece.Literal.Reveal()); piece.FieldPath != "" {
+		b.WriteString(piece.Literal.Reveal())
+		if piece.FieldPath != "" {
 			b.WriteString(ip)
 		}
 	}

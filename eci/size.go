@@ -2,6 +2,7 @@ package eci
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,24 +22,13 @@ type size struct{ cpu, memory int64 }
 
 func (s size) holds(other size) bool { return s.cpu >= other.cpu && s.memory >= other.memory }
 
-func (s size) String() string { return vCPUs(s.cpu) + " vCPU and " + gibibytes(s.memory) + " GiB" }
-
-func vCPUs(milli int64) string { return decimal(milli, 1000) }
-
-func gibibytes(bytes int64) string { return decimal(bytes, units.GiB) }
-
-// decimal writes an amount in a larger unit. The sold sizes take the quick ways.
-func decimal(amount, unit int64) string {
-	switch {
-	case amount%unit == 0:
-		return strconv.FormatInt(amount/unit, 10)
-	case amount == unit/2:
-		return "0.5"
-	case amount == unit/4:
-		return "0.25"
-	}
-	return strconv.FormatFloat(float64(amount)/float64(unit), 'f', -1, 64)
+func (s size) String() string {
+	return decimal(vCPUs(s.cpu)) + " vCPU and " + decimal(gibibytes(s.memory)) + " GiB"
 }
+
+func vCPUs(milli int64) float64 { return float64(milli) / 1000 }
+
+func gibibytes(bytes int64) float64 { return float64(bytes) / float64(units.GiB) }
 
 // sold lists the sizes that ECI sells in every region: for so many millicores, memory
 // from the least to the most MiB, doubling.
@@ -53,7 +43,8 @@ var sold = [...]struct{ cpu, least, most int64 }{
 func smallestSold(need size) (s size, ok bool) {
 	for _, row := range sold {
 		for mib := row.least; mib <= row.most; mib *= 2 {
-			if s = (size{row.cpu, mib * units.MiB}); s.holds(need) {
+			s = size{row.cpu, mib * units.MiB}
+			if s.holds(need) {
 				return s, true
 			}
 		}
@@ -97,15 +88,16 @@ func (b *builder) size() {
 	cpu := b.demandFor(b.p.DefaultCPU, func(r *plan.Resources) (_, _ plan.Part[int64]) { return r.CPURequest, r.CPULimit })
 	memory := b.demandFor(b.p.DefaultMemory, func(r *plan.Resources) (_, _ plan.Part[int64]) { return r.MemoryRequest, r.MemoryLimit })
 	need := size{cpu.amount, memory.amount}
-	switch types := b.instanceTypes(); {
-	case types != "":
-		b.typed = true
-		b.put("InstanceType", types)
+	if b.spec.InstanceType == "" && b.needsGPU() {
+		b.spec.InstanceType = b.gpuInstanceType()
+	}
+	switch {
+	case b.spec.InstanceType != "":
 		b.t.Approximate(cmp.Or(memory.field, cpu.field), podbridge.CodeUnconfirmed,
 			"The instance type sets the container group's size, and nothing checks that it holds the pod's CPU and memory. Choose a type that does.")
-	case b.asked.size != size{}:
-		b.putSize(b.asked.size, &cpu, &memory)
-		if !b.asked.size.holds(need) {
+	case b.annotatedSize != size{}:
+		b.setSize(b.annotatedSize, &cpu, &memory)
+		if !b.annotatedSize.holds(need) {
 			b.t.Approximate(annotationField(annotationSpecs), podbridge.CodeDiffers,
 				"The pod's containers ask for "+need.String()+", which is more. ECI may enlarge the group and bill for that, or reject it. Raise this size.")
 		}
@@ -125,11 +117,11 @@ func (b *builder) size() {
 
 func (b *builder) roundUp(need size, cpu, memory *demand) {
 	got, ok := smallestSold(need)
-	b.putSize(got, cpu, memory)
+	b.setSize(got, cpu, memory)
 	for _, c := range b.p.Containers {
 		if !c.Resources.MemoryRequest.Set() && !b.p.Resources.MemoryRequest.Set() && b.p.DefaultMemory == 0 {
 			b.t.Approximate(c.Field.Child("resources.requests").Key("memory"), podbridge.CodeDefaulted, "The container asks for no memory, so it gets only what is left of the container group's "+
-				gibibytes(got.memory)+" GiB. Ask for what it needs.")
+				decimal(gibibytes(got.memory))+" GiB. Ask for what it needs.")
 		}
 	}
 	switch {
@@ -150,10 +142,9 @@ func (b *builder) roundUp(need size, cpu, memory *demand) {
 	}
 }
 
-// putSize sends the group's size, which is all that enforces a limit on the whole pod.
-func (b *builder) putSize(s size, cpu, memory *demand) {
-	b.put("Cpu", vCPUs(s.cpu))
-	b.put("Memory", gibibytes(s.memory))
+// setSize sends the group's size, which is all that enforces a limit on the whole pod.
+func (b *builder) setSize(s size, cpu, memory *demand) {
+	b.spec.CPU, b.spec.Memory = vCPUs(s.cpu), gibibytes(s.memory)
 	if cpu.limit.Value == s.cpu {
 		b.t.Done(cpu.limit.Field)
 	}
@@ -164,27 +155,32 @@ func (b *builder) putSize(s size, cpu, memory *demand) {
 
 // storage asks for what the pod needs beyond the disk that every group has.
 func (b *builder) storage() {
-	need := b.demandFor(0, func(r *plan.Resources) (_, _ plan.Part[int64]) { return r.StorageRequest, r.StorageLimit }).amount
+	need := b.demandFor(0, func(r *plan.Resources) (_, _ plan.Part[int64]) { return r.StorageRequest, r.StorageLimit })
 	var dirs int64
 	for _, v := range b.p.Volumes {
 		if v.EmptyDir != nil && !v.EmptyDir.Memory.Value {
 			dirs = units.Add(dirs, v.EmptyDir.SizeLimit.Value)
 		}
 	}
-	extra, _ := units.Steps(max(need, dirs, scratch)-scratch, units.GiB)
-	if extra = max(extra, b.asked.extraGiB); extra > 0 {
-		b.putInt("EphemeralStorage", min(extra, 1<<31-1))
+	extra, _ := units.Steps(max(need.amount, dirs, scratch)-scratch, units.GiB)
+	field := plan.At("spec.volumes")
+	switch {
+	case b.spec.EphemeralStorage > extra:
+		extra, field = b.spec.EphemeralStorage, annotationField(annotationStorage)
+	case need.amount >= dirs:
+		field = need.field
 	}
+	if extra > maxExtraDiskGiB {
+		b.t.Refuse(field, podbridge.CodeTooLarge, "The pod needs "+strconv.FormatInt(extra, 10)+
+			" GiB beyond the 30 that every container group has, and would get ECI's most, 5000. Keep the data in a claim.")
+	}
+	b.spec.EphemeralStorage = min(extra, maxExtraDiskGiB)
 }
 
-// instanceTypes returns the types that the pod names or its GPUs call for, if any.
-func (b *builder) instanceTypes() string {
-	gpus := b.firstGPU()
-	if b.asked.instanceTypes != "" || gpus == nil {
-		return b.asked.instanceTypes
-	}
-	if b.asked.size != (size{}) {
-		b.asked.size = size{}
+// gpuInstanceType returns the operator's types for a pod that has GPUs and names none.
+func (b *builder) gpuInstanceType() string {
+	if b.annotatedSize != (size{}) {
+		b.annotatedSize = size{}
 		b.ignore(annotationSpecs, "A pod with GPUs gets its size from an instance type. Name one here.")
 	}
 	for _, entry := range sortedKeys(b.cfg.GPUInstanceTypes) {
@@ -196,38 +192,28 @@ func (b *builder) instanceTypes() string {
 	return b.cfg.DefaultGPUInstanceType
 }
 
-func (b *builder) firstGPU() *plan.Field {
-	for _, c := range b.all {
-		for _, e := range c.Resources.Extended {
-			if e.Name == resourceGPU {
-				return e.Field
-			}
-		}
-	}
-	return nil
+func (b *builder) needsGPU() bool {
+	return slices.ContainsFunc(b.all, func(c *plan.Container) bool {
+		return slices.ContainsFunc(c.Resources.Extended, func(e plan.Extended) bool { return e.Name == resourceGPU })
+	})
 }
 
-// resources puts a container's limits. Its requests went into the group's size.
-func (b *builder) resources(r *plan.Resources) {
-	if r.CPULimit.Set() {
-		b.put("Cpu", vCPUs(r.CPULimit.Take(b.t)))
-	}
-	if r.MemoryLimit.Set() {
-		b.put("Memory", gibibytes(r.MemoryLimit.Take(b.t)))
-	}
+// resources sets a container's limits. Its requests went into the group's size.
+func (b *builder) resources(spec *ContainerSpec, r *plan.Resources) {
+	spec.CPU, spec.Memory = vCPUs(r.CPULimit.Take(b.t)), gibibytes(r.MemoryLimit.Take(b.t))
 	b.t.Approximate(r.StorageLimit.Field, podbridge.CodeDiffers,
 		"The container group's disk is made large enough for this, but the container is not evicted if it uses more.")
 	for _, e := range r.Extended {
 		if e.Name != resourceGPU {
 			continue
 		}
-		if !b.typed {
+		if b.spec.InstanceType == "" {
 			b.t.Refuse(e.Field, podbridge.CodeNotConfigured, "ECI gives GPUs only with an instance type, so the container would get none. Name a type in the annotation "+
 				annotationPrefix+annotationSpecs+", or have the operator set gpuInstanceTypes or defaultGPUInstanceType.")
 			continue
 		}
 		b.t.Done(e.Field)
-		b.putInt("Gpu", e.Amount)
+		spec.GPU = e.Amount
 	}
 }
 
@@ -248,13 +234,13 @@ func (b *builder) useSpecs(specs []string) (problem string) {
 			return format
 		}
 		if i == 0 {
-			b.asked.size = size{cpu.MilliValue(), memory}
+			b.annotatedSize = size{cpu.MilliValue(), memory}
 		}
 	}
 	used := specs[:min(1, len(specs))]
-	if b.asked.size == (size{}) {
+	if b.annotatedSize == (size{}) {
 		used = types[:min(len(types), maxInstanceTypes)]
-		b.asked.instanceTypes = strings.Join(used, ",")
+		b.spec.InstanceType = strings.Join(used, ",")
 	}
 	if len(used) == 0 {
 		return format

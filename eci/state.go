@@ -34,6 +34,7 @@ type Tag struct {
 // Container is a container or init container of a [State].
 type Container struct {
 	Name          string         `json:"Name"`
+	Image         string         `json:"Image,omitempty"`
 	Ready         bool           `json:"Ready,omitempty"`
 	RestartCount  int32          `json:"RestartCount,omitempty"`
 	CurrentState  ContainerState `json:"CurrentState,omitzero"`
@@ -85,7 +86,7 @@ func containersFromSDK(list []sdk.DescribeContainerGroupsContainer1) []Container
 	for i := range list {
 		c := &list[i]
 		out = append(out, Container{
-			Name: c.Name, Ready: c.Ready, RestartCount: narrow(c.RestartCount),
+			Name: c.Name, Image: c.Image, Ready: c.Ready, RestartCount: narrow(c.RestartCount),
 			CurrentState:  runFromSDK(c.CurrentState),
 			PreviousState: runFromSDK(sdk.DescribeContainerGroupsCurrentState2(c.PreviousState)),
 		})

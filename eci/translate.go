@@ -1,7 +1,8 @@
 package eci
 
 import (
-	"strconv"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/podbridge/podbridge"
@@ -14,11 +15,13 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	b := builder{p: p, cfg: cfg, t: p.Track(), all: p.AllContainers()}
-	b.reserve()
+	rest, duties := p.Delegate(hostDuties(p, cfg))
+	b := builder{p: rest, whole: p, cfg: cfg, t: rest.Track(), all: rest.AllContainers(), spec: &GroupSpec{
+		VSwitchID: strings.Join(cfg.VSwitches, ","), SecurityGroupID: cfg.SecurityGroup, ResourceGroupID: cfg.ResourceGroup,
+	}}
+	b.t.OwnMachine()
 	b.annotations()
-	b.placement()
-	b.identity()
+	b.identity(duties)
 	b.lifetime()
 	b.network()
 	b.sysctls()
@@ -30,7 +33,7 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err != nil {
 		return nil, findings, err
 	}
-	return &Request{packed: new(b.packed.String())}, findings, nil
+	return &Request{content: new(&content{spec: b.spec, secrets: b.secrets})}, findings, nil
 }
 
 // GroupName returns the name of a pod's container group.
@@ -38,70 +41,38 @@ func GroupName(id podbridge.Identity) string { return id.WorkloadName(maxGroupNa
 
 // A builder makes one request.
 type builder struct {
-	paramWriter
-	p   *plan.Plan
-	cfg Config
-	t   *plan.Tracker
-	all []*plan.Container
-	// asked is what the pod's annotations ask for.
-	asked wishes
-	// typed is set if the group has an instance type.
-	typed bool
-	// provided holds the volumes that were put, among which are so many disks, and so
-	// many bytes of files.
+	// p lacks what was left to the host, and whole has it.
+	p, whole *plan.Plan
+	cfg      Config
+	t        *plan.Tracker
+	all      []*plan.Container
+
+	spec    *GroupSpec
+	secrets []string
+
+	// annotatedSize and annotatedTags are what annotations ask for. They are weighed
+	// against the rest of the pod.
+	annotatedSize size
+	annotatedTags []Tag
+	// provided holds the volumes that are sent. They have so many disks, and so many
+	// bytes of files in base64.
 	provided            map[*plan.Volume]bool
 	disks, encodedBytes int
 }
 
-// reserve guesses at the request's size, so that most fit at once.
-func (b *builder) reserve() {
-	p := b.p
-	b.prefix = make([]byte, 0, 64)
-	bytes := 400 + 3*len(p.Identity.Name) + 64*len(p.Volumes)
-	if p.DNS.Servers.Set() {
-		bytes += 320
-	}
-	for _, c := range b.all {
-		bytes += 200 + 72*len(c.Env) + 64*len(c.Mounts) + 32*(len(c.Ports)+len(c.Command.Value)+len(c.Args.Value))
-		if c.Liveness != nil || c.Readiness != nil {
-			bytes += 320
-		}
-	}
-	b.packed.Grow(bytes)
+// markSecret notes the name of a parameter whose value is secret.
+func (b *builder) markSecret(format string, args ...any) {
+	b.secrets = append(b.secrets, fmt.Sprintf(format, args...))
 }
 
-// put adds a parameter that is not secret, even if its value is empty.
-func (b *builder) put(name, value string) { b.write(name, value, false) }
-
-func (b *builder) putIfSet(name, value string) {
-	if value != "" {
-		b.put(name, value)
+// takeOptional carries out a part, and returns nil if the pod does not set it.
+func (b *builder) takeOptional(part plan.Part[int64]) *int64 {
+	if !part.Set() {
+		return nil
 	}
+	return new(part.Take(b.t))
 }
 
-func (b *builder) putInt(name string, value int64) { b.put(name, strconv.FormatInt(value, 10)) }
-
-func (b *builder) putSeconds(name string, d plan.Part[time.Duration]) {
-	if d.Set() {
-		b.putInt(name, int64(d.Take(b.t)/time.Second))
-	}
-}
-
-func (b *builder) putFlag(name string, flag plan.Part[bool]) {
-	if flag.Take(b.t) {
-		b.put(name, "true")
-	}
-}
-
-func (b *builder) putList(list string, values []string) {
-	for i, value := range values {
-		b.writeItem(list, i+1, value, false)
-	}
-}
-
-// putPair adds the n'th item of a list of names and values.
-func (b *builder) putPair(list string, n int, name, value string) {
-	defer b.leave(b.enterItem(list, n))
-	b.put("Name", name)
-	b.putIfSet("Value", value)
+func inSeconds(d plan.Part[time.Duration]) plan.Part[int64] {
+	return plan.Part[int64]{Field: d.Field, Value: int64(d.Value / time.Second)}
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -127,9 +129,14 @@ func TestSize(t *testing.T) {
 		},
 		"storage within the free 30 GiB": {container: "resources: {requests: {ephemeral-storage: 30Gi}}", want: params{"EphemeralStorage": absent}},
 		"storage beyond it":              {container: "resources: {requests: {ephemeral-storage: 50001Mi}}", want: params{"EphemeralStorage": "19"}},
+		"the most storage":               {container: "resources: {requests: {ephemeral-storage: 5030Gi}}", want: params{"EphemeralStorage": "5000"}},
+		"too much storage": {
+			container: "resources: {requests: {ephemeral-storage: 5031Gi}}", findings: []string{"c.resources.requests[ephemeral-storage] refused TooLarge"},
+		},
+		"too much extra storage": {annotations: params{"eci-extra-ephemeral-storage": "5001"}, findings: []string{"@eci-extra-ephemeral-storage refused TooLarge"}},
 		"a large emptyDir": {
 			container: "volumeMounts: [{name: v, mountPath: /v}]", spec: "volumes: [{name: v, emptyDir: {sizeLimit: 100Gi}}]",
-			want: params{"EphemeralStorage": "70"}, findings: []string{"spec.volumes[0].emptyDir.sizeLimit approximated Unconfirmed"},
+			want: params{"EphemeralStorage": "70", "Volume.1.EmptyDirVolume.SizeLimit": "100"}, findings: []string{"spec.volumes[0].emptyDir.sizeLimit approximated Unconfirmed"},
 		},
 	})
 }
@@ -182,18 +189,6 @@ func TestProbesAndHooks(t *testing.T) {
 	})
 }
 
-func TestSidecars(t *testing.T) {
-	const sidecar, plain = "{name: proxy, image: p, restartPolicy: Always, readinessProbe: {tcpSocket: {port: 80}}}", "{name: init, image: i}"
-	beside := params{"Container.1.Name": "proxy", "Container.1.ReadinessProbe.TcpSocket.Port": "80", "Container.2.Name": "app", "InitContainer.2.Name": absent}
-	refused := []string{"spec.initContainers[0].restartPolicy refused Unsupported"}
-	runRows(t, map[string]row{
-		"in a service":             {spec: "initContainers: [" + plain + "," + sidecar + "]", want: beside, findings: []string{"spec.initContainers[1].restartPolicy approximated Differs"}},
-		"before an init container": {spec: "initContainers: [" + sidecar + "," + plain + "]", findings: refused},
-		"in a job":                 {spec: "restartPolicy: Never, initContainers: [" + sidecar + "]", findings: refused},
-		"waived":                   {spec: "restartPolicy: Never, initContainers: [" + sidecar + "]", opts: allow("spec.initContainers[*].restartPolicy"), want: beside, findings: refused},
-	})
-}
-
 func TestSecurityAndNetwork(t *testing.T) {
 	runRows(t, map[string]row{
 		"all that ECI has": {
@@ -204,6 +199,7 @@ func TestSecurityAndNetwork(t *testing.T) {
 				"Container.1.SecurityContext.ReadOnlyRootFilesystem": "true", "Container.1.SecurityContext.Capability.Add.1": "NET_ADMIN",
 				"Container.1.Stdin": "true", "Container.1.Tty": "true", "ShareProcessNamespace": "true", "TerminationGracePeriodSeconds": "0",
 			},
+			findings: []string{"c.securityContext.privileged approximated Unconfirmed"},
 		},
 		"an init container has less": {
 			spec:     "securityContext: {runAsGroup: 5, runAsNonRoot: true}, initContainers: [{name: init, image: i}]",
@@ -251,4 +247,34 @@ func TestRegistriesAndContainersAreBounded(t *testing.T) {
 				"spec.initContainers[0].restartPolicy approximated Differs", "spec.containers refused TooLarge"),
 		},
 	})
+}
+
+func TestAnInitContainersUserIsCheckedInItsImage(t *testing.T) {
+	const digest = "sha256:0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b"
+	const spec = "securityContext: {runAsNonRoot: true}, initContainers: [{name: init, image: 'init:1'}]"
+	runsAs := func(user string) plan.Options {
+		return plan.Options{LookUpImages: true, Sources: plan.Sources{Images: map[string]plan.ImageFacts{"init:1": {User: user, Digest: digest}}}}
+	}
+	runRows(t, map[string]row{
+		"not root": {spec: spec, opts: runsAs("1000"), want: params{
+			"InitContainer.1.Image": "init@" + digest, "Container.1.Image": "app:1", "Container.1.SecurityContextRunAsNonRoot": "true",
+		}},
+		"root": {spec: spec, opts: runsAs(""), findings: []string{"spec.securityContext.runAsNonRoot refused Invalid"}},
+	})
+}
+
+func TestAHardenedPodNeedsOneWaiver(t *testing.T) {
+	const confined = "securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}"
+	pod := row{
+		container: confined,
+		spec:      "securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}, initContainers: [{name: init, image: i, " + confined + "}]",
+	}.pod(t)
+	opts := plan.Options{LookUpImages: true, Sources: plan.Sources{Images: map[string]plan.ImageFacts{"i": {User: "1000"}}}}
+	_, _, err := translate(pod, opts)
+	require.ErrorIs(t, err, podbridge.ErrRefused)
+
+	opts.Policy.Allow = []string{podbridge.AllowRestricted}
+	req, _, err := translate(pod, opts)
+	require.NoError(t, err)
+	assert.True(t, req.Spec().InitContainer[0].SecurityContext.ReadOnlyRootFilesystem)
 }

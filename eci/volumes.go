@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"strconv"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/units"
 	"github.com/podbridge/podbridge/plan"
@@ -19,21 +21,21 @@ const (
 
 const defaultFileMode = 0o644
 
-// volumes puts the volumes that ECI has, and refuses the rest.
+// volumes sends the volumes that ECI has, and refuses the rest.
 func (b *builder) volumes() {
 	if len(b.p.Volumes) == 0 {
 		return
 	}
 	b.provided = make(map[*plan.Volume]bool, len(b.p.Volumes))
 	for _, v := range b.p.Volumes {
-		outer := b.enterItem("Volume", len(b.provided)+1)
-		if kind := b.source(v); kind != "" {
-			b.provided[v] = true
-			b.t.Done(v.Field)
-			b.put("Name", v.Name)
-			b.put("Type", kind)
+		volume := b.source(v)
+		if volume.Type == "" {
+			continue
 		}
-		b.leave(outer)
+		b.t.Done(v.Field)
+		volume.Name = v.Name
+		b.provided[v] = true
+		b.spec.Volume = append(b.spec.Volume, volume)
 	}
 	const list = "spec.volumes"
 	b.checkLength(nil, list, len(b.provided), boundVolumes)
@@ -44,19 +46,17 @@ func (b *builder) volumes() {
 	}
 }
 
-// source puts a volume's source and returns its type, or puts nothing and returns "".
-func (b *builder) source(v *plan.Volume) string {
+// source returns a volume's type and source. The type is empty if ECI can't mount it.
+func (b *builder) source(v *plan.Volume) Volume {
 	switch {
 	case v.Files != nil && len(v.Files.List) == 0:
-		return "EmptyDirVolume" // A ConfigFileVolume needs a file.
+		return Volume{Type: "EmptyDirVolume"} // A ConfigFileVolume needs a file.
 	case v.Files != nil:
-		b.files(v)
-		return "ConfigFileVolume"
+		return Volume{Type: "ConfigFileVolume", ConfigFileVolume: ConfigFileVolume{ConfigFileToPath: b.files(v)}}
 	case v.EmptyDir != nil:
-		b.emptyDir(v.EmptyDir)
-		return "EmptyDirVolume"
+		return Volume{Type: "EmptyDirVolume", EmptyDirVolume: b.emptyDir(v.EmptyDir)}
 	case v.NFS != nil:
-		return b.nfs(v, v.NFS.Server, v.NFS.Path)
+		return nfs(v, v.NFS.Server, v.NFS.Path)
 	case v.HostPath != nil:
 		return b.hostPath(v)
 	case v.Driver != nil:
@@ -64,21 +64,29 @@ func (b *builder) source(v *plan.Volume) string {
 	case v.Kind != "":
 		b.refuseVolume(v, "a volume of the kind "+v.Kind)
 	}
-	return "" // The tracker reports a claim that was not given.
+	return Volume{} // The tracker reports a claim that was not given.
 }
+
+// nextVolume returns the number that the volume being built will have in the request.
+func (b *builder) nextVolume() int { return len(b.spec.Volume) + 1 }
 
 func (b *builder) refuseVolume(v *plan.Volume, what string) {
 	b.t.Refuse(v.Field, podbridge.CodeUnsupported, "ECI can't mount "+what+
 		", so its mounts would be missing. Use NFS, or a claim that is bound to an Alibaba Cloud disk, NAS file system or OSS bucket.")
 }
 
-func (b *builder) files(v *plan.Volume) {
+func (b *builder) files(v *plan.Volume) []ConfigFile {
 	b.checkLength(v.Field, "", len(v.Files.List), boundFiles)
+	files := make([]ConfigFile, len(v.Files.List))
 	total, secret := 0, false
 	for i := range v.Files.List {
 		file := &v.Files.List[i]
-		b.file(i+1, file)
-		total, secret = total+len(file.Content.Reveal()), secret || file.Content.Secret()
+		files[i] = b.file(file)
+		total += len(file.Content.Reveal())
+		if file.Content.Secret() {
+			secret = true
+			b.markSecret("Volume.%d.ConfigFileVolume.ConfigFileToPath.%d.Content", b.nextVolume(), i+1)
+		}
 	}
 	if total > maxTotalBytes {
 		b.t.Refuse(v.Field, podbridge.CodeTooLarge, "The files have "+strconv.Itoa(total)+" bytes, and ECI takes 60 KB in total. Move some to the image or to NFS.")
@@ -87,10 +95,10 @@ func (b *builder) files(v *plan.Volume) {
 		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
 			"ECI may show a volume's files, secret ones too, to all who may describe the container group. Limit who has eci:DescribeContainerGroups.")
 	}
+	return files
 }
 
-func (b *builder) file(n int, file *plan.File) {
-	defer b.leave(b.enterItem("ConfigFileVolume.ConfigFileToPath", n))
+func (b *builder) file(file *plan.File) ConfigFile {
 	content := file.Content.Reveal()
 	if len(content) > maxFileBytes {
 		b.t.Refuse(file.Field, podbridge.CodeTooLarge, "The file "+strconv.Quote(file.Path)+" has "+strconv.Itoa(len(content))+
@@ -98,68 +106,75 @@ func (b *builder) file(n int, file *plan.File) {
 		content = ""
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte(content))
-	if b.encodedBytes += len(encoded); len(encoded) > maxFileBytes {
+	b.encodedBytes += len(encoded)
+	if len(encoded) > maxFileBytes {
 		b.t.Approximate(file.Field, podbridge.CodeUnconfirmed, "The file "+strconv.Quote(file.Path)+
 			" is sent, but in base64 it is more than the 32 KB that ECI's manual allows. If ECI rejects the pod, move it to the image or to NFS.")
 	}
-	b.put("Path", file.Path)
-	b.write("Content", encoded, file.Content.Secret())
+	sent := ConfigFile{Path: file.Path, Content: encoded}
 	if mode := file.Mode.Take(b.t); mode != defaultFileMode {
-		b.putInt("Mode", int64(mode))
+		sent.Mode = new(int64(mode))
 		b.t.Approximate(file.Mode.Field, podbridge.CodeUnconfirmed,
 			"The mode is sent as a decimal number, as in Kubernetes' own API, but ECI's manual writes modes in octal. Check a file's mode once in a running pod.")
 	}
+	return sent
 }
 
-func (b *builder) emptyDir(dir *plan.EmptyDir) {
+func (b *builder) emptyDir(dir *plan.EmptyDir) (sent EmptyDirVolume) {
 	if dir.Memory.Take(b.t) {
-		b.put("EmptyDirVolume.Medium", "Memory")
+		sent.Medium = "memory"
 	}
 	if dir.SizeLimit.Set() {
-		b.put("EmptyDirVolume.SizeLimit", units.Bytes(dir.SizeLimit.Value))
-		b.t.Approximate(dir.SizeLimit.Field, podbridge.CodeUnconfirmed,
-			"The limit is sent, but ECI does not say how it enforces one, so the directory may grow beyond it. Don't count on an eviction.")
+		gib, _ := units.Steps(dir.SizeLimit.Value, units.GiB)
+		sent.SizeLimit = strconv.FormatInt(gib, 10)
+		b.t.Approximate(dir.SizeLimit.Field, podbridge.CodeUnconfirmed, "The limit is sent in whole GiB, as "+sent.SizeLimit+
+			", but ECI does not say how it enforces one, so the directory may grow beyond it. Don't count on an eviction.")
 	}
+	return sent
 }
 
-func (b *builder) nfs(v *plan.Volume, server, path string) string {
-	b.put("NFSVolume.Server", server)
-	b.put("NFSVolume.Path", path)
-	if v.ReadOnly {
-		b.put("NFSVolume.ReadOnly", "true")
-	}
-	return "NFSVolume"
+func nfs(v *plan.Volume, server, path string) Volume {
+	return Volume{Type: "NFSVolume", NFSVolume: NFSVolume{server, path, v.ReadOnly}}
 }
 
-func (b *builder) hostPath(v *plan.Volume) string {
+func (b *builder) hostPath(v *plan.Volume) Volume {
 	if !b.cfg.HostPath {
 		b.t.Refuse(v.Field, podbridge.CodeNotConfigured,
 			"ECI takes hostPath volumes only from accounts on its allow list, so the mounts would be missing. Use an emptyDir or NFS, or have the operator set hostPath.")
-		return ""
+		return Volume{}
 	}
-	b.put("HostPathVolume.Path", v.HostPath.Path)
-	b.putIfSet("HostPathVolume.Type", string(v.HostPath.Type.Take(b.t)))
 	b.t.Approximate(v.Field, podbridge.CodeDiffers,
 		"The path is on the container group's own machine, which no other pod shares and which goes with the pod. Keep lasting data in a claim.")
-	return "HostPathVolume"
+	return Volume{Type: "HostPathVolume", HostPathVolume: HostPathVolume{v.HostPath.Path, b.hostPathType(v.HostPath.Type)}}
 }
 
-func (b *builder) mounts(c *plan.Container) {
-	n := 0
+func (b *builder) hostPathType(kind plan.Part[v1.HostPathType]) string {
+	const only = "ECI knows only the types Directory and File, "
+	switch kind.Value {
+	case v1.HostPathUnset, v1.HostPathDirectory, v1.HostPathFile:
+		return string(kind.Take(b.t))
+	case v1.HostPathDirectoryOrCreate:
+		b.t.Approximate(kind.Field, podbridge.CodeUnconfirmed, only+"so none is sent, and it does not say that a missing directory is then made. Use an emptyDir if you can.")
+	case v1.HostPathFileOrCreate:
+		b.t.Refuse(kind.Field, podbridge.CodeUnsupported, only+"so a missing file would not be made. Use File, or an emptyDir.")
+	default:
+		b.t.Drop(kind.Field, podbridge.CodeUnsupported, only+"so nothing checks what is at the path. Remove the type.")
+	}
+	return ""
+}
+
+func (b *builder) mounts(c *plan.Container) (mounts []VolumeMount) {
 	for i := range c.Mounts {
 		m := &c.Mounts[i]
 		if !b.provided[m.Volume] {
 			continue
 		}
-		n++
-		outer := b.enterItem("VolumeMount", n)
 		b.t.Done(m.Field)
-		b.put("Name", m.Volume.Name)
-		b.put("MountPath", m.Path)
-		b.putFlag("ReadOnly", m.ReadOnly)
-		b.putIfSet("SubPath", m.SubPath.Take(b.t))
-		b.putIfSet("MountPropagation", string(m.Propagation.Take(b.t)))
-		b.leave(outer)
+		mounts = append(mounts, VolumeMount{
+			Name: m.Volume.Name, MountPath: m.Path, SubPath: m.SubPath.Take(b.t),
+			ReadOnly: m.ReadOnly.Take(b.t), MountPropagation: string(m.Propagation.Take(b.t)),
+		})
 	}
-	b.checkLength(c.Field, "volumeMounts", n, boundMounts)
+	b.checkLength(c.Field, "volumeMounts", len(mounts), boundMounts)
+	return mounts
 }

@@ -81,12 +81,33 @@ func TestClaims(t *testing.T) {
 func TestHostPath(t *testing.T) {
 	const source = "hostPath: {path: /var/log, type: Directory}"
 	refused := []string{"spec.volumes[0].hostPath refused NotConfigured"}
+	ofType := func(kind, finding string, want params) row {
+		return mounting("hostPath: {path: /a, type: "+kind+"}", row{
+			cfg: eci.Config{HostPath: true}, want: want,
+			findings: []string{"spec.volumes[0].hostPath approximated Differs", "spec.volumes[0].hostPath.type " + finding},
+		})
+	}
+	untyped := params{"Volume.1.HostPathVolume.Path": "/a", "Volume.1.HostPathVolume.Type": absent}
 	runRows(t, map[string]row{
-		"not allowed": mounting(source, row{findings: refused}),
-		"waived":      mounting(source, row{opts: allow("spec.volumes[*].hostPath"), want: params{"Volume.1.Name": absent, "Container.1.VolumeMount.1.Name": absent}, findings: refused}),
+		"a directory to make": ofType("DirectoryOrCreate", "approximated Unconfirmed", untyped),
+		"a file to make":      ofType("FileOrCreate", "refused Unsupported", nil),
+		"a socket":            ofType("Socket", "dropped Unsupported", untyped),
+		"not allowed":         mounting(source, row{findings: refused}),
+		"waived":              mounting(source, row{opts: allow("spec.volumes[*].hostPath"), want: params{"Volume.1.Name": absent, "Container.1.VolumeMount.1.Name": absent}, findings: refused}),
 		"allowed": mounting(source, row{
 			cfg: eci.Config{HostPath: true}, want: params{"Volume.1.HostPathVolume.Path": "/var/log", "Volume.1.HostPathVolume.Type": "Directory"},
 			findings: []string{"spec.volumes[0].hostPath approximated Differs"},
 		}),
+	})
+}
+
+func TestTwentyVolumes(t *testing.T) {
+	having := func(n int, r row) row {
+		r.container, r.spec = "volumeMounts: ["+repeat(n, "{name: v#, mountPath: /v#}")+"]", "volumes: ["+repeat(n, "{name: v#}")+"]"
+		return r
+	}
+	runRows(t, map[string]row{
+		"20": having(20, row{want: params{"Volume.20.Name": "v20"}}),
+		"21": having(21, row{findings: []string{"spec.volumes refused TooLarge"}}),
 	})
 }
