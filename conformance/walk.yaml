@@ -39,12 +39,15 @@ scenes:
       hostUsers: false
       hostname: web-0
       hostnameOverride: web.example.com
-      os.name: windows
       runtimeClassName: sandboxed
       terminationGracePeriodSeconds: 90
     each:
       restartPolicy: [OnFailure, Never]
       dnsPolicy: [Default]
+      os.name: [windows]
+  - at: [""]
+    also: {os.name: windows}
+    each: {os.name: [linux]}
   - at: [""]
     also: {restartPolicy: Never}
     each: {restartPolicy: [Always]}
@@ -70,8 +73,10 @@ scenes:
     also: {"containers[1]": {name: other, image: "example.com/other:1"}}
     try: {shareProcessNamespace: true}
   - at: [""]
-    also: {"containers[0].env": [{name: ACCOUNT, valueFrom: {fieldRef: {fieldPath: spec.serviceAccountName}}}]}
-    via: ["containers[0].env"]
+    also:
+      volumes: [{name: kube-api-access-walk, projected: {sources: [{serviceAccountToken: {path: token}}]}}]
+      "containers[0].volumeMounts": [{name: kube-api-access-walk, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}]
+    via: ["volumes[0]", "containers[0].volumeMounts[0]"]
     try: {serviceAccountName: robot, serviceAccount: robot}
   - at: [""]
     also: {runtimeClassName: padded}

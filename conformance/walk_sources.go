@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
@@ -46,8 +47,9 @@ func walkOptions(pod *v1.Pod) plan.Options {
 	s.Claims = append(s.Claims, generated)
 
 	opts := nodeOptions(s)
+	account := cmp.Or(pod.Spec.ServiceAccountName, pod.Spec.DeprecatedServiceAccount)
 	for _, token := range plan.Needs(pod).Tokens {
-		opts.Sources.Tokens[token.Audience] = fmt.Sprintf("token-%s-%d", token.Audience, token.ExpirationSeconds)
+		opts.Sources.Tokens[token.Audience] = fmt.Sprintf("token-%s-%s-%d", account, token.Audience, token.ExpirationSeconds)
 	}
 	// With all waived, one field's refusal does not hide what becomes of the others.
 	opts.Policy.Decide = func(podbridge.Finding) podbridge.Decision { return podbridge.Allow }

@@ -51,6 +51,7 @@ var planOnly = target{"plan", func(pod *v1.Pod, opts translate.Options) (result,
 var targets = []target{
 	targetOf("eci", translate.PodToContainerGroup, eci.Config{}),
 	targetOf("zun", translate.PodToCapsule, zun.Config{}),
+	targetOf("zun-container", translate.PodToZunContainer, zun.Config{}),
 	targetOf("nomad", translate.PodToJob, nomad.Config{}),
 	targetOf("nomad-raw_exec", translate.PodToJob, nomad.Config{Driver: nomad.DriverRawExec}),
 	targetOf("docker", translate.PodToContainers, hyper.Config{}),

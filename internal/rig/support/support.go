@@ -22,12 +22,12 @@ const head = `# Supported fields
 
 <!-- Generated: PODBRIDGE_UPDATE=1 go test ./internal/rig/support -->
 
-What each back end makes of each field of a pod's spec, with its default settings. The tables come from
-[the field walk](conformance.md#the-field-walk), and a test fails when they are out of date.
+What each back end makes of each field of a pod's spec, with its default settings, on a running node: what the host does
+in a back end's place counts. The tables come from [the field walk](conformance.md#the-field-walk).
 
 | Cell | Meaning |
 |---|---|
-| exact | The field changes the request, and no finding concerns it. |
+| exact | It is carried out, and no finding concerns it. |
 | approximated | It is carried out, but not exactly or not for certain. |
 | dropped | It is left out, and the pod runs. |
 | refused | The pod does not run, unless the operator waives the [finding](findings.md). |
@@ -149,11 +149,19 @@ func (t table) write(w *strings.Builder, title, intro string, columns []Column, 
 		fmt.Fprintf(w, " %s |", column.Name)
 	}
 	fmt.Fprintf(w, "\n|%s\n", strings.Repeat("---|", len(columns)+1))
-	previous := ""
+	previous, everywhere := "", map[string][]string{}
 	for _, path := range slices.Sorted(maps.Keys(t)) {
-		if label := t.label(path, all); label != previous {
-			fmt.Fprintf(w, "| `%s` | %s |\n", label, strings.Join(t[path], " | "))
-			previous = label
+		label, cells := t.label(path, all), t[path]
+		switch {
+		case label == previous:
+		case len(slices.Compact(slices.Clone(cells))) == 1:
+			everywhere[cells[0]] = append(everywhere[cells[0]], "`"+label+"`")
+		default:
+			fmt.Fprintf(w, "| `%s` | %s |\n", label, strings.Join(cells, " | "))
 		}
+		previous = label
+	}
+	for _, verdict := range slices.Sorted(maps.Keys(everywhere)) {
+		fmt.Fprintf(w, "\nOn every back end, %s: %s.\n", verdict, strings.Join(everywhere[verdict], ", "))
 	}
 }
