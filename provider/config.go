@@ -27,7 +27,7 @@ type Config struct {
 	DisabledDuties podbridge.Duties
 
 	// Source fetches the objects that pods refer to. Nil means that there are none. It
-	// may also be an [ImageSource].
+	// may also be an [ImageSource] and a [SourceWatcher].
 	Source Source
 	// Pods returns the API server's copy of a pod of this node, or a not-found error.
 	// It is called for each pod again and again, so it must read a cache, as a lister

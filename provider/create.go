@@ -88,7 +88,7 @@ func (p *Provider) create(ctx context.Context, e *entry, pod *v1.Pod, pl *plan.P
 	e.secrets = podSecrets{known: true, original: secrets}
 	p.mu.Unlock()
 
-	ctx, pulls := watchPulls(p.traceDuties(ctx, pod))
+	ctx, pulls := watchPulls(p.traceDuties(ctx, e))
 	findings, err := p.calls.Create(ctx, pl)
 	err = scrub.Error(err, pl.Scrub)
 	// Findings are decided before any I/O.
@@ -157,6 +157,7 @@ func (p *Provider) blocked(ctx context.Context, e *entry, reason string, err err
 		p.setStatus(e, e.waiting(why))
 	}
 	p.warnOnce(e, why, detailsOf(err).Findings)
+	p.warnOfMissingVolume(e, detailsOf(err).Findings)
 	if rejected || reason == ReasonRefused && !always {
 		p.fail(e, why)
 	}
@@ -184,10 +185,9 @@ func (p *Provider) failStart(e *entry) {
 
 // advance takes the workload's next step, such as its next init container.
 func (p *Provider) advance(ctx context.Context, e *entry) error {
-	var pod *v1.Pod
 	var before *backend.Workload
-	p.locked(func() { pod, before = e.pod(), e.observed.workload })
-	traced, pulls := watchPulls(p.traceDuties(ctx, pod))
+	p.locked(func() { before = e.observed.workload })
+	traced, pulls := watchPulls(p.traceDuties(ctx, e))
 	err := p.calls.Advance(traced, e.id)
 	if pulls.failure() != nil {
 		p.fetchSecrets(ctx, e)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/duty"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -28,7 +29,7 @@ type entry struct {
 	worker  podWorker
 	lister  listerView
 	secrets podSecrets
-	duties  podDuties
+	duties  *duty.Pod
 }
 
 // desired is what the host and the provider want to become of a pod.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/duty"
 	"github.com/podbridge/podbridge/internal/journal"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -37,7 +38,7 @@ type Provider struct {
 	events        chan *Event
 	droppedEvents atomic.Int64
 	journal       journal.Journal
-	duties        dutyRunner
+	duties        *duty.Runner
 
 	// relist asks for a list before the next poll. A send on watched does too, and waits for it.
 	relist  signal

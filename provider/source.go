@@ -95,18 +95,23 @@ func fetchEach[T any](f *fetcher, kind string, names []string, get func(name str
 	return found
 }
 
+// fetchData fetches the ConfigMaps and Secrets.
+func (f *fetcher) fetchData(ctx context.Context, src Source, namespace string, needs plan.References) {
+	f.ConfigMaps = fetchEach(f, "ConfigMap", needs.ConfigMaps, func(name string) (*v1.ConfigMap, error) {
+		return src.ConfigMap(ctx, namespace, name)
+	})
+	f.Secrets = fetchEach(f, "Secret", needs.Secrets, func(name string) (*v1.Secret, error) {
+		return src.Secret(ctx, namespace, name)
+	})
+}
+
 // fetchObjects returns those of the needed objects that exist. Package plan decides
 // whether the pod can do without the others.
 func fetchObjects(ctx context.Context, src Source, namespace string, needs plan.References) (plan.Sources, error) {
 	ctx, cancel := context.WithTimeout(ctx, sourceLimit)
 	defer cancel()
 	var f fetcher
-	f.ConfigMaps = fetchEach(&f, "ConfigMap", needs.ConfigMaps, func(name string) (*v1.ConfigMap, error) {
-		return src.ConfigMap(ctx, namespace, name)
-	})
-	f.Secrets = fetchEach(&f, "Secret", needs.Secrets, func(name string) (*v1.Secret, error) {
-		return src.Secret(ctx, namespace, name)
-	})
+	f.fetchData(ctx, src, namespace, needs)
 	f.Claims = fetchEach(&f, "PersistentVolumeClaim", needs.Claims, func(name string) (*v1.PersistentVolumeClaim, error) {
 		return src.Claim(ctx, namespace, name)
 	})

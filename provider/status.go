@@ -106,6 +106,7 @@ func (p *Provider) setStatus(e *entry, seen status.Observation) {
 		st = failedStatus(pod, seen, why, now)
 		st.Conditions = slices.DeleteFunc(st.Conditions, func(c v1.PodCondition) bool { return c.Type == conditionOverran })
 	}
+	e.setResizeCondition(&st, now)
 	if !equality.Semantic.DeepEqual(&st, e.reported.status) {
 		e.reported.status = &st
 		p.sendStatus(e)

@@ -46,7 +46,11 @@ func (p *Provider) stop(ctx context.Context, e *entry, deleting bool) error {
 	p.mu.Unlock()
 
 	if whole {
-		opts = p.stopContainers(ctx, e, opts)
+		var err error
+		opts, err = p.stopContainers(ctx, e, opts)
+		if err != nil {
+			return err
+		}
 	}
 	var kept bool
 	if worthStopping {
@@ -81,6 +85,7 @@ func (p *Provider) stopAndRead(ctx context.Context, e *entry, opts backend.Delet
 	if err == nil {
 		// Nothing moves any more, so no other read can be newer.
 		p.locked(func() { p.observe(e, &w) })
+		p.awaitMessages(ctx, e)
 	}
 	return err
 }

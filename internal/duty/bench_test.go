@@ -1,0 +1,126 @@
+//go:build unix
+
+package duty_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/provider"
+)
+
+// A timedMachine notes how far from its period each probe comes.
+type timedMachine struct {
+	*machine
+	mu      sync.Mutex
+	last    map[timedProbe]time.Time
+	count   int
+	worstBy time.Duration
+}
+
+type timedProbe struct {
+	pod  types.UID
+	name string
+}
+
+func (m *timedMachine) note(probe timedProbe) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
+	if last, ok := m.last[probe]; ok {
+		m.worstBy = max(m.worstBy, (now.Sub(last) - 10*time.Second).Abs())
+	}
+	m.last[probe] = now
+	m.count++
+}
+
+func (m *timedMachine) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (int, error) {
+	m.note(timedProbe{id.UID, argv[1]})
+	return m.machine.Exec(ctx, id, container, argv, streams)
+}
+
+func (m *timedMachine) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
+	m.note(timedProbe{id.UID, fmt.Sprint(opts.Port)})
+	return m.machine.Dial(ctx, id, opts)
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// BenchmarkProbes runs 10,000 pods with two probes each, every 10 s, on the real clock. The
+// share of a core includes the provider's other work and the pods' side of each probe.
+func BenchmarkProbes(b *testing.B) {
+	for _, kind := range []string{"exec", "http"} {
+		b.Run(kind, func(b *testing.B) {
+			app := container("app")
+			app.LivenessProbe, app.ReadinessProbe = execProbe("true live"), execProbe("true ready")
+			if kind == "http" {
+				app.LivenessProbe.ProbeHandler = v1.ProbeHandler{HTTPGet: get(80, "/healthz")}
+				app.ReadinessProbe.ProbeHandler = v1.ProbeHandler{HTTPGet: get(81, "/readyz")}
+			}
+			benchmarkProbes(b, app)
+		})
+	}
+}
+
+func benchmarkProbes(b *testing.B, app v1.Container) {
+	const pods, period = 10_000, 10 * time.Second
+	m := &timedMachine{machine: newMachine(), last: map[timedProbe]time.Time{}}
+	m.quiet = true
+	m.accept = func(backend.DialOptions) net.Conn {
+		client, server := net.Pipe()
+		go func() {
+			defer server.Close()
+			_, _ = server.Read(make([]byte, 512))
+			_, _ = io.WriteString(server, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+		}()
+		return client
+	}
+	p, err := provider.New(m, provider.Config{Node: plan.Node{Name: "node"}})
+	require.NoError(b, err)
+	ctx, cancel := context.WithCancel(b.Context())
+	var running sync.WaitGroup
+	running.Go(func() { _ = p.Run(ctx) })
+	defer running.Wait()
+	defer cancel()
+	// The pods start over one period, so their probes are spread as on a node that has grown.
+	began := time.Now()
+	for i := range pods {
+		pod := newPod(app)
+		pod.Name, pod.UID = fmt.Sprint("web-", i), types.UID(fmt.Sprint(i))
+		require.NoError(b, p.CreatePod(ctx, pod))
+		time.Sleep(time.Until(began.Add(period * time.Duration(i) / pods)))
+	}
+	time.Sleep(period)
+
+	m.mu.Lock()
+	m.count, m.worstBy = 0, 0
+	m.mu.Unlock()
+	began, used := time.Now(), cpuTime(b)
+	for b.Loop() {
+		time.Sleep(2 * period)
+	}
+	elapsed := time.Since(began).Seconds()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric((cpuTime(b)-used).Seconds()/elapsed, "cores")
+	b.ReportMetric(float64(m.count)/elapsed, "probes/s")
+	b.ReportMetric(float64(m.worstBy.Milliseconds()), "worst-ms-off-period")
+}

@@ -1,0 +1,185 @@
+package duty
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/plan"
+)
+
+const (
+	// kubeletVersion goes into the User-Agent, by which servers recognise probes.
+	kubeletVersion = "1.37"
+	// hookDialTimeout is how long a hook's port has to accept. Hooks have no other timeout.
+	hookDialTimeout = 30 * time.Second
+	maxRedirects    = 10
+)
+
+// An exchange is the requests of one action: the first and its redirects. Each has a
+// connection of its own, and the time that those take to open does not count.
+type exchange struct {
+	target
+	// host is the one that the action names, or empty for the pod's address.
+	host  string
+	http2 bool
+	// left is what remains of the timeout, or 0 if there is none.
+	left time.Duration
+
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	conn   net.Conn
+	timer  *time.Timer
+	since  time.Time
+	// dialErr is set if the latest connection could not be opened.
+	dialErr error
+}
+
+func (t target) exchange(ctx context.Context, host string, http2 bool, timeout time.Duration) *exchange {
+	x := &exchange{target: t, host: host, http2: http2, left: timeout}
+	x.ctx, x.cancel = context.WithCancelCause(ctx)
+	return x
+}
+
+// url returns the address of the action's server.
+func (x *exchange) url(secure bool, port int32, path string) *url.URL {
+	u, err := url.Parse(path)
+	if err != nil {
+		u = &url.URL{Path: path}
+	}
+	u.Scheme, u.Host = "http", net.JoinHostPort(cmp.Or(x.host, x.ip, "localhost"), strconv.Itoa(int(port)))
+	if secure {
+		u.Scheme = "https"
+	}
+	return u
+}
+
+// RoundTrip sends a request over a new connection. Redirects stay on one host, so only the
+// port is taken from the request.
+func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
+	x.hangUp()
+	port, err := net.LookupPort("tcp", cmp.Or(req.URL.Port(), req.URL.Scheme))
+	if err != nil {
+		return nil, err
+	}
+	conn, err := x.dial(x.ctx, backend.DialOptions{Host: x.host, Port: int32(port), Timeout: cmp.Or(x.left, hookDialTimeout)})
+	x.dialErr = err
+	if err != nil {
+		return nil, err
+	}
+	x.conn, x.since = conn, time.Now()
+	if x.left != 0 {
+		x.timer = time.AfterFunc(x.left, func() { x.cancel(errTimeout) })
+	}
+
+	transport := &http.Transport{
+		DialContext:        func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+		DisableKeepAlives:  true,
+		DisableCompression: true,
+		Protocols:          new(http.Protocols),
+	}
+	transport.Protocols.SetHTTP1(!x.http2)
+	transport.Protocols.SetUnencryptedHTTP2(x.http2)
+	if req.URL.Scheme == "https" {
+		// A kubelet checks no certificate either.
+		transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: true}
+		transport.Protocols.SetHTTP2(true)
+	}
+	return transport.RoundTrip(req)
+}
+
+// hangUp closes the latest connection, and stops the clock.
+func (x *exchange) hangUp() {
+	if x.timer != nil {
+		x.timer.Stop()
+		x.timer, x.left = nil, max(x.left-time.Since(x.since), time.Nanosecond)
+	}
+	if x.conn != nil {
+		x.conn.Close()
+		x.conn = nil
+	}
+}
+
+func (x *exchange) close() {
+	x.cancel(nil)
+	x.hangUp()
+}
+
+// failure sorts the error of a request.
+func (x *exchange) failure(err error) result {
+	if x.dialErr == nil {
+		return result{outcome: silent, output: err.Error(), err: err}
+	}
+	res := dialFailure(x.dialErr)
+	res.output = err.Error()
+	return res
+}
+
+func (t target) httpGet(ctx context.Context, a *plan.HTTPAction, purpose string, timeout time.Duration) result {
+	header := http.Header{}
+	for _, h := range a.Headers.Value {
+		header.Add(h.Name, h.Value)
+	}
+	if _, ok := header["User-Agent"]; !ok {
+		header.Set("User-Agent", "kube-"+purpose+"/"+kubeletVersion)
+	}
+	if _, ok := header["Accept"]; !ok {
+		header.Set("Accept", "*/*")
+	} else if header.Get("Accept") == "" {
+		header.Del("Accept")
+	}
+
+	x := t.exchange(ctx, a.Host.Value, a.Protocol.Set(), timeout)
+	defer x.close()
+	res := x.get(x.url(a.HTTPS.Value, a.Port, a.Path), header)
+	if purpose == "probe" {
+		return res
+	}
+	// A kubelet tries a hook again without TLS, and takes any status for a success.
+	if errors.Is(res.err, http.ErrSchemeMismatch) {
+		header.Del("Authorization")
+		res = x.get(x.url(false, a.Port, a.Path), header)
+	}
+	if res.outcome == failed || res.outcome == warned {
+		return result{}
+	}
+	return res
+}
+
+func (x *exchange) get(u *url.URL, header http.Header) result {
+	req := &http.Request{Method: http.MethodGet, URL: u, Header: header, Host: header.Get("Host")}
+	client := http.Client{Transport: x, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		switch {
+		case next.URL.Hostname() != u.Hostname():
+			return http.ErrUseLastResponse
+		case len(via) >= maxRedirects:
+			return fmt.Errorf("stopped after %d redirects", maxRedirects)
+		}
+		return nil
+	}}
+	resp, err := client.Do(req.WithContext(x.ctx))
+	if err != nil {
+		return x.failure(err)
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxOutput))
+	switch {
+	case err != nil:
+		// A kubelet throws away a probe whose body it can't read.
+		return result{outcome: unseen, err: err}
+	case resp.StatusCode < http.StatusOK || resp.StatusCode >= http.StatusBadRequest:
+		return result{outcome: failed, output: fmt.Sprintf("HTTP probe failed with statuscode: %d", resp.StatusCode)}
+	case resp.StatusCode >= http.StatusMultipleChoices:
+		return result{outcome: warned, output: "Probe terminated redirects, Response body: " + string(body)}
+	}
+	return result{}
+}
