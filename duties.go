@@ -41,6 +41,10 @@ const (
 	DutyUpdates = DutyImages | DutyResize | DutyEphemeral
 )
 
+// DutiesLabel is the label under which a workload keeps the duties that it leaves to the host,
+// as [Duties.String] writes them. A workload without it leaves none.
+const DutiesLabel = "podbridge.duties"
+
 // dutyNames are in the order of the bits. They stay on running workloads, so none may change.
 var dutyNames = [...]string{"liveness", "readiness", "startup", "hooks", "restarts", "files", "deadline", "images", "resize", "ephemeral", "messages"}
 

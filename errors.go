@@ -92,7 +92,7 @@ func (e *Error) Error() string {
 	if len(refusals) == 0 {
 		return string(e.Kind)
 	}
-	return string(e.Kind) + ": " + strings.Join(refusals, "; ") + suggestion(Waivers(e.Findings))
+	return string(e.Kind) + ": " + strings.Join(refusals, "; ") + suggestion(strings.Join(Waivers(e.Findings), ", "))
 }
 
 // Is reports whether target is the error's kind. errors.Is goes on to the cause, and so

@@ -148,7 +148,7 @@ func Waivers(findings []Finding) []string {
 }
 
 // String returns the finding as one line for people to read.
-func (f Finding) String() string { return f.describe() + suggestion(Waivers([]Finding{f})) }
+func (f Finding) String() string { return f.describe() + suggestion(f.Waiver()) }
 
 func (f Finding) describe() string {
 	code := string(f.Code)
@@ -158,9 +158,9 @@ func (f Finding) describe() string {
 	return f.Field + ": " + string(f.Severity) + " (" + code + "): " + f.Message
 }
 
-func suggestion(waivers []string) string {
-	if len(waivers) == 0 {
+func suggestion(waivers string) string {
+	if waivers == "" {
 		return ""
 	}
-	return " [to waive, allow " + strings.Join(waivers, ", ") + "]"
+	return " [to waive, allow " + waivers + "]"
 }

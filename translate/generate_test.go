@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -66,7 +67,12 @@ func inputs() *rapid.Generator[input] {
 			scramble(r, reflect.ValueOf(&in.pod.Spec).Elem())
 			scramble(r, reflect.ValueOf(&in.pod.Spec.Containers).Elem())
 		}
-		if in.opts.AssumeReferences = r.IntN(4) == 0; r.IntN(2) == 0 {
+		in.opts.AssumeReferences = r.IntN(4) == 0
+		if r.IntN(2) == 0 {
+			in.opts.Duties = podbridge.AllDuties() &^ podbridge.Duties(r.Uint32()&r.Uint32())
+			in.opts.LookUpImages = in.opts.AssumeReferences
+		}
+		if r.IntN(2) == 0 {
 			// All but what would put a secret in the open on purpose.
 			in.opts.Policy.Allow = []string{"Unsupported", "NotConfigured", "Altered", "Differs", "Ignored", "Unconfirmed"}
 		}

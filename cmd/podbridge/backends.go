@@ -7,7 +7,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/imagefacts"
 	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/translate"
 )
 
@@ -55,6 +57,12 @@ type job struct {
 	translators map[string]translator
 	options     translate.Options
 	reveal      bool
+	console     console
+
+	// registries is nil unless images are to be looked up.
+	registries    *imagefacts.Client
+	images        map[string]plan.ImageFacts
+	unknownImages map[string]bool
 }
 
 func newJob(o *options, c console) (*job, error) {
@@ -65,6 +73,10 @@ func newJob(o *options, c console) (*job, error) {
 	pods, unread := o.readPods(c)
 	if unread != nil && len(pods) == 0 {
 		return nil, unread
+	}
+	var registries *imagefacts.Client
+	if o.lookUpImages {
+		registries, err = imagefacts.New(imagefacts.Options{Mirrors: cfg.RegistryMirrors})
 	}
 	return &job{
 		pods:   pods,
@@ -77,19 +89,27 @@ func newJob(o *options, c console) (*job, error) {
 			"docker":        bind(translate.PodToContainers, cfg.Docker),
 			"hyper":         bind(translate.PodToContainers, cfg.Hyper),
 		},
-		options: translate.Options{Node: cfg.Node, Policy: cfg.Policy},
-		reveal:  o.showSecrets,
-	}, nil
+		options:       translate.Options{Node: cfg.Node, Policy: cfg.Policy, LookUpImages: o.lookUpImages},
+		reveal:        o.showSecrets,
+		console:       c,
+		registries:    registries,
+		images:        map[string]plan.ImageFacts{},
+		unknownImages: map[string]bool{},
+	}, err
 }
 
 // translate returns an error only for what findings don't explain.
 func (j *job) translate(pod manifest.Pod, backend string) (result, error) {
 	opts := j.options
 	opts.Sources = pod.Sources
+	opts.Sources.Images = j.images
 	request, findings, err := j.translators[backend](pod.Pod, opts, j.reveal)
 	r := result{pod.Pod.Namespace + "/" + pod.Pod.Name, backend, request, append([]podbridge.Finding{}, findings...)}
 	if err != nil && !r.refused() {
 		return r, fmt.Errorf("%s: %s on %s: %w", pod.Position, r.Pod, backend, err)
+	}
+	if j.registries != nil && j.lookUpImages(pod, opts, r) {
+		return j.translate(pod, backend)
 	}
 	return r, nil
 }

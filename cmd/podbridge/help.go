@@ -1,8 +1,8 @@
 package main
 
 const mainHelp = `podbridge shows what pods become on Alibaba ECI, OpenStack Zun, Nomad, Docker
-and Hyper.sh, and where they would differ from what a kubelet runs. It reads
-files only, and needs no account and no cluster.
+and Hyper.sh, and where they would differ from what a kubelet runs. It needs
+no account and no cluster.
 
 Usage:
   podbridge check [flags] FILE|DIR|-...
@@ -64,8 +64,10 @@ const commonHelp = `      --allow PATTERN   waive the refusals of a field and al
                         code, such as Rounded; Restricted waives that standard's
                         fields where pods are machines; can be repeated
       --strict          refuse what is only approximated or dropped, too
+      --look-up-images  read images' users and entrypoints from their registries,
+                        where a back end needs them
       --config FILE     YAML or JSON with the sections node, policy, eci, zun,
-                        nomad, docker and hyper
+                        nomad, docker, hyper and registryMirrors
 
 Inputs are YAML or JSON files, directories of them, or - for standard input.
 Pods are taken from Pods, Deployments, ReplicaSets, ReplicationControllers,

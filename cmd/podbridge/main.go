@@ -1,6 +1,6 @@
 // Command podbridge shows what pods become on Alibaba ECI, OpenStack Zun, Nomad,
-// Docker and Hyper.sh, and where they would differ from what a kubelet runs. It reads
-// files only: it needs no account and no cluster, and opens no connection.
+// Docker and Hyper.sh, and where they would differ from what a kubelet runs. It needs
+// no account and no cluster, and opens no connection without --look-up-images.
 //
 //	podbridge translate --to BACKEND [--allow PATTERN]... [--strict] [--show-secrets] FILE|DIR|-...
 //	podbridge check [--to BACKEND]... [--allow PATTERN]... [--strict] [-o table|json] FILE|DIR|-...

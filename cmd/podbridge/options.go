@@ -19,13 +19,14 @@ const (
 
 // options is a parsed command line.
 type options struct {
-	backends    []string // Known names, each once.
-	allow       []string
-	strict      *bool // Nil leaves it to the configuration.
-	config      string
-	showSecrets bool
-	duties      bool
-	output      string
+	backends     []string // Known names, each once.
+	allow        []string
+	strict       *bool // Nil leaves it to the configuration.
+	config       string
+	showSecrets  bool
+	lookUpImages bool
+	duties       bool
+	output       string
 	// table, refusals and summary each cut the output of check down to that part.
 	table, refusals, summary bool
 	inputs                   []string
@@ -37,6 +38,7 @@ func (cmd command) flagSet(name string, o *options) *pflag.FlagSet {
 	flags.StringSliceVar(&o.backends, "to", nil, "")
 	flags.StringArrayVar(&o.allow, "allow", nil, "")
 	flags.StringVar(&o.config, "config", "", "")
+	flags.BoolVar(&o.lookUpImages, "look-up-images", false, "")
 	o.strict = flags.Bool("strict", false, "")
 	cmd.flags(flags, o)
 	return flags

@@ -37,7 +37,7 @@ func runTranslate(o *options, c console) error {
 	refused, causes := 0, map[podbridge.Code]bool{}
 	var refusals []podbridge.Finding
 	for _, pod := range j.pods {
-		r, err := j.translateWithTokens(pod, o.backends[0], c)
+		r, err := j.translateWithTokens(pod, o.backends[0])
 		if err != nil {
 			return err
 		}
@@ -78,7 +78,7 @@ func placeholderTokens(pod *v1.Pod) map[string]string {
 }
 
 // translateWithTokens lets a pod through that lacks only tokens, since no input can hold one.
-func (j *job) translateWithTokens(pod manifest.Pod, backend string, c console) (result, error) {
+func (j *job) translateWithTokens(pod manifest.Pod, backend string) (result, error) {
 	r, err := j.translate(pod, backend)
 	pod.Sources.Tokens = placeholderTokens(pod.Pod)
 	if err != nil || len(pod.Sources.Tokens) == 0 || !r.has(podbridge.CodeMissingReference) {
@@ -86,7 +86,7 @@ func (j *job) translateWithTokens(pod manifest.Pod, backend string, c console) (
 	}
 	r, err = j.translate(pod, backend)
 	if r.Request != nil {
-		c.say("warning: %s: %s: the request has a placeholder for each service-account token", pod.Position, r.Pod)
+		j.console.say("warning: %s: %s: the request has a placeholder for each service-account token", pod.Position, r.Pod)
 	}
 	return r, err
 }
