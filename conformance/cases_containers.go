@@ -82,7 +82,7 @@ func (s *session) wantHeldBack(p *testPod, why string) {
 	st := s.fresh(p)
 	for _, script := range p.scripts[1:] {
 		if containerStatus(st, script.Container).State.Running != nil {
-			failf("container %s runs, though the init container before it %s", script.Container, why)
+			failf("container %s runs, though the container before it %s", script.Container, why)
 		}
 	}
 }
@@ -117,10 +117,7 @@ func testStop(s *session) {
 }
 
 func testWatch(s *session) {
-	watcher, can := s.Backend.(backend.Watcher)
-	if !can {
-		s.t.Skip("the back end is no Watcher, and need not be")
-	}
+	watcher := ability[backend.Watcher](s)
 	mark, err := watcher.WaitForChange(s.ctx(), "")
 	ok("WaitForChange with no mark", err)
 	s.start(s.pod("watch", sleeps))

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -15,8 +16,10 @@ import (
 
 // Harness connects [Lifecycle] to a back end. Only New is required.
 //
-// The suite's pods have restartPolicy Never and the image busybox, and run short
-// sh scripts. Its exec commands are "echo hello" and "false".
+// The suite's pods have the image busybox, or busybox:1 after an update, and run short sh
+// scripts. Its exec commands are "echo hello" and "false". The cases for the interfaces
+// in which duties are done run only on a back end that has them, and skip if it answers
+// podbridge.ErrUnsupported for a duty that it does not leave to the host.
 type Harness struct {
 	// New returns a back end that serves the given cluster's node. All that it
 	// returns must share one server. Each case has node names of its own.
@@ -28,6 +31,13 @@ type Harness struct {
 	// Held counts the things that the server holds for a pod, such as containers and
 	// volumes. It lets the suite see doubles and leftovers that List would hide.
 	Held func(podbridge.Identity) int
+	// Busybox says that each pod really runs busybox, in a network of its own. The suite then
+	// uses its httpd and cat, and needs neither Listen nor ReadFile.
+	Busybox bool
+	// Listen opens a TCP port that backend.Dialer reaches as the pod's. The suite closes it.
+	Listen func(podbridge.Identity) (net.Listener, error)
+	// ReadFile returns a file as a container sees it.
+	ReadFile func(id podbridge.Identity, container, path string) (string, error)
 	// Prepare may change each pod and its options before it is planned, to give it
 	// another image, resources or a policy.
 	Prepare func(*v1.Pod, *plan.Options)
@@ -129,4 +139,18 @@ var lifecycleCases = []lifecycleCase{
 	{"LogTail", testLogTail},
 	{"LogFollow", testLogFollow},
 	{"Exec", testExec},
+	{"Owner", testOwner},
+	{"Changes", testChanges},
+	{"Duties", testDuties},
+	{"Dial", testDial},
+	{"StopContainer", testStopContainer},
+	{"StopContainerForGood", testStopContainerForGood},
+	{"RestartContainer", testRestartContainer},
+	{"Release", testRelease},
+	{"ReplaceFiles", testReplaceFiles},
+	{"UpdateImage", testUpdateImage},
+	{"Resize", testResize},
+	{"EphemeralContainer", testEphemeralContainer},
+	{"Stats", testStats},
+	{"Attach", testAttach},
 }

@@ -16,9 +16,9 @@ func memoryHarness(fault string) Harness {
 	m := &memory{fault: fault, volumes: map[podbridge.Identity]int{}}
 	return Harness{
 		New: func(_ *testing.T, cluster, node string) backend.Backend {
-			return &memoryClient{m, cluster, node, map[podbridge.Identity]bool{}}
+			return &memoryClient{m, cluster, node, map[podbridge.Identity]bool{}, podbridge.AllDuties()}
 		},
-		Play: m.play, Held: m.held, PageSize: memoryPageSize,
+		Play: m.play, Held: m.held, Listen: m.listen, ReadFile: m.readFile, PageSize: memoryPageSize,
 	}
 }
 
@@ -86,6 +86,29 @@ func TestLifecycleCatchesBrokenBackEnds(t *testing.T) {
 		{"follows past a cancel", "LogFollow", "did not return within"},
 		{"loses exec's exit code", "Exec", "returned 0"},
 		{"takes an exit code for an error", "Exec", "exit status 1"},
+		{"names the wrong owner", "Owner", `of cluster ""`},
+		{"misses a change between two waits", "Changes", "has not named default/first"},
+		{"names other nodes' changes", "Changes", "another node's"},
+		{"takes duties that are not offered", "Duties", "did not offer"},
+		{"keeps duties in memory only", "Duties", "a new client lists"},
+		{"never closes Started", "Duties", "no timeout"},
+		{"delegates what it can't do", "Dial", "on a workload that leaves"},
+		{"calls a closed port transient", "Dial", `want ["unreachable"]`},
+		{"closes a connection with its context", "Dial", "closed pipe"},
+		{"does not stop", "StopContainer", "waiting for it to finish"},
+		{"restarts by itself", "StopContainerForGood", "runs after a final"},
+		{"restarts by itself", "RestartContainer", "AwaitsRestart"},
+		{"counts no restarts", "RestartContainer", "has had 0 restarts"},
+		{"ignores the run", "RestartContainer", "after late calls"},
+		{"starts init containers all at once", "Release", "has not been released"},
+		{"keeps removed files", "ReplaceFiles", "can still be read"},
+		{"ignores updates", "UpdateImage", "a new run of the image"},
+		{"restarts at every update", "UpdateImage", "changes nothing"},
+		{"ignores updates", "Resize", "96Mi"},
+		{"restarts at every update", "Resize", "after a resize"},
+		{"ignores updates", "EphemeralContainer", "ephemeral container to run"},
+		{"measures ended containers", "Stats", "want one entry"},
+		{"detaches at once", "Attach", "returned while its container runs"},
 	} {
 		t.Run(c.fault, func(t *testing.T) { assert.ErrorContains(t, runCase(t, c.by, memoryHarness(c.fault)), c.says) })
 	}

@@ -28,6 +28,10 @@ type memory struct {
 	serial    int
 	workloads []*memoryWorkload
 	volumes   map[podbridge.Identity]int
+	changes   []podbridge.Identity
+	// files and port are those of the one pod that has any.
+	files map[string]string
+	port  *memoryListener
 }
 
 type memoryWorkload struct {
@@ -35,6 +39,10 @@ type memoryWorkload struct {
 	containers []status.Container // In the order of starting.
 	output     string
 	outcome    status.Outcome
+
+	duties        podbridge.Duties
+	awaitsRelease backend.Run
+	awaitsRestart []backend.Run
 }
 
 func (m *memory) has(fault string) bool { return m.fault == fault }
@@ -72,6 +80,7 @@ type memoryClient struct {
 	*memory
 	cluster, node string
 	created       map[podbridge.Identity]bool
+	can           podbridge.Duties
 }
 
 // call runs do with the server locked.
@@ -121,6 +130,10 @@ func (c *memoryClient) remove(w *memoryWorkload) {
 }
 
 func (c *memoryClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
+	p, duties := p.Delegate(c.can)
+	if c.has("takes duties that are not offered") {
+		duties = c.can
+	}
 	names, findings, refusal := containerNames(p)
 	switch {
 	case c.has("runs what it should refuse"):
@@ -140,10 +153,14 @@ func (c *memoryClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Fi
 		default:
 			return nil
 		}
-		w := &memoryWorkload{id: p.Identity}
+		w := &memoryWorkload{id: p.Identity, duties: duties}
+		if first := p.Containers[0]; first.AwaitsRelease {
+			w.awaitsRelease.Container = first.Name
+		}
+		c.files, c.changes = filesOf(p.Volumes), append(c.changes, w.id)
 		for i, name := range names {
 			c.serial++
-			w.containers = append(w.containers, status.Container{Name: name, ID: fmt.Sprint("memory://", c.serial), State: status.Waiting})
+			w.containers = append(w.containers, status.Container{Name: name, Image: "busybox", ID: fmt.Sprint("memory://", c.serial), State: status.Waiting})
 			if i == 0 || c.has("starts init containers all at once") {
 				w.containers[i].State = status.Running
 			}
@@ -154,7 +171,10 @@ func (c *memoryClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Fi
 }
 
 func (w *memoryWorkload) view() backend.Workload {
-	return backend.Workload{Identity: w.id, Observation: status.Observation{Containers: slices.Clone(w.containers), Outcome: w.outcome}}
+	return backend.Workload{
+		Identity: w.id, Observation: status.Observation{Containers: slices.Clone(w.containers), Outcome: w.outcome},
+		Duties: w.duties, AwaitsRelease: w.awaitsRelease, AwaitsRestart: w.awaitsRestart,
+	}
 }
 
 func (c *memoryClient) Get(ctx context.Context, id podbridge.Identity) (view backend.Workload, err error) {
@@ -172,6 +192,9 @@ func (c *memoryClient) List(ctx context.Context) (all []backend.Workload, err er
 				c.has("lists no finished pods") && w.containers[0].State == status.Exited
 			if mine && !hidden {
 				all = append(all, w.view())
+				if c.has("keeps duties in memory only") && !c.created[w.id] {
+					all[len(all)-1].Duties = 0
+				}
 			}
 		}
 		return nil
@@ -267,6 +290,9 @@ func (c *memoryClient) Logs(ctx context.Context, id podbridge.Identity, containe
 
 func (c *memoryClient) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (code int, err error) {
 	err = c.with(ctx, id, func(*memoryWorkload) (err error) {
+		if streams.Started != nil && !c.has("never closes Started") {
+			close(streams.Started)
+		}
 		switch {
 		case container != "app":
 			err = errNoContainer
@@ -282,12 +308,17 @@ func (c *memoryClient) Exec(ctx context.Context, id podbridge.Identity, containe
 	return code, err
 }
 
-// containerNames is the adapter of the memory server, which runs any container and nothing else.
+// containerNames is the adapter of the memory server, which runs any container, with its files, and nothing else.
 func containerNames(p *plan.Plan) (names []string, _ []podbridge.Finding, _ error) {
 	t := p.Track()
 	for _, c := range p.AllContainers() {
 		t.Done(c.Field, c.Image.Field, c.Command.Field)
 		names = append(names, c.Name)
+		for _, m := range c.Mounts {
+			if m.Volume.Files != nil {
+				t.Done(m.Field, m.Volume.Field, m.ReadOnly.Field)
+			}
+		}
 	}
 	findings, err := t.Finish()
 	return names, findings, err

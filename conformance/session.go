@@ -40,6 +40,8 @@ type testPod struct {
 	id      podbridge.Identity
 	opts    plan.Options
 	scripts []Script
+	// workload is what the status was computed from.
+	workload backend.Workload
 }
 
 // A failure ends a case. It is carried by a panic, so that a case reads like a test
@@ -47,6 +49,13 @@ type testPod struct {
 type failure struct{ error }
 
 func failf(format string, args ...any) { panic(failure{fmt.Errorf(format, args...)}) }
+
+// A skip ends a case that does not apply to the back end. Its pods are still deleted.
+type skip string
+
+func (s skip) Error() string { return string(s) }
+
+func skipf(format string, args ...any) { panic(failure{skip(fmt.Sprintf(format, args...))}) }
 
 func catch(step func()) (err error) {
 	defer func() {
@@ -69,6 +78,12 @@ func (c lifecycleCase) run(t *testing.T, h Harness) error {
 	errs := []error{catch(func() { c.test(s) })}
 	for _, p := range s.pods {
 		errs = append(errs, catch(func() { s.delete(p) }))
+	}
+	if reason, ok := errors.AsType[skip](errs[0]); ok {
+		errs[0] = nil
+		if errors.Join(errs...) == nil {
+			t.Skip(string(reason))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -202,7 +217,7 @@ func (s *session) observe(p *testPod) error {
 	if w.Identity != p.id {
 		failf("Get of %#v returned %#v", p.id, w.Identity)
 	}
-	p.Status = status.Compute(p.Pod, w.Observation, time.Now())
+	p.Status, p.workload = status.Compute(p.Pod, w.Observation, time.Now()), w
 	if w.NeedsAdvance {
 		advancer, can := p.node.Backend.(backend.Advancer)
 		if !can {
