@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
 
@@ -17,6 +18,8 @@ import (
 // leaves the volume over, since an operator's settings may map it by name or class.
 type Claim struct {
 	Name string
+	// UID tells the claim from an earlier one of its name. It is empty if it is not known.
+	UID types.UID
 	// Ephemeral is true for a claim that is made for the pod, and goes with it.
 	Ephemeral bool
 	// Spec is nil if the claim was not given and has no template.
@@ -49,7 +52,7 @@ func (b *builder) claim(v *Volume, claim *Claim) {
 		v.Field.left = b.absence(what, outlook)
 		return
 	}
-	claim.Spec = found.Spec.DeepCopy()
+	claim.UID, claim.Spec = found.UID, found.Spec.DeepCopy()
 	claim.Volume = b.boundVolume(found).DeepCopy()
 	if claim.Volume == nil {
 		v.Field.left = b.absence("A PersistentVolume bound to "+what, outlook)
