@@ -3,6 +3,7 @@ package hyper
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,13 @@ type Config struct {
 	// Claims maps "namespace/claim" to the name of a volume that the operator keeps.
 	// Deleting a pod never removes it.
 	Claims map[string]string `json:"claims,omitempty"`
+	// StorageClasses gives every other claim of a class a volume of its own on Docker, in
+	// place of its PersistentVolume. The key "" is for unbound claims that name no class.
+	StorageClasses map[string]StorageClass `json:"storageClasses,omitempty"`
+	// Routed says that the cluster and the virtual kubelet reach the pods' addresses. The
+	// client then dials pods directly. From Engine 28 on, a route from another machine works
+	// only if the network's gateway mode is nat-unprotected.
+	Routed bool `json:"routed,omitempty"`
 
 	// APIVersion is Docker's API version, such as "1.43", if it is older than 1.45.
 	// What that version lacks becomes a finding.
@@ -40,6 +48,9 @@ type Config struct {
 	// SandboxCommand replaces the sandbox image's command. It must run until it is
 	// killed, as user 65535. A pause image needs none.
 	SandboxCommand []string `json:"sandboxCommand,omitempty"`
+	// SandboxBusyBox says that SandboxImage holds BusyBox 1.34 or later, as the default does.
+	// Files are renewed, and ports reached without a route, only through such a sandbox.
+	SandboxBusyBox bool `json:"sandboxBusyBox,omitempty"`
 	// Network is the Docker network that pods join. The default is the engine's bridge.
 	Network string `json:"network,omitempty"`
 	// SeccompProfiles maps the localhostProfile of a pod to the profile's JSON, since
@@ -49,6 +60,20 @@ type Config struct {
 	// DefaultSize is the Hyper.sh size, s1 to l3, of a container that asks for no
 	// memory. Without it the node's default resources apply, and then s4.
 	DefaultSize string `json:"defaultSize,omitempty"`
+}
+
+// StorageClass says how the engine makes the volumes of one class. The zero value is a
+// directory on the engine's disk.
+type StorageClass struct {
+	// Driver is the volume driver. The default is "local".
+	Driver string `json:"driver,omitempty"`
+	// Options are the driver's, and the same for every volume.
+	Options map[string]string `json:"options,omitempty"`
+}
+
+// HasBusyBox reports whether pods have a sandbox in which BusyBox's commands can run.
+func (c Config) HasBusyBox() bool {
+	return c.Dialect == Docker && (c.SandboxImage == "" || c.SandboxBusyBox)
 }
 
 // Validate returns a podbridge.ErrInvalid error that names a malformed setting.
@@ -63,13 +88,21 @@ func (c Config) Validate() error {
 		return invalid("dialect", string(c.Dialect), `"hyper" or empty`)
 	case c.APIVersion != "" && (!major || !isNumber(minor) || c.lacks(layout.OldestAPI)):
 		return invalid("apiVersion", c.APIVersion, "a version of Docker's API from "+layout.OldestAPI+" on")
-	case c.Network != "" && (!isName(c.Network) || network == "host"):
+	case c.Network != "" && (!engineName.MatchString(c.Network) || network == "host"):
 		return invalid("network", c.Network, "the name of a network that gives each pod an address of its own")
+	case c.Dialect == HyperSh && len(c.StorageClasses) > 0:
+		return podbridge.Errorf(podbridge.ErrInvalid, "hyper: storageClasses: Hyper.sh makes no volume on first use; map each claim in claims")
 	case c.DefaultSize != "" && !sized:
 		return invalid("defaultSize", c.DefaultSize, "one of s1 to s4, m1 to m3 and l1 to l3")
 	}
-	if claim, found := firstBad(c.Claims, func(claim, volume string) bool { return strings.Count(claim, "/") != 1 || !isName(volume) }); found {
+	if claim, found := firstBad(c.Claims, func(claim, volume string) bool {
+		return strings.Count(claim, "/") != 1 || !engineName.MatchString(volume)
+	}); found {
 		return invalid("claims", claim+": "+c.Claims[claim], "of the form namespace/claim: volume-name")
+	}
+	// With a device, the local driver would give all claims the same data.
+	if class, found := firstBad(c.StorageClasses, func(_ string, rule StorageClass) bool { return rule.Options["device"] != "" }); found {
+		return invalid("storageClasses", class, "free of the option device, which would make all of its claims one directory")
 	}
 	if name, found := firstBad(c.SeccompProfiles, func(_, profile string) bool { return !json.Valid([]byte(profile)) }); found {
 		return invalid("seccompProfiles", name, "JSON")
@@ -77,10 +110,7 @@ func (c Config) Validate() error {
 	return nil
 }
 
-func firstBad(m map[string]string, bad func(key, value string) bool) (string, bool) {
-	if len(m) == 0 {
-		return "", false
-	}
+func firstBad[V any](m map[string]V, bad func(key string, value V) bool) (string, bool) {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		if bad(key, m[key]) {
 			return key, true
@@ -94,15 +124,11 @@ func isNumber(text string) bool {
 	return err == nil
 }
 
-// isName reports whether an engine takes text for a name, and not for a path or a mode.
-func isName(text string) bool {
-	for i, r := range text {
-		if (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && (i == 0 || !strings.ContainsRune("_.-", r)) {
-			return false
-		}
-	}
-	return len(text) > 1
-}
+// engineName matches what an engine takes for a name, and not for a path or a mode.
+var engineName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
+
+// subPathAPI is the version from which a single entry of a volume can be mounted.
+const subPathAPI = "1.45"
 
 // lacks reports whether the engine is older than the given API version.
 func (c *Config) lacks(version string) bool {

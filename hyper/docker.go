@@ -25,22 +25,22 @@ const (
 )
 
 func (x *translator) docker() {
-	x.request.Containers = make([]Container, 0, len(x.all)+1)
-	name := x.name(maxPodName)
-	sandbox := x.sandbox(name)
-	x.volumes(sandbox.Create.HostConfig, name)
-	joined := "container:" + name
+	x.name(maxPodName)
+	sandbox := x.sandbox()
+	x.volumes(sandbox.Create.HostConfig)
+	x.podVolume(sandbox.Create.Config, sandbox.Create.HostConfig)
+	x.request.Containers = append(make([]Container, 0, len(x.all)+1), *sandbox)
 	for _, c := range x.all {
-		out := x.member(name+"-"+c.Name, c)
-		cfg, host := out.Create.Config, out.Create.HostConfig
-		cfg.StopSignal = string(c.StopSignal.Take(x.Tracker))
-		x.namespaces(host, joined)
-		x.resources(&host.Resources, c)
-		x.security(out, &c.Security)
-		x.probes(out, c)
-		x.mounts(host, c)
+		x.request.Containers = append(x.request.Containers, *x.dockerMember(c))
 		x.publish(sandbox, c)
 	}
+	for _, c := range x.plan.EphemeralContainers {
+		x.request.Ephemeral = append(x.request.Ephemeral, *x.ephemeral(c))
+	}
+	if len(x.renewed) > 0 {
+		sandbox.Create.Labels[layout.Renewed] = layout.FormatRenewed(x.renewed)
+	}
+	x.engineDifferences()
 	x.Done(x.plan.FSGroup.Field, x.plan.SupplementalGroups.Field)
 	if x.podIP != nil && !x.plan.HostNetwork.Value {
 		sandbox.Create.Labels[layout.OneRun] = "true"
@@ -48,10 +48,34 @@ func (x *translator) docker() {
 	}
 }
 
-// sandbox adds the container that owns what the pod's containers share. The engine
+func (x *translator) dockerMember(c *plan.Container) *Container {
+	out := x.member(x.podName+"-"+c.Name, c)
+	host := out.Create.HostConfig
+	out.Create.StopSignal = string(c.StopSignal.Take(x.Tracker))
+	x.namespaces(host)
+	x.resources(&host.Resources, c)
+	x.security(out, c)
+	x.probes(out, c)
+	x.mounts(host, c)
+	x.podFiles(host, c)
+	return out
+}
+
+// ephemeral returns a container that joins the running pod. As on a kubelet, its target
+// counts only where the pod's containers don't share their processes anyway.
+func (x *translator) ephemeral(c *plan.Container) *Container {
+	out := x.dockerMember(c)
+	out.Create.Labels[layout.Ephemeral] = "true"
+	if target, host := c.Target.Take(x.Tracker), out.Create.HostConfig; target != "" && host.PidMode == "" {
+		host.PidMode = container.PidMode("container:" + x.podName + "-" + target)
+	}
+	return out
+}
+
+// sandbox returns the container that owns what the pod's containers share. The engine
 // never restarts it: the others would stay behind in its old network.
-func (x *translator) sandbox(name string) *Container {
-	p, t, out := x.plan, x.Tracker, x.add(name, "")
+func (x *translator) sandbox() *Container {
+	p, t, out := x.plan, x.Tracker, x.container(x.podName, "")
 	cfg, host := out.Create.Config, out.Create.HostConfig
 	out.PullPolicy = v1.PullIfNotPresent
 	cfg.Image, cfg.User = cmp.Or(x.cfg.SandboxImage, defaultSandboxImage), sandboxUser
@@ -63,7 +87,7 @@ func (x *translator) sandbox(name string) *Container {
 	cfg.Labels[layout.Grace], *cfg.StopTimeout = "0", 0
 	host.RestartPolicy.Name = container.RestartPolicyDisabled
 	host.CapDrop, host.SecurityOpt = []string{"ALL"}, []string{noNewPrivileges}
-	host.OomScoreAdj = -998 // as a kubelet's: to kill it frees nothing, and ends the pod
+	host.OomScoreAdj = -998 // As on a kubelet: to kill it frees nothing, and ends the pod.
 
 	host.NetworkMode, host.IpcMode = container.NetworkMode(x.cfg.Network), container.IPCModeShareable
 	if p.HostNetwork.Take(t) {
@@ -78,7 +102,7 @@ func (x *translator) sandbox(name string) *Container {
 	if p.FSGroup.Set() {
 		cfg.Labels[layout.FSGroup] = strconv.FormatInt(p.FSGroup.Value, 10)
 	}
-	if sysctls := p.Sysctls.Take(t); len(sysctls) > 0 {
+	if sysctls := x.SharedKernelSysctls(); len(sysctls) > 0 {
 		host.Sysctls = make(map[string]string, len(sysctls))
 		for _, s := range sysctls {
 			host.Sysctls[s.Name] = s.Value
@@ -88,25 +112,21 @@ func (x *translator) sandbox(name string) *Container {
 	return out
 }
 
-// names sets the host name, /etc/hosts and /etc/resolv.conf.
+// names sets the host name and /etc/resolv.conf.
 func (x *translator) names(cfg *container.Config, host *container.HostConfig) {
 	p, t := x.plan, x.Tracker
 	cfg.Hostname = p.Hostname.Take(t)
 	if domain := p.Domain.Take(t); !strings.HasSuffix(cfg.Hostname, "."+domain) {
 		cfg.Domainname = domain
 	}
-	for _, alias := range p.HostAliases.Take(t) {
-		for _, name := range alias.Hostnames {
-			host.ExtraHosts = append(host.ExtraHosts, name+":"+alias.IP)
-		}
-	}
 	host.DNS, host.DNSSearch, host.DNSOptions = slices.Clone(p.DNS.Servers.Take(t)), slices.Clone(p.DNS.Searches.Take(t)), slices.Clone(p.DNS.Options.Take(t))
 	if len(host.DNS) > 0 && len(host.DNSSearch) == 0 && !p.DNS.Inherit.Value {
-		host.DNSSearch = []string{"."} // the engine's word for none, as opposed to its host's
+		host.DNSSearch = []string{"."} // This is the engine's word for none, as opposed to its host's.
 	}
 }
 
-func (x *translator) namespaces(host *container.HostConfig, sandbox string) {
+func (x *translator) namespaces(host *container.HostConfig) {
+	sandbox := "container:" + x.podName
 	host.NetworkMode, host.IpcMode = container.NetworkMode(sandbox), container.IpcMode(sandbox)
 	if x.plan.HostIPC.Value {
 		host.IpcMode = container.IPCModeHost
@@ -155,7 +175,8 @@ func (x *translator) resources(out *container.Resources, c *plan.Container) {
 	}
 	x.Done(r.CPURequest.Field)
 	// A quota, unlike NanoCpus, may be more than the engine's host has.
-	if out.CPUShares, out.CPUQuota = r.CPUShares(), r.CPUQuota(); out.CPUQuota > 0 {
+	out.CPUShares, out.CPUQuota = r.CPUShares(), r.CPUQuota()
+	if out.CPUQuota > 0 {
 		out.CPUPeriod = plan.CPUPeriod
 	}
 	out.Memory = x.memory(r.MemoryLimit)
@@ -192,7 +213,8 @@ func (x *translator) limit(own, pods plan.Part[int64]) plan.Part[int64] {
 }
 
 func (x *translator) memory(amount plan.Part[int64]) int64 {
-	if x.Done(amount.Field); amount.Set() && amount.Value < minMemory {
+	x.Done(amount.Field)
+	if amount.Set() && amount.Value < minMemory {
 		x.Approximate(amount.Field, podbridge.CodeRounded, "The engine takes no less than 6Mi, so that is what is set.")
 		return minMemory
 	}

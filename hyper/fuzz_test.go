@@ -31,7 +31,7 @@ func FuzzState(f *testing.F) {
 			return
 		}
 		over := podstate.Observe(s).Outcome != status.Active
-		for _, step := range slices.Concat(podstate.Next(s), podstate.Shutdown(s)) {
+		for _, step := range slices.Concat(podstate.Next(s).Steps, podstate.Shutdown(s)) {
 			assert.True(t, slices.ContainsFunc(s.Containers, func(c container.InspectResponse) bool { return c.ContainerJSONBase != nil && c.ID == step.ID }))
 			assert.False(t, over && (step.Action == podstate.Start || step.Action == podstate.Restart), "nothing starts in a pod that is over")
 		}

@@ -24,12 +24,11 @@ const (
 )
 
 func (x *translator) hyperSh() {
-	x.request.Containers = make([]Container, 0, len(x.all))
 	// There is no room for a container's name, so it is known by its place.
-	name := x.name(maxHyperName - layout.MaxSuffix - len("-"+strconv.Itoa(len(x.all)-1)))
+	x.name(maxHyperName - layout.MaxSuffix - len("-"+strconv.Itoa(len(x.all)-1)))
 	attached := map[*plan.Volume]bool{}
 	for i, c := range x.all {
-		out := x.member(name+"-"+strconv.Itoa(i), c)
+		out := x.member(x.podName+"-"+strconv.Itoa(i), c)
 		cfg, host := out.Create.Config, out.Create.HostConfig
 		cfg.Hostname = x.plan.Hostname.Take(x.Tracker)
 		cfg.Labels[labelSize], cfg.Labels[labelNoAutoVolume] = x.size(c), "true"
@@ -39,6 +38,7 @@ func (x *translator) hyperSh() {
 		host.ReadonlyRootfs = c.Security.ReadOnlyRoot.Take(x.Tracker)
 		x.hyperPorts(out, c)
 		x.hyperMounts(out, c, attached)
+		x.request.Containers = append(x.request.Containers, *out)
 	}
 	x.apart()
 	for _, v := range x.plan.Volumes {
@@ -91,7 +91,8 @@ func (x *translator) hyperMounts(out *Container, c *plan.Container, attached map
 		if v.EmptyDir == nil && claimed == "" {
 			continue
 		}
-		switch x.Done(v.Field); {
+		x.Done(v.Field)
+		switch {
 		case attached[v]:
 			x.Refuse(m.Field, podbridge.CodeUnsupported, "On Hyper.sh a volume is mounted in one place only, so it would be missing here. Give each container its own.")
 			continue

@@ -1,24 +1,16 @@
 package hyper
 
 import (
-	"cmp"
-	"path"
-	"slices"
-	"strings"
-
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/plan"
 )
 
 func (x *translator) mounts(host *container.HostConfig, c *plan.Container) {
-	if len(c.Mounts) == 0 {
-		return
-	}
-	host.Mounts = make([]mount.Mount, 0, len(c.Mounts))
 	for i := range c.Mounts {
 		m := &c.Mounts[i]
 		s := x.sources[m.Volume]
@@ -44,10 +36,13 @@ func (x *translator) mounts(host *container.HostConfig, c *plan.Container) {
 func (x *translator) volumeOptions(m *plan.Mount, s *source) *mount.VolumeOptions {
 	// NoCopy keeps the engine from filling an empty volume with the image's files.
 	options := &mount.VolumeOptions{NoCopy: true}
-	if x.cfg.lacks("1.45") {
+	if x.cfg.lacks(subPathAPI) {
 		x.Refuse(m.SubPath.Field, podbridge.CodeUnsupported, "Before API 1.45 (Engine 26) the whole volume would be mounted, not this entry. Upgrade the engine, or use a volume of its own.")
 	} else {
 		options.Subpath = m.SubPath.Take(x.Tracker)
+	}
+	if _, renewed := x.renewed[m.Volume.Name]; renewed && options.Subpath != "" {
+		options.Subpath = layout.DataLink + "/" + options.Subpath
 	}
 	if m.SubPath.Set() && s.hostPath != "" {
 		x.Approximate(m.SubPath.Field, podbridge.CodeDiffers, "With a subPath, the volume's directory must exist on the engine's host, file systems mounted below it are not seen, and an engine with SELinux relabels it. Give the volume the whole path instead.")
@@ -70,47 +65,4 @@ func (x *translator) bindOptions(m *plan.Mount, s *source) *mount.BindOptions {
 		options.ReadOnlyForceRecursive, options.ReadOnlyNonRecursive = mode == v1.RecursiveReadOnlyEnabled, mode == ""
 	}
 	return options
-}
-
-// mountPoints makes room for mounts inside a volume of files, as a kubelet does. The
-// runtime can't, since that volume is read-only by then.
-func (x *translator) mountPoints(c *plan.Container) {
-	if len(c.Mounts) < 2 || !slices.ContainsFunc(c.Mounts, func(m plan.Mount) bool { return m.Volume.Files != nil }) {
-		return
-	}
-	byPath := make(map[string]*plan.Mount, len(c.Mounts))
-	for i := range c.Mounts {
-		byPath[c.Mounts[i].Path] = &c.Mounts[i]
-	}
-	for i := range c.Mounts {
-		inner := &c.Mounts[i]
-		var outer *plan.Mount
-		for dir := inner.Path; outer == nil && dir != "/"; outer = byPath[dir] {
-			dir = dir[:max(1, strings.LastIndexByte(dir, '/'))]
-		}
-		if outer != nil && outer.Path != "/" && outer.Volume.Files != nil && x.sources[inner.Volume] != nil {
-			x.mountPoint(outer.Volume, path.Join(outer.SubPath.Value, inner.Path[len(outer.Path)+1:]), inner)
-		}
-	}
-}
-
-func (x *translator) mountPoint(v *plan.Volume, at string, inner *plan.Mount) {
-	s := x.sources[v]
-	for name := at; name != "."; name = path.Dir(name) {
-		if _, isFile := slices.BinarySearchFunc(v.Files.List, name, func(f plan.File, name string) int { return cmp.Compare(f.Path, name) }); isFile {
-			return
-		}
-	}
-	if s.mountPoints[at] {
-		return
-	}
-	if s.mountPoints == nil {
-		s.mountPoints = map[string]bool{}
-	}
-	s.mountPoints[at] = true
-	point := File{Path: v.Name + "/" + at, Dir: true, Mode: plainDir}
-	if files := inner.Files(); len(files) == 1 && files[0].Path == "." {
-		point.Dir, point.Mode = false, 0o644
-	}
-	x.request.Files = append(x.request.Files, point)
 }

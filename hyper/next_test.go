@@ -138,19 +138,19 @@ func TestNext(t *testing.T) {
 		{"a dead sandbox takes the containers down", "app:always::x", "pod=exited@1,exit=137 x=running@2", "stop x in 7s"},
 		{"and is started again", "app:always::x", "pod=exited@1,exit=137 x=exited@2,exit=143", "restart pod"},
 		{"init containers run again in it", twoInits, "pod=running@60 a=exited@2,exit=0 b=exited@3,exit=0 x=exited@4,exit=255 y=exited@4,exit=255", "restart a as a_r1"},
-		{"unless its address was written down", "app:always::x", "pod=exited@1,exit=137,one-run x=running@2", "seal pod as pod_lost"},
+		{"unless its address was written down", "app:always::x", "pod=exited@1,exit=137,one-run x=running@2", "mark pod as pod_lost"},
 		{"a sandbox that was restarted under its containers takes them down", twoInits, "pod=running@60 a=exited@2,exit=0 b=exited@3,exit=0 x=running@4 y=exited@4,exit=1", "stop x in 7s"},
-		{"and has another address", "app:always::x", "pod=running@60,one-run x=running@2", "seal pod as pod_lost"},
-		{"a job does not go on without what its init containers did", job, "pod=exited@1,exit=137 a=exited@2,exit=0 x=created", "seal pod as pod_lost"},
+		{"and has another address", "app:always::x", "pod=running@60,one-run x=running@2", "mark pod as pod_lost"},
+		{"a job does not go on without what its init containers did", job, "pod=exited@1,exit=137 a=exited@2,exit=0 x=created", "mark pod as pod_lost"},
 		{"unless none has run", job, "pod=exited@1,exit=137 a=created x=created", "restart pod"},
 		{"a start whose client went away has not failed", "app:never::x", up + " x=created,abandoned", "restart x"},
-		{"a removed container ends the pod", "app:always::x,app:always::y", up + " x=running@2", "seal pod as pod_lost"},
+		{"a removed container ends the pod", "app:always::x,app:always::y", up + " x=running@2", "mark pod as pod_lost"},
 		{"nothing starts in a sealed pod", "app:always::x", up + ",suffix=_end x=exited@2,exit=143", "stop pod"},
 		{"nor in an incomplete one", twoInits, up + " a=created", ""},
 		{"Hyper.sh has no sandbox", job, "a=exited@2,exit=0 x=created", "start x"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			assert.Equal(t, tc.want, describe(podstate.Next(engineState(tc.members, strings.Fields(tc.containers)...))))
+			assert.Equal(t, tc.want, describe(podstate.Next(engineState(tc.members, strings.Fields(tc.containers)...)).Steps))
 		})
 	}
 }
@@ -158,12 +158,12 @@ func TestNext(t *testing.T) {
 func TestShutdown(t *testing.T) {
 	const members, sealed = "sidecar:always::s,app:always::x,app:always::y", up + ",suffix=_end"
 	for containers, want := range map[string]string{
-		up + " s=running@2 x=running@3 y=running@3":                    "seal pod as pod_end",
+		up + " s=running@2 x=running@3 y=running@3":                    "mark pod as pod_end",
 		sealed + " s=running@2 x=running@3 y=restarting@3,exit=1":      "stop x in 7s, stop y in 7s",
 		sealed + " s=running@2 x=exited@3,exit=0 y=exited@3,exit=1":    "stop s in 7s",
 		sealed + " s=exited@2,exit=0 x=exited@3,exit=0 y=created":      "stop pod",
 		"pod=exited@1,suffix=_end s=exited@2,exit=0 x=exited@3,exit=0": "",
-		up: "seal pod as pod_end",
+		up: "mark pod as pod_end",
 		"": "",
 	} {
 		assert.Equal(t, want, describe(podstate.Shutdown(engineState(members, strings.Fields(containers)...))), containers)

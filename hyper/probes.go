@@ -12,43 +12,46 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// probes makes an exec probe the container's health check. There is only one, so it
+// probes makes an exec probe that the host does not run the container's health check. There is only one, so it
 // goes to the probe that matters most: a sidecar's startup probe, which the other
 // containers wait for, then readiness, liveness and startup.
 func (x *translator) probes(out *Container, c *plan.Container) {
 	startup, readiness, liveness := execOnly(c.Startup), execOnly(c.Readiness), execOnly(c.Liveness)
-	m := &x.members[len(x.members)-1]
+	var checked string
 	switch {
 	case startup != nil && (c.Sidecar.Value || readiness == nil && liveness == nil):
-		m.Probe, startup = layout.Startup, nil
+		checked, startup = layout.Startup, nil
 		x.startupCheck(out, c.Startup)
 	case readiness != nil && liveness != nil && slices.EqualFunc(readiness.Exec, liveness.Exec, plan.Text.Equal):
-		m.Probe, readiness, liveness = layout.Readiness+"+"+layout.Liveness, nil, nil
+		checked, readiness, liveness = layout.Readiness+"+"+layout.Liveness, nil, nil
 		x.livenessCheck(out, c)
 		x.share(c.Readiness, c.Liveness)
 	case readiness != nil:
-		m.Probe, readiness = layout.Readiness, nil
+		checked, readiness = layout.Readiness, nil
 		x.check(out, c.Readiness)
 	case liveness != nil:
-		m.Probe, liveness = layout.Liveness, nil
+		checked, liveness = layout.Liveness, nil
 		x.livenessCheck(out, c)
 	}
-	x.noNetworkProbe(c.Startup, noNetwork+"the container counts as started at once."+useExec)
-	x.noNetworkProbe(c.Readiness, noNetwork+"the container is Ready as soon as it starts."+useExec)
-	x.noNetworkProbe(c.Liveness, noNetwork+"a container that hangs is not restarted."+useExec)
+	if checked != "" {
+		x.members[len(x.members)-1].Add(checked)
+	}
+	x.noNetworkProbe(c.Startup, noNetwork+"the container counts as started at once.")
+	x.noNetworkProbe(c.Readiness, noNetwork+"the container is Ready as soon as it starts.")
+	x.noNetworkProbe(c.Liveness, noNetwork+"a container that hangs is not restarted.")
 	for _, p := range [...]*plan.Probe{startup, readiness, liveness} {
 		if p != nil {
-			x.Drop(p.Field, podbridge.CodeUnsupported, "The engine runs one check for a container, and that is the "+m.Probe+
+			x.Drop(p.Field, podbridge.CodeUnsupported, "The engine runs one check for a container, and that is the "+checked+
 				" probe, so this one does not run. A readiness and a liveness probe with the same command both do.")
 		}
 	}
 }
 
-const noNetwork, useExec = "The engine makes no HTTP, TCP or gRPC checks, so ", " An exec probe would run."
+const noNetwork = "The engine makes no HTTP, TCP or gRPC checks, so "
 
 func (x *translator) noNetworkProbe(p *plan.Probe, message string) {
 	if p != nil && p.Exec == nil {
-		x.Drop(p.Field, podbridge.CodeUnsupported, message)
+		x.Drop(p.Field, podbridge.CodeUnsupported, message+x.noDial())
 	}
 }
 
@@ -99,7 +102,7 @@ func (x *translator) livenessCheck(out *Container, c *plan.Container) {
 	check := x.check(out, c.Liveness)
 	if s := c.Startup; s != nil {
 		const longest = 1000 * time.Hour
-		patience := min(s.InitialDelay.Value.Seconds()+s.Period.Value.Seconds()*float64(s.FailureThreshold.Value), longest.Seconds())
+		patience := min(s.LongestTime(), longest.Seconds())
 		x.startPeriod(check, max(c.Liveness.InitialDelay.Value, time.Duration(patience)*time.Second))
 	}
 }

@@ -1,7 +1,6 @@
 package hyper
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -13,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/internal/jsontext"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -26,6 +26,8 @@ type Request struct {
 	// Files are uploaded to the sandbox, where the volumes are writable: an engine
 	// refuses an upload to a read-only mount.
 	Files []File `json:",omitempty"`
+	// Ephemeral are the containers that join the running pod when it is updated.
+	Ephemeral []Container `json:",omitempty"`
 }
 
 // Container is one container to create.
@@ -64,9 +66,11 @@ type File struct {
 
 // Reveal returns a copy whose JSON shows secrets. It shares the create bodies with r.
 func (r *Request) Reveal() *Request {
-	shown := &Request{Containers: slices.Clone(r.Containers), Files: slices.Clone(r.Files)}
-	for i := range shown.Containers {
-		shown.Containers[i].revealed = true
+	shown := &Request{Containers: slices.Clone(r.Containers), Files: slices.Clone(r.Files), Ephemeral: slices.Clone(r.Ephemeral)}
+	for _, list := range [...][]Container{shown.Containers, shown.Ephemeral} {
+		for i := range list {
+			list[i].revealed = true
+		}
 	}
 	for i := range shown.Files {
 		shown.Files[i].revealed = true
@@ -77,19 +81,18 @@ func (r *Request) Reveal() *Request {
 // MarshalJSON returns the request with secrets redacted, unless it came from Reveal.
 func (r Request) MarshalJSON() ([]byte, error) {
 	type plain Request
-	return marshal(plain(r))
+	return jsontext.Marshal(plain(r))
 }
 
 // Format prints the request redacted, whatever the verb, and after Reveal too.
 func (r Request) Format(f fmt.State, _ rune) {
-	fmt.Fprintf(f, "{Containers:%v Files:%v}", r.Containers, r.Files)
+	fmt.Fprintf(f, "{Containers:%v Files:%v}", slices.Concat(r.Containers, r.Ephemeral), r.Files)
 }
 
 // Format prints the redacted JSON, whatever the verb.
 func (c Container) Format(f fmt.State, _ rune) {
 	c.revealed = false
-	text, _ := c.MarshalJSON() // All that it holds marshals.
-	_, _ = f.Write(text)
+	jsontext.Format(f, c)
 }
 
 // MarshalJSON returns the container with secrets redacted.
@@ -102,7 +105,7 @@ func (c Container) MarshalJSON() ([]byte, error) {
 	for i, login := range c.Credentials {
 		credentials[i] = map[string]string{"Username": show(login.Username, c.revealed), "Password": show(login.Password, c.revealed)}
 	}
-	text, err := json.Marshal(struct {
+	tree, err := jsontext.Tree(struct {
 		Name        string
 		Create      container.CreateRequest
 		PullPolicy  v1.PullPolicy
@@ -112,14 +115,8 @@ func (c Container) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var tree map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if err := decoder.Decode(&tree); err != nil {
-		return nil, err
-	}
 	prune(tree)
-	return marshal(tree)
+	return jsontext.Marshal(tree)
 }
 
 // shown returns the config as people are shown it.
@@ -133,7 +130,8 @@ func (c *Container) shown() *container.Config {
 	args := func(list []string) []string {
 		list = slices.Clone(list)
 		for i, arg := range list {
-			if list[i] = layout.ShowGaps(arg); secret[arg] {
+			list[i] = layout.ShowGaps(arg)
+			if secret[arg] {
 				list[i] = plan.Redacted
 			}
 		}
@@ -183,8 +181,7 @@ func prune(tree map[string]any) {
 // Format prints the redacted JSON, whatever the verb.
 func (f File) Format(state fmt.State, _ rune) {
 	f.revealed = false
-	text, _ := f.MarshalJSON() // All that it holds marshals.
-	_, _ = state.Write(text)
+	jsontext.Format(state, f)
 }
 
 // MarshalJSON returns the file with its mode in octal and a secret content redacted.
@@ -202,7 +199,7 @@ func (f File) MarshalJSON() ([]byte, error) {
 	if !utf8.ValidString(shown.Content) {
 		shown.Base64, shown.Content = []byte(shown.Content), ""
 	}
-	return marshal(shown)
+	return jsontext.Marshal(shown)
 }
 
 func show(text plan.Text, revealed bool) string {
@@ -210,13 +207,4 @@ func show(text plan.Text, revealed bool) string {
 		return text.Reveal()
 	}
 	return text.String()
-}
-
-// marshal leaves <, > and & as they are, so that a shell script stays readable.
-func marshal(value any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSpace(out.Bytes()), err
 }

@@ -15,21 +15,20 @@ import (
 
 const noNewPrivileges = "no-new-privileges"
 
-func (x *translator) security(out *Container, s *plan.Security) {
-	t, host := x.Tracker, out.Create.HostConfig
+func (x *translator) security(out *Container, c *plan.Container) {
+	t, host, s := x.Tracker, out.Create.HostConfig, &c.Security
 	x.identity(out, s)
 	host.Privileged, host.ReadonlyRootfs = s.Privileged.Take(t), s.ReadOnlyRoot.Take(t)
-	// Where a capability is both added and dropped, the engine adds it and a kubelet drops it.
-	host.CapDrop = capabilities(s.DropCapabilities.Take(t))
-	host.CapAdd = slices.DeleteFunc(capabilities(s.AddCapabilities.Take(t)), func(name string) bool {
-		_, dropped := slices.BinarySearch(host.CapDrop, name)
-		return dropped
-	})
+	host.CapAdd, host.CapDrop = capabilities(s.AddCapabilities.Take(t)), capabilities(s.DropCapabilities.Take(t))
 	if s.NoNewPrivileges.Take(t) {
 		host.SecurityOpt = append(host.SecurityOpt, noNewPrivileges)
 	}
 	if s.UnmaskedProc.Take(t) {
 		host.MaskedPaths, host.ReadonlyPaths = []string{}, []string{}
+	}
+	if !s.Seccomp.Set() && !host.Privileged {
+		x.Approximate(c.Field.NodeScope().Child("securityContext.seccompProfile"), podbridge.CodeDefaulted,
+			"With no seccompProfile the engine's default profile applies, as on a kubelet with seccompDefault. Ask for Unconfined to have none.")
 	}
 	x.seccomp(host, s.Seccomp)
 	x.appArmor(host, s.AppArmor)
@@ -45,8 +44,7 @@ func (x *translator) identity(out *Container, s *plan.Security) {
 	if s.Group.Set() {
 		cfg.User += ":" + strconv.FormatInt(s.Group.Take(t), 10)
 		// Given a group, the engine adds none from the image.
-		if x.Done(x.plan.StrictGroups.Field); !x.plan.StrictGroups.Value && !x.toldOfGroups {
-			x.toldOfGroups = true
+		if !x.plan.StrictGroups.Take(t) {
 			x.Approximate(s.Group.Field.NodeScope(), podbridge.CodeDiffers, "With runAsGroup, the process is not in the groups that the image's /etc/group gives its user. List those in supplementalGroups.")
 		}
 	} else {
@@ -65,7 +63,8 @@ func (x *translator) identity(out *Container, s *plan.Security) {
 func capabilities(names []string) []string {
 	names = slices.Clone(names)
 	for i, name := range names {
-		if names[i] = strings.ToUpper(name); names[i] != "ALL" && !strings.HasPrefix(names[i], "CAP_") {
+		names[i] = strings.ToUpper(name)
+		if names[i] != "ALL" && !strings.HasPrefix(names[i], "CAP_") {
 			names[i] = "CAP_" + names[i]
 		}
 	}
@@ -86,11 +85,13 @@ func (x *translator) seccomp(host *container.HostConfig, part plan.Part[v1.Secco
 		}
 	default:
 		name := ptr.Deref(asked.LocalhostProfile, "")
-		if profile = x.cfg.SeccompProfiles[name]; profile == "" {
+		profile = x.cfg.SeccompProfiles[name]
+		if profile == "" {
 			x.Refuse(part.Field, podbridge.CodeNotConfigured, "The engine reads no profile from its disk, so its default one would apply. The operator can add "+strconv.Quote(name)+" to the setting seccompProfiles.")
 		}
 	}
-	if x.Done(part.Field); profile != "" {
+	x.Done(part.Field)
+	if profile != "" {
 		host.SecurityOpt = append(host.SecurityOpt, "seccomp="+profile)
 	}
 }
@@ -107,7 +108,8 @@ func (x *translator) appArmor(host *container.HostConfig, part plan.Part[v1.AppA
 		return
 	}
 	host.SecurityOpt = append(host.SecurityOpt, "apparmor="+profile)
-	if x.Done(part.Field); profile != "unconfined" {
+	x.Done(part.Field)
+	if profile != "unconfined" {
 		x.Approximate(part.Field, podbridge.CodeUnconfirmed, "An engine without AppArmor runs the container without this profile, where a kubelet refuses it. See whether docker info lists apparmor.")
 	}
 }

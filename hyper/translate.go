@@ -23,8 +23,9 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	x := translator{Tracker: p.Track(), plan: p, cfg: &cfg, all: p.AllContainers(), request: &Request{}}
-	x.members = make([]layout.Member, 0, len(x.all))
+	whole := p
+	p, duties := delegate(whole, &cfg)
+	x := translator{Tracker: p.Track(), whole: whole, plan: p, duties: duties, cfg: &cfg, all: p.AllContainers(), request: &Request{}}
 	x.grace = int(min(max(0, p.GracePeriod.Take(x.Tracker)/time.Second), maxGrace))
 	x.Done(p.RestartPolicy.Field)
 	if cfg.Dialect == HyperSh {
@@ -32,7 +33,11 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	} else {
 		x.docker()
 	}
-	x.request.Containers[0].Create.Labels[layout.Members] = layout.FormatMembers(x.members)
+	anchor := x.request.Containers[0].Create.Labels
+	anchor[layout.Members] = layout.FormatMembers(x.members[:len(x.all)])
+	if duties != 0 {
+		anchor[layout.Duties] = duties.String()
+	}
 	findings, err := x.Finish()
 	x.adviseOnClaims(findings)
 	if err != nil {
@@ -47,12 +52,16 @@ const maxGrace = 1<<31 - 1
 // A translator is one call of Translate.
 type translator struct {
 	*plan.Tracker
-	plan    *plan.Plan
-	cfg     *Config
-	all     []*plan.Container
-	request *Request
-	members []layout.Member
-	grace   int
+	// plan is what is left of whole once the host has its duties.
+	whole, plan *plan.Plan
+	duties      podbridge.Duties
+	cfg         *Config
+	all         []*plan.Container
+	request     *Request
+	members     []layout.Member
+	grace       int
+	// podName starts the name of every container and volume.
+	podName string
 	// labels are on every container and volume.
 	labels map[string]string
 
@@ -61,47 +70,35 @@ type translator struct {
 	// absentClaims are the volumes whose claim or PersistentVolume was not given.
 	absentClaims []*plan.Volume
 
-	toldOfSecrets, toldOfRestarts, toldOfGroups bool
+	toldOfSecrets bool
 	// sources holds how each volume is mounted on Docker.
 	sources map[*plan.Volume]*source
+	// renewed holds the mount points in each volume whose files the host replaces.
+	renewed map[string][]layout.MountPoint
 }
 
-// A body holds, in one allocation, all that every create body points to.
-type body struct {
-	config container.Config
-	host   container.HostConfig
-	check  container.HealthConfig
-	test   [1]string
-	grace  int
-}
-
-// name returns the pod's name on the engine, of at most maxLen characters.
-func (x *translator) name(maxLen int) string {
-	name := x.plan.Identity.WorkloadName(maxLen)
+// name gives the pod its name on the engine, of at most maxLen characters.
+func (x *translator) name(maxLen int) {
+	x.podName = x.plan.Identity.WorkloadName(maxLen)
 	x.labels = x.plan.Identity.Labels()
-	x.labels[layout.Workload] = layout.KeyIn(name)
-	return name
+	x.labels[layout.Workload] = layout.KeyIn(x.podName)
 }
 
-// add appends a container with the labels that all have. Member is empty for the sandbox.
-func (x *translator) add(name, member string) *Container {
-	labels := make(map[string]string, len(x.labels)+4)
-	maps.Copy(labels, x.labels)
-	labels[layout.Container], labels[layout.Members], labels[layout.SecretEnv] = member, "", ""
-	labels[layout.Grace] = strconv.Itoa(x.grace)
-	b := &body{}
-	if b.config.Labels = labels; x.cfg.Dialect == Docker {
-		// A kubelet does not run the image's HEALTHCHECK.
-		b.test[0], b.grace = "NONE", x.grace
-		b.check.Test, b.config.Healthcheck, b.config.StopTimeout = b.test[:], &b.check, &b.grace
+// container returns a container with the labels that all have. Member is empty for the sandbox.
+func (x *translator) container(name, member string) *Container {
+	cfg := &container.Config{Labels: maps.Clone(x.labels)}
+	cfg.Labels[layout.Container], cfg.Labels[layout.Members], cfg.Labels[layout.SecretEnv] = member, "", ""
+	cfg.Labels[layout.Grace] = strconv.Itoa(x.grace)
+	if x.cfg.Dialect == Docker {
+		cfg.StopTimeout = new(x.grace)
+		cfg.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // A kubelet does not run the image's HEALTHCHECK.
 	}
-	x.request.Containers = append(x.request.Containers, Container{Name: name, Create: container.CreateRequest{Config: &b.config, HostConfig: &b.host}})
-	return &x.request.Containers[len(x.request.Containers)-1]
+	return &Container{Name: name, Create: container.CreateRequest{Config: cfg, HostConfig: &container.HostConfig{}}}
 }
 
-// member appends one of the pod's containers, with all that both dialects share.
+// member returns one of the pod's containers, with all that both dialects share.
 func (x *translator) member(name string, c *plan.Container) *Container {
-	out, t := x.add(name, c.Name), x.Tracker
+	out, t := x.container(name, c.Name), x.Tracker
 	x.Done(c.Field)
 	cfg := out.Create.Config
 	cfg.Image, out.PullPolicy = c.Image.Take(t), c.PullPolicy.Take(t)
@@ -114,7 +111,8 @@ func (x *translator) member(name string, c *plan.Container) *Container {
 		x.Refuse(c.Command.Field, podbridge.CodeAltered, "The engine takes an empty command to mean that the args are the program. Name the program.")
 	}
 	x.env(cfg, c.Env)
-	if cfg.WorkingDir = c.WorkingDir.Take(t); cfg.WorkingDir != "" && !path.IsAbs(cfg.WorkingDir) {
+	cfg.WorkingDir = c.WorkingDir.Take(t)
+	if cfg.WorkingDir != "" && !path.IsAbs(cfg.WorkingDir) {
 		cfg.WorkingDir = ""
 		x.Refuse(c.WorkingDir.Field, podbridge.CodeUnsupported, "The engine takes no relative directory, so the process would start in the image's. Give an absolute path.")
 	}
@@ -130,17 +128,25 @@ func (x *translator) lifetime(host *container.HostConfig, c *plan.Container) {
 	} else if c.Init {
 		m.Role = layout.Init
 	}
-	host.RestartPolicy.Name = container.RestartPolicyDisabled
+	policy := container.RestartPolicyDisabled
 	switch c.Restart.Take(x.Tracker) {
 	case v1.RestartPolicyAlways:
-		m.Restart, host.RestartPolicy.Name = layout.Always, container.RestartPolicyUnlessStopped
+		m.Restart, policy = layout.Always, container.RestartPolicyUnlessStopped
 	case v1.RestartPolicyOnFailure:
-		m.Restart, host.RestartPolicy.Name = layout.OnFailure, container.RestartPolicyOnFailure
+		m.Restart, policy = layout.OnFailure, container.RestartPolicyOnFailure
 	}
-	if m.Restart != layout.Never && !x.toldOfRestarts {
-		x.toldOfRestarts = true
-		x.Approximate(c.Restart.Field.NodeScope(), podbridge.CodeDiffers,
-			"A restart reuses the container, so files outside volumes stay as the last run left them, and it comes sooner than on a kubelet, without a pull. Clear stale files at start.")
+	if x.duties.Has(podbridge.DutyRestarts) {
+		policy = container.RestartPolicyDisabled
+	}
+	host.RestartPolicy.Name = policy
+	if m.Restart != layout.Never {
+		x.restartDifferences(c)
+	}
+	if c.AwaitsRelease {
+		m.Add(layout.Release)
+	}
+	if c.Sidecar.Value && x.hostRunsPreStop(c) {
+		m.Add(layout.PreStop)
 	}
 	x.members = append(x.members, m)
 }
@@ -151,7 +157,8 @@ func (x *translator) argv(out *Container, f *plan.Field, texts []plan.Text) []st
 	}
 	args := make([]string, len(texts))
 	for i, text := range texts {
-		if args[i] = x.text(f, text); text.Secret() {
+		args[i] = x.text(f, text)
+		if text.Secret() {
 			out.secretArgs = append(out.secretArgs, args[i])
 		}
 	}
@@ -164,19 +171,10 @@ func (x *translator) env(cfg *container.Config, vars []plan.EnvVar) {
 	}
 	cfg.Env = make([]string, len(vars))
 	var secret []string
-	var all strings.Builder
-	size := 0
-	for i := range vars {
-		size += len(vars[i].Name) + len("=") + len(vars[i].Value.Reveal())
-	}
-	all.Grow(size)
-	for i := range vars {
-		v, from := &vars[i], all.Len()
+	for i, v := range vars {
 		x.Done(v.Field)
-		all.WriteString(v.Name)
-		all.WriteByte('=')
-		all.WriteString(x.text(v.Field, v.Value))
-		if cfg.Env[i] = all.String()[from:]; v.Value.Secret() {
+		cfg.Env[i] = v.Name + "=" + x.text(v.Field, v.Value)
+		if v.Value.Secret() {
 			secret = append(secret, v.Name)
 			x.exposes(v.Field)
 		}
@@ -220,46 +218,4 @@ func (x *translator) text(f *plan.Field, text plan.Text) string {
 	}
 	x.Done(text.Deferred())
 	return b.String()
-}
-
-// claimed returns the operator's volume for a claim, if there is one.
-func (x *translator) claimed(v *plan.Volume) string {
-	if v.Claim == nil || len(x.cfg.Claims) == 0 {
-		return ""
-	}
-	return x.cfg.Claims[x.plan.Identity.Namespace+"/"+v.Claim.Name]
-}
-
-// replacedByOperator accounts for the parts of a claim's own volume, which is not used.
-func (x *translator) replacedByOperator(v *plan.Volume) {
-	if d := v.Driver; d != nil {
-		x.Done(d.FSType.Field, d.Attributes.Field, d.Secret.Field)
-	}
-	if v.HostPath != nil {
-		x.Done(v.HostPath.Type.Field)
-	}
-}
-
-// unmapped reports a claim that only the operator can give a volume.
-func (x *translator) unmapped(v *plan.Volume) {
-	x.Refuse(v.Field, podbridge.CodeNotConfigured, "The back end has no volume for this claim, so its mounts would be missing."+x.howToMap(v))
-}
-
-func (x *translator) howToMap(v *plan.Volume) string {
-	return " The operator can map " + strconv.Quote(x.plan.Identity.Namespace+"/"+v.Claim.Name) + " to a volume in the setting claims."
-}
-
-// adviseOnClaims adds to the plan's findings on absent claims, which an error of Finish
-// shares. Only the plan knows whether such a claim is missing or assumed to exist.
-func (x *translator) adviseOnClaims(findings []podbridge.Finding) {
-	if len(x.absentClaims) == 0 {
-		return
-	}
-	advice := make(map[string]string, len(x.absentClaims))
-	for _, v := range x.absentClaims {
-		advice[v.Field.String()] = x.howToMap(v)
-	}
-	for i := range findings {
-		findings[i].Message += advice[findings[i].Field]
-	}
 }

@@ -82,7 +82,7 @@ func TestResources(t *testing.T) {
 }
 
 func TestCapabilityThatIsAddedAndDropped(t *testing.T) {
-	host := translate(t, hyper.Config{}, "containers: [{name: x, securityContext: {capabilities: {add: [net_raw, NET_ADMIN], drop: [CAP_NET_RAW]}}}]").last().HostConfig
+	host := translate(t, hyper.Config{}, "containers: [{name: x, securityContext: {capabilities: {add: [net_raw, NET_ADMIN], drop: [NET_RAW]}}}]").last().HostConfig
 	assert.Equal(t, []string{"CAP_NET_ADMIN"}, []string(host.CapAdd))
 	assert.Equal(t, []string{"CAP_NET_RAW"}, []string(host.CapDrop))
 }

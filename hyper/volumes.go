@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	setgid   = 0o2000
-	plainDir = 0o755
+	setgid    = 0o2000
+	plainDir  = 0o755
+	plainFile = 0o644
 )
 
 // A source is what stands for one of the pod's volumes on Docker.
@@ -29,20 +30,16 @@ type source struct {
 	// hostPath, if set, is bound into containers that mount all of it.
 	hostPath string
 	create   bool
-	// mountPoints are the directories that were added to a volume of files.
+	// mountPoints are those that were added to a volume of files.
 	mountPoints map[string]bool
 }
 
-func (x *translator) volumes(sandbox *container.HostConfig, pod string) {
-	if len(x.plan.Volumes) == 0 {
-		return
-	}
-	x.sources = make(map[*plan.Volume]*source, len(x.plan.Volumes))
-	inParts, sources := x.mountedInParts(), make([]source, len(x.plan.Volumes))
-	for i, v := range x.plan.Volumes {
-		sources[i] = source{volume: pod + "-" + v.Name, options: mount.VolumeOptions{NoCopy: true, Labels: x.labels}}
-		s, options := &sources[i], &sources[i].options
-		if !x.provide(v, s, options) {
+func (x *translator) volumes(sandbox *container.HostConfig) {
+	x.sources, x.renewed = map[*plan.Volume]*source{}, map[string][]layout.MountPoint{}
+	inParts := x.mountedInParts()
+	for _, v := range x.plan.Volumes {
+		s := &source{volume: x.podName + "-" + v.Name, options: mount.VolumeOptions{NoCopy: true, Labels: x.labels}}
+		if !x.provide(v, s) {
 			continue
 		}
 		x.Done(v.Field)
@@ -53,23 +50,20 @@ func (x *translator) volumes(sandbox *container.HostConfig, pod string) {
 		if s.hostPath != "" {
 			// In a volume the engine resolves a subpath safely. Joined to the host's path, a
 			// link that the pod made could lead anywhere on the host.
-			options.DriverConfig = local("none", s.hostPath, "bind")
+			s.options.DriverConfig = local("none", s.hostPath, "bind")
 		}
-		sandbox.Mounts = append(slices.Grow(sandbox.Mounts, len(sources)-i), mount.Mount{
+		sandbox.Mounts = append(sandbox.Mounts, mount.Mount{
 			Type: mount.TypeVolume, Source: s.volume, Target: layout.VolumeRoot + "/" + v.Name,
-			ReadOnly: v.ReadOnly && v.Files == nil, VolumeOptions: options,
+			ReadOnly: v.ReadOnly && v.Files == nil, VolumeOptions: &s.options,
 		})
 	}
 }
 
 func (x *translator) mountedInParts() map[*plan.Volume]bool {
-	var inParts map[*plan.Volume]bool
+	inParts := map[*plan.Volume]bool{}
 	for _, c := range x.all {
 		for i := range c.Mounts {
 			if m := &c.Mounts[i]; m.SubPath.Set() {
-				if inParts == nil {
-					inParts = map[*plan.Volume]bool{}
-				}
 				inParts[m.Volume] = true
 			}
 		}
@@ -78,12 +72,16 @@ func (x *translator) mountedInParts() map[*plan.Volume]bool {
 }
 
 // provide fills in how a volume is made, and reports false if it can't be.
-func (x *translator) provide(v *plan.Volume, s *source, options *mount.VolumeOptions) bool {
+func (x *translator) provide(v *plan.Volume, s *source) bool {
+	options := &s.options
+	rule, ruled := x.rule(v)
 	switch claimed := x.claimed(v); {
 	case claimed != "":
 		s.volume, options.Labels = claimed, nil
 		x.replacedByOperator(v)
 		x.keepsOwners(v)
+	case ruled:
+		x.provision(v, s, rule)
 	case v.Files != nil:
 		x.files(v)
 	case v.EmptyDir != nil:
@@ -121,18 +119,17 @@ func local(kind, device, options string) *mount.Driver {
 }
 
 func (x *translator) files(v *plan.Volume) {
-	x.request.Files = slices.Grow(x.request.Files, len(v.Files.List))
+	if x.duties.Has(podbridge.DutyFiles) {
+		x.renewed[v.Name] = []layout.MountPoint{}
+	}
 	for i := range v.Files.List {
 		f := &v.Files.List[i]
-		file := File{Path: v.Name + "/" + f.Path, Mode: f.Mode.Take(x.Tracker), Content: f.Content}
-		if f.Owner.Set() {
-			owner := f.Owner.Take(x.Tracker)
-			file.UID, file.GID, file.Mode = owner.UID, owner.GID, owner.Mode
-		}
+		x.Done(f.Mode.Field, f.Owner.Field)
+		owner := layout.Ownership(f)
 		if f.Content.Secret() {
 			x.exposes(v.Field)
 		}
-		x.request.Files = append(x.request.Files, file)
+		x.request.Files = append(x.request.Files, File{Path: v.Name + "/" + f.Path, Mode: owner.Mode, UID: owner.UID, GID: owner.GID, Content: f.Content})
 	}
 }
 
@@ -182,7 +179,8 @@ func (x *translator) hostPath(v *plan.Volume, s *source, at plan.HostPath) bool 
 	}
 	s.hostPath = path.Clean(at.Path)
 	wanted := v.HostPath != nil && (at.Type.Value == v1.HostPathUnset || at.Type.Value == v1.HostPathDirectoryOrCreate)
-	switch s.create = wanted && !x.cfg.lacks("1.42"); {
+	s.create = wanted && !x.cfg.lacks("1.42")
+	switch {
 	case s.create:
 		x.Done(at.Type.Field)
 	case wanted:

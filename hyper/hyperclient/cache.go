@@ -1,11 +1,9 @@
 package hyperclient
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -15,16 +13,11 @@ import (
 	"github.com/podbridge/podbridge/hyper/internal/podstate"
 )
 
-// A cache spares List the inspection of pods that have not changed.
+// A listing spares List the inspection of a pod that has not changed.
 //
 // The engine's list has neither start times nor restart counts. A restart between
 // two lists shows only in that "Up 3 seconds" is less than it should be by then.
-type cache struct {
-	mu   sync.Mutex
-	pods map[podbridge.Identity]entry
-}
-
-type entry struct {
+type listing struct {
 	workload backend.Workload
 	runs     []run
 }
@@ -44,41 +37,41 @@ type span struct{ from, to time.Time }
 // container that was inspected so early is inspected once more.
 const young = 5 * time.Second
 
-// keep drops all but the given pods.
-func (c *cache) keep(pods map[podbridge.Identity][]container.Summary) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(c.pods, func(id podbridge.Identity, _ entry) bool { return pods[id] == nil })
-}
-
-func (c *cache) get(id podbridge.Identity, summaries []container.Summary, when span) (backend.Workload, bool) {
-	c.mu.Lock()
-	known, ok := c.pods[id]
-	c.mu.Unlock()
-	if !ok || !slices.EqualFunc(known.runs, summaries, func(r run, s container.Summary) bool { return r.continues(newRun(&s, when), when) }) {
+// recall returns the pod's workload, if the list shows it as it was.
+func (m *memory) recall(id podbridge.Identity, summaries []container.Summary, when span) (backend.Workload, bool) {
+	var known *listing
+	m.with(id, func(pod *podMemory) { known = pod.listed })
+	if known == nil || !slices.EqualFunc(known.runs, summaries, func(r run, s container.Summary) bool { return r.continues(newRun(&s, when), when) }) {
 		return backend.Workload{}, false
 	}
 	return detached(known.workload), true
 }
 
-// put remembers a pod that is at rest, if the list and the inspection agree on it.
-func (c *cache) put(w backend.Workload, state podstate.State, summaries []container.Summary, when span) {
+// remember keeps a pod that is at rest, if the list and the inspection agree on it. A start
+// that fails changes nothing that a list shows, so a pod with a step to take is not at rest.
+func (m *memory) remember(w backend.Workload, state podstate.State, summaries []container.Summary, when span) {
 	runs := make([]run, len(summaries))
 	for i := range summaries {
 		runs[i] = newRun(&summaries[i], when)
 	}
-	agree := slices.EqualFunc(runs, state.Containers, func(r run, c container.InspectResponse) bool { return r.describes(&c) })
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if delete(c.pods, w.Identity); agree && len(podstate.Next(state)) == 0 {
-		c.pods[w.Identity] = entry{detached(w), runs}
-	}
+	atRest := len(podstate.Next(state).Steps) == 0 &&
+		slices.EqualFunc(runs, state.Containers, func(r run, c container.InspectResponse) bool { return r.describes(&c) })
+	m.with(w.Identity, func(pod *podMemory) {
+		pod.listed = nil
+		if atRest && when.from.After(pod.changedAt) {
+			pod.listed = &listing{detached(w), runs}
+		}
+	})
 }
 
+// detached returns a copy that shares no memory that a caller is likely to change.
 func detached(w backend.Workload) backend.Workload {
+	w.AwaitsRestart = slices.Clone(w.AwaitsRestart)
 	w.Observation.Containers, w.Observation.IPs = slices.Clone(w.Observation.Containers), slices.Clone(w.Observation.IPs)
 	for i := range w.Observation.Containers {
-		if c := &w.Observation.Containers[i]; c.Last != nil {
+		c := &w.Observation.Containers[i]
+		c.Resources, c.User = c.Resources.DeepCopy(), c.User.DeepCopy()
+		if c.Last != nil {
 			c.Last = new(*c.Last)
 		}
 	}

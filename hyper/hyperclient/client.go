@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"sync"
 	"sync/atomic"
 
 	"github.com/docker/docker/api/types/system"
@@ -20,22 +19,23 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
+	"github.com/podbridge/podbridge/internal/clientkit"
 )
 
 // parallel bounds the requests that one call has under way.
 const parallel = 8
 
-// Client is a backend.Backend, Logger, Execer, Advancer, Stopper and Watcher.
+// Client is a backend.Backend with all of that package's abilities. Those that Hyper.sh
+// lacks answer podbridge.ErrUnsupported there.
 type Client struct {
 	cfg        Config
 	endpoint   endpoint
 	transport  *transport
 	negotiated atomic.Pointer[client.Client]
 
-	locks podLocks
-	pacer pacer
-	cache cache
+	locks  clientkit.Locks
+	memory memory
 }
 
 var _ interface {
@@ -45,6 +45,16 @@ var _ interface {
 	backend.Advancer
 	backend.Stopper
 	backend.Watcher
+	backend.Owner
+	backend.ChangeReader
+	backend.Dialer
+	backend.ContainerStopper
+	backend.ContainerRestarter
+	backend.Releaser
+	backend.FileReplacer
+	backend.Updater
+	backend.StatsReader
+	backend.Attacher
 } = (*Client)(nil)
 
 // New returns a client. It checks the settings, and does not contact the engine.
@@ -58,8 +68,7 @@ func New(cfg Config) (*Client, error) {
 	}
 	cfg.Capacity = cfg.Capacity.DeepCopy()
 	c := &Client{cfg: cfg, endpoint: end, transport: &transport{base: end.transport}}
-	c.locks.held, c.pacer.holds = map[string]chan struct{}{}, map[string]hold{}
-	c.cache.pods = map[podbridge.Identity]entry{}
+	c.memory.firstDelay, c.memory.pods = cfg.RestartDelay, map[podbridge.Identity]*podMemory{}
 	if cfg.hyperSh() {
 		if cfg.AccessKey == "" || cfg.SecretKey == "" {
 			return nil, podbridge.Errorf(podbridge.ErrInvalid, "Hyper.sh needs AccessKey and SecretKey")
@@ -82,6 +91,9 @@ func (c *Client) String() string { return "hyperclient.Client(" + c.endpoint.hos
 // GoString is String, for %#v.
 func (c *Client) GoString() string { return c.String() }
 
+// Owner implements backend.Owner.
+func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.Node }
+
 // Close closes idle connections. The client stays usable.
 func (c *Client) Close() error {
 	c.endpoint.transport.CloseIdleConnections()
@@ -94,7 +106,7 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	cores, memory, pods := int64(20), int64(100<<30), int64(20)
 	if !c.cfg.hyperSh() {
 		info, err := c.engine().info(ctx)
-		if err != nil {
+		if err := cmp.Or(err, c.transport.refusePodman()); err != nil {
 			return nil, err
 		}
 		cores, memory, pods = int64(info.NCPU), info.MemTotal, 110
@@ -125,33 +137,21 @@ func notFound(id podbridge.Identity) error {
 	return podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no containers on this node", id)
 }
 
-// podLocks lets one call at a time change a pod.
-type podLocks struct {
-	mu   sync.Mutex
-	held map[string]chan struct{}
+func noSuchContainer(id podbridge.Identity, name string) error {
+	return podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no container %q", id, name)
 }
 
-func (l *podLocks) lock(ctx context.Context, id podbridge.Identity) (unlock func(), err error) {
-	key, released := layout.Key(id), make(chan struct{})
-	for {
-		l.mu.Lock()
-		holder, taken := l.held[key]
-		if !taken {
-			l.held[key] = released
-		}
-		l.mu.Unlock()
-		if !taken {
-			return func() {
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				delete(l.held, key)
-				close(released)
-			}, nil
-		}
-		select {
-		case <-holder:
-		case <-ctx.Done():
-			return nil, podbridge.Errorf(podbridge.ErrTransient, "waiting for another call on pod %s: %w", id, ctx.Err())
-		}
+// change runs act on the state of a pod that exists, while no other call changes the pod.
+func (c *Client) change(ctx context.Context, id podbridge.Identity, act func(engine, podstate.State) error) error {
+	unlock, err := c.locks.Lock(ctx, id)
+	if err != nil {
+		return err
 	}
+	defer unlock()
+	e := c.engine()
+	state, err := e.loadExisting(ctx, id)
+	if err != nil {
+		return err
+	}
+	return act(e.hidingState(state), state)
 }

@@ -111,7 +111,7 @@ func TestDeleteKeepsClaimsAndRemovesAnImagesVolumes(t *testing.T) {
 	r.cfg.Translate.Claims = map[string]string{"default/data": "kept"}
 	r.restartHost()
 	s := r.pod("volumes: [{name: work, persistentVolumeClaim: {claimName: data}}], containers: [{name: x, image: 'db:1', " + sleeps + ", " + work + "}]").create()
-	require.Len(t, r.server.Volumes(), 2)
+	require.Len(t, r.server.Volumes(), 3)
 	require.NoError(t, r.Delete(t.Context(), s.id, backend.DeleteOptions{}))
 	assert.Equal(t, []string{"kept"}, r.server.Volumes())
 }

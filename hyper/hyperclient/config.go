@@ -21,6 +21,8 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/internal/clientkit"
+	"github.com/podbridge/podbridge/internal/jsontext"
 	"github.com/podbridge/podbridge/internal/scrub"
 )
 
@@ -45,12 +47,14 @@ type Config struct {
 
 	// Capacity replaces what the engine reports, resource by resource.
 	Capacity v1.ResourceList
-	// RestartDelay is the first pause between two restarts that Advance makes of
-	// one container. It doubles up to 30 times that. The default is 10 s.
+	// RestartDelay is the first pause in the back-off of the restarts that Advance makes,
+	// which are those that a pod does not leave to the host. As on a kubelet, the first
+	// restart comes at once, and the pause doubles up to 30 times this. The default is 10 s.
 	RestartDelay time.Duration
 	Retry        backend.RetryPolicy
-	// Mutate, if set, may change each request before it is sent. It must keep the
-	// names, the labels and the order of the containers.
+	// Mutate, if set, may change each request before it is sent, in Create and in Update.
+	// It may add labels and mounts. To change the containers' names or order, or a label that
+	// podbridge gave a container or a volume, is an error.
 	Mutate func(podbridge.Identity, *hyper.Request) error `json:"-"`
 }
 
@@ -64,10 +68,7 @@ func (c Config) MarshalJSON() ([]byte, error) {
 }
 
 // Format prints the settings without the secret key, whatever the verb.
-func (c Config) Format(f fmt.State, _ rune) {
-	text, _ := c.MarshalJSON() // Every field that it writes marshals.
-	_, _ = f.Write(text)
-}
+func (c Config) Format(f fmt.State, _ rune) { jsontext.Format(f, c) }
 
 func (c *Config) hyperSh() bool { return c.Translate.Dialect == hyper.HyperSh }
 
@@ -104,7 +105,8 @@ func ConfigFromEnv(getenv func(string) string) (Config, error) {
 		options.CertFile, options.KeyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	}
 	var err error
-	if cfg.TLS, err = tlsconfig.Client(options); err != nil {
+	cfg.TLS, err = tlsconfig.Client(options)
+	if err != nil {
 		return Config{}, podbridge.Errorf(podbridge.ErrInvalid, "%s: %w", client.EnvOverrideCertPath, err)
 	}
 	return cfg, nil
@@ -142,14 +144,11 @@ func (c *Config) endpoint() (endpoint, error) {
 	if host == "" && c.hyperSh() {
 		host = "https://" + cmp.Or(c.Region, defaultRegion) + hyperDomain
 	}
-	end := endpoint{host: host, transport: &http.Transport{
-		MaxIdleConns: 2 * parallel, MaxIdleConnsPerHost: 2 * parallel, IdleConnTimeout: 30 * time.Second,
-		TLSClientConfig: c.TLS.Clone(), TLSHandshakeTimeout: 10 * time.Second,
-	}}
+	end := endpoint{host: host, transport: clientkit.NewTransport(c.TLS.Clone())}
 	scheme, address, _ := strings.Cut(host, "://")
 	switch scheme {
 	case "unix", "npipe":
-		end.url = url.URL{Scheme: "http", Host: client.DummyHost}
+		end.url, end.transport.Proxy = url.URL{Scheme: "http", Host: client.DummyHost}, nil
 	case "tcp", "http", "https":
 		parsed, err := url.Parse(host)
 		if err != nil || parsed.User != nil || parsed.Hostname() == "" {

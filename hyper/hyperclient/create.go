@@ -1,9 +1,7 @@
 package hyperclient
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +13,8 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -26,48 +26,102 @@ const cleanupTime = 10 * time.Second
 // starts those that are due. If it fails before all exist, it removes what it made.
 // Where even that fails, the workload is Incomplete, and the next Create makes it anew.
 func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
-	request, findings, err := hyper.Translate(p, c.cfg.Translate)
-	if err != nil {
-		return findings, err
-	}
-	if !c.owns(p.Identity) {
-		return findings, podbridge.Errorf(podbridge.ErrInvalid, "pod %s was planned for node %q of cluster %q, which is not this client's", p.Identity, p.Identity.Node, p.Identity.Cluster)
-	}
-	unlock, err := c.locks.lock(ctx, p.Identity)
-	if err != nil {
-		return findings, err
-	}
-	defer unlock()
-	e := c.engine().hiding(p.Scrub)
-	state, err := e.load(ctx, p.Identity)
-	if err != nil {
-		return findings, err
-	}
-	// What an older engine lacks is known only now.
-	if api := c.negotiated.Load(); api != nil && c.cfg.pinnedVersion() == "" {
-		cfg := c.cfg.Translate
-		cfg.APIVersion = api.ClientVersion()
-		if request, findings, err = hyper.Translate(p, cfg); err != nil {
+	e, creation := c.engine().hiding(p.Scrub), c.creation()
+	if c.negotiated.Load() == nil {
+		// What an older engine lacks is known only from its answer. Other refusals need none.
+		trial := creation
+		trial.Mutate = nil
+		_, findings, err := trial.Prepare(p)
+		if err == nil {
+			err = e.run(ctx, "ping", func(context.Context, *client.Client) error { return nil })
+		}
+		if err != nil {
 			return findings, err
 		}
 	}
-	if state.Incomplete() {
-		e.warnings = new([]string)
-		if err := e.make(ctx, p.Identity, request); err != nil {
-			return findings, err
+	made := &making{}
+	creation.Send = func(ctx context.Context, request *hyper.Request) error {
+		state, err := e.load(ctx, p.Identity)
+		if err != nil {
+			return err
 		}
-		findings = append(findings, e.warned()...)
+		if state.Incomplete() {
+			e.making = made
+			labelImages(p, request)
+			if err := e.make(ctx, p.Identity, state, request); err != nil {
+				return err
+			}
+		}
+		// The workload exists now. Steps that fail here stay due, and Advance tells why.
+		_ = e.advance(ctx, p.Identity)
+		return nil
 	}
-	// The workload exists now. Steps that fail here stay due, and Advance tells why.
-	_ = e.advance(ctx, p.Identity)
-	return findings, nil
+	findings, err := creation.Run(ctx, p)
+	return append(findings, e.warned(made)...), err
+}
+
+// making is what a Create learns while it makes a pod.
+type making struct {
+	// warnings are what the engine says of the containers.
+	warnings []string
+}
+
+// creation returns the steps of a Create but for Send. It translates for the negotiated version.
+func (c *Client) creation() clientkit.Creation[*hyper.Request] {
+	return clientkit.Creation[*hyper.Request]{
+		Backend: "hyper", Cluster: c.cfg.Cluster, Node: c.cfg.Node, Mutate: c.cfg.Mutate, Address: reliedOn, Locks: &c.locks,
+		Translate: func(p *plan.Plan) (*hyper.Request, []podbridge.Finding, error) {
+			cfg := c.cfg.Translate
+			if api := c.negotiated.Load(); api != nil && c.cfg.pinnedVersion() == "" {
+				cfg.APIVersion = api.ClientVersion()
+			}
+			return hyper.Translate(p, cfg)
+		},
+	}
+}
+
+// reliedOn returns all of a request that Mutate must leave alone.
+func reliedOn(request *hyper.Request) map[string]string {
+	parts := map[string]string{"the number of containers": strconv.Itoa(len(request.Containers) + len(request.Ephemeral))}
+	for i, c := range slices.Concat(request.Containers, request.Ephemeral) {
+		of := " of container " + strconv.Itoa(i)
+		if c.Create.Config == nil || c.Create.HostConfig == nil {
+			continue
+		}
+		parts["the name"+of] = c.Name
+		for key, value := range c.Create.Labels {
+			if strings.HasPrefix(key, "podbridge.") {
+				parts["the label "+key+of] = value
+			}
+		}
+		for _, m := range c.Create.HostConfig.Mounts {
+			if m.VolumeOptions != nil && m.VolumeOptions.Labels[layout.Workload] != "" {
+				for key, value := range m.VolumeOptions.Labels {
+					parts["the label "+key+" of volume "+m.Source] = value
+				}
+			}
+		}
+	}
+	return parts
+}
+
+// labelImages notes each container's image as the pod names it, whatever Mutate made of that.
+func labelImages(p *plan.Plan, request *hyper.Request) {
+	images := map[string]string{}
+	for _, c := range slices.Concat(p.AllContainers(), p.EphemeralContainers) {
+		images[c.Name] = c.Image.Value
+	}
+	for _, c := range slices.Concat(request.Containers, request.Ephemeral) {
+		layout.Reserve(c.Create.Labels)
+		c.Create.Labels[layout.Image] = images[c.Create.Labels[layout.Container]]
+	}
 }
 
 // warned returns the engine's warnings as findings. They are all that tells of a limit
 // which its kernel can't enforce.
-func (e engine) warned() []podbridge.Finding {
+func (e engine) warned(made *making) []podbridge.Finding {
 	var findings []podbridge.Finding
-	for _, text := range slices.Compact(slices.Sorted(slices.Values(*e.warnings))) {
+	for _, text := range slices.Compact(slices.Sorted(slices.Values(made.warnings))) {
 		findings = append(findings, podbridge.Finding{
 			Field: "spec.containers", Code: podbridge.CodeDiffers, Severity: podbridge.Approximated, Scope: podbridge.ScopeNode,
 			Message: "The engine warns: " + strconv.Quote(e.clean(text)) + ". The operator can see what its host lacks in docker info.",
@@ -77,16 +131,19 @@ func (e engine) warned() []podbridge.Finding {
 }
 
 // make creates the whole pod, or nothing.
-func (e engine) make(ctx context.Context, id podbridge.Identity, request *hyper.Request) error {
-	if mutate := e.cfg.Mutate; mutate != nil {
-		if err := mutate(id, request); err != nil {
-			return podbridge.Errorf(cmp.Or(podbridge.KindOf(err), podbridge.ErrInvalid), "Mutate: %s", e.clean(err.Error()))
-		}
-	}
-	if err := e.purge(ctx, id); err != nil {
+func (e engine) make(ctx context.Context, id podbridge.Identity, left podstate.State, request *hyper.Request) error {
+	if err := e.transport.refusePodman(); err != nil {
 		return err
 	}
-	if err := e.fetchAll(ctx, request); err != nil {
+	// Volumes go last, so they may be all that is left of an earlier try.
+	removeLeftovers := e.removeVolumes
+	if len(left.Containers) > 0 {
+		removeLeftovers = e.purge
+	}
+	if err := removeLeftovers(ctx, id); err != nil {
+		return err
+	}
+	if err := e.fetchAll(ctx, request.Containers); err != nil {
 		return err
 	}
 	err := e.createAll(ctx, request)
@@ -96,42 +153,6 @@ func (e engine) make(ctx context.Context, id podbridge.Identity, request *hyper.
 		_ = e.purge(ctx, id) // The first error is the one to act on.
 	}
 	return err
-}
-
-// fetchAll gets every image, and settles whom each container runs as.
-func (e engine) fetchAll(ctx context.Context, request *hyper.Request) error {
-	users := map[[2]string]string{}
-	for i := range request.Containers {
-		c := &request.Containers[i]
-		key := [2]string{c.Create.Image, string(c.PullPolicy)}
-		user, fetched := users[key]
-		if !fetched {
-			var err error
-			if user, err = e.fetch(ctx, c); err != nil {
-				return err
-			}
-			users[key] = user
-		}
-		if err := settleUser(c, user); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func settleUser(c *hyper.Container, imageUser string) error {
-	user, _, _ := strings.Cut(c.Create.User, ":")
-	if user == "" {
-		user, _, _ = strings.Cut(imageUser, ":")
-		if c.Create.User != "" {
-			c.Create.User = cmp.Or(user, "0") + c.Create.User
-		}
-	}
-	if uid, err := strconv.ParseUint(cmp.Or(user, "0"), 10, 32); c.NonRoot && (err != nil || uid == 0) {
-		return because("CreateContainerConfigError", podbridge.ErrInvalid, "container %q has runAsNonRoot, and its image's user %q is root or not a number; set runAsUser",
-			c.Create.Labels[layout.Container], cmp.Or(user, "root"))
-	}
-	return nil
 }
 
 // createAll creates the pod's own containers last, so that a pod that has them all has
@@ -144,7 +165,7 @@ func (e engine) createAll(ctx context.Context, request *hyper.Request) error {
 		if err != nil {
 			return err
 		}
-		if err := e.upload(ctx, sandbox.ID, request.Files); err != nil {
+		if err := e.fillVolumes(ctx, &sandbox, request); err != nil {
 			return vanished(err)
 		}
 		members, ips = members[1:], layout.Addresses(&sandbox)
@@ -165,7 +186,7 @@ func (e engine) createAll(ctx context.Context, request *hyper.Request) error {
 
 // vanished is for something that this Create made or pulled a moment ago.
 func vanished(err error) error {
-	if errors.Is(err, podbridge.ErrNotFound) {
+	if podbridge.KindOf(err) == podbridge.ErrNotFound {
 		return podbridge.Errorf(podbridge.ErrTransient, "%s", err.Error())
 	}
 	return err
@@ -228,7 +249,9 @@ func (e engine) create(ctx context.Context, c *hyper.Container) (string, error) 
 			return made, err
 		})
 		if !conflict(err) {
-			*e.warnings = append(*e.warnings, made.Warnings...)
+			if e.making != nil {
+				e.making.warnings = append(e.making.warnings, made.Warnings...)
+			}
 			return made.ID, err
 		}
 		switch found, inspectErr := e.inspect(ctx, c.Name); {

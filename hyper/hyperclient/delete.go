@@ -26,7 +26,7 @@ var errStuck = errors.New("the engine agrees, and nothing changes")
 // Stop implements backend.Stopper. The app containers stop first, then the sidecars,
 // last to first, all within one grace period.
 func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
-	unlock, err := c.locks.lock(ctx, id)
+	unlock, err := c.locks.Lock(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 	if !c.owns(id) {
 		return nil
 	}
-	unlock, err := c.locks.lock(ctx, id)
+	unlock, err := c.locks.Lock(ctx, id)
 	if err != nil {
 		return err
 	}
@@ -61,18 +61,21 @@ func (e engine) shutDown(ctx context.Context, id podbridge.Identity, opts backen
 		err   error
 	)
 	for {
-		if state, err = e.after(ctx, id, state, steps); err != nil {
+		state, err = e.after(ctx, id, state, steps)
+		if err != nil {
 			return err
 		}
-		if steps = podstate.Shutdown(state); len(steps) == 0 {
+		steps = podstate.Shutdown(state)
+		if len(steps) == 0 {
 			return nil
 		}
-		if taken[steps[0]]++; taken[steps[0]] > 3 {
+		taken[steps[0]]++
+		if taken[steps[0]] > 3 {
 			return podbridge.Errorf(podbridge.ErrTransient, "%s container %.12s of pod %s: %w", steps[0].Action, steps[0].ID, id, errStuck)
 		}
 		var group errgroup.Group
 		for _, step := range steps {
-			if sandbox := sandboxOf(state); opts.GracePeriod != nil && (sandbox == nil || step.ID != sandbox.ID) {
+			if sandbox := state.Sandbox(); opts.GracePeriod != nil && (sandbox == nil || step.ID != sandbox.ID) {
 				step.Grace = *opts.GracePeriod
 			}
 			group.Go(func() error { return e.hidingState(state).finish(ctx, step, began) })
@@ -83,25 +86,20 @@ func (e engine) shutDown(ctx context.Context, id podbridge.Identity, opts backen
 	}
 }
 
-func sandboxOf(state podstate.State) *container.InspectResponse {
-	for i := range state.Containers {
-		if c := &state.Containers[i]; c.Config.Labels[layout.Container] == "" {
-			return c
-		}
-	}
-	return nil
-}
-
 // finish takes a step of a shutdown whose grace period has been running since began.
 func (e engine) finish(ctx context.Context, step podstate.Step, began time.Time) error {
-	if step.Action == podstate.Seal {
+	if step.Action == podstate.Mark {
 		return e.rename(ctx, step.ID, step.Rename)
 	}
+	return e.stopWithin(ctx, step.ID, step.Grace, began, min(step.Grace, sidecarGrace))
+}
+
+// stopWithin stops a container, and waits for that. Each try gets what is left of the grace
+// period, but no less than least.
+func (e engine) stopWithin(ctx context.Context, id string, grace time.Duration, began time.Time, least time.Duration) error {
 	policy := e.cfg.Retry
-	policy.Timeout = cmp.Or(policy.Timeout, 30*time.Second) + step.Grace
-	return retry.Run(ctx, policy, func(ctx context.Context) error {
-		return e.stop(ctx, step.ID, max(step.Grace-time.Since(began), min(step.Grace, sidecarGrace)))
-	})
+	policy.Timeout = cmp.Or(policy.Timeout, 30*time.Second) + grace
+	return retry.Run(ctx, policy, func(ctx context.Context) error { return e.stop(ctx, id, max(grace-time.Since(began), least)) })
 }
 
 // purge removes a pod's containers and volumes. The anchor goes last of the
@@ -115,12 +113,21 @@ func (e engine) purge(ctx context.Context, id podbridge.Identity) error {
 		return cmp.Compare(len(a.Labels[layout.Members]), len(b.Labels[layout.Members]))
 	})
 	for _, c := range containers {
-		if err := e.remove(ctx, "remove container", func(ctx context.Context, api *client.Client) error {
-			return api.ContainerRemove(ctx, c.ID, container.RemoveOptions{Force: true, RemoveVolumes: true})
-		}); err != nil {
+		if err := e.removeContainer(ctx, c.ID); err != nil {
 			return err
 		}
 	}
+	e.memory.forget(id)
+	return e.removeVolumes(ctx, id)
+}
+
+func (e engine) removeContainer(ctx context.Context, id string) error {
+	return e.remove(ctx, "remove container", func(ctx context.Context, api *client.Client) error {
+		return api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
+	})
+}
+
+func (e engine) removeVolumes(ctx context.Context, id podbridge.Identity) error {
 	volumes, err := e.volumes(ctx, ofPod(id))
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/hyper/internal/podstate"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/scrub"
 )
@@ -24,8 +25,8 @@ import (
 type engine struct {
 	*Client
 	clean func(string) string
-	// warnings gathers what the engine says of the containers that a Create makes.
-	warnings *[]string
+	// making is set while a Create makes a pod anew.
+	making *making
 }
 
 func (c *Client) engine() engine {
@@ -33,11 +34,20 @@ func (c *Client) engine() engine {
 }
 
 func (e engine) hiding(clean func(string) string) engine {
-	return engine{e.Client, func(text string) string { return e.clean(clean(text)) }, e.warnings}
+	return engine{e.Client, func(text string) string { return e.clean(clean(text)) }, e.making}
 }
 
 func (e engine) hidingValues(secrets ...string) engine {
 	return e.hiding(func(text string) string { return scrub.Text(text, secrets...) })
+}
+
+// hidingState hides the secrets that the pod's containers hold.
+func (e engine) hidingState(state podstate.State) engine {
+	var secrets []string
+	for i := range state.Containers {
+		secrets = append(secrets, layout.Secrets(state.Containers[i].Config)...)
+	}
+	return e.hidingValues(secrets...)
 }
 
 // speaking returns Docker's client for one API version.
@@ -59,7 +69,7 @@ func (e engine) api(ctx context.Context) (*client.Client, error) {
 	ping, err := newest.Ping(ctx)
 	switch {
 	case err != nil:
-		return nil, misplaced(e.sort("ping", err))
+		return nil, misplaced(e.classify("ping", err))
 	case ping.APIVersion == "":
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "ping: the answer names no API version: is this a Docker Engine?")
 	case versions.LessThan(ping.APIVersion, layout.OldestAPI):
@@ -67,7 +77,8 @@ func (e engine) api(ctx context.Context) (*client.Client, error) {
 	case ping.OSType != "" && ping.OSType != "linux":
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "the engine runs %s containers; only Linux ones work", ping.OSType)
 	case versions.LessThan(ping.APIVersion, api.DefaultVersion):
-		if newest, err = e.speaking(ping.APIVersion); err != nil {
+		newest, err = e.speaking(ping.APIVersion)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +107,7 @@ func once[T any](ctx context.Context, e engine, op string, do request[T]) (T, er
 		return zero, err
 	}
 	value, err := do(ctx, api)
-	return value, e.sort(op, err)
+	return value, e.classify(op, err)
 }
 
 // call makes a request that is safe to repeat.
@@ -118,7 +129,7 @@ func (e engine) run(ctx context.Context, op string, do func(context.Context, *cl
 // misplaced is for paths that every engine has. A 404 there is a wrong address,
 // and must not be read as a pod that is gone.
 func misplaced(err error) error {
-	if errors.Is(err, podbridge.ErrNotFound) {
+	if podbridge.KindOf(err) == podbridge.ErrNotFound {
 		return podbridge.Errorf(podbridge.ErrInvalid, "%s: check the engine's address", strings.TrimSpace(err.Error()))
 	}
 	return err

@@ -48,7 +48,7 @@ func TestEngineFilesArriveWholeAndReadOnly(t *testing.T) {
 		_, code := s.sh("echo a >> " + readOnly)
 		assert.NotZero(t, code, readOnly)
 	}
-	assert.Equal(t, 5, s.held(s.id))
+	assert.Equal(t, 6, s.held(s.id))
 	require.NoError(t, s.Delete(t.Context(), s.id, backend.DeleteOptions{}))
 	assert.Zero(t, s.held(s.id))
 }

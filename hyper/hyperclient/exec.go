@@ -7,7 +7,10 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/url"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/client"
@@ -15,6 +18,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -25,33 +29,152 @@ func (c *Client) Exec(ctx context.Context, id podbridge.Identity, name string, a
 		return 0, podbridge.Errorf(podbridge.ErrInvalid, "exec: no command was given")
 	}
 	e := c.engine()
-	found, _, err := e.member(ctx, id, name)
+	found, err := e.findMember(ctx, id, name)
 	if err != nil {
 		return 0, err
 	}
-	// Making an exec runs nothing, so that much may be repeated. Output is always
-	// attached: its end is how the command's end is seen.
-	made, err := call(ctx, e, "create exec", func(ctx context.Context, api *client.Client) (container.ExecCreateResponse, error) {
-		return api.ContainerExecCreate(ctx, found.ID, container.ExecOptions{
-			Cmd: argv, Tty: streams.TTY, AttachStdin: streams.Stdin != nil, AttachStdout: true, AttachStderr: true,
-		})
-	})
-	if err != nil {
-		return 0, err
-	}
-	if _, err := once(ctx, e, "exec", noResult(func(ctx context.Context, api *client.Client) error {
-		return e.converse(ctx, api, made.ID, streams)
-	})); err != nil {
-		return 0, err
-	}
-	return e.exitCode(ctx, made.ID)
+	return e.exec(ctx, found.ID, container.ExecOptions{Cmd: argv}, streams)
 }
 
-// attach starts an exec and returns its connection. Docker's client would do that
-// outside the transport: unsigned, and deaf to the context.
-func (e engine) attach(ctx context.Context, api *client.Client, id string, tty bool) (io.ReadWriteCloser, error) {
+// Attach implements backend.Attacher. Whether there is a terminal, and input, was settled
+// by the container's tty and stdin.
+func (c *Client) Attach(ctx context.Context, id podbridge.Identity, name string, streams backend.Streams) error {
+	e := c.engine()
+	found, err := e.findMember(ctx, id, name)
+	if err != nil {
+		return err
+	}
+	target, err := e.inspect(ctx, found.ID)
+	if err != nil {
+		return err
+	}
+	if target.State.Status != container.StateRunning {
+		return podbridge.Errorf(podbridge.ErrInvalid, "container %q of pod %s is not running", name, id)
+	}
+	query := url.Values{"stream": {"1"}, "stdout": {"1"}, "stderr": {"1"}}
+	streams.TTY = target.Config.Tty
+	if target.Config.OpenStdin && streams.Stdin != nil {
+		query.Set("stdin", "1")
+	} else {
+		streams.Stdin = nil
+	}
+	_, err = once(ctx, e, "attach", noResult(func(ctx context.Context, api *client.Client) error {
+		conn, err := e.hijack(ctx, api, "containers/"+found.ID+"/attach", query, nil)
+		if err != nil {
+			return err
+		}
+		return converse(ctx, conn, streams, func(ctx context.Context, size container.ResizeOptions) error {
+			return api.ContainerResize(ctx, found.ID, size)
+		})
+	}))
+	return err
+}
+
+func (e engine) findMember(ctx context.Context, id podbridge.Identity, name string) (container.Summary, error) {
+	if name == "" {
+		return container.Summary{}, noSuchContainer(id, name)
+	}
+	return e.find(ctx, id, name)
+}
+
+// find returns the container of the given name that runs, or else its latest. It takes one
+// request, since each probe pays for it.
+func (e engine) find(ctx context.Context, id podbridge.Identity, name string) (container.Summary, error) {
+	if !e.owns(id) {
+		return container.Summary{}, notFound(id)
+	}
+	all, err := e.containers(ctx, ofPod(id))
+	if err != nil || len(all) == 0 {
+		return container.Summary{}, cmp.Or(err, notFound(id))
+	}
+	runs := slices.DeleteFunc(all, func(s container.Summary) bool { return s.Labels[layout.Container] != name || len(s.Names) == 0 })
+	if len(runs) == 0 {
+		return container.Summary{}, noSuchContainer(id, name)
+	}
+	if i := slices.IndexFunc(runs, func(s container.Summary) bool { return s.State == container.StateRunning }); i >= 0 {
+		return runs[i], nil
+	}
+	return slices.MaxFunc(runs, func(a, b container.Summary) int { return layout.CompareNames(a.Names[0], b.Names[0]) }), nil
+}
+
+// exec runs a command in a container, given by its ID.
+func (e engine) exec(ctx context.Context, target string, options container.ExecOptions, streams backend.Streams) (int, error) {
+	options.Tty, options.AttachStdin = streams.TTY, streams.Stdin != nil
+	id, err := e.createExec(ctx, target, options)
+	if err != nil {
+		return 0, err
+	}
+	_, err = once(ctx, e, "exec", noResult(func(ctx context.Context, api *client.Client) error {
+		conn, err := e.startExec(ctx, api, id, streams.TTY)
+		if err != nil {
+			return err
+		}
+		if streams.Started != nil {
+			defer e.tellStarted(ctx, id, streams.Started)()
+		}
+		return converse(ctx, conn, streams, func(ctx context.Context, size container.ResizeOptions) error {
+			return api.ContainerExecResize(ctx, id, size)
+		})
+	}))
+	if err != nil {
+		return 0, notRunning(err)
+	}
+	return e.exitCode(ctx, id)
+}
+
+// createExec runs nothing, so it may be repeated. Output is always attached: its end is how
+// the command's end is seen.
+func (e engine) createExec(ctx context.Context, target string, options container.ExecOptions) (string, error) {
+	options.AttachStdout, options.AttachStderr = true, true
+	made, err := call(ctx, e, "create exec", func(ctx context.Context, api *client.Client) (container.ExecCreateResponse, error) {
+		return api.ContainerExecCreate(ctx, target, options)
+	})
+	return made.ID, notRunning(err)
+}
+
+// notRunning keeps a container that is stopped or paused from looking like a wrong command.
+func notRunning(err error) error {
+	if conflict(err) {
+		return podbridge.Errorf(podbridge.ErrTransient, "%s", err.Error())
+	}
+	return err
+}
+
+func (e engine) startExec(ctx context.Context, api *client.Client, id string, tty bool) (io.ReadWriteCloser, error) {
 	body, _ := json.Marshal(container.ExecStartOptions{Tty: tty}) // Two booleans always marshal.
-	target := e.endpoint.url.JoinPath("v"+api.ClientVersion(), "exec", id, "start")
+	return e.hijack(ctx, api, "exec/"+id+"/start", nil, body)
+}
+
+// tellStarted closes started once the exec has a process, or when the returned function is
+// called. The engine answers a start before it makes the process, which may take it seconds.
+func (e engine) tellStarted(ctx context.Context, id string, started chan<- struct{}) (finish func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var poller sync.WaitGroup
+	poller.Go(func() {
+		defer close(started)
+		// Most probes have ended before the first look.
+		for delay := 100 * time.Millisecond; ; delay = min(2*delay, time.Second/2) {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(delay):
+			}
+			if exec, err := e.inspectExec(ctx, id); err == nil && (exec.Pid != 0 || e.cfg.hyperSh()) {
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		poller.Wait()
+	}
+}
+
+// hijack makes a request whose connection then carries streams. Docker's client would do
+// that outside the transport: unsigned, and deaf to the context.
+func (e engine) hijack(ctx context.Context, api *client.Client, path string, query url.Values, body []byte) (io.ReadWriteCloser, error) {
+	target := e.endpoint.url.JoinPath("v"+api.ClientVersion(), path)
+	target.RawQuery = query.Encode()
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -69,12 +192,8 @@ func (e engine) attach(ctx context.Context, api *client.Client, id string, tty b
 	return conn, nil
 }
 
-// converse carries a command's streams until its output ends.
-func (e engine) converse(ctx context.Context, api *client.Client, id string, streams backend.Streams) error {
-	conn, err := e.attach(ctx, api, id, streams.TTY)
-	if err != nil {
-		return err
-	}
+// converse carries a process's streams until its output ends, and closes the connection.
+func converse(ctx context.Context, conn io.ReadWriteCloser, streams backend.Streams, resize func(context.Context, container.ResizeOptions) error) (err error) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	session, cancel := context.WithCancel(ctx)
@@ -83,7 +202,7 @@ func (e engine) converse(ctx context.Context, api *client.Client, id string, str
 		<-session.Done()
 		_ = conn.Close()
 	})
-	helpers.Go(func() { resize(session, api, id, streams.Resize) })
+	helpers.Go(func() { followSizes(session, streams.Resize, resize) })
 	if streams.Stdin != nil {
 		go feed(conn, streams.Stdin) // A read of Stdin can't be interrupted, so this is not waited for.
 	}
@@ -112,7 +231,7 @@ func feed(conn io.Writer, stdin io.Reader) {
 	}
 }
 
-func resize(ctx context.Context, api *client.Client, id string, sizes <-chan backend.TerminalSize) {
+func followSizes(ctx context.Context, sizes <-chan backend.TerminalSize, resize func(context.Context, container.ResizeOptions) error) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -122,17 +241,21 @@ func resize(ctx context.Context, api *client.Client, id string, sizes <-chan bac
 				return
 			}
 			// A wrong size is no reason to end the session.
-			_ = api.ContainerExecResize(ctx, id, container.ResizeOptions{Height: uint(size.Height), Width: uint(size.Width)})
+			_ = resize(ctx, container.ResizeOptions{Height: uint(size.Height), Width: uint(size.Width)})
 		}
 	}
+}
+
+func (e engine) inspectExec(ctx context.Context, id string) (container.ExecInspect, error) {
+	return call(ctx, e, "inspect exec", func(ctx context.Context, api *client.Client) (container.ExecInspect, error) {
+		return api.ContainerExecInspect(ctx, id)
+	})
 }
 
 // exitCode waits a little, as the engine may close the output before it notes the exit.
 func (e engine) exitCode(ctx context.Context, id string) (int, error) {
 	return retry.Do(ctx, backend.RetryPolicy{}, func(ctx context.Context) (int, error) {
-		result, err := call(ctx, e, "inspect exec", func(ctx context.Context, api *client.Client) (container.ExecInspect, error) {
-			return api.ContainerExecInspect(ctx, id)
-		})
+		result, err := e.inspectExec(ctx, id)
 		if err == nil && (result.Running || result.ExecID == "") {
 			err = podbridge.Errorf(podbridge.ErrTransient, "exec: the connection ended, and the command has not")
 		}

@@ -1,113 +1,148 @@
 package hyperclient
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
-	"errors"
-	"io"
 	"io/fs"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
-	"github.com/docker/docker/client"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/hyper/internal/podstate"
+	"github.com/podbridge/podbridge/plan"
 )
 
-// upload puts files into the volumes of a sandbox.
-func (e engine) upload(ctx context.Context, sandbox string, files []hyper.File) error {
-	if len(files) == 0 {
-		return nil
+// fillVolumes puts all files of a new pod into its volumes, with one upload.
+func (e engine) fillVolumes(ctx context.Context, sandbox *container.InspectResponse, request *hyper.Request) error {
+	var a archive
+	renewed := layout.ParseRenewed(sandbox.Config.Labels[layout.Renewed])
+	contents := map[string][]hyper.File{}
+	for _, f := range request.Files {
+		volume, inside, _ := strings.Cut(f.Path, "/")
+		if _, ok := renewed[volume]; ok && inside != "" {
+			f.Path = inside
+			contents[volume] = append(contents[volume], f)
+		} else {
+			a.addWithParents(f)
+		}
 	}
-	archive, err := pack(files)
-	if err != nil {
-		return podbridge.Errorf(podbridge.ErrInvalid, "pack files: %w", err)
+	for volume, points := range renewed {
+		newGeneration(volume, contents[volume], points).addFirst(&a)
 	}
-	return e.run(ctx, "upload files", func(ctx context.Context, api *client.Client) error {
-		return api.CopyToContainer(ctx, sandbox, layout.VolumeRoot, bytes.NewReader(archive), container.CopyToContainerOptions{})
-	})
+	for _, c := range request.Containers {
+		a.addMessageFile(c.Create.HostConfig)
+	}
+	if err := e.addHostsFile(ctx, &a, sandbox); err != nil {
+		return err
+	}
+	return e.upload(ctx, sandbox.ID, &a)
 }
 
-func pack(files []hyper.File) ([]byte, error) {
-	var archive bytes.Buffer
-	w, now := tar.NewWriter(&archive), time.Now().Truncate(time.Second)
-	for _, f := range files {
-		content := f.Content.Reveal()
-		header := tar.Header{Name: f.Path, Mode: int64(f.Mode), Uid: int(f.UID), Gid: int(f.GID), Size: int64(len(content)), ModTime: now}
-		if f.Dir {
-			header.Typeflag, header.Name = tar.TypeDir, f.Path+"/"
+// addMessageFile adds an empty file for a container's termination message, which any user can write.
+func (a *archive) addMessageFile(host *container.HostConfig) {
+	if file := layout.MessageMount(host.Mounts); file != nil {
+		a.add(hyper.File{Path: layout.PodVolume + "/" + file.Subpath, Mode: 0o666})
+	}
+}
+
+// addHostsFile adds the pod's /etc/hosts for the sandbox's present address.
+func (e engine) addHostsFile(ctx context.Context, a *archive, sandbox *container.InspectResponse) error {
+	label := sandbox.Config.Labels[layout.Hosts]
+	if label == "" || sandbox.HostConfig == nil {
+		return nil
+	}
+	var nodeHosts, extra string
+	if sandbox.HostConfig.NetworkMode.IsHost() {
+		// The engine has given the sandbox a copy of its host's file.
+		var err error
+		nodeHosts, err = e.download(ctx, sandbox.ID, "/etc/hosts", maxDownload)
+		if err != nil {
+			return err
 		}
-		if err := w.WriteHeader(&header); err != nil {
-			return nil, err
-		}
-		if _, err := io.WriteString(w, content); err != nil {
-			return nil, err
+	} else {
+		extra = extraHosts(sandbox.HostConfig)
+	}
+	content := layout.FillHosts(label, layout.Addresses(sandbox), nodeHosts) + extra
+	a.add(hyper.File{Path: layout.PodVolume + "/" + layout.HostsFile, Mode: plainFile, Content: plan.PlainText(content)})
+	return nil
+}
+
+// extraHosts returns a line for each address that Mutate has added to the sandbox's ExtraHosts.
+func extraHosts(host *container.HostConfig) string {
+	var lines strings.Builder
+	for _, entry := range host.ExtraHosts {
+		name, ip, _ := strings.Cut(entry, ":")
+		if _, err := netip.ParseAddr(ip); err == nil {
+			lines.WriteString(ip + "\t" + name + "\n")
 		}
 	}
-	err := w.Close()
-	return archive.Bytes(), err
+	return lines.String()
+}
+
+// renewHostsFile writes /etc/hosts again, for a sandbox that may have another address by now.
+func (e engine) renewHostsFile(ctx context.Context, sandbox *container.InspectResponse) error {
+	var a archive
+	if err := e.addHostsFile(ctx, &a, sandbox); err != nil {
+		return err
+	}
+	return e.upload(ctx, sandbox.ID, &a)
 }
 
 // makeSubPaths makes the subpaths that a container is about to mount, where they are
 // missing. It can't be done earlier: an init container may put a file there.
-func (e engine) makeSubPaths(ctx context.Context, state podstate.State, id string) error {
-	sandbox := sandboxOf(state)
-	c := &state.Containers[slices.IndexFunc(state.Containers, func(c container.InspectResponse) bool { return c.ID == id })]
-	if sandbox == nil || sandbox.HostConfig == nil || c.HostConfig == nil {
+func (e engine) makeSubPaths(ctx context.Context, sandbox, c *container.InspectResponse) error {
+	if sandbox.HostConfig == nil || c.HostConfig == nil {
 		return nil
 	}
 	group, _ := strconv.ParseInt(sandbox.Config.Labels[layout.FSGroup], 10, 64) // Without one it is 0.
 	for _, m := range c.HostConfig.Mounts {
-		if m.VolumeOptions == nil || m.VolumeOptions.Subpath == "" {
+		if m.VolumeOptions == nil || m.VolumeOptions.Subpath == "" || layout.OfPodVolume(m) {
 			continue
 		}
 		i := slices.IndexFunc(sandbox.HostConfig.Mounts, func(held mount.Mount) bool { return held.Source == m.Source && !held.ReadOnly })
 		if i < 0 {
 			continue
 		}
-		dirs, err := e.missingDirs(ctx, sandbox.ID, sandbox.HostConfig.Mounts[i].Target, m.VolumeOptions.Subpath, group)
-		if err == nil {
-			err = e.upload(ctx, sandbox.ID, dirs)
-		}
 		// What the engine refuses here it refuses at the start too, and then the
 		// container's status tells of it.
-		if outOfReach(err) {
+		if err := e.makeDirs(ctx, sandbox.ID, sandbox.HostConfig.Mounts[i].Target, m.VolumeOptions.Subpath, group); outOfReach(err) {
 			return err
 		}
 	}
 	return nil
 }
 
-// missingDirs returns the directories to make, with the mode of the one that holds them.
-func (e engine) missingDirs(ctx context.Context, sandbox, root, subpath string, group int64) ([]hyper.File, error) {
-	var dirs []hyper.File
+// makeDirs makes what is missing of a path, with the mode of the directory that holds it.
+func (e engine) makeDirs(ctx context.Context, sandbox, root, subpath string, group int64) error {
+	var missing []string
 	for at := path.Join(root, subpath); strings.HasPrefix(at, root); at = path.Dir(at) {
-		stat, err := call(ctx, e, "stat", func(ctx context.Context, api *client.Client) (container.PathStat, error) {
-			return api.ContainerStatPath(ctx, sandbox, at)
-		})
-		if errors.Is(err, podbridge.ErrNotFound) {
-			dirs = append(dirs, hyper.File{Path: strings.TrimPrefix(at, layout.VolumeRoot+"/"), Dir: true})
+		stat, err := e.stat(ctx, sandbox, at)
+		if podbridge.KindOf(err) == podbridge.ErrNotFound {
+			missing = append(missing, strings.TrimPrefix(at, layout.VolumeRoot+"/"))
 			continue
 		}
-		if err != nil || !stat.Mode.IsDir() {
-			return nil, err
+		dir := hyper.File{Dir: true, Mode: int32(stat.Mode.Perm())}
+		switch {
+		case err != nil:
+			return err
+		case path.Dir(at) == root && path.Base(at) == layout.DataLink && stat.LinkTarget != "":
+			dir.Mode = plainDir
+		case !stat.Mode.IsDir():
+			return nil
+		case stat.Mode&fs.ModeSetgid != 0:
+			dir.Mode, dir.GID = dir.Mode|setgid, group
 		}
-		slices.Reverse(dirs)
-		for i := range dirs {
-			if dirs[i].Mode = int32(stat.Mode.Perm()); stat.Mode&fs.ModeSetgid != 0 {
-				dirs[i].Mode, dirs[i].GID = dirs[i].Mode|0o2000, group
-			}
+		var a archive
+		for _, dir.Path = range slices.Backward(missing) {
+			a.add(dir)
 		}
-		return dirs, nil
+		return e.upload(ctx, sandbox, &a)
 	}
-	return nil, nil
+	return nil
 }

@@ -3,7 +3,6 @@ package hyperclient
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -31,22 +30,30 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 	if len(state.Containers) == 0 {
 		return backend.Workload{}, notFound(id)
 	}
-	return e.workload(ctx, id, state), nil
+	return e.workload(ctx, id, state)
 }
 
-func (e engine) workload(ctx context.Context, id podbridge.Identity, state podstate.State) backend.Workload {
-	seen := podstate.Observe(state)
+func (e engine) workload(ctx context.Context, id podbridge.Identity, state podstate.State) (backend.Workload, error) {
+	var err error
+	state.Messages, err = e.messages(ctx, id, state)
+	if err != nil {
+		return backend.Workload{}, err
+	}
+	seen, due := podstate.Observe(state), podstate.Next(state)
 	e.recallExits(ctx, state, seen.Containers)
 	return backend.Workload{
-		Identity:     id,
-		Observation:  seen,
-		NeedsAdvance: len(e.pacer.due(podstate.Next(state))) > 0,
-		Incomplete:   state.Incomplete(),
-	}
+		Identity:      id,
+		Observation:   seen,
+		NeedsAdvance:  len(e.memory.due(id, due.Steps)) > 0,
+		Incomplete:    state.Incomplete(),
+		Duties:        state.Duties(),
+		AwaitsRelease: due.Release,
+		AwaitsRestart: due.Restarts,
+	}, nil
 }
 
-// List implements backend.Backend. It costs two requests, and one more for each
-// container of a pod that has changed, or two if the container was restarted.
+// List implements backend.Backend. It costs two requests, and more only for the pods
+// that have changed.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	e, when := c.engine(), span{from: time.Now()}
 	summaries, err := e.containers(ctx, c.ofNode())
@@ -64,7 +71,7 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 			pods[id] = append(pods[id], s)
 		}
 	}
-	c.cache.keep(pods)
+	c.memory.keep(pods)
 	workloads, err := e.observeAll(ctx, pods, when)
 	if err != nil {
 		return nil, err
@@ -94,7 +101,8 @@ func (e engine) observeAll(ctx context.Context, pods map[podbridge.Identity][]co
 	for id, summaries := range pods {
 		w, cached := &workloads[n], false
 		n++
-		if *w, cached = e.cache.get(id, summaries, when); cached {
+		*w, cached = e.memory.recall(id, summaries, when)
+		if cached {
 			continue
 		}
 		group.Go(func() error {
@@ -102,9 +110,11 @@ func (e engine) observeAll(ctx context.Context, pods map[podbridge.Identity][]co
 			if err != nil || len(state.Containers) == 0 {
 				return err
 			}
-			*w = e.workload(ctx, id, state)
-			e.cache.put(*w, state, summaries, when)
-			return nil
+			*w, err = e.workload(ctx, id, state)
+			if err == nil {
+				e.memory.remember(*w, state, summaries, when)
+			}
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -125,6 +135,15 @@ func (e engine) load(ctx context.Context, id podbridge.Identity) (podstate.State
 	return e.read(ctx, id, summaries)
 }
 
+// loadExisting is load, with an error for a pod that has no containers.
+func (e engine) loadExisting(ctx context.Context, id podbridge.Identity) (podstate.State, error) {
+	state, err := e.load(ctx, id)
+	if err == nil && len(state.Containers) == 0 {
+		err = notFound(id)
+	}
+	return state, err
+}
+
 // after returns a pod's state once steps have been taken, or loads it if there were
 // none. It inspects only the steps' containers: under the pod's lock the others can
 // end or be restarted by the engine, as they could just after a full look.
@@ -139,7 +158,8 @@ func (e engine) after(ctx context.Context, id podbridge.Identity, state podstate
 			continue
 		}
 		var err error
-		if *c, err = e.inspect(ctx, c.ID); errors.Is(err, podbridge.ErrNotFound) {
+		*c, err = e.inspect(ctx, c.ID)
+		if podbridge.KindOf(err) == podbridge.ErrNotFound {
 			return e.load(ctx, id)
 		} else if err != nil {
 			return podstate.State{}, err
@@ -156,7 +176,7 @@ func (e engine) read(ctx context.Context, id podbridge.Identity, summaries []con
 		for _, s := range summaries {
 			if c, err := e.inspect(ctx, s.ID); err == nil {
 				state.Containers = append(state.Containers, c)
-			} else if !errors.Is(err, podbridge.ErrNotFound) {
+			} else if unlessGone(err) != nil {
 				return podstate.State{}, err
 			}
 		}
@@ -164,7 +184,8 @@ func (e engine) read(ctx context.Context, id podbridge.Identity, summaries []con
 			return state, nil
 		}
 		var err error
-		if summaries, err = e.containers(ctx, ofPod(id)); err != nil {
+		summaries, err = e.containers(ctx, ofPod(id))
+		if err != nil {
 			return podstate.State{}, err
 		}
 		if slices.EqualFunc(state.Containers, summaries, func(c container.InspectResponse, s container.Summary) bool { return c.ID == s.ID }) {

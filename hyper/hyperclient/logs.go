@@ -1,12 +1,10 @@
 package hyperclient
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
 	"time"
 
@@ -17,25 +15,27 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/hyper/internal/podstate"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/status"
 )
 
-// Logs implements backend.Logger. The engine keeps one log for all of a container's
-// runs, and the times of only the last. So Previous works while a container waits to
+// Logs implements backend.Logger. Where the engine restarts a container, it keeps one log for
+// all runs, and the times of only the last. Previous then works while the container waits to
 // restart, and after its first restart without Tail; otherwise it is unsupported.
 func (c *Client) Logs(ctx context.Context, id podbridge.Identity, name string, opts backend.LogOptions) (io.ReadCloser, error) {
 	e := c.engine()
-	found, state, err := e.member(ctx, id, name)
+	state, err := e.loadExisting(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	waiting := slices.ContainsFunc(podstate.Observe(state).Containers, func(c status.Container) bool {
-		return c.Name == name && c.State == status.Waiting && c.Last != nil
-	})
-	options, err := e.logOptions(found, waiting, opts)
+	found, previous := state.Logs(name)
+	if found == nil {
+		return nil, noSuchContainer(id, name)
+	}
+	if opts.Previous && previous != nil {
+		found, opts.Previous, opts.Follow = previous, false, false
+	}
+	options, err := e.logOptions(found, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -57,30 +57,19 @@ func (c *Client) Logs(ctx context.Context, id podbridge.Identity, name string, o
 	return logStream{text, body}, nil
 }
 
-// member returns the pod's container of that name, and the pod's state.
-func (e engine) member(ctx context.Context, id podbridge.Identity, name string) (*container.InspectResponse, podstate.State, error) {
-	state, err := e.load(ctx, id)
-	if err != nil || len(state.Containers) == 0 {
-		return nil, state, cmp.Or(err, notFound(id))
-	}
-	for i := range state.Containers {
-		if c := &state.Containers[i]; name != "" && c.Config.Labels[layout.Container] == name {
-			return c, state, nil
-		}
-	}
-	return nil, state, podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no container %q", id, name)
-}
-
-// logOptions bounds the log to one run. While c is waiting to restart, its last run is the previous one.
-func (e engine) logOptions(c *container.InspectResponse, waiting bool, opts backend.LogOptions) (container.LogsOptions, error) {
+// logOptions bounds a container's log to its last run or, with Previous, to the one before.
+func (e engine) logOptions(c *container.InspectResponse, opts backend.LogOptions) (container.LogsOptions, error) {
 	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: opts.Timestamps, Follow: opts.Follow && !opts.Previous}
-	if opts.Tail > 0 {
+	if opts.NoHistory {
+		options.Tail = "0"
+	} else if opts.Tail > 0 {
 		options.Tail = strconv.Itoa(opts.Tail)
 	}
 	started, finished := layout.ParseTime(c.State.StartedAt), layout.ParseTime(c.State.FinishedAt)
 	restarts, since := layout.Restarts(c), opts.Since
 	switch {
-	case !opts.Previous || waiting:
+	case !opts.Previous && c.HostConfig != nil && c.HostConfig.RestartPolicy.IsNone(): // It has had one run.
+	case !opts.Previous:
 		// An engine may note a start only after the first lines. The end of the run
 		// before is the safer bound, while it is known.
 		if !finished.IsZero() && finished.Before(started) {
@@ -137,7 +126,8 @@ func (f *frames) Read(p []byte) (int, error) {
 		}
 	}
 	n, err := f.from.Read(p[:min(int64(len(p)), f.left)])
-	if f.left -= int64(n); errors.Is(err, io.EOF) && f.left > 0 {
+	f.left -= int64(n)
+	if errors.Is(err, io.EOF) && f.left > 0 {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +47,8 @@ type rig struct {
 	cfg    hyperclient.Config
 	server *hypertest.Server
 	node   plan.Node
+	// duties are offered to the pods that are planned from now on.
+	duties podbridge.Duties
 }
 
 // anyEngine is for tests that hold for a real engine too.
@@ -61,7 +62,8 @@ func anyEngine(t *testing.T) *rig {
 // standIn serves a stand-in that plays shell scripts, behind a filter if one is given.
 func standIn(t *testing.T, opts hypertest.Options, filter func(next http.Handler) http.Handler) *rig {
 	var server *hypertest.Server
-	opts.Run = func(p *hypertest.Process) int { return shell{server, p}.run() }
+	ports := &ports{}
+	opts.Run, opts.Dial = func(p *hypertest.Process) int { return shell{server, ports, p}.run() }, ports.dial
 	server = hypertest.New(opts)
 	var handler http.Handler = server
 	cfg := hyperclient.Config{Retry: backend.RetryPolicy{MinDelay: time.Millisecond, MaxDelay: 5 * time.Millisecond}}
@@ -100,9 +102,10 @@ func (r *rig) connect(cfg hyperclient.Config) *hyperclient.Client {
 // A subject is one pod on a rig.
 type subject struct {
 	*rig
-	pod  *v1.Pod
-	plan *plan.Plan
-	id   podbridge.Identity
+	pod     *v1.Pod
+	sources plan.Sources
+	plan    *plan.Plan
+	id      podbridge.Identity
 }
 
 // pod plans a pod from its spec in YAML's flow style and the objects that it refers to.
@@ -127,14 +130,23 @@ func (r *rig) pod(spec string, objects ...string) *subject {
 	if pod.Spec.TerminationGracePeriodSeconds == nil {
 		pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
 	}
-	p, err := plan.New(pod, plan.Options{Sources: pods[0].Sources, Node: r.node})
-	require.NoError(r.t, err)
+	s := &subject{rig: r, pod: pod, sources: pods[0].Sources}
+	s.id = s.replan().Identity
 	if r.server == nil {
 		r.t.Cleanup(func() {
-			assert.NoError(r.t, r.Delete(context.WithoutCancel(r.t.Context()), p.Identity, backend.DeleteOptions{}))
+			assert.NoError(r.t, r.Delete(context.WithoutCancel(r.t.Context()), s.id, backend.DeleteOptions{}))
 		})
 	}
-	return &subject{r, pod, p, p.Identity}
+	return s
+}
+
+// replan plans the pod as it and its sources are now.
+func (s *subject) replan() *plan.Plan {
+	s.t.Helper()
+	var err error
+	s.plan, err = plan.New(s.pod, plan.Options{Sources: s.sources, Node: s.node, Duties: s.duties})
+	require.NoError(s.t, err)
+	return s.plan
 }
 
 func (s *subject) tryCreate() error {
@@ -223,75 +235,4 @@ func (r *rig) held(id podbridge.Identity) int {
 	volumes, err := api.VolumeList(r.t.Context(), volume.ListOptions{Filters: filter})
 	require.NoError(r.t, err)
 	return len(containers) + len(volumes.Volumes)
-}
-
-// A shell plays, on the stand-in, the few busybox commands that these tests use.
-type shell struct {
-	server *hypertest.Server
-	*hypertest.Process
-}
-
-func (s shell) run() (code int) {
-	if len(s.Argv) != 3 || s.Argv[0] != "sh" {
-		return s.command(s.Argv)
-	}
-	for step := range strings.SplitSeq(s.Argv[2], ";") {
-		words := strings.Fields(strings.TrimPrefix(strings.TrimSpace(step), "exec "))
-		if code = s.command(words); words[0] == "exit" || s.Context.Err() != nil {
-			break
-		}
-	}
-	return code
-}
-
-func (s shell) command(words []string) int {
-	id, last := s.Container.ID, words[len(words)-1]
-	var err error
-	switch file := (hypertest.File{}); {
-	case words[0] == "echo" && slices.Contains(words, ">>"):
-		file, _ = s.server.ReadFile(id, last)
-		err = s.server.WriteFile(id, last, append(file.Data, words[1]+"\n"...))
-	case words[0] == "echo" && last == ">&2":
-		fmt.Fprintln(s.Stderr, words[1])
-	case words[0] == "echo":
-		fmt.Fprintln(s.Stdout, strings.Join(words[1:], " "))
-	case words[0] == "cat" && len(words) == 1:
-		_, err = io.Copy(s.Stdout, s.Stdin)
-	case words[0] == "cat":
-		file, err = s.server.ReadFile(id, last)
-		_, _ = s.Stdout.Write(file.Data)
-	case words[0] == "stat": // always with -c %a:%u:%g
-		file, err = s.server.ReadFile(id, last)
-		mode := file.Mode.Perm()
-		if file.Mode&os.ModeSetgid != 0 {
-			mode |= 0o2000
-		}
-		fmt.Fprintf(s.Stdout, "%o:%d:%d\n", uint32(mode), file.UID, file.GID)
-	case words[0] == "printenv":
-		for _, env := range s.Container.Config.Env {
-			if value, ok := strings.CutPrefix(env, last+"="); ok {
-				fmt.Fprintln(s.Stdout, value)
-			}
-		}
-	case words[0] == "sleep":
-		<-s.Context.Done()
-		return 143
-	case words[0] == "linger": // not busybox's: a process that ignores the stop signal
-		s.linger()
-	case words[0] == "exit":
-		code, _ := strconv.Atoi(last)
-		return code
-	default:
-		return 1
-	}
-	if err != nil {
-		return 1
-	}
-	return 0
-}
-
-func (s shell) linger() {
-	for s.server.Log(s.Container.ID, "") == nil {
-		time.Sleep(10 * time.Millisecond)
-	}
 }

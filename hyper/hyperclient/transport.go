@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/podbridge/podbridge"
@@ -17,6 +18,18 @@ import (
 type transport struct {
 	base   http.RoundTripper
 	signer *signer
+	// podman is set while the answers come from Podman's copy of Docker's API.
+	podman atomic.Bool
+}
+
+// refusePodman is for calls that would put pods on the engine. Those that are there can still
+// be read and deleted.
+func (t *transport) refusePodman() error {
+	if !t.podman.Load() {
+		return nil
+	}
+	return podbridge.Errorf(podbridge.ErrUnsupported, "the engine is Podman, which ignores the labels and drivers of a container's volumes, "+
+		"so Secret files would stay on its disk after their pod; use Docker Engine")
 }
 
 // A failure is a request that got no answer, or a failing one. Its text says
@@ -34,17 +47,20 @@ func (f *failure) Error() string { return "status " + strconv.Itoa(f.status) }
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	var err error
 	if t.signer != nil {
-		if r, err = t.signer.sign(r, time.Now()); err != nil {
+		r, err = t.signer.sign(r, time.Now())
+		if err != nil {
 			return nil, &failure{cause: err}
 		}
 	}
 	resp, err := t.base.RoundTrip(r)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, &failure{cause: err}
+	}
+	t.podman.Store(resp.Header.Get("Libpod-Api-Version") != "")
+	switch {
 	case resp.StatusCode >= http.StatusMultipleChoices && resp.StatusCode != http.StatusNotModified:
 		return nil, &failure{status: resp.StatusCode, header: resp.Header, detail: message(httpx.ErrorBody(resp))}
-	case resp.StatusCode != http.StatusSwitchingProtocols && !strings.HasSuffix(r.URL.Path, "/logs"):
+	case resp.StatusCode != http.StatusSwitchingProtocols && !strings.HasSuffix(r.URL.Path, "/logs") && !strings.HasSuffix(r.URL.Path, "/events"):
 		resp.Body = httpx.Limit(resp.Body, httpx.MaxBody)
 	}
 	return resp, nil
@@ -74,14 +90,14 @@ func outOfReach(err error) bool {
 
 // unlessGone returns nil for an error that says that the object is not there.
 func unlessGone(err error) error {
-	if errors.Is(err, podbridge.ErrNotFound) {
+	if podbridge.KindOf(err) == podbridge.ErrNotFound {
 		return nil
 	}
 	return err
 }
 
-// sort gives an error of Docker's client its kind, and takes secrets out of it.
-func (e engine) sort(op string, err error) error {
+// classify gives an error of Docker's client its kind, and takes secrets out of it.
+func (e engine) classify(op string, err error) error {
 	f, ok := errors.AsType[*failure](err)
 	switch {
 	case err == nil || !ok && podbridge.KindOf(err) != "":
@@ -91,16 +107,16 @@ func (e engine) sort(op string, err error) error {
 	case f.cause != nil:
 		return httpx.TransportError(op, f.cause)
 	}
-	sorted := httpx.StatusError(op, f.status, f.header, e.clean(f.detail))
-	sorted.Err = answered(f.status)
+	classified := httpx.StatusError(op, f.status, f.header, e.clean(f.detail))
+	classified.Err = answered(f.status)
 	switch {
 	case f.status == http.StatusBadRequest && strings.HasPrefix(f.detail, "client version ") && e.forget():
-		sorted.Kind = podbridge.ErrTransient
+		classified.Kind = podbridge.ErrTransient
 	case strings.Contains(f.detail, "port is already allocated"), strings.Contains(f.detail, "address already in use"),
 		strings.Contains(f.detail, "no space left on device"), strings.Contains(f.detail, "addresses on this network's address pools"):
-		sorted.Kind = podbridge.ErrNoCapacity
+		classified.Kind = podbridge.ErrNoCapacity
 	case strings.Contains(f.detail, "bind source path does not exist"): // A kubelet waits for it.
-		sorted.Kind = podbridge.ErrTransient
+		classified.Kind = podbridge.ErrTransient
 	}
-	return sorted
+	return classified
 }

@@ -1,80 +1,138 @@
 package hyperclient
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/client"
 
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
-// longestWait bounds WaitForChange. No event tells of a start that failed or of a
-// back-off that ended, and the engine keeps only its last 256 events.
-const longestWait = 5 * time.Second
+const (
+	// longestWait bounds WaitForChange, whose caller has no other way to notice a lost event.
+	longestWait = 5 * time.Second
+	// longestStream bounds Changes, so that a connection that has died silently is replaced.
+	longestStream = 30 * time.Second
+	// longestGap is how long nobody may listen before events count as lost. The engine keeps
+	// its last 256, and each exec makes three.
+	longestGap = 2 * time.Second
+	// gatherTime is how long a call waits, after an event, for those that come with it.
+	gatherTime = 2 * time.Millisecond
+)
 
-// WaitForChange implements backend.Watcher with the engine's events. It returns
-// after 5 s at the latest, and on Hyper.sh only then.
-func (c *Client) WaitForChange(ctx context.Context, mark string) (string, error) {
-	e := c.engine()
-	if mark == "" {
-		return e.now(ctx)
-	}
-	wait, cancel := context.WithTimeout(ctx, longestWait)
-	defer cancel()
+// Changes implements backend.ChangeReader with the engine's events, on Docker. The engine
+// leaves out those of execs, so probes cost nothing here.
+func (c *Client) Changes(ctx context.Context, mark string) (backend.Changes, error) {
 	if c.cfg.hyperSh() {
-		<-wait.Done()
-	} else if _, err := retry.Stream(wait, c.cfg.Retry, func(ctx context.Context) (struct{}, error) {
-		return once(ctx, e, "watch events", noResult(func(ctx context.Context, api *client.Client) error { return e.nextEvent(ctx, api, mark) }))
-	}); err == nil {
-		// One list answers for all events up to now.
-		return e.now(ctx)
-	} else if wait.Err() == nil {
-		return "", misplaced(err)
+		return backend.Changes{}, podbridge.Errorf(podbridge.ErrUnsupported, "events are not read from Hyper.sh")
 	}
-	if ctx.Err() != nil {
-		return "", httpx.TransportError("watch events", ctx.Err())
-	}
-	return mark, nil
+	return c.engine().changes(ctx, mark, longestStream)
 }
 
-// now returns the engine's time, as its events take it.
-func (e engine) now(ctx context.Context) (string, error) {
-	if e.cfg.hyperSh() {
-		return "0", nil
+// WaitForChange implements backend.Watcher with the same events. It returns after 5 s at
+// the latest, and on Hyper.sh only then.
+func (c *Client) WaitForChange(ctx context.Context, mark string) (string, error) {
+	if !c.cfg.hyperSh() {
+		changes, err := c.engine().changes(ctx, mark, longestWait)
+		return changes.Mark, err
 	}
-	info, err := e.info(ctx)
-	if err != nil {
-		return "", err
+	if mark != "" {
+		select {
+		case <-time.After(longestWait):
+		case <-ctx.Done():
+			return "", httpx.TransportError("wait", ctx.Err())
+		}
 	}
-	at := layout.ParseTime(info.SystemTime)
-	return fmt.Sprintf("%d.%09d", max(1, at.Unix()), at.Nanosecond()), nil
+	return "0", nil
 }
 
-func (e engine) nextEvent(ctx context.Context, api *client.Client, since string) error {
+// A position is a mark, taken apart. The two clocks are never compared.
+type position struct {
+	// event is the engine's time of the last event that was told.
+	event int64
+	// left is this host's time at which the call returned.
+	left int64
+}
+
+func (p position) String() string { return fmt.Sprintf("%d/%d", p.event, p.left) }
+
+func (e engine) changes(ctx context.Context, mark string, longest time.Duration) (backend.Changes, error) {
+	var from position
+	_, err := fmt.Sscanf(mark, "%d/%d", &from.event, &from.left)
+	if err != nil || time.Since(time.Unix(0, from.left)) > longestGap {
+		info, err := e.info(ctx)
+		if err != nil {
+			return backend.Changes{}, err
+		}
+		now := position{max(int64(time.Second), layout.ParseTime(info.SystemTime).UnixNano()), time.Now().UnixNano()}
+		return backend.Changes{Mark: now.String(), Missed: mark != ""}, nil
+	}
+	tries := 0
+	changes, err := retry.Stream(ctx, e.cfg.Retry, func(ctx context.Context) (backend.Changes, error) {
+		// An engine that has restarted has forgotten its events.
+		tries++
+		if tries > 1 {
+			return e.changes(ctx, "lost", longest)
+		}
+		return once(ctx, e, "watch events", func(ctx context.Context, api *client.Client) (backend.Changes, error) {
+			return e.listen(ctx, api, from, longest)
+		})
+	})
+	return changes, misplaced(err)
+}
+
+// listen waits for events, and for the end of a back-off, of which no event tells.
+func (e engine) listen(ctx context.Context, api *client.Client, at position, longest time.Duration) (backend.Changes, error) {
 	filter := e.ofNode()
 	filter.Add("type", string(events.ContainerEventType))
 	for _, action := range []events.Action{
-		events.ActionCreate, events.ActionStart, events.ActionDie, events.ActionDestroy,
-		events.ActionPause, events.ActionUnPause, events.ActionHealthStatus,
+		events.ActionCreate, events.ActionStart, events.ActionDie, events.ActionDestroy, events.ActionRename,
+		events.ActionUpdate, events.ActionPause, events.ActionUnPause, events.ActionHealthStatus,
 	} {
 		filter.Add("event", string(action))
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	messages, failed := api.Events(ctx, events.ListOptions{Since: since, Filters: filter})
+	stream, cancel := context.WithTimeout(ctx, longest)
+	since := time.Unix(0, at.event+1)
+	messages, failed := api.Events(stream, events.ListOptions{Since: fmt.Sprintf("%d.%09d", since.Unix(), since.Nanosecond()), Filters: filter})
 	defer func() {
 		cancel()
-		<-failed // closed once the reader has gone
+		<-failed // It is closed once the reader has gone.
 	}()
-	select {
-	case <-messages:
-		return nil
-	case err := <-failed:
-		return errors.Join(err, ctx.Err())
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	var pods []podbridge.Identity
+	for ended := false; ; {
+		select {
+		case m := <-messages:
+			at.event = max(at.event, m.TimeNano)
+			if id, ok := e.identify(m.Actor.Attributes); ok && !slices.Contains(pods, id) {
+				if len(pods) == 0 {
+					ticker.Reset(gatherTime)
+				}
+				pods = append(pods, id)
+			}
+			continue
+		case err := <-failed:
+			if ctx.Err() != nil || stream.Err() == nil {
+				return backend.Changes{}, cmp.Or(ctx.Err(), err)
+			}
+			ended = true
+		case <-ticker.C:
+		}
+		now := time.Now()
+		pods = append(pods, e.memory.released(time.Unix(0, at.left), now)...)
+		at.left = now.UnixNano()
+		if ended || len(pods) > 0 {
+			return backend.Changes{Mark: at.String(), Pods: pods}, nil
+		}
 	}
 }

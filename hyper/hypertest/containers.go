@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 	"github.com/docker/go-units"
 )
 
-// A box is a container. Its config, host and mounts never change once it is made.
+// A box is a container. What its config and host point to never changes.
 type box struct {
 	id, name string
 	imageID  string
@@ -40,7 +41,8 @@ type box struct {
 	backoff time.Duration
 	timer   *time.Timer
 	signal  context.CancelFunc
-	ended   chan struct{} // closed when the current run ends
+	ended   chan struct{}  // closed when the current run ends
+	stdin   io.WriteCloser // of the current run, if the container keeps one open
 	output  []entry
 	changed chan struct{} // closed, and replaced, on new output
 }
@@ -64,13 +66,19 @@ func (s *Server) create(c call) reply {
 	if err := s.validate(c, req.Config, req.HostConfig); err != nil {
 		return s.fail(http.StatusBadRequest, "%v", err)
 	}
-	image, ok := s.images[imageKey(req.Image)]
+	key := imageKey(req.Image)
+	for present := range s.images {
+		if imageID(present) == req.Image {
+			key = present
+		}
+	}
+	image, ok := s.images[key]
 	if !ok {
 		return s.fail(http.StatusNotFound, "No such image: %s", req.Image)
 	}
 	inherit(req.Config, image)
 	b := &box{
-		id: s.newID(), imageID: imageID(req.Image), config: req.Config, host: req.HostConfig, root: newTree(),
+		id: s.newID(), imageID: imageID(key), config: req.Config, host: req.HostConfig, root: newTree(),
 		created: time.Now(), status: container.StateCreated, changed: make(chan struct{}),
 	}
 	b.serial, b.name = s.serial, cmp.Or(strings.TrimPrefix(c.query("name"), "/"), b.id[:12])
@@ -80,6 +88,10 @@ func (s *Server) create(c call) reply {
 	if refusal := s.checkName(b.name); refusal != nil {
 		return refusal
 	}
+	if !b.host.UTSMode.IsHost() {
+		b.config.Hostname = cmp.Or(b.config.Hostname, b.id[:12])
+	}
+	b.root["/etc/hosts"] = File{Data: []byte("127.0.0.1\tlocalhost\n"), Mode: 0o644}
 	s.pinNamespaces(b.host)
 	s.attach(b, image)
 	s.containers[b.id], s.names[b.name] = b, b
@@ -119,7 +131,8 @@ func inherit(cfg *container.Config, image Image) {
 	cfg.User = cmp.Or(cfg.User, image.User)
 	if from := image.Healthcheck; from != nil {
 		h := cmp.Or(cfg.Healthcheck, &container.HealthConfig{})
-		if cfg.Healthcheck = h; len(h.Test) == 0 {
+		cfg.Healthcheck = h
+		if len(h.Test) == 0 {
 			h.Test = from.Test
 		}
 		h.Interval, h.Timeout, h.Retries = cmp.Or(h.Interval, from.Interval), cmp.Or(h.Timeout, from.Timeout), cmp.Or(h.Retries, from.Retries)
@@ -152,6 +165,7 @@ func (s *Server) rename(c call, b *box) reply {
 	}
 	delete(s.names, b.name)
 	b.name, s.names[name] = name, b
+	s.emit(b, events.ActionRename)
 	return code(http.StatusNoContent)
 }
 

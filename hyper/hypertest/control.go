@@ -93,7 +93,8 @@ func (s *Server) Reboot() {
 	s.journal.recent = nil
 	for _, b := range s.containers {
 		// Unlike the other policies, on-failure forgets here that it was told to stop.
-		if b.stopped = b.stopped && !b.host.RestartPolicy.IsOnFailure(); b.starts > 0 && s.restarts(b) {
+		b.stopped = b.stopped && !b.host.RestartPolicy.IsOnFailure()
+		if b.starts > 0 && s.restarts(b) {
 			_, _ = s.launch(b) // The container's state has the error.
 		}
 	}

@@ -22,7 +22,8 @@ type journal struct {
 
 func (s *Server) emit(b *box, action events.Action) {
 	now, j, attributes := time.Now(), &s.journal, map[string]string{}
-	if maps.Copy(attributes, b.config.Labels); action == events.ActionDie {
+	maps.Copy(attributes, b.config.Labels)
+	if action == events.ActionDie {
 		attributes["exitCode"] = strconv.Itoa(b.exitCode)
 	}
 	j.recent = append(j.recent[max(0, len(j.recent)-keptEvents+1):], events.Message{
@@ -58,7 +59,8 @@ func (s *Server) events(c call) reply {
 					from = e.TimeNano + 1
 				}
 			}
-			if _ = http.NewResponseController(w).Flush(); !until.IsZero() {
+			_ = http.NewResponseController(w).Flush()
+			if !until.IsZero() {
 				return
 			}
 			select {

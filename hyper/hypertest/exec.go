@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
 )
 
 // An execution is one exec in a container.
@@ -32,6 +34,7 @@ func (s *Server) createExec(c call, b *box) reply {
 	}
 	id := s.newID()
 	s.execs[id] = e
+	s.emit(b, events.ActionExecCreate)
 	return answer(http.StatusCreated, container.ExecCreateResponse{ID: id})
 }
 
@@ -63,24 +66,18 @@ func (s *Server) startExec(c call, e *execution) reply {
 		case <-ctx.Done():
 		}
 	})
-	return func(w http.ResponseWriter) {
-		defer cancel()
-		conn, buffered, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			s.fail(http.StatusInternalServerError, "%v", err)(w)
-			return
-		}
-		defer conn.Close()
-		head := "200 OK"
-		if c.Header.Get("Upgrade") != "" {
-			head = "101 UPGRADED\r\nConnection: Upgrade\r\nUpgrade: tcp"
-		}
-		fmt.Fprintf(conn, "HTTP/1.1 %s\r\nContent-Type: %s\r\n\r\n", head, streamType(c, options.Tty))
-		e.connect(p, buffered, conn, options.Tty)
+	s.emit(e.box, events.ActionExecStart)
+	converse := s.hijacked(c, options.Tty, func(in io.Reader, out net.Conn) {
+		e.connect(p, in, out, options.Tty)
 		exitCode := s.runExec(p)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		e.exitCode = &exitCode
+		s.emit(e.box, events.ActionExecDie)
+	})
+	return func(w http.ResponseWriter) {
+		defer cancel()
+		converse(w)
 	}
 }
 
@@ -104,6 +101,9 @@ func (e *execution) connect(p *Process, in io.Reader, out io.Writer, tty bool) {
 
 // runExec plays an exec. With no Options.Run there is no program to find.
 func (s *Server) runExec(p *Process) int {
+	if play := s.script(p.Argv); play != nil {
+		return play(p, p.Argv[4:])
+	}
 	if s.opts.Run == nil {
 		fmt.Fprintf(p.Stdout, "exec failed: %q: executable file not found in $PATH\r\n", p.Argv[0])
 		return exitNotFound
@@ -111,15 +111,13 @@ func (s *Server) runExec(p *Process) int {
 	return s.opts.Run(p)
 }
 
-func (s *Server) resizeExec(c call, _ *execution) reply {
-	if c.query("h") == "" || c.query("w") == "" {
-		return s.fail(http.StatusBadRequest, "invalid resize height or width")
-	}
-	return code(http.StatusOK)
-}
-
 func (s *Server) inspectExec(c call, e *execution) reply {
+	pid := 0
+	if e.started {
+		pid = e.box.serial
+	}
 	return answer(http.StatusOK, map[string]any{
-		"ID": c.PathValue("id"), "ContainerID": e.box.id, "Running": e.started && e.exitCode == nil, "ExitCode": e.exitCode,
+		"Pid": pid,
+		"ID":  c.PathValue("id"), "ContainerID": e.box.id, "Running": e.started && e.exitCode == nil, "ExitCode": e.exitCode,
 	})
 }

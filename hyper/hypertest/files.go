@@ -3,6 +3,7 @@ package hypertest
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,8 @@ type File struct {
 	Data     []byte
 	Mode     fs.FileMode
 	UID, GID int
+	// Link is the target of a symbolic link. [Server.ReadFile] follows links.
+	Link string
 }
 
 // A tree holds files by clean absolute path.
@@ -41,6 +44,28 @@ func (t tree) mkdirAll(dir string) {
 	}
 }
 
+func (t tree) has(name string) bool {
+	_, ok := t[name]
+	return ok
+}
+
+// resolve follows the links in a path. All are taken to be relative.
+func (t tree) resolve(name string) string {
+	const maxLinks = 40
+	resolved, rest := "/", strings.Split(name, "/")
+	for links := 0; len(rest) > 0 && links < maxLinks; {
+		next := path.Join(resolved, rest[0])
+		rest = rest[1:]
+		if target := t[next].Link; target != "" {
+			links++
+			rest = append(strings.Split(target, "/"), rest...)
+		} else {
+			resolved = next
+		}
+	}
+	return resolved
+}
+
 // locate follows a container's deepest mount over a path. The files of a tmpfs
 // that no running container holds are not there, and what is written is lost.
 func (b *box) locate(name string) (files tree, inside string, readOnly bool) {
@@ -52,12 +77,15 @@ func (b *box) locate(name string) (files tree, inside string, readOnly bool) {
 		if !ok || rest != "" && rest[0] != '/' || len(m.target) < depth {
 			continue
 		}
-		files, inside, readOnly, depth = m.disk.files, path.Join(m.subpath, rest), m.readOnly, len(m.target)
+		files, inside, readOnly, depth = m.disk.files, path.Join(cmp.Or(m.bound, m.subpath), rest), m.readOnly, len(m.target)
+		if m.file != nil && !files.has(m.bound) { // A mounted file outlives its removal.
+			files = tree{m.bound: *m.file}
+		}
 		if m.disk.options["type"] == "tmpfs" && m.disk.users == 0 {
 			files = newTree()
 		}
 	}
-	return files, inside, readOnly
+	return files, path.Join(files.resolve(path.Dir(inside)), path.Base(inside)), readOnly
 }
 
 func (b *box) put(name string, f File) error {
@@ -72,7 +100,7 @@ func (b *box) put(name string, f File) error {
 
 func (b *box) get(name string) (File, bool) {
 	files, inside, _ := b.locate(name)
-	f, ok := files[inside]
+	f, ok := files[files.resolve(inside)]
 	return f, ok
 }
 
@@ -81,7 +109,8 @@ func (s *Server) ReadFile(id, name string) (File, error) {
 	var f File
 	err := s.with(id, func(b *box) error {
 		var ok bool
-		if f, ok = b.get(name); !ok {
+		f, ok = b.get(name)
+		if !ok {
 			return &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 		}
 		return nil
@@ -95,14 +124,38 @@ func (s *Server) WriteFile(id, name string, data []byte) error {
 	return s.with(id, func(b *box) error { return b.put(name, File{Data: slices.Clone(data), Mode: 0o644}) })
 }
 
+// stat does not follow a link at the end of the path, and gives its target as the container sees it.
 func (s *Server) stat(c call, b *box) reply {
-	f, ok := b.get(c.query("path"))
+	name := c.query("path")
+	files, inside, _ := b.locate(name)
+	f, ok := files[inside]
 	if !ok {
 		return code(http.StatusNotFound)
 	}
-	stat, _ := json.Marshal(container.PathStat{Name: path.Base(c.query("path")), Size: int64(len(f.Data)), Mode: f.Mode})
+	stat := container.PathStat{Name: path.Base(name), Size: int64(len(f.Data)), Mode: f.Mode}
+	if f.Link != "" {
+		stat.LinkTarget = path.Join(path.Dir(name), f.Link)
+	}
+	text, _ := json.Marshal(stat)
 	return func(w http.ResponseWriter) {
-		w.Header().Set("X-Docker-Container-Path-Stat", base64.StdEncoding.EncodeToString(stat))
+		w.Header().Set("X-Docker-Container-Path-Stat", base64.StdEncoding.EncodeToString(text))
+	}
+}
+
+// download packs a single file.
+func (s *Server) download(c call, b *box) reply {
+	f, ok := b.get(c.query("path"))
+	if !ok {
+		return s.fail(http.StatusNotFound, "Could not find the file %s in container %s", c.query("path"), b.name)
+	}
+	stat := s.stat(c, b)
+	return func(w http.ResponseWriter) {
+		stat(w)
+		w.Header().Set("Content-Type", "application/x-tar")
+		archive := tar.NewWriter(w)
+		_ = archive.WriteHeader(&tar.Header{Name: path.Base(c.query("path")), Mode: int64(f.Mode.Perm()), Size: int64(len(f.Data))})
+		_, _ = archive.Write(f.Data)
+		_ = archive.Close()
 	}
 }
 
@@ -140,7 +193,7 @@ func (b *box) extract(dir string, archive *tar.Reader) error {
 		if err != nil {
 			return err
 		}
-		if err := b.put(path.Join(dir, h.Name), File{Data: data, Mode: h.FileInfo().Mode(), UID: h.Uid, GID: h.Gid}); err != nil {
+		if err := b.put(path.Join(dir, h.Name), File{Data: data, Mode: h.FileInfo().Mode(), UID: h.Uid, GID: h.Gid, Link: h.Linkname}); err != nil {
 			return err
 		}
 	}

@@ -94,8 +94,10 @@ func (s *Server) inspectImage(c call) reply {
 	if !ok || !present {
 		return s.fail(http.StatusNotFound, "No such image: %s", name)
 	}
+	named, _ := reference.ParseNormalizedNamed(name) // The image was found by this name.
 	return answer(http.StatusOK, map[string]any{
-		"Id": imageID(name), "RepoTags": []string{imageKey(name)}, "Os": "linux", "Architecture": "amd64",
+		"RepoDigests": []string{reference.FamiliarName(named) + "@sha256:" + digest([]byte(imageID(name)))},
+		"Id":          imageID(name), "RepoTags": []string{imageKey(name)}, "Os": "linux", "Architecture": "amd64",
 		"Config": map[string]any{"User": image.User, "Env": image.Env, "Entrypoint": image.Entrypoint, "Cmd": image.Cmd},
 	})
 }

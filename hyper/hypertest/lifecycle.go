@@ -53,7 +53,8 @@ func (s *Server) launch(b *box) (status int, err error) {
 		return http.StatusBadRequest, fmt.Errorf("%s", b.startError)
 	}
 	if err := s.obstacle(b); err != nil {
-		if b.startError = err.Error(); b.exitCode == 0 {
+		b.startError = err.Error()
+		if b.exitCode == 0 {
 			b.exitCode = exitCannotStart
 		}
 		return http.StatusInternalServerError, err
@@ -71,8 +72,8 @@ func (s *Server) launch(b *box) (status int, err error) {
 	for _, port := range s.published(b) {
 		s.hostPorts[port] = b
 	}
-	for _, m := range b.mounts {
-		m.disk.users++
+	for i := range b.mounts {
+		b.mounts[i].bind()
 	}
 	s.emit(b, events.ActionStart)
 	s.play(b)
@@ -94,7 +95,7 @@ func (s *Server) obstacle(b *box) error {
 		}
 	}
 	for _, m := range b.mounts {
-		if _, ok := m.disk.files[m.subpath]; !ok {
+		if !m.disk.files.has(m.disk.files.resolve(m.subpath)) {
 			return fmt.Errorf("cannot access path %s of volume %s: no such file or directory", m.subpath, m.disk.name)
 		}
 	}
@@ -124,6 +125,11 @@ func (s *Server) play(b *box) {
 	b.signal = cancel
 	run, p := b.starts, s.process(ctx, b, b.argv())
 	p.Stdin, p.Stdout, p.Stderr = strings.NewReader(""), s.logWriter(b, stdout), s.logWriter(b, stderr)
+	if b.config.OpenStdin {
+		p.Stdin, b.stdin = io.Pipe()
+		stdin := b.stdin
+		context.AfterFunc(ctx, func() { _ = stdin.Close() })
+	}
 	s.runs.Go(func() {
 		exitCode := s.opts.Run(p)
 		s.mu.Lock()
@@ -209,7 +215,8 @@ func (s *Server) stop(c call, b *box) reply {
 	}
 	if t := c.query("t"); t != "" {
 		var err error
-		if seconds, err = strconv.Atoi(t); err != nil {
+		seconds, err = strconv.Atoi(t)
+		if err != nil {
 			return s.fail(http.StatusBadRequest, "invalid t: %v", err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -37,6 +38,9 @@ type Options struct {
 	// Run, if set, plays the program of every container and exec, and returns its
 	// exit code. It must return soon after the process's context is done.
 	Run func(*Process) int
+	// Dial, if set, makes the connections that hyperclient opens from inside a sandbox, to
+	// an address of the form host:port. Without it, or if it fails, the port refuses.
+	Dial func(sandbox Container, address string) (net.Conn, error)
 }
 
 // Server is the stand-in. It is safe for concurrent use.
@@ -100,12 +104,17 @@ func (s *Server) routes() {
 	s.route("GET /containers/{id}/logs", s.on(s.logs))
 	s.route("POST /containers/{id}/exec", s.on(s.createExec))
 	s.route("POST /exec/{id}/start", s.onExec(s.startExec))
-	s.route("POST /exec/{id}/resize", s.onExec(s.resizeExec))
+	s.route("POST /exec/{id}/resize", s.resizeTerminal)
+	s.route("POST /containers/{id}/resize", s.resizeTerminal)
+	s.route("POST /containers/{id}/attach", s.on(s.attachTo))
 	s.route("GET /exec/{id}/json", s.onExec(s.inspectExec))
 	if s.opts.HyperSh == nil {
 		s.route("GET /events", s.events)
 		s.route("PUT /containers/{id}/archive", s.on(s.upload))
 		s.route("HEAD /containers/{id}/archive", s.on(s.stat))
+		s.route("GET /containers/{id}/archive", s.on(s.download))
+		s.route("GET /containers/{id}/stats", s.on(s.stats))
+		s.route("POST /containers/{id}/update", s.on(s.update))
 	}
 }
 

@@ -24,7 +24,8 @@ type disk struct {
 
 // release ends one use. A tmpfs loses its files when the last user unmounts it.
 func (d *disk) release() {
-	if d.users--; d.users == 0 && d.options["type"] == "tmpfs" {
+	d.users--
+	if d.users == 0 && d.options["type"] == "tmpfs" {
 		d.files = newTree()
 	}
 }
@@ -35,6 +36,19 @@ type attachment struct {
 	target   string
 	subpath  string // "/" for the whole
 	readOnly bool
+	// bound is where subpath led when the container last started, and file what was there if
+	// that was a file.
+	bound string
+	file  *File
+}
+
+// bind begins a use of the disk.
+func (a *attachment) bind() {
+	a.disk.users++
+	a.bound, a.file = a.disk.files.resolve(a.subpath), nil
+	if f := a.disk.files[a.bound]; !f.Mode.IsDir() {
+		a.file = &f
+	}
 }
 
 // attach resolves a new container's mounts, making the volumes that do not exist yet.
@@ -77,7 +91,8 @@ func (s *Server) diskFor(m mount.Mount) *disk {
 		d.name = s.newID()
 	}
 	if o := m.VolumeOptions; o != nil {
-		if d.labels = o.Labels; o.DriverConfig != nil {
+		d.labels = o.Labels
+		if o.DriverConfig != nil {
 			d.options = o.DriverConfig.Options
 		}
 	}
@@ -88,7 +103,8 @@ func (s *Server) diskFor(m mount.Mount) *disk {
 
 func (s *Server) detach(b *box, removeAnonymous bool) {
 	for _, m := range b.mounts {
-		if m.disk.refs--; m.disk.refs == 0 && m.disk.anonymous && removeAnonymous {
+		m.disk.refs--
+		if m.disk.refs == 0 && m.disk.anonymous && removeAnonymous {
 			s.dropVolume(m.disk)
 		}
 	}

@@ -3,19 +3,19 @@
 package layout
 
 import (
+	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
 
 	"github.com/podbridge/podbridge"
 )
 
-// Labels beside those of podbridge.Identity. A container inherits its image's
-// labels, so each of these is always written, empty if need be.
+// Labels beside those of podbridge.Identity. An empty one counts as absent.
 const (
 	// Workload is on every container and volume, with a value that Key gives.
 	Workload = "podbridge.workload"
@@ -35,13 +35,31 @@ const (
 	PodIP = "podbridge.pod-ip"
 	// FSGroup is the pod's fsGroup, on the sandbox.
 	FSGroup = "podbridge.fs-group"
+	// Duties lists what the pod leaves to the host, on the anchor.
+	Duties = podbridge.DutiesLabel
+	// Hosts is the pod's /etc/hosts, with gaps, on the sandbox. It is written again when
+	// the sandbox gets another address.
+	Hosts = "podbridge.hosts"
+	// Renewed holds, on the sandbox, the volumes whose files can be replaced: see [FormatRenewed].
+	Renewed = "podbridge.renewed"
+	// Ephemeral is "true" on an ephemeral container. Members does not list those.
+	Ephemeral = "podbridge.ephemeral"
+	// Image is the image as the pod names it, and ImageID the same by digest.
+	Image, ImageID = "podbridge.image", "podbridge.image-id"
 )
+
+// Reserve adds, empty, the labels that a container lacks, so that it can't inherit them
+// from its image.
+func Reserve(labels map[string]string) {
+	for _, key := range [...]string{Members, SecretEnv, OneRun, PodIP, FSGroup, Duties, Hosts, Renewed, Ephemeral} {
+		if _, ok := labels[key]; !ok {
+			labels[key] = ""
+		}
+	}
+}
 
 // OldestAPI is the oldest version of Docker's API that requests are written for.
 const OldestAPI = "1.41"
-
-// VolumeRoot is where the sandbox mounts each volume, writable, under the volume's name.
-const VolumeRoot = "/volumes"
 
 // Key returns the value of the label Workload.
 func Key(id podbridge.Identity) string { return id.WorkloadName(0) }
@@ -61,26 +79,34 @@ const (
 	OnFailure = "on-failure"
 	Never     = "never"
 
+	// The container's health check stands for these probes.
 	Startup   = "startup"
 	Readiness = "readiness"
 	Liveness  = "liveness"
+	// Release says that the containers after it wait until the host releases it.
+	Release = "release"
+	// PreStop says that the host runs a hook before the container stops.
+	PreStop = "prestop"
 )
 
 // A Member is one of the pod's containers.
 type Member struct {
 	Name, Role, Restart string
-	// Probe lists the probes that the container's health check stands for, joined by "+".
-	Probe string
+	// Flags holds any of Startup, Readiness, Liveness, Release and PreStop, joined by "+".
+	Flags string
 }
 
-// Checks reports whether the health check stands for the probe.
-func (m *Member) Checks(probe string) bool { return strings.Contains(m.Probe, probe) }
+// Has reports whether the member has the flag.
+func (m *Member) Has(flag string) bool { return strings.Contains(m.Flags, flag) }
+
+// Add gives the member a flag.
+func (m *Member) Add(flag string) { m.Flags = strings.TrimPrefix(m.Flags+"+"+flag, "+") }
 
 // FormatMembers returns the value of the label Members.
 func FormatMembers(members []Member) string {
 	label := make([]byte, 0, 256)
 	for _, m := range members {
-		for _, part := range [...]string{",", m.Role, ":", m.Restart, ":", m.Probe, ":", m.Name} {
+		for _, part := range [...]string{",", m.Role, ":", m.Restart, ":", m.Flags, ":", m.Name} {
 			label = append(label, part...)
 		}
 	}
@@ -97,7 +123,7 @@ func ParseMembers(label string) []Member {
 		var m Member
 		m.Role, rest, _ = strings.Cut(rest, ":")
 		m.Restart, rest, _ = strings.Cut(rest, ":")
-		m.Probe, m.Name, _ = strings.Cut(rest, ":")
+		m.Flags, m.Name, _ = strings.Cut(rest, ":")
 		members = append(members, m)
 	}
 	return members
@@ -105,30 +131,32 @@ func ParseMembers(label string) []Member {
 
 // Whole reports whether none of a pod's containers is missing.
 func Whole(containers []container.InspectResponse) bool {
+	var members []Member
+	present := make(map[string]bool, len(containers))
 	for i := range containers {
-		if labels := containers[i].Config.Labels; labels[Members] != "" {
-			want := strings.Count(labels[Members], ",") + 1
-			if labels[Container] == "" {
-				want++
-			}
-			return len(containers) == want
+		labels := containers[i].Config.Labels
+		present[labels[Container]] = true
+		if labels[Members] != "" {
+			members = ParseMembers(labels[Members])
 		}
 	}
-	return false
+	return members != nil && !slices.ContainsFunc(members, func(m Member) bool { return !present[m.Name] })
 }
 
-// Addresses returns a container's addresses, by network name and IPv4 first.
+// Addresses returns a container's addresses.
 func Addresses(c *container.InspectResponse) []string {
-	if ip := c.Config.Labels[PodIP]; ip != "" && c.Config.Labels[Container] == "" {
+	if c.NetworkSettings == nil {
+		return AddressesIn(c.Config.Labels, nil)
+	}
+	return AddressesIn(c.Config.Labels, c.NetworkSettings.Networks)
+}
+
+// AddressesIn returns the addresses in the first network that has any, IPv4 first.
+func AddressesIn(labels map[string]string, networks map[string]*network.EndpointSettings) []string {
+	if ip := labels[PodIP]; ip != "" && labels[Container] == "" {
 		return []string{ip}
 	}
-	if c.NetworkSettings == nil {
-		return nil
-	}
-	networks := c.NetworkSettings.Networks
-	names := slices.AppendSeq(make([]string, 0, 2), maps.Keys(networks))
-	slices.Sort(names)
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(networks)) {
 		if n := networks[name]; n != nil && (n.IPAddress != "" || n.GlobalIPv6Address != "") {
 			return slices.DeleteFunc([]string{n.IPAddress, n.GlobalIPv6Address}, func(ip string) bool { return ip == "" })
 		}
@@ -167,51 +195,5 @@ func Secrets(cfg *container.Config) []string {
 	return secrets
 }
 
-// A Name is a container's name, taken apart. Labels can't change, so the two
-// facts that must outlive the host are kept in the name: "base_r3_end".
-type Name struct {
-	// Base holds no underscore.
-	Base string
-	// Restarts counts the restarts up to the last start by the host, at which the
-	// engine set its own count back to zero.
-	Restarts int
-	// Seal, on the anchor, is Ended or Lost once nothing of the pod may start again.
-	Seal string
-}
-
-const (
-	// Ended is the seal of a pod that was told to stop.
-	Ended = "_end"
-	// Lost is the seal of a pod that lost something it can't go on without.
-	Lost = "_lost"
-
-	restarts    = "_r"
-	maxRestarts = 9999
-
-	// MaxSuffix is the most that a Name adds to its Base.
-	MaxSuffix = len(restarts+"9999") + len(Lost)
-)
-
-// ParseName reads a name as the engine gives it.
-func ParseName(text string) Name {
-	var n Name
-	text = strings.TrimPrefix(text, "/")
-	for _, seal := range [...]string{Ended, Lost} {
-		if rest, ok := strings.CutSuffix(text, seal); ok {
-			text, n.Seal = rest, seal
-		}
-	}
-	base, count, counted := strings.Cut(text, restarts)
-	if n.Base = base; counted {
-		n.Restarts, _ = strconv.Atoi(count) // a name that someone else gave counts as none
-	}
-	return n
-}
-
-func (n Name) String() string {
-	text := n.Base
-	if n.Restarts > 0 {
-		text += restarts + strconv.Itoa(min(n.Restarts, maxRestarts))
-	}
-	return text + n.Seal
-}
+// ImageOf returns a container's image as the pod names it.
+func ImageOf(cfg *container.Config) string { return cmp.Or(cfg.Labels[Image], cfg.Image) }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 )
 
@@ -21,8 +23,8 @@ const (
 	Restart Action = "restart"
 	// Stop stops a container.
 	Stop Action = "stop"
-	// Seal only renames. The new name records that the pod is over.
-	Seal Action = "seal"
+	// Mark only renames. The new name records a decision, such as that the pod is over.
+	Mark Action = "mark"
 )
 
 // Step is one thing to ask of the engine.
@@ -34,31 +36,43 @@ type Step struct {
 	Grace time.Duration
 	// Rename, if set, is the name to give the container once the action has succeeded.
 	Rename string
+	// StartedAt and FinishedAt are those of the run that a Restart follows.
+	StartedAt, FinishedAt time.Time
 }
 
-// Next returns the steps that are due. The engine knows nothing of order, so this
-// is what runs init containers one by one, starts the apps after them, acts on a
-// failed liveness probe, and stops the sidecars and the sandbox after the apps.
+// Due is what a pod waits for.
+type Due struct {
+	// Steps are all stops, which may run at once, or to be taken in their order.
+	Steps []Step
+	// Release and Restarts are the host's to decide, as in backend.Workload.
+	Release  backend.Run
+	Restarts []backend.Run
+}
+
+// Next returns what is due. The engine knows nothing of order, so this is what runs
+// init containers one by one, starts the apps after them, acts on a failed health
+// check, and stops the sidecars and the sandbox after the apps.
 //
-// The steps are all stops, which may run at once, or to be taken in their order.
-// Call Next again with the state that results. It reads nothing but names,
+// Call Next again with the state that its steps result in. It reads nothing but names,
 // labels and states, so any host can carry on where another stopped.
-func Next(s State) []Step {
+func Next(s State) Due {
 	g := read(s)
 	switch {
 	case g.incomplete:
-		return nil
+		return Due{}
 	case g.over:
-		return g.end()
+		return Due{Steps: slices.DeleteFunc(g.end(), g.leftToHost)}
 	case slices.ContainsFunc(g.members, func(u unit) bool { return g.cutOff(&u) }):
-		return g.stopMembers()
+		return Due{Steps: g.stopMembers()}
 	case g.sandbox.exists() && !g.sandbox.alive():
-		return []Step{{Action: Restart, ID: g.sandbox.ID}}
+		return Due{Steps: []Step{g.sandbox.restart()}}
 	}
-	if steps := g.stops(func(u *unit) bool { return u.Checks(layout.Liveness) && u.health() == container.Unhealthy }); len(steps) > 0 {
-		return steps
+	due := g.starts()
+	stops := g.stops(func(u *unit) bool { return u.replaced || u.Has(layout.Liveness) && u.health() == container.Unhealthy })
+	if len(stops) > 0 {
+		due.Steps = stops
 	}
-	return g.starts()
+	return due
 }
 
 // Shutdown is Next for a pod that must end now. Once it returns no step, nothing of
@@ -70,18 +84,30 @@ func Shutdown(s State) []Step {
 
 // end first seals a pod whose exit codes alone would not show that it is over, or why.
 func (g *group) end() []Step {
-	if g.anchor.exists() && g.seal == "" && (!g.over || g.broken != "") {
-		name := layout.ParseName(g.anchor.ContainerJSONBase.Name)
-		if name.Seal = layout.Ended; g.broken != "" {
-			name.Seal = layout.Lost
+	if g.anchor.exists() && g.seal == "" {
+		switch {
+		case g.broken != "":
+			return []Step{g.anchor.mark(layout.Lost)}
+		case !g.over:
+			return []Step{g.anchor.mark(layout.Ended)}
 		}
-		return []Step{{Action: Seal, ID: g.anchor.ID, Rename: name.String()}}
 	}
 	steps := g.stopMembers()
 	if len(steps) == 0 && g.sandbox.alive() {
 		return []Step{{Action: Stop, ID: g.sandbox.ID}}
 	}
 	return steps
+}
+
+// leftToHost reports whether a step of a pod that is over would stop a container before
+// the host has run the preStop hooks.
+func (g *group) leftToHost(step Step) bool {
+	i := slices.IndexFunc(g.members, func(u unit) bool { return u.exists() && u.ID == step.ID })
+	if i < 0 || step.Action != Stop || g.members[i].Role == ephemeral {
+		return false
+	}
+	hooked := func(u unit) bool { return u.running() && u.Has(layout.PreStop) }
+	return g.seal == layout.Stopping || g.seal == "" && slices.ContainsFunc(g.members, hooked)
 }
 
 // stopMembers stops all but the sidecars together, and then the sidecars, last first.
@@ -97,47 +123,107 @@ func (g *group) stops(due func(*unit) bool) []Step {
 	var steps []Step
 	for i := range g.members {
 		if u := &g.members[i]; due(u) {
-			seconds, _ := strconv.ParseInt(u.Config.Labels[layout.Grace], 10, 32) // out of range gives the largest
+			seconds, _ := strconv.ParseInt(u.Config.Labels[layout.Grace], 10, 32) // Out of range gives the largest.
 			steps = append(steps, Step{Action: Stop, ID: u.ID, Grace: time.Duration(seconds) * time.Second})
 		}
 	}
 	return steps
 }
 
-// starts goes through the members until one holds up those after it.
-func (g *group) starts() []Step {
-	var steps []Step
+// starts goes through the members until one holds up those after it. Ephemeral
+// containers wait for none.
+func (g *group) starts() Due {
+	var due Due
+	held := false
 	for i := range g.members {
 		u := &g.members[i]
-		passed := i < g.reached
-		if u.Role == layout.Init {
+		switch passed := i < g.reached; {
+		case held && u.Role != ephemeral:
+		case u.Role == layout.Init:
 			// As on a kubelet, init containers run again in a new sandbox.
 			if passed || u.lost() || u.succeeded() && (g.current(u) || u.Restart == layout.Never || !g.sandbox.exists()) {
 				continue
 			}
 			if !u.alive() {
-				steps = append(steps, u.start())
+				g.start(u, &due)
 			}
-			return steps
-		}
-		if !u.alive() && !u.done() {
-			steps = append(steps, u.start())
-		}
-		if u.Role == layout.Sidecar && !passed && (!u.running() || u.Checks(layout.Startup) && u.health() != container.Healthy) {
-			return steps
+			held = true
+		default:
+			if !u.alive() && !u.done() {
+				g.start(u, &due)
+			}
+			if !passed && u.holdsUp() {
+				held = true
+				if u.running() && u.Has(layout.Release) && u.engineName.Mark == "" {
+					due.Release = u.run()
+				}
+			}
 		}
 	}
-	return steps
+	return due
 }
 
-func (u *unit) start() Step {
+// holdsUp reports whether the containers after a sidecar or an app must wait for it. As on
+// a kubelet, an app that fails in its postStart hook holds up nothing.
+func (u *unit) holdsUp() bool {
+	unreleased := u.Has(layout.Release) && u.engineName.Mark != layout.Released
+	if u.Role == layout.Sidecar {
+		return !u.running() || unreleased || u.Has(layout.Startup) && u.health() != container.Healthy
+	}
+	return unreleased && !u.lost() && u.previous == nil && (u.running() || !u.tried())
+}
+
+func (g *group) start(u *unit, due *Due) {
 	switch {
 	case !u.tried() && u.State.Error == "":
-		return Step{Action: Start, ID: u.ID}
+		due.Steps = append(due.Steps, Step{Action: Start, ID: u.ID})
+	case u.tried() && g.duties.Has(podbridge.DutyRestarts):
+		due.Restarts = append(due.Restarts, u.run())
 	case u.started.IsZero():
-		return Step{Action: Restart, ID: u.ID}
+		due.Steps = append(due.Steps, u.restart())
+	default:
+		name := layout.Name{Base: u.engineName.Base, Restarts: layout.Restarts(u.InspectResponse) + 1}
+		if !g.sandbox.exists() {
+			name.Restarts = min(name.Restarts, layout.MaxRestarts)
+		}
+		step := u.restart()
+		step.Rename = name.String()
+		due.Steps = append(due.Steps, step)
 	}
-	name := layout.ParseName(u.ContainerJSONBase.Name)
-	name.Restarts = layout.Restarts(u.InspectResponse) + 1
-	return Step{Action: Restart, ID: u.ID, Rename: name.String()}
+}
+
+func (u *unit) restart() Step {
+	return Step{Action: Restart, ID: u.ID, StartedAt: u.started, FinishedAt: layout.ParseTime(u.State.FinishedAt)}
+}
+
+func (u *unit) mark(mark string) Step {
+	name := u.engineName
+	name.Mark = mark
+	return Step{Action: Mark, ID: u.ID, Rename: name.String()}
+}
+
+// Release returns the step that records a run's release, if the pod waits for that.
+func Release(s State, started backend.Run) []Step {
+	if started.Container == "" || Next(s).Release != started {
+		return nil
+	}
+	g := read(s)
+	return []Step{g.member(started.Container).mark(layout.Released)}
+}
+
+// StopRun returns what to record before a run is stopped, and the ID of its container.
+// The ID is empty if the run has ended. Final says that the whole pod is ending.
+func StopRun(s State, run backend.Run, final bool) (marks []Step, id string) {
+	g := read(s)
+	if final && !g.over && g.anchor.exists() {
+		marks = []Step{g.anchor.mark(layout.Stopping)}
+	}
+	u := g.member(run.Container)
+	if u == nil || !u.alive() || u.run() != run || !final && !u.running() {
+		return marks, ""
+	}
+	if !final && !g.over && u.Restart == layout.OnFailure && u.engineName.Mark != layout.Killed {
+		marks = []Step{u.mark(layout.Killed)}
+	}
+	return marks, u.ID
 }

@@ -1,10 +1,17 @@
 package podstate
 
 import (
+	"cmp"
 	"math"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/status"
@@ -26,7 +33,7 @@ func Observe(s State) status.Observation {
 		alive = alive || u.alive()
 		switch {
 		case u.exists():
-			seen.Containers = append(seen.Containers, u.observe(scheme, g.over))
+			seen.Containers = append(seen.Containers, u.observe(scheme, g.over, s.Messages))
 		case !g.incomplete && (u.Role != layout.Init || i > g.reached):
 			seen.Containers = append(seen.Containers, status.Container{Name: u.Name, State: status.Exited})
 		}
@@ -58,38 +65,56 @@ func (g *group) home() *unit {
 	return nil
 }
 
-func (u *unit) observe(scheme string, over bool) status.Container {
-	c := status.Container{Name: u.Name, ID: scheme + u.ID, ImageID: u.Image, State: status.Waiting}
-	restarts := layout.Restarts(u.InspectResponse)
+func (u *unit) observe(scheme string, over bool, messages map[string]string) status.Container {
+	labels := u.Config.Labels
+	c := status.Container{
+		Name: u.Name, ID: scheme + u.ID, State: status.Waiting, Restarts: u.run().Restarts,
+		Image: layout.ImageOf(u.Config), ImageID: cmp.Or(labels[layout.ImageID], u.Image),
+		Resources: resources(u.HostConfig), User: user(u.InspectResponse),
+	}
+	if u.previous != nil {
+		c.Last = new(u.previous.exit(messages))
+	}
 	switch {
 	case u.running():
 		u.observeRunning(&c)
 	case u.is(container.StateRestarting):
-		// The engine counts a restart when it plans one, a kubelet when it makes one.
-		c.Last, restarts = new(u.exit()), restarts-1
+		c.Last = new(u.exit(messages))
 	case !u.tried() && u.is(container.StateCreated):
 		c.ID = ""
+		if u.previous != nil { // A restart counts once it is made.
+			c.Restarts = u.previous.run().Restarts
+		}
 	case !u.lost() && !u.is(container.StateExited) && !u.is(container.StateCreated):
 		c.State = status.Unknown
 	case !u.tried():
 		c.State = status.Exited
 	case over || u.done():
-		c.State, c.Exit = status.Exited, u.exit()
+		c.State, c.Exit = status.Exited, u.exit(messages)
 	default:
-		if c.Last = new(u.exit()); u.State.Error != "" {
+		c.Last = new(u.exit(messages))
+		if u.State.Error != "" {
 			c.Reason, c.Message = "RunContainerError", c.Last.Message
 		}
 	}
-	c.Restarts = int32(max(0, min(restarts, math.MaxInt32)))
 	return c
+}
+
+// run names the container's present or last run.
+func (u *unit) run() backend.Run {
+	restarts := layout.Restarts(u.InspectResponse)
+	if u.is(container.StateRestarting) {
+		restarts-- // The engine counts a restart when it plans one, a kubelet when it makes one.
+	}
+	return backend.Run{Container: u.Name, Restarts: int32(max(0, min(restarts, math.MaxInt32)))}
 }
 
 func (u *unit) observeRunning(c *status.Container) {
 	c.State, c.StartedAt = status.Running, u.started
-	if u.Checks(layout.Startup) {
+	if u.Has(layout.Startup) {
 		c.Started = new(u.health() == container.Healthy)
 	}
-	if u.Checks(layout.Readiness) {
+	if u.Has(layout.Readiness) {
 		c.Ready = new(u.health() == container.Healthy)
 	}
 	if u.is(container.StatePaused) {
@@ -97,18 +122,68 @@ func (u *unit) observeRunning(c *status.Container) {
 	}
 }
 
-func (u *unit) exit() status.Exit {
+func (u *unit) exit(messages map[string]string) status.Exit {
 	exit := status.Exit{Code: new(int32(u.State.ExitCode)), StartedAt: u.started, FinishedAt: layout.ParseTime(u.State.FinishedAt)}
-	if u.State.Error != "" {
-		exit.Message = scrub.Text(u.State.Error, layout.Secrets(u.Config)...)
+	if message := cmp.Or(u.State.Error, messages[u.ID]); message != "" {
+		exit.Message = scrub.Text(message, layout.Secrets(u.Config)...)
 	}
 	switch {
 	case u.started.IsZero() && u.State.Error != "":
-		if exit.Reason = "StartError"; u.State.ExitCode == 0 {
+		exit.Reason = "StartError"
+		if u.State.ExitCode == 0 {
 			exit.Code = nil
 		}
 	case u.State.OOMKilled:
 		exit.Reason = "OOMKilled"
 	}
 	return exit
+}
+
+// resources reads requests and limits back from what the engine enforces. Hyper.sh has none.
+func resources(host *container.HostConfig) *v1.ResourceRequirements {
+	const leastShares, sharesPerCore = 2, 1024
+	if host == nil || host.CPUShares == 0 {
+		return nil
+	}
+	var cpuRequest, cpuLimit int64
+	if host.CPUShares > leastShares {
+		cpuRequest = (host.CPUShares*1000 + sharesPerCore - 1) / sharesPerCore
+	}
+	if host.CPUPeriod > 0 {
+		cpuLimit = host.CPUQuota / host.CPUPeriod * 1000
+		cpuLimit += host.CPUQuota % host.CPUPeriod * 1000 / host.CPUPeriod
+	}
+	return &v1.ResourceRequirements{Requests: amounts(cpuRequest, host.MemoryReservation), Limits: amounts(cpuLimit, host.Memory)}
+}
+
+func amounts(millicores, bytes int64) v1.ResourceList {
+	if millicores <= 0 && bytes <= 0 {
+		return nil
+	}
+	list := v1.ResourceList{}
+	if millicores > 0 {
+		list[v1.ResourceCPU] = *resource.NewMilliQuantity(millicores, resource.DecimalSI)
+	}
+	if bytes > 0 {
+		list[v1.ResourceMemory] = *resource.NewQuantity(bytes, resource.BinarySI)
+	}
+	return list
+}
+
+// user is nil unless the user and the group are numbers. Otherwise the engine takes the
+// groups from the image's files, and does not tell them.
+func user(c *container.InspectResponse) *v1.LinuxContainerUser {
+	uid, gid, _ := strings.Cut(c.Config.User, ":")
+	if gid == "" || c.HostConfig == nil {
+		return nil
+	}
+	var ids []int64
+	for _, text := range append([]string{uid, gid}, c.HostConfig.GroupAdd...) {
+		id, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return nil
+		}
+		ids = append(ids, id)
+	}
+	return &v1.LinuxContainerUser{UID: ids[0], GID: ids[1], SupplementalGroups: slices.Compact(slices.Sorted(slices.Values(ids[1:])))}
 }

@@ -4,12 +4,14 @@ package podstate
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 )
 
@@ -18,22 +20,92 @@ type State struct {
 	HyperSh bool
 	// Containers are all of the pod's containers, the sandbox too, in any order.
 	Containers []container.InspectResponse
+	// Messages holds termination messages by container ID.
+	Messages map[string]string
 }
+
+// Sandbox returns the pod's sandbox, or nil.
+func (s State) Sandbox() *container.InspectResponse { return s.Latest("") }
+
+// Latest returns the newest of the containers that have the given name in the pod, or nil.
+// Where the host restarts containers, each run has one of its own.
+func (s State) Latest(name string) *container.InspectResponse {
+	runs := s.Runs(name)
+	if len(runs) == 0 {
+		return nil
+	}
+	return runs[len(runs)-1]
+}
+
+// Runs returns the containers that have the given name in the pod, oldest first.
+func (s State) Runs(name string) []*container.InspectResponse {
+	var runs []*container.InspectResponse
+	for i := range s.Containers {
+		if c := &s.Containers[i]; c.Config.Labels[layout.Container] == name {
+			runs = append(runs, c)
+		}
+	}
+	slices.SortFunc(runs, func(a, b *container.InspectResponse) int { return layout.CompareNames(a.Name, b.Name) })
+	return runs
+}
+
+// Duties returns what the pod leaves to the host.
+func (s State) Duties() podbridge.Duties { return read(s).duties }
+
+// Over reports whether no container of the pod will start again.
+func (s State) Over() bool { return read(s).over }
+
+// Done reports whether the named container has ended, and its restart policy leaves it so.
+func (s State) Done(name string) bool {
+	g := read(s)
+	u := g.member(name)
+	return u == nil || u.done()
+}
+
+// Unused reports whether no container has started since the sandbox did.
+func (s State) Unused() bool { return read(s).reached < 0 }
 
 // Incomplete reports whether the pod's creation was cut short: containers are
 // missing, and none of the pod's own has run. Such a pod is safe to make anew.
 func (s State) Incomplete() bool { return read(s).incomplete }
+
+// ephemeral is the role of a container that was added to the running pod.
+const ephemeral = "ephemeral"
 
 // A unit is one container. Its InspectResponse is nil if the engine does not have it.
 // Its Name is the one in the pod.
 type unit struct {
 	layout.Member
 	*container.InspectResponse
-	started time.Time
+	engineName layout.Name
+	started    time.Time
+	// previous is the container of the run before, if that had one of its own.
+	previous *unit
+	// replaced is set while the container of the next run waits for this one to stop.
+	replaced bool
 }
 
 func newUnit(c *container.InspectResponse) unit {
-	return unit{InspectResponse: c, started: layout.ParseTime(c.State.StartedAt)}
+	return unit{InspectResponse: c, engineName: layout.ParseName(c.Name), started: layout.ParseTime(c.State.StartedAt)}
+}
+
+// currentRun picks the container that stands for a member from those of its runs.
+func currentRun(runs []unit) unit {
+	if len(runs) == 0 {
+		return unit{}
+	}
+	slices.SortFunc(runs, func(a, b unit) int { return a.engineName.Compare(b.engineName) })
+	latest := runs[len(runs)-1]
+	for i := range runs {
+		if runs[i].engineName.Restarts < latest.engineName.Restarts {
+			latest.previous = &runs[i]
+		}
+	}
+	if previous := latest.previous; previous != nil && previous.alive() && !latest.tried() {
+		previous.replaced = true
+		return *previous
+	}
+	return latest
 }
 
 func (u *unit) exists() bool { return u.InspectResponse != nil }
@@ -78,7 +150,7 @@ func (u *unit) done() bool {
 // exited with 0, from one that has done its work.
 func (u *unit) failedLiveness() bool {
 	health, check := u.State.Health, u.Config.Healthcheck
-	return u.Checks(layout.Liveness) && health != nil && check != nil && health.FailingStreak >= max(1, check.Retries)
+	return u.engineName.Mark == layout.Killed || u.Has(layout.Liveness) && health != nil && check != nil && health.FailingStreak >= max(1, check.Retries)
 }
 
 func (u *unit) health() container.HealthStatus {
@@ -92,7 +164,9 @@ func (u *unit) health() container.HealthStatus {
 type group struct {
 	// anchor lists the members and carries the seal. It is the sandbox, if there is one.
 	anchor, sandbox unit
-	members         []unit
+	// members are in the order in which they start, and end with the ephemeral containers.
+	members []unit
+	duties  podbridge.Duties
 	// reached is the last member that was started in the sandbox's current run, or -1.
 	reached int
 
@@ -106,7 +180,7 @@ type group struct {
 
 func read(s State) group {
 	g := group{reached: -1}
-	found := make([]unit, 0, len(s.Containers))
+	runs := make(map[string][]unit, len(s.Containers))
 	for i := range s.Containers {
 		c := &s.Containers[i]
 		if c.ContainerJSONBase == nil || c.State == nil || c.Config == nil {
@@ -116,50 +190,65 @@ func read(s State) group {
 		if c.Config.Labels[layout.Members] != "" {
 			g.anchor = u
 		}
-		if u.Name = c.Config.Labels[layout.Container]; u.Name != "" {
-			found = append(found, u)
+		if name := c.Config.Labels[layout.Container]; name != "" {
+			runs[name] = append(runs[name], u)
 		} else {
 			g.sandbox = u
 		}
 	}
-	g.members = found
 	if g.anchor.exists() {
-		g.members = arrange(layout.ParseMembers(g.anchor.Config.Labels[layout.Members]), found)
-		g.seal = layout.ParseName(g.anchor.ContainerJSONBase.Name).Seal
+		for _, m := range layout.ParseMembers(g.anchor.Config.Labels[layout.Members]) {
+			g.add(m, runs[m.Name])
+			delete(runs, m.Name)
+		}
+		g.seal = g.anchor.engineName.Seal()
+		g.duties, _ = podbridge.ParseDuties(g.anchor.Config.Labels[layout.Duties]) // A later release may know more.
+	}
+	// Without the anchor, the other containers' roles are not known.
+	for _, name := range slices.Sorted(maps.Keys(runs)) {
+		m := layout.Member{Name: name}
+		if runs[name][0].Config.Labels[layout.Ephemeral] == "true" {
+			m.Role, m.Restart = ephemeral, layout.Never
+		}
+		if m.Role == ephemeral || !g.anchor.exists() {
+			g.add(m, runs[name])
+		}
 	}
 	g.judge()
 	return g
 }
 
-// arrange returns a unit for each member, in their order.
-func arrange(members []layout.Member, found []unit) []unit {
-	byName := make(map[string]int, len(found))
-	for i := range found {
-		byName[found[i].Name] = i
+func (g *group) add(m layout.Member, runs []unit) {
+	u := currentRun(runs)
+	u.Member = m
+	g.members = append(g.members, u)
+}
+
+func (g *group) member(name string) *unit {
+	i := slices.IndexFunc(g.members, func(u unit) bool { return u.Name == name })
+	if i < 0 {
+		return nil
 	}
-	units := make([]unit, len(members))
-	for i, m := range members {
-		if at, ok := byName[m.Name]; ok {
-			units[i] = found[at]
-		}
-		units[i].Member = m
-	}
-	return units
+	return &g.members[i]
 }
 
 func (g *group) judge() {
 	missing, lastTried := !g.anchor.exists(), -1
 	for i := range g.members {
 		u := &g.members[i]
+		if u.Role == ephemeral {
+			continue
+		}
 		missing = missing || !u.exists()
-		if u.tried() {
+		if u.tried() || u.previous != nil {
 			lastTried = i
 		}
-		if g.current(u) {
+		if g.current(u) || u.previous != nil && g.current(u.previous) {
 			g.reached = i
 		}
 	}
-	if g.incomplete = missing && lastTried < 0 && g.seal == ""; g.incomplete {
+	g.incomplete = missing && lastTried < 0 && g.seal == ""
+	if g.incomplete {
 		return
 	}
 	switch {
@@ -227,4 +316,23 @@ func (g *group) damage(lastTried int) string {
 		return "The pod's sandbox stopped, and its restart policy lets no init container run again."
 	}
 	return ""
+}
+
+// Logs returns the containers that hold the logs of the named one's present run and of the
+// run before. While it waits to restart, its last run is both. Previous is nil if the
+// run before has no container of its own.
+func (s State) Logs(name string) (current, previous *container.InspectResponse) {
+	g := read(s)
+	u := g.member(name)
+	switch {
+	case u == nil || !u.exists():
+		return nil, nil
+	case u.previous != nil && !u.tried():
+		return u.previous.InspectResponse, u.previous.InspectResponse
+	case u.is(container.StateRestarting), u.tried() && !u.alive() && !u.done() && !g.over:
+		return u.InspectResponse, u.InspectResponse
+	case u.previous != nil:
+		return u.InspectResponse, u.previous.InspectResponse
+	}
+	return u.InspectResponse, nil
 }

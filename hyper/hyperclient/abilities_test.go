@@ -1,0 +1,334 @@
+package hyperclient_test
+
+// The TestEngine tests run on the stand-in, or on the engine that PODBRIDGE_TEST_DOCKER_HOST names.
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper/hypertest"
+)
+
+func (r *rig) withDuties() *rig {
+	r.duties = podbridge.AllDuties()
+	return r
+}
+
+func (s *subject) workload() backend.Workload {
+	s.t.Helper()
+	w, err := s.Get(s.t.Context(), s.id)
+	require.NoError(s.t, err)
+	return w
+}
+
+// restart waits for a run of the container x to end, and starts the next.
+func (s *subject) restart(ended int32) {
+	s.t.Helper()
+	run := backend.Run{Container: "x", Restarts: ended}
+	s.until("it awaits a restart", func(v1.PodStatus) bool { return assert.ObjectsAreEqual([]backend.Run{run}, s.workload().AwaitsRestart) })
+	for range 2 {
+		require.NoError(s.t, s.RestartContainer(s.t.Context(), s.id, run))
+	}
+}
+
+func TestEngineGivesEachRunANewContainer(t *testing.T) {
+	s := anyEngine(t).withDuties().pod(`securityContext: {runAsUser: 1000, runAsGroup: 7, fsGroup: 9}, volumes: [{name: work}],
+		containers: [{name: x, terminationMessagePath: /dev/why, ` + work + ", " +
+		script("echo run >> /work/runs; cat /work/runs; echo once >> /tmp/own; cat /tmp/own; echo broke >> /dev/why; exit 3") + "}]").create()
+	s.restart(0)
+	s.restart(1)
+	s.until("the third run has ended", func(v1.PodStatus) bool { return len(s.workload().AwaitsRestart) == 1 })
+	assert.Equal(t, "run\nrun\nrun\nonce\n", s.log("x", backend.LogOptions{Previous: true}), "volumes stay, and the root is fresh")
+	x := s.round().ContainerStatuses[0]
+	last := x.LastTerminationState.Terminated
+	assert.Equal(t, []any{int32(2), int32(3), "broke\n"}, []any{x.RestartCount, last.ExitCode, last.Message})
+	assert.Regexp(t, `^docker.io/library/busybox@sha256:[0-9a-f]{64}$`, x.ImageID)
+	assert.Equal(t, &v1.LinuxContainerUser{UID: 1000, GID: 7, SupplementalGroups: []int64{7, 9}}, x.User.Linux)
+	assert.Equal(t, 5, s.held(s.id), "the sandbox, two runs and two volumes")
+}
+
+func TestEngineStopsOneRun(t *testing.T) {
+	s := anyEngine(t).withDuties().pod("restartPolicy: OnFailure, volumes: [{name: work}], containers: [{name: x, " + work + ", " +
+		script("echo run >> /work/runs; cat /work/runs; exec sleep 3600") + "}, {name: w, " + sleeps + "}]").create()
+	stop := func(run int32, final bool) {
+		require.NoError(t, s.StopContainer(t.Context(), s.id, backend.Run{Container: "x", Restarts: run}, backend.StopOptions{Final: final}))
+	}
+	s.until("it has written", func(v1.PodStatus) bool { return s.log("x", backend.LogOptions{}) == "run\n" })
+	stop(0, false)
+	s.restart(0)
+	stop(0, false)
+	s.until("it has written again", func(v1.PodStatus) bool { return s.log("x", backend.LogOptions{}) == "run\nrun\n" })
+	st := s.round()
+	assert.True(t, st.ContainerStatuses[0].Ready && st.ContainerStatuses[1].Ready, "a stop that comes late stops nothing")
+	assert.Equal(t, "run\n", s.log("x", backend.LogOptions{Previous: true, Tail: 5}))
+	assert.Empty(t, s.log("x", backend.LogOptions{NoHistory: true}))
+
+	stop(1, true)
+	w := s.workload()
+	assert.Empty(t, w.AwaitsRestart)
+	assert.False(t, w.NeedsAdvance, "the other container waits for its own stop")
+}
+
+func TestARunThatWasStoppedHasNotSucceeded(t *testing.T) {
+	var s *subject
+	s = standIn(t, hypertest.Options{}, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if strings.HasSuffix(r.URL.Path, "/stop") {
+			assert.NoError(t, s.server.Exit(s.container("x").ID, 0))
+		}
+		return false
+	})).withDuties().pod("restartPolicy: OnFailure, " + oneSleeper).create()
+	require.NoError(t, s.StopContainer(t.Context(), s.id, backend.Run{Container: "x"}, backend.StopOptions{}))
+	assert.Equal(t, []backend.Run{{Container: "x"}}, s.workload().AwaitsRestart)
+}
+
+func TestEngineHoldsContainersUntilTheirRelease(t *testing.T) {
+	s := anyEngine(t).withDuties().pod("initContainers: [{name: side, restartPolicy: Always, " + sleeps + ", startupProbe: {tcpSocket: {port: 1}}}], " + oneSleeper).create()
+	side := backend.Run{Container: "side"}
+	assert.Equal(t, side, s.workload().AwaitsRelease)
+	require.NoError(t, s.Release(t.Context(), s.id, backend.Run{Container: "side", Restarts: 1}))
+	assert.Equal(t, v1.PodPending, s.round().Phase, "that was another run's release")
+	require.NoError(t, s.Release(t.Context(), s.id, side))
+	assert.Equal(t, v1.PodRunning, s.round().Phase)
+	assert.Zero(t, s.workload().AwaitsRelease)
+}
+
+func TestEngineReplacesFiles(t *testing.T) {
+	s := anyEngine(t).withDuties().pod(`securityContext: {runAsUser: 1000, fsGroup: 9},
+		volumes: [{name: work}, {name: c, configMap: {name: c, optional: true, items: [{key: a, path: a}, {key: b, path: dir/b}, {key: c, path: c}, {key: d, path: sub/d}]}}],
+		containers: [{name: x, `+sleeps+`, volumeMounts: [{name: c, mountPath: /c}, {name: work, mountPath: /c/dir/work},
+			{name: c, mountPath: /one, subPath: a}, {name: c, mountPath: /sub, subPath: sub}, {name: c, mountPath: /absent, subPath: absent}]}]`,
+		"kind: ConfigMap, metadata: {name: c}, data: {a: a1, b: b1, d: d1}").create()
+	const read = "cat /c/a; cat /c/dir/b; cat /c/c; cat /c/sub/d; cat /one; cat /sub/d; cat /c/dir/work/f"
+	s.sh("echo w >> /c/dir/work/f")
+	for _, step := range []struct {
+		data map[string]string
+		want string
+	}{
+		{map[string]string{"a": "a1", "b": "b1", "d": "d1"}, "a1b1d1a1d1w\n"},
+		{map[string]string{"b": "b2", "c": "c2", "d": "d2"}, "b2c2d2a1d1w\n"},
+		{map[string]string{"a": "a3"}, "a3a1d1w\n"},
+	} {
+		s.sources.ConfigMaps[0].Data = step.data
+		require.NoError(t, s.ReplaceFiles(t.Context(), s.id, s.replan().Volumes[1:2]))
+		got, _ := s.sh(read)
+		assert.Equal(t, step.want, got)
+	}
+	got, _ := s.sh("stat -L -c %a:%u:%g /c/a")
+	assert.Equal(t, "644:0:9\n", got)
+	if s.server == nil {
+		got, _ = s.sh("ls /c /c/dir")
+		assert.Equal(t, "/c:\na\ndir\n\n/c/dir:\nwork\n", got, "no link is left dangling")
+	}
+}
+
+func TestEngineShowsAReaderWholeGenerations(t *testing.T) {
+	s := anyEngine(t).withDuties().pod("volumes: [{name: s, secret: {secretName: s}}], containers: [{name: x, "+sleeps+
+		", volumeMounts: [{name: s, mountPath: /s}, {name: s, mountPath: /key, subPath: key}]}]",
+		"kind: Secret, metadata: {name: s}, data: {key: MQ==, cert: MQ==}").create()
+	s.sources.Secrets[0].Data = map[string][]byte{"key": []byte("2"), "cert": []byte("2")}
+	require.NoError(t, s.ReplaceFiles(t.Context(), s.id, s.replan().Volumes))
+	got, _ := s.sh("cat /s/..data/key; cat /s/..data/cert; cat /s/key; cat /key")
+	assert.Equal(t, "2221", got)
+	if s.server == nil {
+		got, _ = s.sh("ls -d /s/..* | wc -l")
+		assert.Contains(t, []string{"2\n", "3\n"}, got, "the old generation is gone; some shells match .. too")
+		return
+	}
+	before := s.server.Calls()
+	require.NoError(t, s.ReplaceFiles(t.Context(), s.id, s.replan().Volumes))
+	assert.Equal(t, 4, s.server.Calls()-before, "the same files cost a look at the pod and at ..data, and no write")
+}
+
+func TestEngineDials(t *testing.T) {
+	s := anyEngine(t).withDuties().pod("containers: [{name: x, command: [nc, -ll, -p, '8080', -e, cat]}]").create()
+	for _, host := range []string{"", "localhost"} {
+		s.until("the port echoes", func(v1.PodStatus) bool {
+			conn, err := s.Dial(t.Context(), s.id, backend.DialOptions{Host: host, Port: 8080, Timeout: time.Second})
+			if podbridge.KindOf(err) == podbridge.ErrUnreachable {
+				return false
+			}
+			require.NoError(t, err)
+			defer conn.Close()
+			sent := strings.Repeat("\x00\xff+.\r\n", 20_000)
+			go func() { _, _ = io.WriteString(conn, sent) }()
+			got, err := io.ReadAll(io.LimitReader(conn, int64(len(sent))))
+			require.NoError(t, err)
+			return assert.True(t, string(got) == sent)
+		})
+	}
+	_, err := s.Dial(t.Context(), s.id, backend.DialOptions{Port: 8081, Timeout: time.Second})
+	assert.Equal(t, podbridge.ErrUnreachable, podbridge.KindOf(err), err)
+	_, err = s.Dial(t.Context(), s.id, backend.DialOptions{Host: "-l", Port: 8081})
+	assert.Equal(t, podbridge.ErrInvalid, podbridge.KindOf(err), err)
+	if s.server == nil {
+		s.until("the sandbox has only its own process", func(v1.PodStatus) bool {
+			top, err := s.docker().ContainerTop(t.Context(), s.id.WorkloadName(63), nil)
+			return err == nil && len(top.Processes) == 1
+		})
+	}
+}
+
+func TestAnEngineThatIsAwayIsNoRefusedPort(t *testing.T) {
+	for _, path := range []string{"/containers/json", "/exec", "/start"} {
+		var away atomic.Bool
+		s := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+			failing := away.Load() && strings.HasSuffix(r.URL.Path, path)
+			if failing {
+				w.WriteHeader(http.StatusBadGateway)
+			}
+			return failing
+		})).pod(oneSleeper).create()
+		away.Store(true)
+		_, err := s.Dial(t.Context(), s.id, backend.DialOptions{Port: 80})
+		assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err), path)
+	}
+}
+
+func TestEngineUpdates(t *testing.T) {
+	s := anyEngine(t).withDuties().pod("containers: [{name: x, " + sleeps + `, resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}],
+		resources: {requests: {cpu: 101m, memory: 32Mi}, limits: {cpu: 1500m, memory: 64Mi}}}]`).create()
+	spec := &s.pod.Spec.Containers[0]
+	update := func(restarts int32) {
+		t.Helper()
+		for range 2 {
+			require.NoError(t, s.Update(t.Context(), s.replan()))
+		}
+		x := s.until("it runs", func(st v1.PodStatus) bool {
+			return st.ContainerStatuses[0].State.Running != nil && st.ContainerStatuses[0].RestartCount >= restarts
+		}).ContainerStatuses[0]
+		assert.Equal(t, []any{spec.Image, restarts}, []any{x.Image, x.RestartCount})
+		assert.True(t, equality.Semantic.DeepEqual(&spec.Resources, x.Resources), x.Resources)
+	}
+	update(0)
+	spec.Resources.Limits[v1.ResourceCPU] = resource.MustParse("700m")
+	update(0)
+	spec.Resources.Limits[v1.ResourceMemory] = resource.MustParse("96Mi")
+	update(1)
+	spec.Image = "busybox:1"
+	update(2)
+
+	s.pod.Spec.EphemeralContainers = []v1.EphemeralContainer{{TargetContainerName: "x", EphemeralContainerCommon: v1.EphemeralContainerCommon{
+		Name: "debug", Image: spec.Image, Command: []string{"sh", "-c", "cat /proc/1/cmdline; echo done >> /dev/termination-log; exit 5"},
+	}}}
+	update(2)
+	st := s.until("it has ended", func(st v1.PodStatus) bool { return st.EphemeralContainerStatuses[0].State.Terminated != nil })
+	ended := st.EphemeralContainerStatuses[0].State.Terminated
+	assert.Equal(t, []any{v1.PodRunning, int32(5), "done\n"}, []any{st.Phase, ended.ExitCode, ended.Message})
+	if s.server == nil {
+		assert.Equal(t, "sleep\x003600\x00", s.log("debug", backend.LogOptions{}), "it sees its target's processes")
+	} else {
+		assert.Equal(t, st.ContainerStatuses[0].ContainerID, "docker://"+s.container("debug").HostConfig.PidMode.Container())
+	}
+}
+
+func TestWhatAnUpdateLeavesAlone(t *testing.T) {
+	r := docker(t).withDuties()
+	r.server.SetImage("absent:1", hypertest.Image{Missing: true})
+	s := r.pod("volumes: [{name: unused}], initContainers: [{name: init, " + sleeps + ", resources: {limits: {memory: 64Mi}}}], " + oneSleeper).create()
+
+	s.pod.Spec.Containers[0].Image = "app:2"
+	require.NoError(t, s.Update(t.Context(), s.replan()))
+	assert.Equal(t, []any{"app:2", 0}, []any{s.container("x").Config.Image, s.container("x").Starts}, "a container that has not run is swapped, and waits its turn")
+	assert.Zero(t, s.round().ContainerStatuses[0].RestartCount)
+
+	for _, tc := range []struct {
+		change func(*v1.PodSpec)
+		want   podbridge.Kind
+	}{
+		{func(p *v1.PodSpec) { p.InitContainers[0].Image = "absent:1" }, podbridge.ErrTransient},
+		{func(p *v1.PodSpec) {
+			p.InitContainers[0].Resources = v1.ResourceRequirements{Limits: v1.ResourceList{v1.ResourceMemory: resource.MustParse("7Mi")}}
+		}, podbridge.ErrNoCapacity},
+		{func(p *v1.PodSpec) {
+			p.EphemeralContainers = []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{
+				Name: "debug", Image: "app:2", VolumeMounts: []v1.VolumeMount{{Name: "unused", MountPath: "/v"}},
+			}}}
+		}, podbridge.ErrUnsupported},
+	} {
+		before := s.pod.Spec.DeepCopy()
+		tc.change(&s.pod.Spec)
+		assert.Equal(t, tc.want, podbridge.KindOf(s.Update(t.Context(), s.replan())))
+		assert.Equal(t, []any{true, int64(64 << 20), 4}, []any{s.container("init").State.Running, s.container("init").HostConfig.Memory, s.held(s.id)})
+		s.pod.Spec = *before
+	}
+}
+
+func TestEngineWritesAKubeletsHostsFile(t *testing.T) {
+	const aliases = "hostAliases: [{ip: 192.0.2.7, hostnames: [a, b]}], "
+	const added = "\n# Entries added by HostAliases.\n192.0.2.7\ta\tb\n"
+	r := anyEngine(t)
+	s := r.pod(aliases + "hostname: web, " + oneSleeper).create()
+	for restarts := range int32(2) {
+		st := s.until("it runs", func(st v1.PodStatus) bool {
+			return st.ContainerStatuses[0].Ready && st.ContainerStatuses[0].RestartCount == restarts
+		})
+		got, _ := s.sh("cat /etc/hosts")
+		assert.Regexp(t, "^# Kubernetes-managed hosts file.\n127.0.0.1\tlocalhost\n(?s:.*)\n"+st.PodIP+"\tweb\n"+added+"$", got)
+		require.NoError(t, s.docker().ContainerStop(t.Context(), s.id.WorkloadName(63), container.StopOptions{}))
+	}
+	got, _ := r.pod(aliases + "hostNetwork: true, " + oneSleeper).create().sh("cat /etc/hosts")
+	assert.Regexp(t, `^# Kubernetes-managed hosts file \(host network\).\n(?s:.*)127.0.0.1\slocalhost(?s:.*)`+added+"$", got)
+}
+
+func TestEngineMeasuresAndAttaches(t *testing.T) {
+	s := anyEngine(t).pod("restartPolicy: Never, containers: [{name: x, command: [cat], stdin: true, stdinOnce: true}]").create()
+	stats, err := s.Stats(t.Context(), s.id)
+	require.NoError(t, err)
+	require.Len(t, stats, 1)
+	x := stats[0]
+	assert.True(t, x.Container == "x" && x.CPUTime > 0 && x.Time.After(x.StartedAt) && 0 < x.WorkingSetBytes && x.WorkingSetBytes <= x.MemoryBytes, "%+v", x)
+
+	started := make(chan struct{})
+	_, err = s.Exec(t.Context(), s.id, "x", []string{"echo"}, backend.Streams{Started: started})
+	require.NoError(t, err)
+	<-started
+
+	var out strings.Builder
+	require.NoError(t, s.Attach(t.Context(), s.id, "x", backend.Streams{Stdin: strings.NewReader("hello\n"), Stdout: &out}))
+	assert.Equal(t, "hello\n", out.String())
+	s.untilPhase(v1.PodSucceeded)
+}
+
+func TestEngineTellsOfChangesButNotOfExecs(t *testing.T) {
+	s := anyEngine(t).withDuties().pod(oneSleeper).create()
+	first, err := s.Changes(t.Context(), "")
+	require.NoError(t, err)
+	told := make(chan backend.Changes, 1)
+	go func() {
+		changes, err := s.Changes(t.Context(), first.Mark)
+		assert.NoError(t, err)
+		told <- changes
+	}()
+	ctx, cancel := context.WithCancel(t.Context())
+	started := make(chan struct{})
+	output, input := io.Pipe()
+	go func() {
+		_, _ = bufio.NewReader(output).ReadString('\n')
+		<-started // It is closed while the command still runs.
+		cancel()
+	}()
+	_, err = s.Exec(ctx, s.id, "x", []string{"sh", "-c", "echo up; sleep 3600"}, backend.Streams{Stdout: input, Started: started})
+	require.ErrorIs(t, err, context.Canceled)
+	require.Empty(t, told)
+	require.NoError(t, s.StopContainer(t.Context(), s.id, backend.Run{Container: "x"}, backend.StopOptions{}))
+	assert.Equal(t, []podbridge.Identity{s.id}, (<-told).Pods)
+
+	stale, err := s.Changes(t.Context(), "1/1")
+	require.NoError(t, err)
+	assert.True(t, stale.Missed)
+}
