@@ -26,7 +26,7 @@ const patience = 3 * time.Minute
 // cluster is an API server, with a record of every state that a pod had in it.
 type cluster struct {
 	*servers.Kubernetes
-	// kubeletConfig signs in with no more rights than the example's rbac.yaml gives.
+	// kubeletConfig signs in with no more rights than deploy/rbac.yaml gives.
 	kubeletConfig string
 
 	mu      sync.Mutex
@@ -42,8 +42,13 @@ type sighting struct {
 
 func startCluster(t testing.TB) *cluster {
 	t.Helper()
-	c := &cluster{Kubernetes: servers.StartKubernetes(t), history: map[string][]sighting{}}
-	c.kubectl(t, "apply", "-f", "../examples/kubelet/rbac.yaml")
+	return newCluster(t, servers.StartKubernetes(t))
+}
+
+func newCluster(t testing.TB, k *servers.Kubernetes) *cluster {
+	t.Helper()
+	c := &cluster{Kubernetes: k, history: map[string][]sighting{}}
+	c.kubectl(t, "apply", "-f", "../deploy/rbac.yaml")
 	c.kubeletConfig = c.KubeconfigFor(t, strings.TrimSpace(c.kubectl(t, "create", "token", "podbridge", "-n", "kube-system", "--duration=3h")))
 	c.watchPods(t)
 	t.Cleanup(func() { c.checkStatusesAccepted(t) })
@@ -182,9 +187,15 @@ func finished(pod *v1.Pod) bool {
 	return pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
 }
 
+func ready(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
+		return c.Type == v1.PodReady && c.Status == v1.ConditionTrue
+	})
+}
+
 // container returns the status of a container of any kind, or an empty one.
 func container(pod *v1.Pod, name string) v1.ContainerStatus {
-	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses) {
 		if s.Name == name {
 			return s
 		}

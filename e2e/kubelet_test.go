@@ -15,46 +15,75 @@ import (
 	"github.com/podbridge/podbridge/internal/rig/servers"
 )
 
-// binDir holds the example's binary, which is built once for all tests.
-var binDir string
+// programsEnv names a folder that holds the programs already. scripts/check-consumer sets it.
+const programsEnv = "PODBRIDGE_E2E_PROGRAMS"
+
+// The programs, by their folders. Each is built once for all tests.
+const (
+	commandProgram = "../host/cmd/podbridge-kubelet"
+	exampleProgram = "../examples/kubelet"
+	wholeProgram   = "../host/examples/whole"
+	partsProgram   = "../host/examples/parts"
+)
+
+var programs struct {
+	sync.Mutex
+	dir string
+}
 
 func TestMain(m *testing.M) {
 	m.Run()
-	if binDir != "" {
-		os.RemoveAll(binDir)
+	if programs.dir != "" {
+		os.RemoveAll(programs.dir)
 	}
 }
 
-var buildExample = sync.OnceValues(func() (path string, err error) {
-	if binDir, err = os.MkdirTemp("", "podbridge-e2e"); err != nil {
-		return "", err
+func build(t testing.TB, folder string) string {
+	t.Helper()
+	if dir := os.Getenv(programsEnv); dir != "" {
+		return filepath.Join(dir, filepath.Base(folder))
 	}
-	path = filepath.Join(binDir, "example-kubelet")
-	if out, err := exec.Command("go", "build", "-C", "../examples/kubelet", "-o", path).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building examples/kubelet: %w\n%s", err, out)
+	programs.Lock()
+	defer programs.Unlock()
+	if programs.dir == "" {
+		dir, err := os.MkdirTemp("", "podbridge-e2e")
+		require.NoError(t, err)
+		programs.dir = dir
+		require.NoError(t, os.Chmod(dir, 0o755)) // The programs may be run as another user.
 	}
-	// It may be run as another user.
-	if err := os.Chmod(binDir, 0o755); err != nil {
-		return "", err
+	path := filepath.Join(programs.dir, filepath.Base(folder))
+	if _, err := os.Stat(path); err != nil {
+		out, err := exec.Command("go", "build", "-C", folder, "-ldflags=-w", "-o", path).CombinedOutput()
+		require.NoError(t, err, "building %s: %s", folder, out)
+		require.NoError(t, os.Chmod(path, 0o755))
 	}
-	return path, os.Chmod(path, 0o755)
-})
+	return path
+}
+
+func startProgram(t testing.TB, folder string, env []string, args ...string) *servers.Process {
+	t.Helper()
+	p := servers.Start(t, servers.Dir(t), env, build(t, folder), args...)
+	// With GOFLAGS=-race the program is built with the detector too.
+	t.Cleanup(func() { assert.NotRegexp(t, "DATA RACE|(?m)^panic:", p.Output()) })
+	return p
+}
 
 // startExample runs examples/kubelet, and waits until it says that it is ready.
 func startExample(t testing.TB, env []string, args ...string) *servers.Process {
 	t.Helper()
-	program, err := buildExample()
-	require.NoError(t, err)
-	p := servers.Start(t, servers.Dir(t), env, program, args...)
-	// With GOFLAGS=-race the example is built with the detector too.
-	t.Cleanup(func() { assert.NotRegexp(t, "DATA RACE|(?m)^panic:", p.Output()) })
+	p := startProgram(t, exampleProgram, env, args...)
+	awaitLog(t, p, "INFO ready ")
+	return p
+}
+
+func awaitLog(t testing.TB, p *servers.Process, text string) {
+	t.Helper()
 	require.NoError(t, p.Await(func() error {
-		if out := p.Output(); !strings.Contains(out, "INFO ready ") {
+		if out := p.Output(); !strings.Contains(out, text) {
 			return fmt.Errorf("it printed: %s", out)
 		}
 		return nil
 	}))
-	return p
 }
 
 // node is a virtual node: examples/kubelet, registered with a cluster.

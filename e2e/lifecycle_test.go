@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -56,11 +55,6 @@ func (n nomadNode) testNamesake(t *testing.T) {
 
 // testReadinessGate shows that what others write to a pod counts, and survives.
 func (n nomadNode) testReadinessGate(t *testing.T) {
-	ready := func(p *v1.Pod) bool {
-		return slices.ContainsFunc(p.Status.Conditions, func(c v1.PodCondition) bool {
-			return c.Type == v1.PodReady && c.Status == v1.ConditionTrue
-		})
-	}
 	n.run(t, "gate", "readinessGates: [{conditionType: example.com/gate}]\n"+sleeper)
 	assert.False(t, ready(n.awaitPhase(t, "gate", v1.PodRunning)))
 	n.kubectl(t, "label", "pod", "gate", "added=later")

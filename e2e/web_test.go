@@ -81,8 +81,7 @@ func (c *cluster) testForeignBroker(t *testing.T) {
 		held.Store(pod)
 	})
 
-	// This kubelet signs in as the administrator, since it must list every Secret.
-	n := c.startNode(t, "foreign", []string{"KUBECONFIG=" + c.Kubeconfig, "WEB_ENDPOINT_URL=" + serve(t, broker)}, "--backend", "web", "--web-resolve-env")
+	n := c.startNode(t, "foreign", []string{"WEB_ENDPOINT_URL=" + serve(t, broker)}, "--backend", "web", "--web-resolve-env")
 	n.run(t, "resolved", greeter)
 	n.awaitPhase(t, "resolved", v1.PodRunning)
 	assert.Contains(t, held.Load().Spec.Containers[0].Env, v1.EnvVar{Name: "KEY", Value: "value-of-shared"})

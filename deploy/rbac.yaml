@@ -1,4 +1,4 @@
-# The rights that this kubelet needs, given to the service account kube-system/podbridge.
+# The rights that podbridge-kubelet needs, given to the service account kube-system/podbridge.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: podbridge, namespace: kube-system}
@@ -7,7 +7,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: podbridge}
 rules:
-# The node.
+# The node, its heartbeat, and leader election.
 - {apiGroups: [""], resources: [nodes], verbs: [get, create]}
 - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
@@ -15,11 +15,12 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
 - {apiGroups: [""], resources: [pods/status], verbs: [update]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-# What they refer to. With --web-resolve-env, configmaps and secrets need list and watch too.
-- {apiGroups: [""], resources: [configmaps, secrets, persistentvolumeclaims, persistentvolumes], verbs: [get]}
+# What they refer to.
+- {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
-# Who may read logs and exec, with --client-ca.
+# Who may use the kubelet's port, with --client-ca.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---

@@ -1,0 +1,151 @@
+package command
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/host"
+	"github.com/podbridge/podbridge/internal/settings"
+)
+
+var backends = []string{"nomad", "eci", "zun", "docker", "hyper", "web"}
+
+type options struct {
+	backend, nomadDriver, configFile string
+	broker                           bool
+	host                             host.Config
+
+	// These go into host once all flags are read.
+	node                 string
+	allow                []string
+	noTaint, leaderElect bool
+	election             host.LeaderElection
+}
+
+func (o *options) flags(name string) *flag.FlagSet {
+	h := &o.host
+	f := flag.NewFlagSet(name, flag.ContinueOnError)
+	f.StringVar(&o.backend, "backend", "", "where pods run: "+strings.Join(backends, ", "))
+	f.StringVar(&o.node, "node", "", "the node's name")
+	f.StringVar(&o.configFile, "config", "", "a YAML `file` with the node's facts, the policy and the back ends' settings")
+	f.Func("allow", "run pods despite the refusals that match this `pattern` (repeatable)", func(s string) error {
+		o.allow = append(o.allow, s)
+		return nil
+	})
+	f.TextVar(&h.Provider.DisabledDuties, "disable-duties", podbridge.Duties(0), "the `duties` not to do in the back end's place, of "+podbridge.AllDuties().String())
+	f.StringVar(&o.nomadDriver, "nomad-driver", "", "Nomad's task driver: docker (the default), exec or raw_exec")
+	f.DurationVar(&h.Source.TokenLifetime, "token-lifetime", 0, "how long service-account tokens last, for a back end that can't renew them (default: what the pod asks for)")
+
+	f.StringVar(&h.Source.Architecture, "arch", "amd64", "the `architecture` of the machines that run pods")
+	f.Func("node-label", "give the node this label, as `key=value` (repeatable)", o.addLabels)
+	f.Func("node-taint", "register the node with this taint too, as `key[=value]:effect` (repeatable)", o.addTaint)
+	f.BoolVar(&o.noTaint, "no-default-taint", false, "register the node without the taint "+host.TaintKey)
+
+	f.TextVar(&h.Listen, "listen", netip.MustParseAddrPort("127.0.0.1:10250"), "the `IP:port` to serve on, which is also the node's address")
+	f.StringVar(&h.ClientCAFile, "client-ca", "", "the CA `file` of the API server's kubelet client certificate; turns authentication on")
+	f.StringVar(&h.CertFile, "tls-cert", "", "the serving certificate's `file` (default: self-signed; for --broker, plain HTTP)")
+	f.StringVar(&h.KeyFile, "tls-key", "", "the serving key's `file`")
+	f.StringVar(&h.HealthListen, "health-listen", "", "the `host:port` that serves /healthz, /readyz and /metrics over plain HTTP, to anyone")
+
+	f.BoolVar(&o.leaderElect, "leader-elect", false, "work only while holding the Lease podbridge-NODE, so that several processes can stand for the node")
+	f.StringVar(&o.election.Namespace, "leader-elect-namespace", "kube-system", "the `namespace` of that Lease")
+	f.DurationVar(&o.election.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "how long the others wait for a leader that has gone silent")
+
+	f.BoolVar(&o.broker, "broker", false, "serve the back end as a web broker, to callers with $WEB_ENDPOINT_TOKEN, and register no node")
+	f.BoolVar(&h.Provider.EnvResolved, "web-resolve-env", false, "send pods with their env resolved, for a broker that can't read the cluster")
+	return f
+}
+
+func (o *options) addLabels(text string) error {
+	parsed, err := labels.ConvertSelectorToLabelsMap(text)
+	maps.Copy(o.host.Labels, parsed)
+	return err
+}
+
+func (o *options) addTaint(text string) error {
+	pair, effect, ok := strings.Cut(text, ":")
+	if !ok {
+		return errors.New("the form is key[=value]:effect")
+	}
+	key, value, _ := strings.Cut(pair, "=")
+	o.host.Taints = append(o.host.Taints, v1.Taint{Key: key, Value: value, Effect: v1.TaintEffect(effect)})
+	return nil
+}
+
+func parseOptions(name string, args []string, help io.Writer) (*options, error) {
+	o := &options{host: host.Config{Labels: map[string]string{}, Taints: []v1.Taint{}}}
+	f := o.flags(name)
+	f.SetOutput(io.Discard)
+	if err := f.Parse(args); err != nil {
+		if errors.Is(err, flag.ErrHelp) {
+			f.SetOutput(help)
+			f.Usage()
+		}
+		return nil, err
+	}
+	if f.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q", f.Arg(0))
+	}
+	var file settings.File
+	if err := file.Read(o.configFile); err != nil {
+		return nil, err
+	}
+	h := &o.host
+	h.BackendName, h.Source.RegistryMirrors = o.backend, file.RegistryMirrors
+	h.Provider.Node, h.Provider.Policy = file.Node, file.Policy
+	h.Provider.Node.Name = o.node
+	h.Provider.Policy.Allow = append(h.Provider.Policy.Allow, o.allow...)
+	if !o.noTaint {
+		h.Taints = append(h.Taints, v1.Taint{Key: host.TaintKey, Value: o.backend, Effect: v1.TaintEffectNoSchedule})
+	}
+	if o.leaderElect {
+		h.LeaderElection = &o.election
+	}
+	return o, o.check()
+}
+
+// check refuses, in the flags' words, what can't work or is unsafe.
+func (o *options) check() error {
+	h := &o.host
+	exposed := !h.Listen.Addr().IsLoopback()
+	runsPods := o.broker || o.configFile != "" || o.allow != nil || h.Source.TokenLifetime != 0 || h.Provider.DisabledDuties != 0
+	switch {
+	case !slices.Contains(backends, o.backend):
+		return fmt.Errorf("--backend must be one of %s", strings.Join(backends, ", "))
+	case validation.IsDNS1123Subdomain(o.node) != nil:
+		return errors.New("--node must be a node's name: lower-case letters, digits, - and dots")
+	case o.nomadDriver != "" && o.backend != "nomad":
+		return errors.New("--nomad-driver needs --backend nomad")
+	case h.Provider.EnvResolved && o.backend != "web":
+		return errors.New("--web-resolve-env needs --backend web")
+	case o.backend == "web" && runsPods:
+		return errors.New("--broker, --config, --allow, --disable-duties and --token-lifetime are for the broker's end, not for --backend web")
+	case h.Source.TokenLifetime != 0 && h.Source.TokenLifetime < 10*time.Minute:
+		return errors.New("--token-lifetime must be at least 10m, the API server's minimum")
+	case !h.Listen.IsValid() || h.Listen.Addr().IsUnspecified() || h.Listen.Port() == 0:
+		return errors.New("--listen must be the IP and port at which others reach this process")
+	case (h.CertFile == "") != (h.KeyFile == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case o.broker && h.ClientCAFile != "":
+		return errors.New("--client-ca has no effect on --broker, which asks for $WEB_ENDPOINT_TOKEN")
+	case o.broker && o.leaderElect:
+		return errors.New("--leader-elect is not for --broker, which its kubelet calls at one address")
+	case o.broker && exposed && h.CertFile == "":
+		return errors.New("--listen is not on loopback, so --broker needs --tls-cert to keep its token secret")
+	case !o.broker && exposed && h.ClientCAFile == "":
+		return errors.New("--listen is not on loopback, so it needs --client-ca: anyone could exec in pods")
+	}
+	return h.Provider.Policy.Validate()
+}

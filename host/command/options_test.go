@@ -1,0 +1,108 @@
+package command
+
+import (
+	"flag"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/internal/settings"
+	"github.com/podbridge/podbridge/nomad"
+)
+
+func parse(args string) (*options, error) {
+	return parseOptions("kubelet", strings.Fields(args), io.Discard)
+}
+
+func TestOptionsRefused(t *testing.T) {
+	const base = "--backend nomad --node n "
+	for args, want := range map[string]string{
+		"--node n":                   "--backend must be one of",
+		"--backend nomad":            "--node must be",
+		"--backend nomad --node Big": "--node must be",
+		"--backend eci --node n --nomad-driver exec":           "needs --backend nomad",
+		"--backend web --node n --allow Unsupported":           "for the broker's end",
+		"--backend web --node n --broker":                      "for the broker's end",
+		base + "--web-resolve-env":                             "needs --backend web",
+		base + "extra":                                         `unexpected argument "extra"`,
+		base + "--token-lifetime 5m":                           "at least 10m",
+		base + "--allow spec.nonsense":                         "spec.nonsense",
+		base + "--config absent.yaml":                          "absent.yaml",
+		base + "--tls-cert c":                                  "go together",
+		base + "--listen :10250":                               "-listen",
+		base + "--listen 0.0.0.0:10250 --client-ca ca":         "--listen must be",
+		base + "--listen 127.0.0.1:0":                          "--listen must be",
+		base + "--listen 192.0.2.1:10250":                      "needs --client-ca",
+		base + "--listen [2001:db8::1]:10250":                  "needs --client-ca",
+		base + "--listen 192.0.2.1:1 --tls-cert c --tls-key k": "needs --client-ca",
+		base + "--listen 192.0.2.1:3000 --broker":              "needs --tls-cert",
+		base + "--broker --leader-elect":                       "not for --broker",
+		base + "--node-label novalue":                          "-node-label",
+		base + "--node-taint a=b":                              "key[=value]:effect",
+		base + "--disable-duties probing":                      `"probing" is no duty`,
+		base + "--broker --client-ca ca":                       "no effect",
+	} {
+		_, err := parse(args)
+		assert.ErrorContains(t, err, want, args)
+	}
+}
+
+func TestOptionsAccepted(t *testing.T) {
+	o, err := parse("--backend nomad --node n")
+	require.NoError(t, err)
+	assert.True(t, o.host.Listen.Addr().IsLoopback())
+
+	_, err = parse("--backend nomad --node n --listen 192.0.2.1:10250 --client-ca ca")
+	assert.NoError(t, err)
+}
+
+func TestHelp(t *testing.T) {
+	var help strings.Builder
+	_, err := parseOptions("kubelet", []string{"--help"}, &help)
+	assert.ErrorIs(t, err, flag.ErrHelp)
+	assert.Contains(t, help.String(), "-token-lifetime")
+}
+
+func TestConfigFile(t *testing.T) {
+	load := func(text string) (*options, error) {
+		path := filepath.Join(t.TempDir(), "config.yaml")
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		return parseOptions("kubelet", []string{"--backend=nomad", "--node=n", "--allow=Altered", "--config", path}, io.Discard)
+	}
+	o, err := load("node: {cluster: west}\npolicy: {allow: [Unsupported]}")
+	require.NoError(t, err)
+	assert.Equal(t, "west", o.host.Provider.Node.Cluster)
+	assert.Equal(t, []string{"Unsupported", "Altered"}, o.host.Provider.Policy.Allow)
+
+	_, err = load("node: {clustre: west}")
+	assert.ErrorContains(t, err, "clustre")
+}
+
+func TestLabelsAndTaints(t *testing.T) {
+	o, err := parse("--backend zun --node n --node-label a=1,b=2 --node-label c= --node-taint gpu:NoExecute")
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"a": "1", "b": "2", "c": ""}, o.host.Labels)
+	assert.Equal(t, []v1.Taint{
+		{Key: "gpu", Effect: v1.TaintEffectNoExecute},
+		{Key: "virtual-kubelet.io/provider", Value: "zun", Effect: v1.TaintEffectNoSchedule},
+	}, o.host.Taints)
+
+	o, err = parse("--backend zun --node n --no-default-taint")
+	require.NoError(t, err)
+	assert.Equal(t, []v1.Taint{}, o.host.Taints, "nil would stand for the default")
+}
+
+func TestOverlay(t *testing.T) {
+	o := &options{configFile: filepath.Join(t.TempDir(), "config.yaml")}
+	require.NoError(t, os.WriteFile(o.configFile, []byte("nomad: {namespace: file}"), 0o600))
+	var file settings.File
+	cfg := nomad.Config{Region: "env", Namespace: "env"}
+	require.NoError(t, overlay(o, &file, &file.Nomad, &cfg))
+	assert.Equal(t, nomad.Config{Region: "env", Namespace: "file"}, cfg)
+}

@@ -1,0 +1,198 @@
+package host
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge/plan"
+)
+
+const (
+	kindConfigMap = "ConfigMap"
+	kindSecret    = "Secret"
+)
+
+type objectKey struct{ kind, namespace, name string }
+
+// objectWatches runs one watch for each ConfigMap or Secret that somebody holds.
+type objectWatches struct {
+	client kubernetes.Interface
+	// ctx is the parent of all watches, which stop ends.
+	ctx  context.Context
+	stop context.CancelFunc
+
+	mu      sync.Mutex
+	watches map[objectKey]*objectWatch
+}
+
+type objectWatch struct {
+	stop    context.CancelFunc
+	holders map[*holder]struct{}
+	// synced is set from the first answer on. The object is nil if there is none.
+	synced bool
+	object any
+}
+
+type holder struct{ changed func() }
+
+func newObjectWatches(client kubernetes.Interface) *objectWatches {
+	ctx, stop := context.WithCancel(context.Background())
+	return &objectWatches{client: client, ctx: ctx, stop: stop, watches: map[objectKey]*objectWatch{}}
+}
+
+// hold keeps the object watched until release is called.
+func (o *objectWatches) hold(key objectKey, changed func()) (release func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	w := o.watches[key]
+	if w == nil {
+		w = o.start(key)
+		o.watches[key] = w
+	}
+	h := &holder{changed}
+	w.holders[h] = struct{}{}
+	return sync.OnceFunc(func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(w.holders, h)
+		if len(w.holders) == 0 {
+			w.stop()
+			delete(o.watches, key)
+		}
+	})
+}
+
+func (o *objectWatches) start(key objectKey) *objectWatch {
+	ctx, stop := context.WithCancel(o.ctx)
+	w := &objectWatch{stop: stop, holders: map[*holder]struct{}{}}
+	store := cache.NewUndeltaStore(func(objects []any) {
+		o.mu.Lock()
+		w.synced, w.object = true, nil
+		for _, object := range objects {
+			if object.(metav1.Object).GetName() == key.name { // client-go's fake ignores selectors.
+				w.object = object
+			}
+		}
+		o.mu.Unlock()
+		o.announce(w)
+	}, cache.MetaNamespaceKeyFunc)
+	// A host with the right to get the object but not to list it still sees changes: each
+	// failed list has the holders read it again.
+	failed := func() { o.announce(w) }
+
+	var list *cache.ListWatch
+	var example runtime.Object
+	if key.kind == kindSecret {
+		list, example = listOne(o.client.CoreV1().Secrets(key.namespace), key.name, failed), &v1.Secret{}
+	} else {
+		list, example = listOne(o.client.CoreV1().ConfigMaps(key.namespace), key.name, failed), &v1.ConfigMap{}
+	}
+	lister := cache.ToListWatcherWithWatchListSemantics(list, o.client)
+	go cache.NewNamedReflector(key.kind+" "+key.namespace+"/"+key.name, lister, example, store, 0).RunWithContext(ctx)
+	return w
+}
+
+func (o *objectWatches) announce(w *objectWatch) {
+	o.mu.Lock()
+	holders := slices.Collect(maps.Keys(w.holders))
+	o.mu.Unlock()
+	for _, h := range holders {
+		h.changed()
+	}
+}
+
+// A listWatcher is the typed client of one resource, whose lists are of type L.
+type listWatcher[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// listOne lists and watches only the object with the given name.
+func listOne[L runtime.Object](client listWatcher[L], name string, failed func()) *cache.ListWatch {
+	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			opts.FieldSelector = selector
+			list, err := client.List(ctx, opts)
+			if err != nil {
+				failed()
+			}
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			opts.FieldSelector = selector
+			return client.Watch(ctx, opts)
+		},
+	}
+}
+
+// watchedOr returns what the object's watch has seen, or what get returns if there is no
+// watch or it has had no answer yet.
+func watchedOr[T any](ctx context.Context, o *objectWatches, key objectKey, get func(context.Context, string, metav1.GetOptions) (*T, error)) (*T, error) {
+	var seen objectWatch
+	o.mu.Lock()
+	if w := o.watches[key]; w != nil {
+		seen = *w
+	}
+	o.mu.Unlock()
+	switch {
+	case !seen.synced:
+		return get(ctx, key.name, metav1.GetOptions{})
+	case seen.object == nil:
+		return nil, apierrors.NewNotFound(v1.Resource(strings.ToLower(key.kind)+"s"), key.name)
+	}
+	return seen.object.(*T), nil
+}
+
+// podHandler holds the objects that each pod names, until the pod has finished or gone.
+func (o *objectWatches) podHandler() cache.ResourceEventHandler {
+	held := map[cache.ObjectName][]func(){} // An informer makes one call at a time.
+	replace := func(pod cache.ObjectName, holds []func()) {
+		for _, release := range held[pod] {
+			release()
+		}
+		held[pod] = holds
+		if holds == nil {
+			delete(held, pod)
+		}
+	}
+	follow := func(object any) {
+		pod := object.(*v1.Pod)
+		replace(cache.MetaObjectToName(pod), o.holdNeeds(pod))
+	}
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc:    follow,
+		UpdateFunc: func(_, pod any) { follow(pod) },
+		DeleteFunc: func(pod any) {
+			if name, err := cache.DeletionHandlingObjectToName(pod); err == nil {
+				replace(name, nil)
+			}
+		},
+	}
+}
+
+func (o *objectWatches) holdNeeds(pod *v1.Pod) (holds []func()) {
+	if podspec.Terminal(pod.Status.Phase) {
+		return nil
+	}
+	needs := plan.Needs(pod)
+	for kind, names := range map[string][]string{kindConfigMap: needs.ConfigMaps, kindSecret: needs.Secrets} {
+		for _, name := range names {
+			holds = append(holds, o.hold(objectKey{kind, pod.Namespace, name}, func() {}))
+		}
+	}
+	return holds
+}
