@@ -46,12 +46,13 @@ func (p *Provider) readChanges(ctx context.Context) {
 		if mark == "" || changes.Missed {
 			p.relist.raise()
 		}
-		mark = changes.Mark
-		if len(changes.Pods) == 0 {
+		if mark != "" && len(changes.Pods) == 0 {
 			sleep(ctx, minChangesPause-time.Since(began))
-			continue
 		}
-		p.signOfLife.raise()
+		mark = changes.Mark
+		if len(changes.Pods) > 0 {
+			p.signOfLife.raise()
+		}
 		inBatches(p, changes.Pods, func(id *podbridge.Identity) {
 			if id.OwnedBy(p.cfg.Node.Cluster, p.cfg.Node.Name) {
 				p.requestRead(p.entryFor(*id))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/journal"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
 )
@@ -36,6 +37,7 @@ type fake struct {
 	// born, if set, changes each new workload.
 	born    func(*backend.Workload)
 	changes chan struct{}
+	journal journal.Journal
 }
 
 func newFake() *fake {
@@ -59,7 +61,8 @@ func (f *fake) call(ctx context.Context, op string, uid types.UID, do func() err
 			return err
 		}
 	}
-	if f.locked(func() { err = do() }); err == nil && after != nil {
+	f.locked(func() { err = do() })
+	if err == nil && after != nil {
 		return after(ctx, uid)
 	}
 	return err
@@ -67,7 +70,8 @@ func (f *fake) call(ctx context.Context, op string, uid types.UID, do func() err
 
 func (f *fake) Create(ctx context.Context, p *plan.Plan) (findings []podbridge.Finding, err error) {
 	if f.findings != nil {
-		if findings, err = (podbridge.Policy{}).Apply(f.findings(p)); err != nil {
+		findings, err = (podbridge.Policy{}).Apply(f.findings(p))
+		if err != nil {
 			return findings, err
 		}
 	}
@@ -86,6 +90,7 @@ func (f *fake) Create(ctx context.Context, p *plan.Plan) (findings []podbridge.F
 		}
 		f.workloads[uid], f.plans[uid] = w, p
 		f.runs[uid]++
+		f.journal.Add(p.Identity)
 		return nil
 	})
 }
@@ -93,7 +98,8 @@ func (f *fake) Create(ctx context.Context, p *plan.Plan) (findings []podbridge.F
 func (f *fake) Get(ctx context.Context, id podbridge.Identity) (w backend.Workload, err error) {
 	err = f.call(ctx, "Get", id.UID, func() error {
 		var ok bool
-		if w, ok = f.workloads[id.UID]; !ok {
+		w, ok = f.workloads[id.UID]
+		if !ok {
 			return podbridge.Errorf(podbridge.ErrNotFound, "no such workload")
 		}
 		return nil
@@ -113,6 +119,7 @@ func (f *fake) Delete(ctx context.Context, id podbridge.Identity, opts backend.D
 	f.locked(func() { f.graces = append(f.graces, opts.GracePeriod) })
 	return f.call(ctx, "Delete", id.UID, func() error {
 		delete(f.workloads, id.UID)
+		f.journal.Add(id)
 		return nil
 	})
 }
@@ -130,6 +137,7 @@ func (f *fake) edit(uid types.UID, change func(*backend.Workload)) {
 	w.Observation.Containers = slices.Clone(w.Observation.Containers)
 	change(&w)
 	f.workloads[uid] = w
+	f.journal.Add(w.Identity)
 	select {
 	case f.changes <- struct{}{}:
 	default:
@@ -188,7 +196,7 @@ func (f *fake) takeCalls(without ...string) (calls []string) {
 	return slices.DeleteFunc(calls, func(op string) bool { return slices.Contains(without, op) })
 }
 
-var everyCall = []string{"Create", "Get", "List", "Delete", "Stop", "Advance", "Capacity", "WaitForChange"}
+var everyCall = []string{"Create", "Get", "List", "Delete", "Stop", "Advance", "Capacity", "WaitForChange", "Changes"}
 
 func failWith(kind podbridge.Kind) hook {
 	return func(context.Context, types.UID) error { return podbridge.Errorf(kind, "the back end says: %s", kind) }
@@ -254,4 +262,51 @@ func (able) Logs(_ context.Context, id podbridge.Identity, container string, _ b
 func (able) Exec(_ context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (int, error) {
 	_, err := io.WriteString(streams.Stdout, string(id.UID)+"/"+container+": "+strings.Join(argv, " "))
 	return 7, err
+}
+
+// journaled is an able fake that names its changes, apart from those of put and forget.
+type journaled struct{ able }
+
+func (f journaled) Changes(ctx context.Context, mark string) (backend.Changes, error) {
+	if err := f.call(ctx, "Changes", "", func() error { return nil }); err != nil {
+		return backend.Changes{}, err
+	}
+	return f.journal.Changes(ctx, mark)
+}
+
+// owned is a fake that serves one cluster, as a real client does.
+type owned struct {
+	*fake
+	cluster string
+}
+
+func (f owned) Owner() (cluster, node string) { return f.cluster, "node" }
+
+func (f owned) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
+	w, err := f.fake.Get(ctx, id)
+	if err == nil && w.Identity != id {
+		return backend.Workload{}, podbridge.Errorf(podbridge.ErrNotFound, "no such workload")
+	}
+	return w, err
+}
+
+func (f owned) List(ctx context.Context) ([]backend.Workload, error) {
+	all, err := f.fake.List(ctx)
+	return slices.DeleteFunc(all, func(w backend.Workload) bool { return !w.Identity.OwnedBy(f.cluster, "node") }), err
+}
+
+func (f owned) Delete(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	if f.workload(id.UID).Identity != id {
+		return nil
+	}
+	return f.fake.Delete(ctx, id, opts)
+}
+
+func throttle(context.Context, types.UID) error {
+	return &podbridge.Error{Kind: podbridge.ErrTransient, Reason: backend.ReasonThrottled, Message: "slow down"}
+}
+
+// failWrappingNotFound fails for a while, because of something else that was not found.
+func failWrappingNotFound(context.Context, types.UID) error {
+	return podbridge.Errorf(podbridge.ErrTransient, "finding the server: %w", podbridge.Errorf(podbridge.ErrNotFound, "no such host"))
 }

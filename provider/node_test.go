@@ -1,7 +1,9 @@
 package provider_test
 
 import (
+	"context"
 	"io"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -134,5 +136,52 @@ func TestLogsAndExec(t *testing.T) {
 		assert.ErrorContains(t, err, "is waiting to start: MissingReference")
 		_, err = exec()
 		assert.ErrorIs(t, err, podbridge.ErrInvalid)
+	})
+}
+
+// reachable is a fake that can be attached to, dialled and measured.
+type reachable struct{ *fake }
+
+func (reachable) Attach(_ context.Context, id podbridge.Identity, container string, streams backend.Streams) error {
+	_, err := io.WriteString(streams.Stdout, string(id.UID)+"/"+container)
+	return err
+}
+
+func (reachable) Dial(_ context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
+	return nil, podbridge.Errorf(podbridge.ErrUnreachable, "%s: %s:%d", id.UID, opts.Host, opts.Port)
+}
+
+func (reachable) Stats(_ context.Context, id podbridge.Identity) ([]backend.ContainerStats, error) {
+	return []backend.ContainerStats{{Container: string(id.UID)}}, nil
+}
+
+func TestAttachDialAndStats(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		var out strings.Builder
+		all := func(pod, container string, port int32) ([]backend.ContainerStats, []podbridge.Kind) {
+			attachErr := r.Attach(t.Context(), "team", pod, container, backend.Streams{Stdout: &out})
+			_, dialErr := r.Dial(t.Context(), "team", pod, port)
+			stats, statsErr := r.Stats(t.Context(), "team", pod)
+			if podbridge.KindOf(dialErr) == podbridge.ErrUnreachable {
+				assert.EqualError(t, dialErr, "uid: localhost:80")
+			}
+			return stats, []podbridge.Kind{podbridge.KindOf(attachErr), podbridge.KindOf(dialErr), podbridge.KindOf(statsErr)}
+		}
+		r.start()
+		_, kinds := all("unknown", "main", 80)
+		assert.Equal(t, []podbridge.Kind{podbridge.ErrUnsupported, podbridge.ErrUnsupported, podbridge.ErrUnsupported}, kinds)
+
+		r.backend = reachable{r.fake}
+		r.start()
+		r.create(newPod("a", withUID("uid")))
+		r.update("a", func(pod *v1.Pod) {
+			pod.Spec.EphemeralContainers = []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{Name: "debug"}}}
+		})
+		stats, kinds := all("a", "debug", 80)
+		assert.Equal(t, []podbridge.Kind{"", podbridge.ErrUnreachable, ""}, kinds)
+		assert.Equal(t, "uid/debug", out.String())
+		assert.Equal(t, []backend.ContainerStats{{Container: "uid"}}, stats)
+		_, kinds = all("a", "other", 65536)
+		assert.Equal(t, []podbridge.Kind{podbridge.ErrNotFound, podbridge.ErrInvalid, ""}, kinds)
 	})
 }

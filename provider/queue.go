@@ -77,7 +77,8 @@ func (q *queue[K]) run(ctx context.Context, width, limit int, job func(context.C
 
 func (q *queue[K]) next(ctx context.Context) (key K, ok bool) {
 	for ctx.Err() == nil {
-		if key, ok = q.pop(); ok {
+		key, ok = q.pop()
+		if ok {
 			break
 		}
 		select {

@@ -29,6 +29,9 @@ const (
 	longestDelay = 45 * time.Second
 )
 
+// routine holds the reasons of the events that every pod gets. A rig does not keep those.
+var routine = []string{"Created", "Started", "Killing"}
+
 // A rig is a host: a provider, its back end, and the pods as an API server holds them.
 type rig struct {
 	*provider.Provider
@@ -51,7 +54,9 @@ func bubble(t *testing.T, test func(*testing.T, *rig)) {
 		r := &rig{t: t, fake: newFake(), pods: map[string]*v1.Pod{}, stop: func() {}}
 		r.backend = r.fake
 		r.cfg = provider.Config{Node: plan.Node{Name: "node", IP: "192.0.2.1"}, OnEvent: func(e provider.Event) {
-			r.locked(func() { r.events = append(r.events, e) })
+			if !slices.Contains(routine, e.Reason) {
+				r.locked(func() { r.events = append(r.events, e) })
+			}
 		}}
 		defer func() { r.stop() }()
 		test(t, r)
@@ -66,6 +71,11 @@ func (r *rig) locked(do func()) {
 
 func (r *rig) withAbilities() *rig {
 	r.backend = able{r.fake}
+	return r
+}
+
+func (r *rig) withChanges() *rig {
+	r.backend = journaled{able{r.fake}}
 	return r
 }
 
@@ -107,7 +117,8 @@ func (r *rig) notified(pod *v1.Pod) {
 // edit changes a pod in the API server, and tells nobody.
 func (r *rig) edit(name string, change func(*v1.Pod)) (pod *v1.Pod) {
 	r.locked(func() {
-		if pod = r.pods[name].DeepCopy(); pod != nil {
+		pod = r.pods[name].DeepCopy()
+		if pod != nil {
 			change(pod)
 			r.version++
 			pod.ResourceVersion, r.pods[name] = strconv.Itoa(r.version), pod
@@ -166,6 +177,12 @@ func (r *rig) is(name string, phase v1.PodPhase, reason string) {
 	r.t.Helper()
 	st := r.status(name)
 	require.Equal(r.t, string(phase)+" "+reason, string(st.Phase)+" "+st.Reason, st.Message)
+}
+
+func (r *rig) nodeReady() bool {
+	conditions, err := r.NodeConditions(r.t.Context())
+	require.NoError(r.t, err)
+	return conditions[0].Status == v1.ConditionTrue
 }
 
 // pass moves the bubble's clock on, and lets all that is then due happen.

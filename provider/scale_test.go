@@ -1,14 +1,17 @@
+//go:build unix
+
 package provider_test
 
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
+	"maps"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -16,13 +19,16 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/eci/eciclient"
-	"github.com/podbridge/podbridge/eci/ecitest"
+	"github.com/podbridge/podbridge/internal/journal"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
+	"github.com/podbridge/podbridge/status"
 )
 
 // asService makes a pod the size of a typical Deployment's, as an API server admits it.
@@ -45,61 +51,88 @@ func asService(pod *v1.Pod) {
 	pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: "proxy", Image: "proxy:1", Resources: c.Resources})
 }
 
-// inProcess is a transport to a handler, without a network.
-type inProcess struct{ http.Handler }
-
-func (t inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
-	answer := httptest.NewRecorder()
-	t.ServeHTTP(answer, r)
-	return answer.Result(), nil
-}
-
-// stepped lists only when it is let.
-type stepped struct {
+// A warehouse is a back end in memory that keeps nothing but its workloads. It runs their
+// probes itself, so the provider has no duty.
+type warehouse struct {
 	backend.Backend
-	waits, proceed chan struct{}
+	journal.Journal
+	mu        sync.Mutex
+	workloads map[types.UID]backend.Workload
 }
 
-func (s stepped) List(ctx context.Context) ([]backend.Workload, error) {
-	select {
-	case s.waits <- struct{}{}:
-	case <-ctx.Done():
-	}
-	select {
-	case <-s.proceed:
-	case <-ctx.Done():
-	}
-	return s.Backend.List(ctx)
+func (h *warehouse) put(w backend.Workload) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.workloads[w.Identity.UID] = w
+	h.Add(w.Identity)
 }
 
-// A fleet is a provider with many running pods on the stand-in for ECI.
+func (h *warehouse) Create(_ context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
+	w := backend.Workload{Identity: p.Identity, Observation: status.Observation{IPs: []string{"10.0.0.7"}}}
+	for _, c := range p.Containers {
+		w.Observation.Containers = append(w.Observation.Containers, status.Container{Name: c.Name, State: status.Running, StartedAt: time.Now()})
+	}
+	h.put(w)
+	return nil, nil
+}
+
+// answer returns a copy, as a client that decodes an answer does.
+func answer(w backend.Workload) backend.Workload {
+	w.Observation.IPs, w.Observation.Containers = slices.Clone(w.Observation.IPs), slices.Clone(w.Observation.Containers)
+	return w
+}
+
+func (h *warehouse) Get(_ context.Context, id podbridge.Identity) (backend.Workload, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if w, ok := h.workloads[id.UID]; ok {
+		return answer(w), nil
+	}
+	return backend.Workload{}, podbridge.ErrNotFound
+}
+
+func (h *warehouse) List(context.Context) ([]backend.Workload, error) {
+	h.mu.Lock()
+	all := slices.AppendSeq(make([]backend.Workload, 0, len(h.workloads)), maps.Values(h.workloads))
+	h.mu.Unlock()
+	for i := range all {
+		all[i] = answer(all[i])
+	}
+	return all, nil
+}
+
+// A fleet is a provider with default settings, a lister, and many running pods.
 type fleet struct {
-	server   *ecitest.Server
-	backend  stepped
-	notified atomic.Int64
+	backend *warehouse
+	// restarted receives a value when the host is told of a restart.
+	restarted chan struct{}
 	// stop ends the provider, and lets go of it.
 	stop func()
 }
 
 func startFleet(tb testing.TB, size int) *fleet {
-	f := &fleet{server: ecitest.New(ecitest.Options{AutoRun: true})}
-	client, err := eciclient.New(eciclient.Config{
-		Node: "node", Region: ecitest.Region, Endpoint: "https://127.0.0.1", Transport: inProcess{f.server},
-		Credentials: eciclient.Static(eciclient.Credentials{AccessKeyID: ecitest.AccessKeyID, AccessKeySecret: ecitest.AccessKeySecret}),
-	})
-	require.NoError(tb, err)
-	f.backend = stepped{client, make(chan struct{}), make(chan struct{})}
+	f := &fleet{backend: &warehouse{workloads: map[types.UID]backend.Workload{}}, restarted: make(chan struct{}, 1)}
+	// The lister has only what the provider reads of it, to keep the host's memory out of the figures.
+	stored := make(map[string]*v1.Pod, size)
+	running := v1.PodStatus{Phase: v1.PodRunning, Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}}
+	for i := range size {
+		name := fmt.Sprint("shop-", i)
+		stored[name] = &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, UID: types.UID(name), ResourceVersion: "1"}, Status: running}
+	}
 	p, err := provider.New(f.backend, provider.Config{
-		Node: plan.Node{Name: "node"}, PollInterval: time.Millisecond,
+		Node:   plan.Node{Name: "node"},
 		Source: provider.StaticSource(plan.Sources{Secrets: []*v1.Secret{login()}, Tokens: map[string]string{"vault": "a token"}}),
+		Pods:   func(_, name string) (*v1.Pod, error) { return stored[name], nil },
 	})
 	require.NoError(tb, err)
 
 	ctx, cancel := context.WithCancel(context.Background())
-	var running atomic.Int64
+	var started atomic.Int64
 	p.NotifyPods(ctx, func(pod *v1.Pod) {
-		if f.notified.Add(1); pod.Status.Phase == v1.PodRunning {
-			running.Add(1)
+		if pod.Status.ContainerStatuses[0].RestartCount > 0 {
+			f.restarted <- struct{}{}
+		} else if pod.Status.Phase == v1.PodRunning {
+			started.Add(1)
 		}
 	})
 	var run sync.WaitGroup
@@ -108,31 +141,23 @@ func startFleet(tb testing.TB, size int) *fleet {
 		cancel()
 		run.Wait()
 		runtime.KeepAlive(p)
-		f.stop = func() {}
+		f.stop = func() { runtime.KeepAlive(stored) }
 	}
 	tb.Cleanup(func() { f.stop() })
-	for i := range size {
-		require.NoError(tb, p.CreatePod(ctx, newPod(fmt.Sprint("shop-", i), asService)))
+	for name := range stored {
+		require.NoError(tb, p.CreatePod(ctx, newPod(name, asService)))
 	}
-	require.Eventually(tb, func() bool { return running.Load() == int64(size) }, 5*time.Minute, 10*time.Millisecond)
-	<-f.backend.waits
+	require.Eventually(tb, func() bool { return started.Load() >= int64(size) }, 10*time.Minute, 10*time.Millisecond)
 	return f
 }
 
-// round lets the provider list once, and returns when it has taken the list in.
-func (f *fleet) round() {
-	f.backend.proceed <- struct{}{}
-	<-f.backend.waits
-}
-
-func TestRoundOnAStandInCostsACallPerPage(t *testing.T) {
-	f := startFleet(t, 100)
-	calls, notified := f.server.Calls(""), f.notified.Load()
-	f.round()
-	f.round()
-	f.stop()
-	assert.Equal(t, 2*100/20, f.server.Calls("")-calls)
-	assert.Equal(t, notified, f.notified.Load())
+// restart has a container restart, and returns once the host knows.
+func (f *fleet) restart(tb testing.TB, name string) {
+	w, err := f.backend.Get(tb.Context(), podbridge.Identity{UID: types.UID(name)})
+	require.NoError(tb, err)
+	w.Observation.Containers[0].Restarts++
+	f.backend.put(w)
+	<-f.restarted
 }
 
 // inUse returns the bytes of live heap and stacks.
@@ -145,25 +170,43 @@ func inUse() float64 {
 	return float64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
 }
 
-// BenchmarkTenThousandPods times a round in which nothing has changed, with the work of
-// the client and the stand-in. The provider's own memory is what goes when it does.
-func BenchmarkTenThousandPods(b *testing.B) {
-	const size = 10_000
+func cpuTime(tb testing.TB) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(tb, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// BenchmarkHundredThousandPods takes three minutes, most of which it waits.
+func BenchmarkHundredThousandPods(b *testing.B) {
+	const size = 100_000
 	began := time.Now()
 	f := startFleet(b, size)
-	startup, starting := time.Since(began), f.server.Calls("")
-	notified := f.notified.Load()
-	for b.Loop() {
-		f.round()
-	}
-	b.ReportMetric(float64(f.server.Calls("")-starting)/float64(b.N), "calls/round")
-	b.ReportMetric(float64(f.notified.Load()-notified)/float64(b.N), "notifications/round")
-	b.ReportMetric(float64(starting)/size, "calls/start")
-	b.ReportMetric(float64(notified)/size, "notifications/start")
-	b.ReportMetric(size/startup.Seconds(), "starts/s")
-	b.ReportMetric(float64(runtime.NumGoroutine()), "goroutines")
-	with := inUse()
-	f.stop()
-	b.ReportMetric((with-inUse())/(1<<20), "own-MiB")
-	runtime.KeepAlive(f)
+	startup := time.Since(began)
+	withProvider := inUse()
+
+	b.Run("change", func(b *testing.B) {
+		var took []time.Duration
+		for b.Loop() {
+			began := time.Now()
+			f.restart(b, fmt.Sprint("shop-", len(took)%size))
+			took = append(took, time.Since(began))
+		}
+		slices.Sort(took)
+		b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+	})
+	// Go collects garbage every two minutes even in an idle program, so this waits for that
+	// long. The time is the whole process's: the back end's lists and the collection count.
+	b.Run("idle", func(b *testing.B) {
+		const minutes = 2
+		before := cpuTime(b)
+		time.Sleep(minutes*time.Minute + time.Second)
+		b.ReportMetric((cpuTime(b)-before).Seconds()/minutes, "CPU-s/minute")
+	})
+	// The provider's own memory is what goes when it does.
+	b.Run("memory", func(b *testing.B) {
+		f.stop()
+		b.ReportMetric((withProvider-inUse())/size/1024, "KiB/pod")
+		b.ReportMetric(size/startup.Seconds(), "starts/s")
+		b.ReportMetric(0, "ns/op")
+	})
 }

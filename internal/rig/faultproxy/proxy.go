@@ -217,7 +217,8 @@ func (p *Proxy) doomedPage(r *http.Request, body []byte) bool {
 	case cursor == "":
 		p.cursors = nil
 	case !slices.Contains(p.cursors, cursor):
-		if p.cursors = append(p.cursors, cursor); len(p.cursors) == 2 {
+		p.cursors = append(p.cursors, cursor)
+		if len(p.cursors) == 2 {
 			p.listings++
 		}
 	}

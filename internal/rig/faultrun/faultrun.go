@@ -140,7 +140,8 @@ func Run(t testing.TB, opts Options) {
 // findLeaks gives goroutines longer to end than goleak does, for a loaded machine.
 func findLeaks(ignore goleak.Option) (err error) {
 	for range 10 {
-		if err = goleak.Find(ignore); err == nil {
+		err = goleak.Find(ignore)
+		if err == nil {
 			break
 		}
 	}

@@ -66,7 +66,8 @@ func (s *toyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/list":
 		for _, key := range slices.Sorted(maps.Keys(s.jobs)) {
 			if key > in.Cursor && out.Cursor == "" {
-				if out.Jobs = append(out.Jobs, s.jobs[key]); len(out.Jobs) == pageSize {
+				out.Jobs = append(out.Jobs, s.jobs[key])
+				if len(out.Jobs) == pageSize {
 					out.Cursor = key
 				}
 			}
@@ -205,7 +206,8 @@ func (c *toyClient) List(ctx context.Context) (all []backend.Workload, _ error) 
 		for _, j := range out.Jobs {
 			all = append(all, c.workload(j))
 		}
-		if in.Cursor = out.Cursor; in.Cursor == "" {
+		in.Cursor = out.Cursor
+		if in.Cursor == "" {
 			return all, nil
 		}
 	}
