@@ -26,7 +26,7 @@ const (
 	warned
 	// failed is the container's own answer: an exit code or a status.
 	failed
-	// refused is a port that did not accept.
+	// refused is a port that did not accept, or a hook that the back end turned down.
 	refused
 	// silent is a timeout or a broken connection, which the back end may have caused.
 	silent

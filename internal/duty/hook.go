@@ -20,12 +20,15 @@ func (p *Pod) hook(ctx context.Context, r *run, hook *plan.Hook) result {
 		var t target
 		p.locked(func() { t = p.target(r) })
 		res := t.do(ctx, &hook.Action, "lifecycle", 0)
-		switch kind := podbridge.KindOf(res.err); {
-		case res.outcome == notRun && (kind == podbridge.ErrInvalid || kind == podbridge.ErrUnsupported):
-			res.outcome = failed
+		kind := podbridge.KindOf(res.err)
+		if res.outcome == notRun && (kind == podbridge.ErrInvalid || kind == podbridge.ErrUnsupported) {
+			res.outcome = refused
+		}
+		switch {
 		case res.outcome == silent && !p.stillRuns(ctx, r):
 			res.outcome = unseen
 		case res.outcome == refused && !p.stillRuns(ctx, r):
+			// If the run has ended, Sync cancels the job.
 			res.outcome = notRun
 		}
 		if res.outcome != notRun || !sleep(ctx, min(delays.NextBackOff(), maxHookRetryDelay)) {

@@ -1,6 +1,7 @@
 package duty
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -23,6 +25,8 @@ const (
 	// hookDialTimeout is how long a hook's port has to accept. Hooks have no other timeout.
 	hookDialTimeout = 30 * time.Second
 	maxRedirects    = 10
+	// maxResponse bounds an answer with its headers. Most fit in smallBuffer.
+	maxResponse, smallBuffer = 1 << 20, 256
 )
 
 // An exchange is the requests of one action: the first and its redirects. Each has a
@@ -38,6 +42,8 @@ type exchange struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	conn   net.Conn
+	// unbind, if set, keeps the end of ctx from closing conn.
+	unbind func() bool
 	timer  *time.Timer
 	since  time.Time
 	// dialErr is set if the latest connection could not be opened.
@@ -80,6 +86,9 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	if x.left != 0 {
 		x.timer = time.AfterFunc(x.left, func() { x.cancel(errTimeout) })
 	}
+	if req.URL.Scheme == "http" && !x.http2 {
+		return x.sendPlain(conn, req)
+	}
 
 	transport := &http.Transport{
 		DialContext:        func(context.Context, string, string) (net.Conn, error) { return conn, nil },
@@ -97,11 +106,35 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	return transport.RoundTrip(req)
 }
 
+// sendPlain sends a request in HTTP/1.1 without TLS, as nearly all probes are. An
+// http.Transport would take three more goroutines for it, and over twice the time.
+func (x *exchange) sendPlain(conn net.Conn, req *http.Request) (*http.Response, error) {
+	x.unbind = context.AfterFunc(x.ctx, func() { conn.Close() })
+	last := *req
+	last.Close = true
+	w := bufio.NewWriterSize(conn, smallBuffer)
+	err := cmp.Or(last.Write(w), w.Flush())
+	r := bufio.NewReaderSize(io.LimitReader(conn, maxResponse), smallBuffer)
+	for err == nil {
+		var resp *http.Response
+		resp, err = http.ReadResponse(r, req)
+		if err == nil && (resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols) {
+			// Closing the real body would read it to its end.
+			resp.Body = io.NopCloser(resp.Body)
+			return resp, nil
+		}
+	}
+	return nil, cmp.Or(context.Cause(x.ctx), err)
+}
+
 // hangUp closes the latest connection, and stops the clock.
 func (x *exchange) hangUp() {
 	if x.timer != nil {
 		x.timer.Stop()
 		x.timer, x.left = nil, max(x.left-time.Since(x.since), time.Nanosecond)
+	}
+	if x.unbind != nil {
+		x.unbind()
 	}
 	if x.conn != nil {
 		x.conn.Close()
@@ -110,13 +143,18 @@ func (x *exchange) hangUp() {
 }
 
 func (x *exchange) close() {
-	x.cancel(nil)
 	x.hangUp()
+	x.cancel(nil)
 }
 
 // failure sorts the error of a request.
 func (x *exchange) failure(err error) result {
-	if x.dialErr == nil {
+	switch {
+	case x.dialErr != nil:
+	case podbridge.KindOf(err) == podbridge.ErrTransient && x.ctx.Err() == nil:
+		// The connection ran through the back end, which has gone away.
+		return result{outcome: unseen, err: err}
+	default:
 		return result{outcome: silent, output: err.Error(), err: err}
 	}
 	res := dialFailure(x.dialErr)
@@ -140,14 +178,15 @@ func (t target) httpGet(ctx context.Context, a *plan.HTTPAction, purpose string,
 
 	x := t.exchange(ctx, a.Host.Value, a.Protocol.Set(), timeout)
 	defer x.close()
-	res := x.get(x.url(a.HTTPS.Value, a.Port, a.Path), header)
-	if purpose == "probe" {
+	probing := purpose == "probe"
+	res := x.get(x.url(a.HTTPS.Value, a.Port, a.Path), header, probing)
+	if probing {
 		return res
 	}
 	// A kubelet tries a hook again without TLS, and takes any status for a success.
 	if errors.Is(res.err, http.ErrSchemeMismatch) {
 		header.Del("Authorization")
-		res = x.get(x.url(false, a.Port, a.Path), header)
+		res = x.get(x.url(false, a.Port, a.Path), header, probing)
 	}
 	if res.outcome == failed || res.outcome == warned {
 		return result{}
@@ -155,7 +194,7 @@ func (t target) httpGet(ctx context.Context, a *plan.HTTPAction, purpose string,
 	return res
 }
 
-func (x *exchange) get(u *url.URL, header http.Header) result {
+func (x *exchange) get(u *url.URL, header http.Header, probing bool) result {
 	req := &http.Request{Method: http.MethodGet, URL: u, Header: header, Host: header.Get("Host")}
 	client := http.Client{Transport: x, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		switch {
@@ -173,7 +212,7 @@ func (x *exchange) get(u *url.URL, header http.Header) result {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxOutput))
 	switch {
-	case err != nil:
+	case err != nil && probing:
 		// A kubelet throws away a probe whose body it can't read.
 		return result{outcome: unseen, err: err}
 	case resp.StatusCode < http.StatusOK || resp.StatusCode >= http.StatusBadRequest:

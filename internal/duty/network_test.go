@@ -77,6 +77,12 @@ func website(w http.ResponseWriter, req *http.Request) {
 	case "/slow":
 		wait(req.Context(), 600*time.Millisecond)
 		http.Redirect(w, req, req.FormValue("to"), http.StatusFound)
+	case "/hints":
+		w.WriteHeader(http.StatusEarlyHints)
+	case "/endless":
+		for wait(req.Context(), time.Millisecond) {
+			_, _ = w.Write(make([]byte, 4096))
+		}
 	case "/broken":
 		w.WriteHeader(http.StatusInternalServerError)
 	case "/http2":
@@ -133,6 +139,8 @@ func TestNetworkProbes(t *testing.T) {
 		"HTTPS":                    {secure, true, ""},
 		"HTTP/2":                   {http2, true, ""},
 		"HTTP, closed":             {v1.ProbeHandler{HTTPGet: get(81, "/")}, false, `failed: Get "http://10.0.0.7:81/": connection refused`},
+		"an informational answer":  {web("/hints"), true, ""},
+		"an endless body":          {web("/endless"), true, ""},
 		"HTTP 500":                 {web("/broken"), false, "failed: HTTP probe failed with statuscode: 500"},
 		"a local redirect":         {web("/redirect?to=/broken"), false, "failed: HTTP probe failed with statuscode: 500"},
 		"a redirect to HTTPS":      {web("/redirect?to=https://10.0.0.7/"), true, ""},
@@ -168,6 +176,28 @@ func TestNetworkProbes(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A lostConn is a connection through a back end that goes away.
+type lostConn struct{ net.Conn }
+
+func (lostConn) Write(data []byte) (int, error) { return len(data), nil }
+
+func (lostConn) Read([]byte) (int, error) { return 0, errAway }
+
+func TestAConnectionThatTheBackEndLosesFailsNoProbe(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.accept = func(backend.DialOptions) net.Conn {
+			conn, _ := net.Pipe()
+			return lostConn{conn}
+		}
+		app := container("app")
+		app.LivenessProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{HTTPGet: get(80, "/")}, FailureThreshold: 1}
+		r.start(newPod(app))
+		r.pass(time.Minute)
+		assert.Len(r.t, r.called("dial"), 6)
+		assert.Empty(r.t, r.told("Unhealthy", "Killing"))
+	})
 }
 
 func TestRequestsHaveAKubeletsHeaders(t *testing.T) {

@@ -3,6 +3,7 @@ package duty
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -141,6 +142,10 @@ func (p *Pod) update(ctx context.Context) {
 // apply has the back end update the workload, after the preStop hooks of the containers
 // that will restart.
 func (p *Pod) apply(ctx context.Context, pod *v1.Pod, changes []change) error {
+	// An outage must not use up the grace period of a container that is to restart.
+	if _, err := p.read(ctx); err != nil {
+		return errors.New(p.host.Scrub(ctx, err.Error()))
+	}
 	grace := gracePeriod(pod)
 	limited, cancel := context.WithTimeout(p.traced(ctx), updateLimit+2*grace)
 	defer cancel()
