@@ -142,7 +142,7 @@ func (p *Provider) blocked(ctx context.Context, e *entry, reason string, err err
 	if e.state() != stateStarting || interrupted(ctx) {
 		return nil
 	}
-	pod, why := e.desired.pod, cause{reason, clip(e.secrets.remove(err.Error()))}
+	policy, why := e.desired.pod.spec().RestartPolicy, cause{reason, clip(e.secrets.remove(err.Error()))}
 	if e.observed.pull != nil && e.observed.pull.reason != reason {
 		e.observed.pull = nil
 	}
@@ -150,7 +150,7 @@ func (p *Provider) blocked(ctx context.Context, e *entry, reason string, err err
 	// A kubelet's admission fails a pod whatever its restart policy. Other refusals don't
 	// fail one that should always run, since its controller would replace it without end.
 	rejected := podbridge.KindOf(err) == podbridge.ErrRefused && reason != ReasonRefused
-	always := pod.Spec.RestartPolicy == v1.RestartPolicyAlways || pod.Spec.RestartPolicy == ""
+	always := policy == v1.RestartPolicyAlways || policy == ""
 	if rejected {
 		why.message = "Pod was rejected: " + why.message
 	} else {

@@ -102,7 +102,7 @@ func (p *Provider) traceDuties(ctx context.Context, e *entry) context.Context {
 // the Stop or Delete that follows.
 func (p *Provider) stopContainers(ctx context.Context, e *entry, opts backend.DeleteOptions) (backend.DeleteOptions, error) {
 	var unread bool
-	p.locked(func() { unread = e.claimed() && e.observed.workload == nil && stopsInOrder(&e.desired.pod.Spec) })
+	p.locked(func() { unread = e.claimed() && e.observed.workload == nil && stopsInOrder(e.desired.pod.spec()) })
 	if unread {
 		// The pod was deleted while no provider ran, and the first list has yet to show it.
 		if _, err := p.read(ctx, e); err != nil {
@@ -167,7 +167,7 @@ func (e *entry) setResizeCondition(st *v1.PodStatus, now time.Time) {
 
 // warnOfMissingVolume tells as a kubelet does of a volume that keeps a pod from starting.
 func (p *Provider) warnOfMissingVolume(e *entry, findings []podbridge.Finding) {
-	volumes := e.desired.pod.Spec.Volumes
+	volumes := e.desired.pod.spec().Volumes
 	for _, f := range findings {
 		var i int
 		_, err := fmt.Sscanf(f.Field, "spec.volumes[%d]", &i)

@@ -34,8 +34,8 @@ type entry struct {
 
 // desired is what the host and the provider want to become of a pod.
 type desired struct {
-	// pod is the host's pod without its status. It is nil until the host claims the workload.
-	pod  *v1.Pod
+	// pod is the host's pod. It is nil until the host claims the workload.
+	pod  *storedPod
 	goal goal
 	// failure is why the provider ends the pod, if it does.
 	failure cause
@@ -110,7 +110,7 @@ func (p *Provider) tick() tick {
 }
 
 // pod returns the claimed pod with its status.
-func (e *entry) pod() *v1.Pod { return withStatus(e.desired.pod, *e.reported.status) }
+func (e *entry) pod() *v1.Pod { return e.desired.pod.withStatus(*e.reported.status) }
 
 func (e *entry) claimed() bool { return e.desired.pod != nil }
 

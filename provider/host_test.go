@@ -54,6 +54,20 @@ func TestPodsAreHandedOutAsCopies(t *testing.T) {
 	})
 }
 
+func TestPodComesBackExactlyAsItWasGiven(t *testing.T) {
+	// virtual-kubelet leaves an empty list here, and tells it from none.
+	emptyList := func(pod *v1.Pod) { pod.Spec.Containers[0].EnvFrom = []v1.EnvFromSource{} }
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start()
+		for _, given := range []*v1.Pod{newPod("a", withToken, withSecret, withDeadline(60)), newPod("b", emptyList)} {
+			r.create(given)
+			got, err := r.GetPod(t.Context(), "team", given.Name)
+			require.NoError(t, err)
+			assert.Equal(t, given.Spec, got.Spec)
+		}
+	})
+}
+
 func TestBlockedCallbackHoldsUpNoWorkAndGetsTheLatestStatus(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.fake.hookBefore(take(time.Second), "Create")

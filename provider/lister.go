@@ -136,15 +136,14 @@ func (p *Provider) mergeIfNewer(e *entry, pod *v1.Pod) bool {
 	if pod.ResourceVersion != "" && pod.ResourceVersion == e.lister.version {
 		return false
 	}
-	p.merge(e, &e.desired.pod.Spec, ownCopy(&v1.Pod{ObjectMeta: pod.ObjectMeta, Status: pod.Status}, e.id))
+	p.merge(e, ownCopy(&v1.Pod{ObjectMeta: pod.ObjectMeta, Status: pod.Status}, e.id))
 	return true
 }
 
-// merge takes over the spec, and the parts of the stored pod that others write, since
-// virtual-kubelet writes a notified pod whole. It keeps references into both.
-func (p *Provider) merge(e *entry, spec *v1.PodSpec, stored *v1.Pod) {
-	e.lister.version = stored.ResourceVersion
-	e.desired.pod = &v1.Pod{TypeMeta: e.desired.pod.TypeMeta, ObjectMeta: stored.ObjectMeta, Spec: *spec}
+// merge takes over the parts of the API server's pod that others write, since
+// virtual-kubelet writes a notified pod whole. It keeps references into that pod.
+func (p *Provider) merge(e *entry, stored *v1.Pod) {
+	e.lister.version, e.desired.pod = stored.ResourceVersion, e.desired.pod.withMeta(stored.ObjectMeta)
 	st := *e.reported.status
 	st.Conditions = mergeConditions(&st, &stored.Status)
 	st.ResourceClaimStatuses, st.ExtendedResourceClaimStatus = stored.Status.ResourceClaimStatuses, stored.Status.ExtendedResourceClaimStatus

@@ -71,7 +71,8 @@ func (p *Provider) accept(e *entry, pod *v1.Pod) {
 		if !e.observed.created && !e.observed.creating {
 			e.reported.status = withImages(*e.reported.status, &pod.Spec)
 		}
-		p.merge(e, &pod.Spec, pod)
+		e.desired.pod = storePod(pod)
+		p.merge(e, pod)
 	} else {
 		p.promote(e)
 		p.claim(e, pod)
@@ -133,9 +134,9 @@ func (p *Provider) DeletePod(ctx context.Context, pod *v1.Pod) error {
 	case !e.claimed():
 		p.claim(e, pod)
 	case pod.DeletionTimestamp != nil:
-		marked := *e.desired.pod
+		marked := e.desired.pod.ObjectMeta
 		marked.DeletionTimestamp, marked.DeletionGracePeriodSeconds = pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds
-		e.desired.pod = &marked
+		e.desired.pod = e.desired.pod.withMeta(marked)
 	}
 	p.reconcile(e)
 	return nil

@@ -204,7 +204,7 @@ func (d *decision) onceVerified(due time.Time, verdict action) action {
 
 // deadline returns when the pod's activeDeadlineSeconds end, or the zero time.
 func (d *decision) deadline() time.Time {
-	limit, start := d.desired.pod.Spec.ActiveDeadlineSeconds, d.reported.status.StartTime
+	limit, start := d.desired.pod.deadline, d.reported.status.StartTime
 	if !d.deadlines || limit == nil || start == nil {
 		return time.Time{}
 	}

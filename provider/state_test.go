@@ -19,7 +19,7 @@ func TestNextAction(t *testing.T) {
 
 	type facts []func(*entry)
 	claimed := func(e *entry) {
-		e.desired.pod = &v1.Pod{Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{Name: "main"}}}}
+		e.desired.pod = storePod(&v1.Pod{Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{Name: "main"}}}})
 		e.reported.status = &v1.PodStatus{Phase: v1.PodPending, StartTime: new(metav1.NewTime(at(-100)))}
 	}
 	created := func(e *entry) { e.observed.created = true }
@@ -36,7 +36,7 @@ func TestNextAction(t *testing.T) {
 	wants := func(g goal) func(*entry) { return func(e *entry) { e.desired.goal = g } }
 	cluster := func(name string) func(*entry) { return func(e *entry) { e.observed.cluster = name } }
 	deadline := func(s int64) func(*entry) {
-		return func(e *entry) { e.desired.pod.Spec.ActiveDeadlineSeconds = new(100 + s) }
+		return func(e *entry) { e.desired.pod.deadline = new(100 + s) }
 	}
 	missing := func(s int) func(*entry) { return func(e *entry) { e.observed.missingSince = at(s) } }
 	verified := func(s int) func(*entry) { return func(e *entry) { e.observed.verifiedAt = at(s) } }

@@ -29,7 +29,7 @@ const (
 // claim joins the host's pod to an entry that had none, and carries on from its status.
 func (p *Provider) claim(e *entry, pod *v1.Pod) {
 	st, o := new(pod.Status), &e.observed
-	e.desired.pod, e.reported.status = withStatus(pod, v1.PodStatus{}), st
+	e.desired.pod, e.reported.status = storePod(pod), st
 	o.created = o.created || hadWorkload(st)
 	if created := podspec.Condition(st, conditionCreated); created != nil {
 		o.cluster = strings.TrimPrefix(created.Message, clusterPrefix)
@@ -73,10 +73,11 @@ func (p *Provider) updateStatus(e *entry) {
 		p.setStatus(e, w.Observation)
 		return
 	}
-	if p.rules.deadlines && e.state() == stateRunning && overran(e.desired.pod, w) && e.hasEnded(w) {
+	pod := e.pod()
+	if p.rules.deadlines && e.state() == stateRunning && overran(pod, w) && e.hasEnded(w) {
 		e.desired.failure = deadlineExceeded
 	}
-	p.setStatus(e, p.syncDuties(e, e.pod(), w))
+	p.setStatus(e, p.syncDuties(e, pod, w))
 	if e.finished() && e.hasEnded(w) {
 		p.dropDuties(e)
 	}
@@ -133,17 +134,13 @@ func (e *entry) leaveConditions(st *v1.PodStatus, now time.Time) {
 // failedStatus returns the status of a pod that the provider fails, whatever its containers did.
 func failedStatus(pod *v1.Pod, seen status.Observation, why cause, now time.Time) v1.PodStatus {
 	if seen.Outcome == status.Deleted {
-		pod = withStatus(pod, status.Compute(pod, status.Observation{Outcome: status.Failed, Reason: why.reason, Message: why.message}, now))
+		failed := *pod
+		failed.Status = status.Compute(pod, status.Observation{Outcome: status.Failed, Reason: why.reason, Message: why.message}, now)
+		pod = &failed
 	} else {
 		seen.Outcome, seen.Reason, seen.Message = status.Failed, why.reason, why.message
 	}
 	return status.Compute(pod, seen, now)
-}
-
-func withStatus(pod *v1.Pod, st v1.PodStatus) *v1.Pod {
-	next := *pod
-	next.Status = st
-	return &next
 }
 
 // waiting returns the observation of a pod that has no workload yet.
@@ -157,7 +154,8 @@ func (e *entry) waiting(why cause) status.Observation {
 		each.reason = "CreateContainerConfigError"
 	}
 	seen := status.Observation{Reason: why.reason, Message: why.message}
-	for _, c := range slices.Concat(e.desired.pod.Spec.InitContainers, e.desired.pod.Spec.Containers) {
+	spec := e.desired.pod.spec()
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		seen.Containers = append(seen.Containers, status.Container{Name: c.Name, State: status.Waiting, Reason: each.reason, Message: each.message})
 	}
 	return seen
@@ -197,5 +195,5 @@ func (e *entry) hasEnded(w *backend.Workload) bool {
 		return false
 	}
 	return w.Observation.Outcome != status.Active ||
-		e.claimed() && podspec.Terminal(status.Compute(e.desired.pod, w.Observation, time.Time{}).Phase)
+		e.claimed() && podspec.Terminal(status.Compute(e.desired.pod.withStatus(v1.PodStatus{}), w.Observation, time.Time{}).Phase)
 }

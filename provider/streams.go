@@ -97,7 +97,7 @@ func (p *Provider) findWorkload(ctx context.Context, namespace, name string, con
 	defer p.mu.Unlock()
 	switch {
 	case !e.claimed():
-	case container != nil && containerPath(&e.desired.pod.Spec, *container) == "":
+	case container != nil && containerPath(e.desired.pod.spec(), *container) == "":
 		return e.id, podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no container %q", e.id, *container)
 	case e.state() == stateStarting && e.observed.workload == nil && e.reported.status.Reason != "":
 		return e.id, podbridge.Errorf(podbridge.ErrInvalid, "pod %s is waiting to start: %s", e.id, e.reported.status.Reason)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -184,13 +185,13 @@ func (p *Provider) takeStep(ctx context.Context, e *entry, act action, limit tim
 }
 
 func (e *entry) timeLimit(act action) time.Duration {
-	switch pod := e.desired.pod; {
+	switch {
 	case act.lane() != laneStop:
 		return callLimit
 	case e.desired.grace != nil:
 		return callLimit + *e.desired.grace
-	case pod != nil && pod.Spec.TerminationGracePeriodSeconds != nil:
-		return callLimit + seconds(*pod.Spec.TerminationGracePeriodSeconds)
+	case e.claimed():
+		return callLimit + seconds(ptr.Deref(e.desired.pod.spec().TerminationGracePeriodSeconds, 0))
 	}
 	return callLimit
 }
