@@ -93,4 +93,5 @@ containerd -c /etc/lab/cri.toml >/var/log/cri.log 2>&1 &
 echo $! >cri.pid
 until [ -S /run/cri.sock ]; do sleep 1; done
 kubelet --config /etc/lab/kubelet.yaml --kubeconfig kubeconfig --cloud-provider external --hostname-override %s >/var/log/kubelet.log 2>&1 &
-echo $! >kubelet.pid`
+echo $! >kubelet.pid
+until nc 127.0.0.1 30250 2>/dev/null; do kill -0 $! || exit; sleep 2; done`

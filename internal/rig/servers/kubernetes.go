@@ -76,6 +76,8 @@ func StartKubernetesWith(t testing.TB, opts KubernetesOptions) *Kubernetes {
 			"--endpoint-reconciler-type=none", "--service-cluster-ip-range=198.51.100.0/24",
 			"--tls-cert-file="+k.serving.CertFile, "--tls-private-key-file="+k.serving.KeyFile,
 			"--token-auth-file="+tokens, "--authorization-mode=RBAC", "--allow-privileged",
+			// With this etcd the estimate never succeeds, and is tried again without end.
+			"--feature-gates=SizeBasedListCostEstimate=false",
 			"--service-account-issuer="+k.URL,
 			"--service-account-key-file="+k.serving.CertFile, "--service-account-signing-key-file="+k.serving.KeyFile,
 			"--kubelet-client-certificate="+client.CertFile, "--kubelet-client-key="+client.KeyFile,
