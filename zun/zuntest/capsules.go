@@ -2,11 +2,9 @@ package zuntest
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -45,7 +43,7 @@ func (s *Server) find(ref string) (*row, answer) {
 	case 1:
 		return rows[0], answer{}
 	}
-	return nil, failure(http.StatusConflict, "conflict", "Multiple containers exist with same name. Please use the container uuid instead.")
+	return nil, ambiguous()
 }
 
 func (s *Server) position(r *row) (int, bool) {
@@ -77,31 +75,7 @@ func (s *Server) show(c call) answer {
 // list ignores every parameter but limit and marker, as Zun ignores filters.
 func (s *Server) list(c call) answer {
 	s.calls.List++
-	query, limit, rows := c.URL.Query(), s.opts.PageSize, s.rows
-	if query.Has("limit") {
-		n, err := strconv.Atoi(query.Get("limit"))
-		if err != nil || n <= 0 {
-			return failure(http.StatusBadRequest, "invalid-value", "Limit must be positive.")
-		}
-		limit = min(limit, n)
-	}
-	if marker := query.Get("marker"); marker != "" {
-		if s.byUUID[marker] == nil {
-			return notFound(marker)
-		}
-		i, _ := s.position(s.byUUID[marker])
-		rows = rows[i+1:]
-	}
-	rows = rows[:min(limit, len(rows))]
-	views := make([]object, len(rows))
-	for i, r := range rows {
-		views[i] = r.view(c)
-	}
-	page := object{"capsules": views, "next": nil}
-	if len(rows) == limit {
-		page["next"] = fmt.Sprintf("%s/v1/capsules?sort_key=id&sort_dir=asc&limit=%d&marker=%s", origin(c.Request), limit, rows[limit-1].UUID)
-	}
-	return answer{http.StatusOK, page}
+	return page(s, c, "capsules", s.rows, func(r *row) string { return r.UUID }, func(r *row) object { return r.view(c) })
 }
 
 func (s *Server) delete(c call) answer {
@@ -114,6 +88,9 @@ func (s *Server) delete(c call) answer {
 		r.fail(r.deleteFailure)
 		r.deleteFailure = ""
 	case !r.hosted:
+		if r.networked {
+			s.leaked = append(s.leaked, r.UUID)
+		}
 		s.destroy(r)
 	case !r.Deleting:
 		r.Deleting, r.goneAt = true, time.Now().Add(s.opts.DeleteDelay)
@@ -126,7 +103,11 @@ func (s *Server) quota(c call) answer {
 	if c.PathValue("project") != ProjectID {
 		return failure(http.StatusForbidden, "policy-not-authorized", "Policy doesn't allow quota:get to be performed.")
 	}
+	return answer{http.StatusOK, s.limits()}
+}
+
+func (s *Server) limits() map[string]int {
 	limits := map[string]int{"containers": 40, "cpu": 20, "memory": 50 << 10, "disk": 100}
 	maps.Copy(limits, s.opts.Quota)
-	return answer{http.StatusOK, limits}
+	return limits
 }

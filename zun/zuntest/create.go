@@ -64,7 +64,7 @@ func (s *Server) create(c call) answer {
 
 	name := t.Metadata.Name
 	if s.opts.UniqueNames && len(s.byName[name]) > 0 {
-		return failure(http.StatusConflict, "container-already-exists", "A container with name "+name+" already exists.")
+		return nameTaken(name)
 	}
 	r.Name, r.Labels, r.annotations = name, t.Metadata.Labels, t.Metadata.Annotations
 	r.RestartPolicy = cmp.Or(t.Spec.RestartPolicy, "Always")
@@ -87,7 +87,7 @@ func (s *Server) create(c call) answer {
 	}
 	r.sized = true
 	if s.full {
-		r.fail("There are not enough hosts available.")
+		r.fail(reasonNoHost)
 		return answer{http.StatusAccepted, r.view(c)}
 	}
 	r.hosted = true
@@ -177,13 +177,10 @@ func fitsText(values []string) bool {
 func (s *Server) attach(r *row, t *template, specs []containerSpec) (answer, bool) {
 	for _, v := range t.Spec.Volumes {
 		id := v.Cinder.VolumeID
-		switch {
-		case id == "":
+		if id == "" {
 			id = s.newUUID()
-		case s.opts.Volumes != nil && !slices.Contains(s.opts.Volumes, id):
-			return failure(http.StatusNotFound, "volume-not-found", "Volume "+id+" could not be found."), false
-		case slices.ContainsFunc(s.rows, func(other *row) bool { return other.hosted && other.mounts(id) }):
-			return failure(http.StatusBadRequest, "volume-in-use", "Volume "+id+" is still in use."), false
+		} else if bad, ok := s.volumeUsable(id); !ok {
+			return bad, false
 		}
 		for i, spec := range specs {
 			for _, m := range spec.VolumeMounts {

@@ -72,14 +72,14 @@ func (s *Server) Capsules() []Capsule {
 }
 
 // SetFull decides whether the scheduler finds no host. While it finds none, a
-// create is accepted and its capsule is in Error.
+// create is accepted and its workload is in Error.
 func (s *Server) SetFull(full bool) {
 	defer s.lock()()
 	s.full = full
 }
 
 // BreakCreates makes the next n creates answer 500 after they have written the
-// capsule's row, which then stays in Creating for good.
+// workload's row, which then stays in Creating for good.
 func (s *Server) BreakCreates(n int) {
 	defer s.lock()()
 	s.breaks = n
@@ -120,6 +120,26 @@ func (s *Server) Fail(ref, reason string) error {
 	})
 }
 
+// FailInDriver is [Server.Fail] for an error once the capsule's sandbox exists. Zun then
+// forgets the host, so that a delete removes only the rows. See [Server.Leaked].
+func (s *Server) FailInDriver(ref, reason string) error {
+	return s.change(ref, func(r *row) error {
+		r.failInDriver(reason)
+		return nil
+	})
+}
+
+func (r *row) failInDriver(reason string) {
+	r.fail(reason)
+	r.networked, r.hosted = true, false
+}
+
+// Leaked returns the UUIDs of deleted capsules whose containers are still on their host.
+func (s *Server) Leaked() []string {
+	defer s.lock()()
+	return slices.Clone(s.leaked)
+}
+
 // FailDelete makes the capsule's next delete, though accepted, end in Error.
 func (s *Server) FailDelete(ref, reason string) error {
 	return s.change(ref, func(r *row) error {
@@ -156,6 +176,9 @@ func (s *Server) proceed(r *row) {
 		if c.Status == "Creating" {
 			s.set(c, "Running", "Up 1 seconds")
 		}
+		if c.Init && s.opts.BrokenInitContainers {
+			r.failInDriver("'Retrying' object has no attribute 'call'")
+		}
 		if c.Init && c.Status == "Running" {
 			return
 		}
@@ -165,7 +188,7 @@ func (s *Server) proceed(r *row) {
 
 func (s *Server) runThrough(r *row) {
 	s.proceed(r)
-	for i := 0; r.Containers[i].Init; i++ {
+	for i := 0; r.Containers[i].Init && r.Status != "Error"; i++ {
 		s.exit(r, &r.Containers[i], 0)
 	}
 }

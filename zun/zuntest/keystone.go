@@ -139,6 +139,7 @@ func (s *Server) describeToken(w http.ResponseWriter, r *http.Request, token str
 		"project":    object{"id": ProjectID, "name": ProjectName, "domain": domain},
 		"catalog": []object{
 			{"type": "identity", "name": "keystone", "endpoints": []object{endpoint("public", Region, "/identity")}},
+			{"type": "block-storage", "name": "cinder", "endpoints": []object{endpoint("public", Region, cinderPath)}},
 			{"type": "container", "name": "zun", "endpoints": []object{
 				endpoint("admin", Region, "/not-served/v1"),
 				endpoint("public", Region, s.opts.Prefix+"/v1"),

@@ -1,13 +1,13 @@
-// Package zuntest is a stand-in for OpenStack Zun's capsule API and the
-// Keystone in front of it.
+// Package zuntest is a stand-in for OpenStack Zun's capsules and plain containers, and
+// for the Keystone in front of it.
 //
-// It keeps the habits of the real service that trip clients up: it is mounted
-// under a path prefix that its paging links lose, names are not unique,
-// containers are renamed, validation errors echo the offending value, a failed
-// create can leave a row behind, delete only begins the work, and a
-// container's status is not refreshed once its capsule is up.
+// It keeps the habits of the real service that trip clients up. It is mounted under a path
+// prefix that its paging links lose, names are not unique, validation errors echo the
+// offending value, a failed create can leave a row behind, and most calls only begin their
+// work. A capsule's containers are renamed, and their status is not refreshed. A plain
+// container's is, but a list shows no exit code.
 //
-// It was written from Zun's source code, not from recorded traffic.
+// It was written from Zun's and Docker's source code, not from recorded traffic.
 package zuntest
 
 import (
@@ -16,6 +16,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -37,18 +39,34 @@ type Options struct {
 	Manual bool
 	// MaxMinorVersion is N in the newest microversion 1.N. The default is 40.
 	MaxMinorVersion int
-	// PageSize is the most capsules in one answer. The default is 1000.
+	// PageSize is the most items in one answer. The default is 1000.
 	PageSize int
-	// DeleteDelay is how long a capsule outlives its delete. The default is 10 ms.
+	// DeleteDelay is how long a workload outlives its delete. The default is 10 ms.
 	DeleteDelay time.Duration
-	// UniqueNames refuses a second capsule of one name, as Zun does with
+	// UniqueNames refuses a second workload of one name, as Zun does with
 	// unique_container_name_scope set.
 	UniqueNames bool
 	// Volumes are the IDs of the project's Cinder volumes. If nil, every ID exists.
 	Volumes []string
 	// Quota holds the project's limits, by Zun's names ("cpu", "memory" in MiB,
 	// "containers"), where they differ from Zun's defaults. -1 is unlimited.
+	// Zun holds only plain containers to them.
 	Quota map[string]int
+	// BrokenInitContainers fails a capsule once its first init container has started, as
+	// Zun does with version 8 or later of the Python package tenacity.
+	BrokenInitContainers bool
+
+	// Address, if set, is the one IPv4 address of every workload, such as "127.0.0.1" for a
+	// test that connects to pods.
+	Address string
+
+	// Images describes plain containers' images, by the names that requests use.
+	Images map[string]Image
+	// HostDelay is how long the compute host takes to create, start or stop a plain container.
+	HostDelay time.Duration
+	// Exec plays a command in the plain container with the given name. It must not call
+	// the server. The default knows echo, true and false.
+	Exec func(container string, argv []string) ExecResult
 }
 
 // Server serves Keystone and Zun. It is safe for concurrent use.
@@ -63,22 +81,36 @@ type Server struct {
 	byUUID   map[string]*row
 	byName   map[string][]*row
 	deleting []*row // in order of goneAt
+	leaked   []string
+	plain    []*plainRow // in order of creation
+	logins   []Login
+	tasks    []task
+	hostDown bool
 	full     bool
 	breaks   int
 	calls    Calls
 }
 
-// Calls counts the requests that a [Server] has accepted a token or a password for.
+// A task is work that the compute host has yet to do.
+type task struct {
+	due  time.Time
+	work func()
+}
+
+// Calls counts the sign-ins, and the requests about capsules, that a [Server] has accepted.
 type Calls struct {
 	Auth, Create, Get, List, Delete int
 }
 
-// New returns a stand-in with no capsules.
+// New returns a stand-in with no workloads.
 func New(opts Options) *Server {
 	opts.Prefix = strings.TrimSuffix(cmp.Or(opts.Prefix, "/container"), "/")
 	opts.MaxMinorVersion = cmp.Or(opts.MaxMinorVersion, 40)
 	opts.PageSize = cmp.Or(opts.PageSize, 1000)
 	opts.DeleteDelay = cmp.Or(opts.DeleteDelay, 10*time.Millisecond)
+	if opts.Exec == nil {
+		opts.Exec = defaultExec
+	}
 	s := &Server{
 		opts:   opts,
 		mux:    http.NewServeMux(),
@@ -94,8 +126,9 @@ func New(opts Options) *Server {
 	s.mux.Handle("GET "+v1+"capsules/{ref}", s.api(s.show))
 	s.mux.Handle("DELETE "+v1+"capsules/{ref}", s.api(s.delete))
 	s.mux.Handle("GET "+v1+"quotas/{project}", s.api(s.quota))
-	// Zun looks up only plain containers here, never a capsule's.
-	s.mux.Handle(v1+"containers/{ref}/", s.api(func(c call) answer { return notFound(c.PathValue("ref")) }))
+	s.routePlain(v1)
+	s.routeLogins(v1)
+	s.mux.Handle("GET "+cinderPath+"/volumes/{id}", s.api(s.showVolume))
 	return s
 }
 
@@ -110,21 +143,35 @@ func (s *Server) Calls() Calls {
 	return s.calls
 }
 
-// lock takes the lock, finishes the deletes that are due, and returns the unlock.
+// lock takes the lock, does the work that is due, and returns the unlock.
 func (s *Server) lock() func() {
 	s.mu.Lock()
 	for now := time.Now(); len(s.deleting) > 0 && !s.deleting[0].goneAt.After(now); {
 		s.destroy(s.deleting[0])
 		s.deleting = s.deleting[1:]
 	}
+	for !s.hostDown {
+		i := slices.IndexFunc(s.tasks, func(t task) bool { return !t.due.After(time.Now()) })
+		if i < 0 {
+			break
+		}
+		work := s.tasks[i].work
+		s.tasks = slices.Delete(s.tasks, i, i+1)
+		work()
+	}
 	return s.mu.Unlock
+}
+
+func (s *Server) later(delay time.Duration, work func()) {
+	s.tasks = append(s.tasks, task{time.Now().Add(delay), work})
 }
 
 // A call is an authenticated request to Zun.
 type call struct {
 	*http.Request
-	minor int // of the microversion
-	body  []byte
+	minor   int // of the microversion
+	body    []byte
+	address string // Options.Address
 }
 
 // An answer's body shares nothing that a later call changes.
@@ -143,7 +190,7 @@ func (s *Server) api(handle func(call) answer) http.Handler {
 		}
 		w.Header().Set("OpenStack-API-Minimum-Version", "container 1.1")
 		w.Header().Set("OpenStack-API-Maximum-Version", fmt.Sprintf("container 1.%d", s.opts.MaxMinorVersion))
-		s.serve(call{Request: r, body: body}, handle).write(w)
+		s.serve(call{Request: r, body: body, address: s.opts.Address}, handle).write(w)
 	})
 }
 
@@ -153,7 +200,8 @@ func (s *Server) serve(c call, handle func(call) answer) answer {
 		return unauthorized()
 	}
 	var ok bool
-	if c.minor, ok = s.microversion(c.Header.Get("OpenStack-API-Version")); !ok {
+	c.minor, ok = s.microversion(c.Header.Get("OpenStack-API-Version"))
+	if !ok {
 		return failure(http.StatusNotAcceptable, "", "")
 	}
 	return handle(c)
@@ -198,6 +246,46 @@ func failure(status int, code, detail string) answer {
 
 func notFound(ref string) answer {
 	return failure(http.StatusNotFound, "container-not-found", "Container "+ref+" could not be found.")
+}
+
+func ambiguous() answer {
+	return failure(http.StatusConflict, "conflict", "Multiple containers exist with same name. Please use the container uuid instead.")
+}
+
+func nameTaken(name string) answer {
+	return failure(http.StatusConflict, "container-already-exists", "A container with name "+name+" already exists.")
+}
+
+// reasonNoHost is the status reason of a workload that the scheduler could not place.
+const reasonNoHost = "There are not enough hosts available."
+
+// page answers a request for a list, with the items that follow the marker.
+func page[T any](s *Server, c call, kind string, items []T, uuid func(T) string, view func(T) object) answer {
+	query, limit := c.URL.Query(), s.opts.PageSize
+	if query.Has("limit") {
+		n, err := strconv.Atoi(query.Get("limit"))
+		if err != nil || n <= 0 {
+			return failure(http.StatusBadRequest, "invalid-value", "Limit must be positive.")
+		}
+		limit = min(limit, n)
+	}
+	if marker := query.Get("marker"); marker != "" {
+		i := slices.IndexFunc(items, func(item T) bool { return uuid(item) == marker })
+		if i < 0 {
+			return notFound(marker)
+		}
+		items = items[i+1:]
+	}
+	items = items[:min(limit, len(items))]
+	views := make([]object, len(items))
+	for i, item := range items {
+		views[i] = view(item)
+	}
+	body := object{kind: views, "next": nil}
+	if len(items) == limit {
+		body["next"] = fmt.Sprintf("%s/v1/%s?sort_key=id&sort_dir=asc&limit=%d&marker=%s", origin(c.Request), kind, limit, uuid(items[limit-1]))
+	}
+	return answer{http.StatusOK, body}
 }
 
 // serverError is also what Zun answers to several mistakes of the client's.

@@ -20,13 +20,18 @@ import (
 type rule func(key string, v any) error
 
 var (
-	nameRule = text(2, 255, `^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
-	anyText  = text(0, math.MaxInt, ``)
-	portRule = number(0, 65535, true)
+	nameRule     = text(2, 255, `^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
+	anyText      = text(0, math.MaxInt, ``)
+	shortText    = text(1, 255, ``)
+	imageRule    = text(2, 255, `[a-zA-Z0-9][a-zA-Z0-9_.-]`)
+	hostnameRule = text(1, 255, `^[a-zA-Z0-9._-]*$`)
+	cpuRule      = number(0.1, 16, false)
+	memoryRule   = number(4, 8192, true)
+	portRule     = number(0, 65535, true)
 
 	containerRule = fields(map[string]rule{
 		"name":            nameRule,
-		"image":           text(2, 255, `[a-zA-Z0-9][a-zA-Z0-9_.-]`),
+		"image":           imageRule,
 		"command":         listOf(anyText),
 		"args":            listOf(anyText),
 		"env":             mapOf(anyText),
@@ -35,7 +40,7 @@ var (
 		"stdin":           boolean,
 		"tty":             boolean,
 		"resources": fields(map[string]rule{
-			"requests": fields(map[string]rule{"cpu": number(0.1, 16, false), "memory": number(4, 8192, true)}),
+			"requests": fields(map[string]rule{"cpu": cpuRule, "memory": memoryRule}),
 		}, "requests"),
 		"ports": listOf(fields(map[string]rule{
 			"name": nameRule, "containerPort": portRule, "hostPort": portRule, "protocol": oneOf("TCP", "UDP"),
@@ -58,7 +63,7 @@ var (
 		"kind":             oneOf("capsule", "Capsule"),
 		"capsuleVersion":   oneOf("beta", "Beta"),
 		"restartPolicy":    restartRule,
-		"availabilityZone": text(1, 255, ``),
+		"availabilityZone": shortText,
 		"metadata":         fields(map[string]rule{"name": nameRule, "labels": mapOf(anyText), "annotations": mapOf(anyText)}),
 		"spec": fields(map[string]rule{
 			"restartPolicy":  restartRule,
@@ -68,6 +73,34 @@ var (
 		}, "containers"),
 	}, "kind", "metadata", "spec")
 )
+
+// plainRule checks a request to create a plain container. It leaves out the keys that only
+// an administrator may send, such as privileged and image_pull_policy.
+func plainRule(minor int) rule {
+	known := map[string]rule{
+		"name":              nameRule,
+		"image":             imageRule,
+		"command":           listOf(anyText),
+		"environment":       mapOf(anyText),
+		"labels":            mapOf(anyText),
+		"workdir":           text(0, 255, ``),
+		"hostname":          hostnameRule,
+		"cpu":               cpuRule,
+		"memory":            memoryRule,
+		"interactive":       boolean,
+		"tty":               boolean,
+		"availability_zone": shortText,
+		"registry":          shortText,
+		"security_groups":   listOf(shortText),
+		"nets":              listOf(fields(map[string]rule{"network": shortText}, "network")),
+		"mounts":            listOf(fields(map[string]rule{"source": anyText, "destination": anyText}, "source", "destination")),
+		"restart_policy":    fields(map[string]rule{"Name": oneOf("no", "always", "on-failure", "unless-stopped")}, "Name"),
+	}
+	if minor >= 40 {
+		known["entrypoint"] = listOf(anyText)
+	}
+	return fields(known, "image")
+}
 
 // violation words an error as Zun does, offending value and all.
 func violation(key string, v any, keyword, problem string) error {

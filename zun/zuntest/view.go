@@ -31,7 +31,7 @@ func (r *row) view(c call) object {
 		"links":  []object{{"rel": "self", "href": origin(c.Request) + "/v1/capsules/" + r.UUID}},
 		"status": r.Status, "status_reason": orNull(r.reason),
 		"created_at": stamp(r.created, layout), "updated_at": stamp(r.updated, layout),
-		"annotations": r.annotations, "addresses": r.addresses(),
+		"annotations": r.annotations, "addresses": r.addresses(c),
 		"init_containers": inits, "containers": apps,
 		"cpu": nil, "memory": nil,
 	}
@@ -76,17 +76,23 @@ func (r *row) restartPolicy(afterInit bool) object {
 	return object{"Name": name, "MaximumRetryCount": tries}
 }
 
-func (r *row) addresses() any {
+func (r *row) addresses(c call) any {
 	if !r.networked {
 		return nil
 	}
+	return c.addresses(r.id, r.UUID)
+}
+
+func (c call) addresses(id int, uuid string) object {
 	address := func(version int, ip string) object {
-		return object{"version": version, "addr": ip, "port": r.UUID, "subnet_id": r.UUID, "preserve_on_delete": false}
+		return object{"version": version, "addr": ip, "port": uuid, "subnet_id": uuid, "preserve_on_delete": false}
 	}
-	v4 := netip.AddrFrom4([4]byte{10, byte(r.id >> 16), byte(r.id >> 8), byte(r.id)})
-	return object{"5e1f0000-0000-4000-8000-000000000004": []object{
-		address(6, fmt.Sprintf("fd00::1:%x", uint16(r.id))), address(4, v4.String()),
-	}}
+	v4 := netip.AddrFrom4([4]byte{10, byte(id >> 16), byte(id >> 8), byte(id)})
+	all := []object{address(6, fmt.Sprintf("fd00::1:%x", uint16(id))), address(4, v4.String())}
+	if c.address != "" {
+		all = []object{address(4, c.address)}
+	}
+	return object{"5e1f0000-0000-4000-8000-000000000004": all}
 }
 
 func stamp(t time.Time, layout string) any {
