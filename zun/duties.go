@@ -13,8 +13,8 @@ import (
 // capsuleDuties returns what a client can do for a capsule. It can't run a command in one or
 // stop one of its containers, which leaves readiness probes over the network.
 func capsuleDuties(p *plan.Plan, cfg *Config) podbridge.Duties {
-	execs := func(c *plan.Container) bool { return c.Readiness != nil && c.Readiness.Exec != nil }
-	if !cfg.RouteToPods || slices.ContainsFunc(p.AllContainers(), execs) {
+	outOfReach := func(c *plan.Container) bool { return c.Readiness != nil && !cfg.canDial(&c.Readiness.Action) }
+	if slices.ContainsFunc(p.AllContainers(), outOfReach) {
 		return podbridge.DutyDeadline
 	}
 	return podbridge.DutyDeadline | podbridge.DutyReadiness
@@ -53,11 +53,17 @@ func (c *Config) canProbe(probe *plan.Probe) bool {
 	if probe.Exec != nil {
 		return probe.Timeout.Value <= c.execTimeout()
 	}
-	return c.RouteToPods
+	return c.canDial(&probe.Action)
+}
+
+// canDial reports whether an action connects to the pod, and the host can do so too. Another
+// host might not be the same one from there.
+func (c *Config) canDial(a *plan.Action) bool {
+	return c.RouteToPods && (a.GRPC != nil || a.HTTP != nil && !a.HTTP.Host.Set() || a.TCP != nil && !a.TCP.Host.Set())
 }
 
 func (c *Config) canRunHook(hook *plan.Hook) bool {
-	return hook == nil || hook.Exec != nil || hook.Sleep != nil || c.RouteToPods
+	return hook == nil || hook.Exec != nil || hook.Sleep != nil || c.canDial(&hook.Action)
 }
 
 func (c *Config) execTimeout() time.Duration {
@@ -87,7 +93,7 @@ func (b *builder) explainDuties(c *plan.Container) {
 	}
 	for _, hook := range []*plan.Hook{c.PostStart, c.PreStop} {
 		switch {
-		case !b.cfg.canRunHook(hook):
+		case !b.cfg.canRunHook(hook) && !b.cfg.RouteToPods:
 			b.Drop(hook.Field, podbridge.CodeNotConfigured, needsRoute)
 		case hook != nil && hook.Exec != nil && b.duties.Has(podbridge.DutyHooks):
 			b.Approximate(hook.Field, podbridge.CodeDiffers,

@@ -11,18 +11,18 @@ import (
 
 // image returns the name to run, and carries out runAsNonRoot. If the request relies on
 // facts about the image, the name has their digest where Zun honours one.
-func (b *builder) image(c *plan.Container, reliedOn *plan.ImageFacts) string {
+func (b *builder) image(c *plan.Container, forCommand *plan.ImageFacts) string {
 	image := c.Image.Take(b.Tracker)
-	facts := cmp.Or(b.CheckNonRoot(c), reliedOn)
+	checked := b.CheckNonRoot(c)
 	switch {
 	case b.cfg.Driver == CRI:
-		image = facts.Pin(image)
+		image = cmp.Or(checked, forCommand).Pin(image)
 	case strings.Contains(image, "@"):
 		b.Refuse(c.Image.Field, podbridge.CodeIgnored,
 			"Zun's Docker driver ignores the digest and would run the image's tag, or \"latest\". Name the image by a tag that does not move.")
-	case facts != nil:
-		b.Approximate(c.Image.Field, podbridge.CodeUnconfirmed,
-			"Zun's Docker driver can't run an image by its digest, so if the tag moves, another image runs than the one that was checked. Use a tag that does not move.")
+	default:
+		b.noteUnpinned(c.Security.NonRoot.Field, checked)
+		b.noteUnpinned(c.Command.Field, forCommand)
 	}
 	if len(image) > maxName {
 		b.Refuse(c.Image.Field, podbridge.CodeTooLarge, "Zun takes an image name of 255 characters at most. Use a shorter one.")
@@ -31,6 +31,14 @@ func (b *builder) image(c *plan.Container, reliedOn *plan.ImageFacts) string {
 		return image + ":latest"
 	}
 	return image
+}
+
+// noteUnpinned is for a field that went by facts about an image which then runs by its tag.
+func (b *builder) noteUnpinned(f *plan.Field, facts *plan.ImageFacts) {
+	if facts != nil {
+		b.Approximate(f, podbridge.CodeUnconfirmed,
+			"This goes by the image that the tag names now. Zun's Docker driver can't run an image by its digest, so use a tag that does not move.")
+	}
 }
 
 // args returns what is to follow the image's ENTRYPOINT in a capsule, and the facts that it

@@ -126,6 +126,10 @@ func (b *builder) plainCPU(r *plan.Resources) float64 {
 // plainMemory makes up a limit for a container that sets none, since Zun needs one.
 func (b *builder) plainMemory(c *plan.Container) int64 {
 	r := &c.Resources
+	if !r.MemoryLimit.Set() && b.plan.Resources.MemoryLimit.Set() {
+		b.Done(r.MemoryRequest.Field)
+		r = &b.plan.Resources // The pod's limit is that of its one container.
+	}
 	most := b.cfg.MaxMemoryMiB * units.MiB
 	if asked := cmp.Or(r.MemoryLimit, r.MemoryRequest); asked.Value > most {
 		b.Done(r.MemoryRequest.Field)

@@ -84,6 +84,9 @@ type Upload struct {
 	Volume string `json:"volume,omitempty"`
 }
 
+// IsFile reports whether the upload is a file, and not a directory.
+func (u *Upload) IsFile() bool { return len(u.Files) == 1 && u.Files[0].Path == "." }
+
 // File is one file of an [Upload].
 type File struct {
 	Content plan.Text `json:"content"`

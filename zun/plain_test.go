@@ -74,6 +74,7 @@ func TestPlainMountsThatAnUploadCannotStandFor(t *testing.T) {
 		"{name: tmp, mountPath: /a}, {name: tmp, mountPath: /b, subPath: b}":             refused(1),
 		"{name: tmp, mountPath: /a, subPath: a}, {name: tmp, mountPath: /b, subPath: b}": nil,
 		"{name: data, mountPath: /a}, {name: tmp, mountPath: /a/b}":                      refused(1),
+		"{name: db, mountPath: /a}, {name: data, mountPath: /a/b}":                       refused(0),
 		"{name: data, mountPath: /a}, {name: data, mountPath: /b}":                       refused(1),
 		"{name: data, mountPath: /a}, {name: tmp, mountPath: /b}":                        {"app.volumeMounts[1] approximated Differs"},
 		"{name: db, mountPath: /a}, {name: tmp, mountPath: /a/dir/b}":                    refused(1),

@@ -68,7 +68,7 @@ func (b *builder) uploads(c *plan.Container, cinder []CinderMount) []Upload {
 			b.addFiles(&upload, m)
 		}
 		// Emptying a directory follows the image's links, which might lead into the volume.
-		if len(cinder) > 0 && upload.Mode != 0 {
+		if len(cinder) > 0 && !upload.IsFile() {
 			b.Approximate(m.Field, podbridge.CodeDiffers,
 				"In a container with a Cinder volume, what the image has at this path stays visible. Mount at a path that the image lacks.")
 		}
@@ -85,6 +85,9 @@ func uploadProblem(m *plan.Mount, made []*plan.Mount, cinder []CinderMount) stri
 	}
 	if slices.ContainsFunc(cinder, func(outer CinderMount) bool { return within(m.Path, outer.Destination) }) {
 		return "This path lies in a Cinder volume, whose own files would be overwritten, so the mount is left out. Use a path outside it."
+	}
+	if m.Volume.Files != nil && slices.ContainsFunc(cinder, func(inner CinderMount) bool { return within(inner.Destination, m.Path) }) {
+		return "A Cinder volume lies in this path, and a file of the same name would replace its content, so the mount is left out. Mount them side by side."
 	}
 	for _, other := range made {
 		if other.Volume == m.Volume && m.Volume.EmptyDir != nil && overlap(other.SubPath.Value, m.SubPath.Value) {
@@ -116,7 +119,7 @@ func (b *builder) addFiles(upload *Upload, m *plan.Mount) {
 		b.Done(f.Mode.Field, f.Owner.Field)
 	}
 	upload.Files = UploadFiles(files)
-	if len(files) != 1 || files[0].Path != "." {
+	if !upload.IsFile() {
 		upload.Mode = filesDirMode
 	}
 	if slices.ContainsFunc(files, func(f plan.File) bool { return f.Content.Secret() }) {

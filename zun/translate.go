@@ -155,7 +155,7 @@ func (b *builder) commonLabels() map[string]string {
 		labels[record.Secrets] = "true"
 	}
 	if b.duties != 0 {
-		labels[record.Duties] = b.duties.String()
+		labels[podbridge.DutiesLabel] = b.duties.String()
 	}
 	return labels
 }

@@ -1,39 +1,60 @@
-// Package zunclient runs pods as OpenStack Zun capsules.
+// Package zunclient runs pods on OpenStack Zun, as plain containers or as capsules.
 //
-// Zun has no logs, exec or stop for a capsule, so a [Client] has no such methods, and
-// package provider answers those calls with podbridge.ErrUnsupported.
+// With zun.Config.PlainContainers, a pod that has one container becomes a plain container,
+// which has logs, exec, files and exit codes. Other pods become capsules, for which such calls
+// give podbridge.ErrUnsupported. A [Client] lists and deletes both kinds, whatever the setting.
 package zunclient
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
+	"sync/atomic"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/units"
+	"github.com/podbridge/podbridge/zun"
 )
 
-// Client manages one node's capsules in one OpenStack project. It is safe for
+// Client manages one node's workloads in one OpenStack project. It is safe for
 // concurrent use.
 type Client struct {
 	cfg     *Config
 	session *session
-	turns   turns
-	doomed  doomed
+	locks   clientkit.Locks
+	// deleting holds the capsules that this client has asked Zun to delete. Zun itself shows
+	// no sign of that until they are gone.
+	deleting memory[capsuleStatus]
+	// sightings holds the plain containers that it has read.
+	sightings memory[sighting]
+	// swept is set once the logins of an earlier process have been removed.
+	swept atomic.Bool
 }
 
-var (
-	_ backend.Backend  = (*Client)(nil)
-	_ backend.Advancer = (*Client)(nil)
-)
+var _ interface {
+	backend.Backend
+	backend.Owner
+	backend.Advancer
+	backend.Stopper
+	backend.Logger
+	backend.Execer
+	backend.Dialer
+	backend.ContainerStopper
+	backend.ContainerRestarter
+	backend.FileReplacer
+	backend.StatsReader
+} = (*Client)(nil)
 
 // New checks the settings and returns a client. It calls no server.
 func New(cfg Config) (*Client, error) {
@@ -41,12 +62,16 @@ func New(cfg Config) (*Client, error) {
 		return nil, err
 	}
 	cfg.Capacity = cfg.Capacity.DeepCopy()
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s, err := newSession(&cfg)
 	if err != nil {
 		return nil, err
 	}
 	return &Client{cfg: &cfg, session: s}, nil
 }
+
+// Owner returns Config.Cluster and Config.Node.
+func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.Node }
 
 // Close closes idle connections. The client stays usable.
 func (c *Client) Close() error {
@@ -81,7 +106,8 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 		}
 		if quota == nil {
 			var err error
-			if quota, err = retry.Do(ctx, c.cfg.Retry, c.quota); err != nil {
+			quota, err = retry.Do(ctx, c.cfg.Retry, c.quota)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -100,7 +126,7 @@ func (c *Client) quota(ctx context.Context) (map[string]int64, error) {
 		return nil, err
 	}
 	quota, err := get[map[string]int64](ctx, c, "read the quota", "quotas/"+url.PathEscape(project.id))
-	if errors.Is(err, podbridge.ErrDenied) && errors.Is(err, errAnswered) {
+	if forbidden(err) {
 		return map[string]int64{}, nil
 	}
 	return quota, err
@@ -117,3 +143,37 @@ func get[T any](ctx context.Context, c *Client, op, path string) (T, error) {
 }
 
 func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Cluster, c.cfg.Node) }
+
+// ours reports whether a workload is this node's. One that has the labels under another name
+// is somebody's copy, which no Get or Delete would find.
+func (c *Client) ours(h header) bool {
+	id, ok := podbridge.IdentityFromLabels(h.Labels)
+	return ok && c.owns(id) && h.Name == zun.CapsuleName(id)
+}
+
+// show reads one workload, and tries again by the retry policy.
+func show[T any](ctx context.Context, c *Client, op, path string, headerOf func(*T) header) (T, error) {
+	return retry.Do(ctx, c.cfg.Retry, func(ctx context.Context) (T, error) {
+		state, err := get[T](ctx, c, op, path)
+		if err == nil && headerOf(&state).UUID == "" {
+			err = podbridge.Errorf(podbridge.ErrTransient, "zun: %s: the answer is no workload", op)
+		}
+		return state, err
+	})
+}
+
+// repeat tries again, by the retry policy, work that may take longer than one call's timeout.
+func (c *Client) repeat(ctx context.Context, work func(context.Context) error) error {
+	_, err := retry.Stream(ctx, c.cfg.Retry, func(ctx context.Context) (struct{}, error) { return struct{}{}, work(ctx) })
+	return err
+}
+
+// maxPollDelay keeps the end of a long wait, such as a pull, from being noticed late.
+const maxPollDelay = 2 * time.Second
+
+// poll calls done until it reports true or fails.
+func (c *Client) poll(ctx context.Context, done func(context.Context) (bool, error)) error {
+	policy := c.cfg.Retry
+	policy.MaxDelay = min(cmp.Or(policy.MaxDelay, maxPollDelay), maxPollDelay)
+	return retry.Poll(ctx, policy, done)
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -111,7 +112,7 @@ func configFor(t *testing.T, env map[string]string) zunclient.Config {
 	t.Helper()
 	cfg, err := zunclient.ConfigFromEnv(func(name string) string { return env[name] })
 	require.NoError(t, err)
-	cfg.Node, cfg.Retry = node, quick
+	cfg.Node, cfg.Retry, cfg.Logger = node, quick, slog.New(slog.DiscardHandler)
 	return cfg
 }
 

@@ -5,25 +5,27 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/zun"
 )
 
 // Config holds a [Client]'s settings. Neither fmt nor JSON shows its credentials.
 type Config struct {
-	// Translate describes the cloud to [zun.Translate].
+	// Translate describes the cloud, and chooses the kind of workload.
 	Translate zun.Config
-	// Cluster and Node name the virtual node whose capsules the client manages.
+	// Cluster and Node name the virtual node whose workloads the client manages.
 	Cluster, Node string
 
 	// Auth holds Keystone's address and the credentials. The client signs in at its
@@ -33,7 +35,7 @@ type Config struct {
 	// are any region and the public interface.
 	Region    string
 	Interface gophercloud.Availability
-	// Endpoint, if set, is Zun's URL, and the catalog is not read.
+	// Endpoint, if set, is Zun's URL, in place of the catalog's.
 	Endpoint string
 	// Transport carries the requests. The default is like http.DefaultTransport.
 	Transport http.RoundTripper `json:"-"`
@@ -41,9 +43,14 @@ type Config struct {
 
 	// Capacity holds the node's size, where it is not to follow the project's quota.
 	Capacity v1.ResourceList
-	// Mutate, if set, may change each request before it is sent. It must keep the
-	// capsule's name, its labels and the order of its containers.
+	// Mutate, if set, may change each request for a capsule before it is sent. It may add
+	// labels, and must keep the name, the other labels and the order of the containers.
 	Mutate func(podbridge.Identity, *zun.Request) error `json:"-"`
+	// MutatePlain is Mutate for a plain container.
+	MutatePlain func(podbridge.Identity, *zun.PlainRequest) error `json:"-"`
+	// Logger gets a warning for each thing that Zun leaves behind and that only the cloud's
+	// operator can remove. The default is slog.Default().
+	Logger *slog.Logger `json:"-"`
 }
 
 // Format prints the settings that are not secret.
@@ -55,6 +62,7 @@ func (c Config) Format(f fmt.State, _ rune) {
 //
 //	ZUN_CLUSTER_NAME       Config.Cluster
 //	ZUN_ENDPOINT           Config.Endpoint
+//	ZUN_PLAIN_CONTAINERS   zun.Config.PlainContainers
 //	ZUN_DRIVER             zun.Config.Driver
 //	ZUN_AVAILABILITY_ZONE  zun.Config.AvailabilityZone
 //	ZUN_QUOTA_CPU, ZUN_QUOTA_MEMORY, ZUN_QUOTA_POD  Config.Capacity
@@ -69,13 +77,22 @@ func ConfigFromEnv(getenv func(string) string) (Config, error) {
 		Endpoint:  getenv("ZUN_ENDPOINT"),
 	}
 	var err error
-	if cfg.Auth, err = authFromEnv(getenv); err != nil {
+	cfg.Translate.PlainContainers, err = strconv.ParseBool(cmp.Or(getenv("ZUN_PLAIN_CONTAINERS"), "false"))
+	if err != nil {
+		return Config{}, invalid("ZUN_PLAIN_CONTAINERS must be true or false, not %q", getenv("ZUN_PLAIN_CONTAINERS"))
+	}
+	cfg.Auth, err = authFromEnv(getenv)
+	if err != nil {
 		return Config{}, err
 	}
-	if cfg.Capacity, err = capacityFromEnv(getenv); err != nil {
-		return Config{}, err
+	cfg.Capacity, err = clientkit.QuotaFromEnv(getenv, map[v1.ResourceName]string{
+		v1.ResourceCPU: "ZUN_QUOTA_CPU", v1.ResourceMemory: "ZUN_QUOTA_MEMORY", v1.ResourcePods: "ZUN_QUOTA_POD",
+	})
+	if err != nil {
+		return Config{}, invalid("%w", err)
 	}
-	if cfg.Transport, err = transportFromEnv(getenv); err != nil {
+	cfg.Transport, err = transportFromEnv(getenv)
+	if err != nil {
 		return Config{}, err
 	}
 	return cfg, nil
@@ -125,25 +142,6 @@ func authFromEnv(getenv func(string) string) (gophercloud.AuthOptions, error) {
 	return auth, nil
 }
 
-func capacityFromEnv(getenv func(string) string) (v1.ResourceList, error) {
-	capacity := v1.ResourceList{}
-	for _, setting := range []struct {
-		variable string
-		name     v1.ResourceName
-	}{{"ZUN_QUOTA_CPU", v1.ResourceCPU}, {"ZUN_QUOTA_MEMORY", v1.ResourceMemory}, {"ZUN_QUOTA_POD", v1.ResourcePods}} {
-		text := getenv(setting.variable)
-		if text == "" {
-			continue
-		}
-		amount, err := resource.ParseQuantity(text)
-		if err != nil || amount.Sign() < 0 {
-			return nil, invalid("%s is %q, which is not an amount such as 20 or 100Gi", setting.variable, text)
-		}
-		capacity[setting.name] = amount
-	}
-	return capacity, nil
-}
-
 // transportFromEnv returns nil if the default transport will do.
 func transportFromEnv(getenv func(string) string) (http.RoundTripper, error) {
 	ca, cert := getenv("OS_CACERT"), getenv("OS_CERT")
@@ -156,7 +154,8 @@ func transportFromEnv(getenv func(string) string) (http.RoundTripper, error) {
 		if err != nil {
 			return nil, invalid("OS_CACERT: %w", err)
 		}
-		if trust.RootCAs = x509.NewCertPool(); !trust.RootCAs.AppendCertsFromPEM(pem) {
+		trust.RootCAs = x509.NewCertPool()
+		if !trust.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, invalid("OS_CACERT: %s holds no PEM certificate", ca)
 		}
 	}
@@ -167,7 +166,7 @@ func transportFromEnv(getenv func(string) string) (http.RoundTripper, error) {
 		}
 		trust.Certificates = []tls.Certificate{pair}
 	}
-	return newTransport(trust), nil
+	return clientkit.NewTransport(trust), nil
 }
 
 func (c *Config) validate() error {

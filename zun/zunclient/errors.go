@@ -19,8 +19,13 @@ var (
 	// errAnswered is for an error that Zun itself sent, and not a gateway before it. Zun
 	// has then finished with the request.
 	errAnswered = errors.New("answered by Zun")
-	// errAmbiguous is for a name that several capsules have.
-	errAmbiguous = fmt.Errorf("%w: ambiguous name", errAnswered)
+	// errConflict is for a name that several have, a login that is in use, or a container
+	// whose state does not allow the call.
+	errConflict = fmt.Errorf("%w: conflict", errAnswered)
+	// errInternal is for a failure inside Zun or Docker, of which Zun hides the reason.
+	errInternal = fmt.Errorf("%w: internal error", errAnswered)
+	// errExecTimeout is for a command that ran for longer than Zun waits.
+	errExecTimeout = fmt.Errorf("%w: the command timed out", errAnswered)
 	// errTaken is for a name or a volume that another capsule holds. That may be a twin,
 	// for the next try to find, or the volume's last pod on its way out.
 	errTaken = fmt.Errorf("%w: taken", errAnswered)
@@ -40,24 +45,36 @@ func zunError(c call, err error, hideCredentials func(string) string) error {
 		return httpx.TransportError(c.op, err)
 	}
 	code, detail, fromZun := parseFailure(resp.Body)
-	if detail = hideCredentials(withoutEcho(detail)); c.scrub != nil {
+	if strings.HasPrefix(detail, "Timeout on executing command") { // The rest quotes the command.
+		return podbridge.Errorf(podbridge.ErrTransient, "%s: %w", c.op, errExecTimeout)
+	}
+	detail = hideCredentials(withoutEcho(detail))
+	if c.scrub != nil {
 		detail = c.scrub(detail)
 	}
-	kind, advice := classify(c, resp.Actual, code)
 	e := httpx.StatusError(c.op, resp.Actual, resp.ResponseHeader, detail)
-	if e.Kind = kind; advice != "" {
+	kind, advice := classify(c, resp.Actual, code)
+	e.Kind = kind
+	if advice != "" {
 		e.Message += " (" + advice + ")"
 	}
 	switch {
 	case !fromZun:
 	case code == "volume-in-use", code == "container-already-exists":
 		e.Kind, e.Err = podbridge.ErrTransient, errTaken
-	case resp.Actual == http.StatusConflict && c.method == http.MethodGet:
-		e.Err = errAmbiguous
+	case resp.Actual == http.StatusConflict:
+		e.Err = errConflict
+	case resp.Actual == http.StatusInternalServerError:
+		e.Err = errInternal
 	default:
 		e.Err = errAnswered
 	}
 	return e
+}
+
+// forbidden reports whether Zun's own policy denied a call.
+func forbidden(err error) bool {
+	return podbridge.KindOf(err) == podbridge.ErrDenied && errors.Is(err, errAnswered)
 }
 
 func classify(c call, status int, code string) (kind podbridge.Kind, advice string) {
@@ -66,12 +83,18 @@ func classify(c call, status int, code string) (kind podbridge.Kind, advice stri
 		return podbridge.ErrTransient, "Zun rejected a token that Keystone had just issued"
 	case status == http.StatusNotAcceptable:
 		return podbridge.ErrUnsupported, "this takes Zun's API version " + c.version + " or later"
+	case code == "over-quota":
+		return podbridge.ErrNoCapacity, ""
+	case status == http.StatusConflict && c.method == http.MethodPost && strings.HasPrefix(c.path, "containers/"):
+		return podbridge.ErrTransient, "" // The container's state will change.
+	case code == "registry-not-found" && c.method == http.MethodPost:
+		return podbridge.ErrTransient, "" // The next try stores the login again.
 	case status != http.StatusNotFound && status != http.StatusGone:
 		return httpx.KindOfStatus(status), ""
 	case !strings.HasSuffix(code, "-not-found"):
-		// It says nothing of the capsule, which must not be taken for gone.
-		return podbridge.ErrTransient, "the answer is not about a capsule; check Zun's endpoint"
-	case c.method == http.MethodPost:
+		// It says nothing of the workload, which must not be taken for gone.
+		return podbridge.ErrTransient, "the answer is not about a capsule or container; check Zun's endpoint"
+	case c.method == http.MethodPost && code != "container-not-found":
 		return podbridge.ErrInvalid, ""
 	}
 	return podbridge.ErrNotFound, ""
@@ -90,8 +113,8 @@ func parseFailure(body []byte) (code, detail string, ok bool) {
 
 var (
 	echoStart = regexp.MustCompile(`\.?\s*Value: `)
-	// verdict matches the parts of a validation message that quote nothing of the request.
-	verdict = regexp.MustCompile(`(is too (?:short|long)|is (?:less|greater) than the m(?:in|ax)imum of [0-9.]+)?\n\nFailed validating '(\w+)' in schema`)
+	// violation matches the parts of a validation message that quote nothing of the request.
+	violation = regexp.MustCompile(`(is too (?:short|long)|is (?:less|greater) than the m(?:in|ax)imum of [0-9.]+)?\n\nFailed validating '(\w+)' in schema`)
 )
 
 // withoutEcho cuts the offending value out of a validation message. Zun quotes it as
@@ -101,7 +124,8 @@ func withoutEcho(detail string) string {
 	if at == nil {
 		return detail
 	}
-	switch why := verdict.FindStringSubmatch(detail); {
+	why := violation.FindStringSubmatch(detail)
+	switch {
 	case why == nil:
 		return detail[:at[0]]
 	case why[1] == "":

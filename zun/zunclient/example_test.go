@@ -2,18 +2,16 @@ package zunclient_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"net/http/httptest"
+	"os"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/plan"
-	"github.com/podbridge/podbridge/provider"
 	"github.com/podbridge/podbridge/zun/zunclient"
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
@@ -29,6 +27,7 @@ func Example() {
 		log.Panic(err)
 	}
 	cfg.Node = "virtual-1"
+	cfg.Translate.PlainContainers = true
 	client, err := zunclient.New(cfg)
 	if err != nil {
 		log.Panic(err)
@@ -52,17 +51,10 @@ func Example() {
 	}
 	fmt.Println(w.Identity, w.Observation.Containers[0].Name, w.Observation.IPs[0])
 
-	// A provider says what capsules can't do.
-	pods, err := provider.New(client, provider.Config{Node: plan.Node{Name: cfg.Node}})
-	if err != nil {
-		log.Panic(err)
-	}
-	_, err = pods.Logs(ctx, "default", "web", "app", backend.LogOptions{})
-	fmt.Println("no logs:", errors.Is(err, podbridge.ErrUnsupported))
-	_, err = pods.Exec(ctx, "default", "web", "app", []string{"ls"}, backend.Streams{})
-	fmt.Println("no exec:", errors.Is(err, podbridge.ErrUnsupported))
+	code, err := client.Exec(ctx, p.Identity, "app", []string{"echo", "hello"}, backend.Streams{Stdout: os.Stdout})
+	fmt.Println(code, err)
 	// Output:
 	// default/web app 10.0.0.2
-	// no logs: true
-	// no exec: true
+	// hello
+	// 0 <nil>
 }

@@ -1,9 +1,13 @@
 package zunclient_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -15,9 +19,33 @@ import (
 )
 
 // Pods must end for the run to go on, so this stand-in shows exits, which Zun's source does not.
-func TestFaults(t *testing.T) {
+func TestFaultsWithCapsules(t *testing.T) {
 	server := zuntest.New(zuntest.Options{Docker: true, LiveStatus: true, PageSize: 20})
-	faultrun.Run(t, faultrun.Options{
+	opts := faultOptions(server, "/capsules", zun.Config{Driver: zun.Docker})
+	opts.Survey = func() ([]faultrun.Workload, error) { return survey(server), nil }
+	opts.Exit = func(w faultrun.Workload, code int) error { return server.Exit(w.ID, 0, code) }
+	opts.Policy = podbridge.Policy{Allow: []string{"spec.containers[*].command"}}
+	faultrun.Run(t, opts)
+}
+
+func TestFaultsWithPlainContainers(t *testing.T) {
+	server := zuntest.New(zuntest.Options{PageSize: 20, HostDelay: time.Millisecond, Quota: map[string]int{"containers": -1, "cpu": -1, "memory": -1}})
+	opts := faultOptions(server, "/containers", zun.Config{PlainContainers: true})
+	opts.Survey = func() ([]faultrun.Workload, error) { return surveyPlain(server), nil }
+	opts.Exit = func(w faultrun.Workload, code int) error {
+		uuid, _, _ := strings.Cut(w.ID, " ")
+		return server.ExitPlain(uuid, code)
+	}
+	opts.Pod = func(pod *v1.Pod) {
+		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: "scratch"})
+		app := &pod.Spec.Containers[0]
+		app.VolumeMounts = append(app.VolumeMounts, v1.VolumeMount{Name: "scratch", MountPath: "/scratch"})
+	}
+	faultrun.Run(t, opts)
+}
+
+func faultOptions(server *zuntest.Server, collection string, settings zun.Config) faultrun.Options {
+	return faultrun.Options{
 		Server: server,
 		Network: faultproxy.Options{
 			// Zun has no throttling answer of its own.
@@ -26,7 +54,7 @@ func TestFaults(t *testing.T) {
 				server.ServeHTTP(w, r)
 			},
 			Cursor: func(r *http.Request, _ []byte) (string, bool) {
-				return r.URL.Query().Get("marker"), r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/capsules")
+				return r.URL.Query().Get("marker"), endsIn(http.MethodGet, collection)(r)
 			},
 		},
 		Connect: func(link faultrun.Link) (backend.Backend, error) {
@@ -36,14 +64,27 @@ func TestFaults(t *testing.T) {
 				return nil, err
 			}
 			cfg.Cluster, cfg.Node, cfg.Retry, cfg.Transport = link.Cluster, link.Node, link.Retry, link.HTTP.Transport
-			cfg.Translate.Driver = zun.Docker
+			cfg.Translate = settings
 			return zunclient.New(cfg)
 		},
-		Survey:  func() ([]faultrun.Workload, error) { return survey(server), nil },
-		Exit:    func(w faultrun.Workload, code int) error { return server.Exit(w.ID, 0, code) },
-		Policy:  podbridge.Policy{Allow: []string{"spec.containers[*].command"}},
 		Secrets: []string{zuntest.Password},
-	})
+	}
+}
+
+// surveyPlain puts the number of runs in each ID, so that a second start shows.
+func surveyPlain(server *zuntest.Server) []faultrun.Workload {
+	var all []faultrun.Workload
+	for _, one := range server.PlainContainers() {
+		w := faultrun.Workload{ID: fmt.Sprint(one.UUID, " run ", one.Runs), State: faultrun.Finished}
+		w.Identity, _ = podbridge.IdentityFromLabels(one.Labels)
+		if one.Runs == 0 {
+			w.State = faultrun.Starting
+		} else if one.State == "running" {
+			w.State = faultrun.Running
+		}
+		all = append(all, w)
+	}
+	return all
 }
 
 func survey(server *zuntest.Server) []faultrun.Workload {

@@ -1,78 +1,51 @@
 package zunclient
 
 import (
-	"context"
 	"maps"
-	"slices"
 	"sync"
-
-	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/zun"
 )
 
-// turns lets one Create, Advance or Delete at a time work on a pod.
-type turns struct {
-	busy sync.Map // from a capsule's name to a channel that is closed when the turn ends
+// A memory holds what the client has learnt of workloads, by UUID. None of it is needed
+// after a restart.
+type memory[T any] struct {
+	mu     sync.Mutex
+	byUUID map[string]T
 }
 
-func (t *turns) take(ctx context.Context, id podbridge.Identity) (done func(), err error) {
-	name, mine := zun.CapsuleName(id), make(chan struct{})
-	for {
-		other, taken := t.busy.LoadOrStore(name, mine)
-		if !taken {
-			return func() { t.busy.Delete(name); close(mine) }, nil
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return nil, podbridge.Errorf(podbridge.ErrTransient, "zun: wait for another call on %s: %w", id, ctx.Err())
-		}
+func (m *memory[T]) get(uuid string) (T, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	value, ok := m.byUUID[uuid]
+	return value, ok
+}
+
+// update changes a value, which starts as zero, and returns the result.
+func (m *memory[T]) update(uuid string, change func(*T)) T {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.byUUID == nil {
+		m.byUUID = map[string]T{}
 	}
+	value := m.byUUID[uuid]
+	change(&value)
+	m.byUUID[uuid] = value
+	return value
 }
 
-// doomed holds the capsules that this client has asked Zun to delete, by UUID. Zun
-// itself shows no sign of that until they are gone.
-type doomed struct {
-	mu       sync.Mutex
-	capsules map[string]lastStatus
-}
-
-// lastStatus is a capsule's status before the first attempt to delete it.
-type lastStatus struct{ status, reason string }
-
-func (d *doomed) add(one capsule) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.capsules == nil {
-		d.capsules = map[string]lastStatus{}
+// uuids returns the set of all that is remembered. A list takes it first, and then forgets
+// those that it did not find, which spares what was learnt while it ran.
+func (m *memory[T]) uuids() map[string]bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	set := make(map[string]bool, len(m.byUUID))
+	for uuid := range m.byUUID {
+		set[uuid] = true
 	}
-	if _, ok := d.capsules[one.UUID]; !ok {
-		d.capsules[one.UUID] = lastStatus{one.Status, one.StatusReason}
-	}
+	return set
 }
 
-func (d *doomed) before(uuid string) (lastStatus, bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	last, ok := d.capsules[uuid]
-	return last, ok
-}
-
-func (d *doomed) has(uuid string) bool {
-	_, ok := d.before(uuid)
-	return ok
-}
-
-func (d *doomed) all() []string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.Collect(maps.Keys(d.capsules))
-}
-
-func (d *doomed) forget(uuids ...string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, uuid := range uuids {
-		delete(d.capsules, uuid)
-	}
+func (m *memory[T]) forget(uuids map[string]bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.byUUID, func(uuid string, _ T) bool { return uuids[uuid] })
 }

@@ -1,10 +1,12 @@
 package zunclient
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
+	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/scrub"
 )
@@ -30,25 +33,27 @@ type session struct {
 	project  atomic.Pointer[project] // nil before the first sign-in
 }
 
-// A project is what Keystone told of the place where the capsules live.
+// A project is what Keystone told of the place where the workloads live.
 type project struct {
 	id       string
 	endpoint string // ends in "/v1/"
+	cinder   string // empty if the catalog has none
 }
 
 func newSession(cfg *Config) (*session, error) {
 	transport := cfg.Transport
 	if transport == nil {
-		transport = newTransport(nil)
+		transport = clientkit.NewTransport(nil)
 	}
-	client := http.Client{Transport: bounded{transport}, CheckRedirect: httpx.NoRedirects}
+	client := *clientkit.NewHTTPClient(bounded{transport})
 	identity, err := openstack.NewClient(cfg.Auth.IdentityEndpoint)
 	if err != nil {
 		return nil, invalid("Keystone's address (OS_AUTH_URL): %w", err)
 	}
 	identity.HTTPClient = client
 	s := &session{cfg: cfg, zun: &gophercloud.ProviderClient{HTTPClient: client}}
-	if s.keystone, err = openstack.NewIdentityV3(identity, gophercloud.EndpointOpts{}); err != nil {
+	s.keystone, err = openstack.NewIdentityV3(identity, gophercloud.EndpointOpts{})
+	if err != nil {
 		return nil, invalid("Keystone's address (OS_AUTH_URL): %w", err)
 	}
 	s.zun.UseTokenLock()
@@ -74,27 +79,27 @@ func (s *session) signIn(ctx context.Context) error {
 	if scope == nil {
 		return invalid("Keystone's token is for no project; set OS_PROJECT_ID or OS_PROJECT_NAME")
 	}
-	endpoint, err := s.locate(ctx, catalog)
-	if err != nil {
-		return err
+	endpoint := cmp.Or(s.cfg.Endpoint, s.locate(ctx, catalog, "application-container"))
+	if endpoint == "" {
+		return invalid("Keystone's catalog has no %s endpoint of type container in region %q; check OS_REGION_NAME and OS_INTERFACE",
+			cmp.Or(s.cfg.Interface, gophercloud.AvailabilityPublic), s.cfg.Region)
 	}
 	s.zun.SetToken(token)
-	s.project.Store(&project{id: scope.ID, endpoint: endpoint})
+	s.project.Store(&project{
+		id:       scope.ID,
+		endpoint: strings.TrimSuffix(strings.TrimSuffix(endpoint, "/"), "/v1") + "/v1/",
+		cinder:   s.locate(ctx, catalog, "block-storage"),
+	})
 	return nil
 }
 
-func (s *session) locate(ctx context.Context, catalog *tokens.ServiceCatalog) (string, error) {
-	endpoint := s.cfg.Endpoint
-	if endpoint == "" {
-		// With no Version, this reads the catalog and calls nothing.
-		opts := gophercloud.EndpointOpts{Region: s.cfg.Region, Availability: s.cfg.Interface}
-		opts.ApplyDefaults("application-container")
-		var err error
-		if endpoint, err = openstack.V3Endpoint(ctx, s.zun, catalog, opts); err != nil {
-			return "", invalid("Keystone's catalog has no %s endpoint of type container in region %q; check OS_REGION_NAME and OS_INTERFACE", opts.Availability, opts.Region)
-		}
-	}
-	return strings.TrimSuffix(strings.TrimSuffix(endpoint, "/"), "/v1") + "/v1/", nil
+// locate returns a service's endpoint in the catalog, or "" if it has none.
+func (s *session) locate(ctx context.Context, catalog *tokens.ServiceCatalog, service string) string {
+	// With no Version, this reads the catalog and calls nothing.
+	opts := gophercloud.EndpointOpts{Region: s.cfg.Region, Availability: s.cfg.Interface}
+	opts.ApplyDefaults(service)
+	endpoint, _ := openstack.V3Endpoint(ctx, s.zun, catalog, opts)
+	return endpoint
 }
 
 // open returns the project, after a first sign-in if need be.
@@ -131,7 +136,7 @@ func (s *session) send(ctx context.Context, c call) ([]byte, error) {
 	resp, err := service.Request(ctx, c.method, project.endpoint+c.path, &gophercloud.RequestOpts{ //nolint:bodyclose // ReadBody closes it, and gophercloud after an error.
 		JSONBody:         c.body,
 		MoreHeaders:      map[string]string{},
-		OkCodes:          []int{http.StatusOK, http.StatusAccepted, http.StatusNoContent},
+		OkCodes:          []int{http.StatusOK, http.StatusCreated, http.StatusAccepted, http.StatusNoContent},
 		KeepResponseBody: true,
 	})
 	if err != nil {
@@ -148,14 +153,26 @@ func (s *session) scrub(text string) string {
 	return scrub.Text(text, auth.Password, auth.Passcode, auth.ApplicationCredentialSecret, auth.TokenID, s.zun.Token())
 }
 
-func newTransport(trust *tls.Config) *http.Transport {
-	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		TLSClientConfig:     trust,
-		ForceAttemptHTTP2:   true,
-		MaxIdleConnsPerHost: 32,
-		IdleConnTimeout:     90 * time.Second,
+// volumeAttached asks Cinder whether a volume is attached, and can't be attached again.
+func (s *session) volumeAttached(ctx context.Context, uuid string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout())
+	defer cancel()
+	project, err := s.open(ctx)
+	if err != nil || project.cinder == "" {
+		return false, err
 	}
+	var answer struct {
+		Volume struct {
+			Attachments []struct{}
+			Multiattach bool
+		}
+	}
+	service := gophercloud.ServiceClient{ProviderClient: s.zun, Endpoint: project.cinder}
+	_, err = service.Get(ctx, service.ServiceURL("volumes", url.PathEscape(uuid)), &answer, nil) //nolint:bodyclose // Gophercloud closes it.
+	if resp, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err); ok && bytes.Contains(resp.Body, []byte(`"itemNotFound"`)) {
+		return false, podbridge.ErrNotFound
+	}
+	return len(answer.Volume.Attachments) > 0 && !answer.Volume.Multiattach, err
 }
 
 // bounded limits the bodies that gophercloud would read whole.

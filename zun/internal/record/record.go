@@ -20,8 +20,6 @@ const (
 	InitContainers = "podbridge.init-containers"
 	// Secrets is "true" if any container's env holds a secret.
 	Secrets = "podbridge.secrets"
-	// Duties holds what is left to the host.
-	Duties = "podbridge.duties"
 
 	restartPolicy = "podbridge.restart-policy"
 	gracePeriod   = "podbridge.grace-period"
@@ -79,7 +77,7 @@ func Read(labels map[string]string) Plain {
 
 // DutiesOf returns those of a workload's duties that this release knows.
 func DutiesOf(labels map[string]string) podbridge.Duties {
-	duties, _ := podbridge.ParseDuties(labels[Duties])
+	duties, _ := podbridge.ParseDuties(labels[podbridge.DutiesLabel])
 	return duties
 }
 
