@@ -7,9 +7,6 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// tagDuties holds the duties that a group leaves to the host.
-const tagDuties = "podbridge.duties"
-
 // hostDuties returns what the host can do for a pod better than ECI. Liveness probes and
 // hooks are never among that, since no call stops one container.
 func hostDuties(p *plan.Plan, cfg Config) podbridge.Duties {
@@ -63,7 +60,7 @@ func runsExactly(probe *plan.Probe) bool {
 // Duties returns those that the group leaves to the host.
 func (s *State) Duties() podbridge.Duties {
 	for _, tag := range s.Tags {
-		if tag.Key == tagDuties {
+		if tag.Key == podbridge.DutiesLabel {
 			duties, _ := podbridge.ParseDuties(tag.Value) // Those of a later release are left out.
 			return duties
 		}

@@ -32,7 +32,7 @@ func (b *builder) identity(duties podbridge.Duties) {
 	}
 	tags = append(tags, b.annotatedTags...)
 	if duties != 0 {
-		tags = append(tags, Tag{tagDuties, duties.String()})
+		tags = append(tags, Tag{podbridge.DutiesLabel, duties.String()})
 	}
 	b.spec.Tag = tags
 }

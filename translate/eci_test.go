@@ -32,17 +32,17 @@ func ExamplePodToContainerGroup() {
 		fmt.Println(err)
 		return
 	}
-	params := req.Params()
-	fmt.Println(params["Container.1.Arg.1"], params["Cpu"], params["Memory"])
-	fmt.Println((*req.SDK().Container)[0].Command)
+	group := req.Spec()
+	fmt.Println(group.Container[0].Command, group.Container[0].Arg[0])
+	fmt.Println(group.CPU, group.Memory)
 	for _, f := range findings {
 		if f.Scope == podbridge.ScopePod {
 			fmt.Println(f.Field, f.Severity, f.Code)
 		}
 	}
 	// Output:
-	// hello, world 0.5 1
-	// [echo]
+	// [echo] hello, world
+	// 0.5 1
 	// spec.containers[0].resources.limits[memory] approximated Rounded
 }
 

@@ -7,19 +7,37 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/auth"
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/auth/credentials"
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/requests"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/scrub"
 )
 
 const apiVersion = "2018-08-08"
+
+// The actions that the client calls.
+const (
+	actionCreate   = "CreateContainerGroup"
+	actionUpdate   = "UpdateContainerGroup"
+	actionDelete   = "DeleteContainerGroup"
+	actionDescribe = "DescribeContainerGroups"
+	actionStatus   = "DescribeContainerGroupStatus"
+	actionEvents   = "DescribeContainerGroupEvents"
+	actionLog      = "DescribeContainerLog"
+	actionMetrics  = "DescribeMultiContainerGroupMetric"
+	actionExec     = "ExecContainerCommand"
+	actionUsage    = "ListUsage"
+)
+
+// maxPages ends a list that would not. It allows for a million groups.
+const maxPages = 50_000
 
 // A call is one action of the API with its parameters.
 type call struct {
@@ -29,43 +47,88 @@ type call struct {
 	clean func(string) string
 }
 
-// namesGroup reports whether the call is about one group that should exist. For another,
+// namesGroup reports whether the call is about groups that should exist. For another,
 // "not found" is about something else, such as a vSwitch.
 func (c call) namesGroup() bool {
-	if c.action == "DescribeContainerGroups" {
-		return c.params["ContainerGroupName"] != "" && c.params["NextToken"] == ""
-	}
-	return c.params["ContainerGroupId"] != ""
+	named := c.params["ContainerGroupId"] != "" || c.params["ContainerGroupIds"] != "" ||
+		c.action == actionDescribe && c.params["ContainerGroupName"] != ""
+	return named && c.params["NextToken"] == ""
 }
 
-// answer has the fields of all the answers that the client reads.
-type answer struct {
+// An envelope has the fields that any answer may have. The type of each answer embeds it.
+type envelope struct {
 	RequestID     string `json:"RequestId"`
 	Code, Message string
-
-	Groups    []eci.State `json:"ContainerGroups"`
-	NextToken string
-	Content   string
+	NextToken     string
 }
 
-// do makes a call, and repeats it as the retry policy says.
-func (c *Client) do(ctx context.Context, call call) (answer, error) {
-	return retry.Do(ctx, c.cfg.Retry, func(ctx context.Context) (answer, error) { return c.try(ctx, call) })
+func (e envelope) common() envelope { return e }
+
+type answer interface{ common() envelope }
+
+// do makes a call in its turn, and repeats it as the retry policy says. A throttled call is
+// repeated for longer, since ECI's quotas are for a minute.
+func do[T answer](ctx context.Context, c *Client, call call) (T, error) {
+	policy, began := c.cfg.Retry, time.Now()
+	oneTry := backend.RetryPolicy{Attempts: 1, Timeout: policy.Timeout}
+	for {
+		a, err := retry.Stream(ctx, policy, func(ctx context.Context) (none T, _ error) {
+			if err := c.pacers.wait(ctx, call.action); err != nil {
+				return none, err
+			}
+			return retry.Do(ctx, oneTry, func(ctx context.Context) (T, error) { return try[T](ctx, c, call) })
+		})
+		if !isThrottled(err) || policy.Attempts == 1 {
+			return a, err
+		}
+		longest := retry.Delays(policy).MaxInterval
+		throttled, _ := errors.AsType[*podbridge.Error](err)
+		pause := max(longest/2, throttled.RetryAfter)
+		if time.Since(began)+pause > throttledDelays*longest {
+			return a, err
+		}
+		if !sleep(ctx, pause) {
+			return a, podbridge.Errorf(podbridge.ErrTransient, "%w, after: %w", ctx.Err(), err)
+		}
+	}
 }
 
-func (c *Client) try(ctx context.Context, call call) (answer, error) {
+// eachPage visits the answers to a call, following NextToken. A page may be short or empty
+// and still not be the last.
+func eachPage[T answer](ctx context.Context, c *Client, call call, visit func(T)) error {
+	tokens := map[string]bool{}
+	for len(tokens) < maxPages {
+		page, err := do[T](ctx, c, call)
+		if err != nil {
+			return err
+		}
+		visit(page)
+		next := page.common().NextToken
+		if next == "" {
+			return nil
+		}
+		if tokens[next] {
+			break
+		}
+		tokens[next], call.params["NextToken"] = true, next
+	}
+	return podbridge.Errorf(podbridge.ErrTransient, "eci: %s: the pages do not end", call.action)
+}
+
+// try makes a call once, at once.
+func try[T answer](ctx context.Context, c *Client, call call) (none T, _ error) {
 	op := "eci: " + call.action
 	creds, err := c.cfg.Credentials(ctx)
 	if err != nil {
-		return answer{}, httpx.TransportError(op+": credentials", err)
+		return none, httpx.TransportError(op+": credentials", err)
 	}
 	req, err := c.sign(ctx, call, creds)
 	if err != nil {
-		return answer{}, podbridge.Errorf(podbridge.ErrInvalid, "%s: %w", op, err)
+		return none, podbridge.Errorf(podbridge.ErrInvalid, "%s: %w", op, err)
 	}
 	resp, err := c.http.Do(req) //nolint:bodyclose // httpx closes it.
 	if err != nil {
-		return answer{}, httpx.TransportError(op, err)
+		return none, httpx.TransportError(op, err)
 	}
 	if resp.StatusCode != http.StatusOK {
 		failure := readFailure(op, resp, func(text string) string {
@@ -75,20 +138,22 @@ func (c *Client) try(ctx context.Context, call call) (answer, error) {
 			return scrub.Text(text, creds.AccessKeySecret, creds.SecurityToken)
 		})
 		switch {
+		case isThrottled(failure):
+			backend.TraceOf(ctx).OnThrottle()
 		case failure.Kind == podbridge.ErrDenied && c.renewed(ctx, creds):
 			failure.Kind = podbridge.ErrTransient
 		case hasCode(failure, "InvalidParameter.NotFound") && call.namesGroup():
 			failure.Kind = podbridge.ErrNotFound
 		}
-		return answer{}, failure
+		return none, failure
 	}
 	body, err := httpx.ReadBody(op, resp)
 	if err != nil {
-		return answer{}, err
+		return none, err
 	}
-	a, err := httpx.Decode[answer](op, body)
-	if err == nil && (a.RequestID == "" || a.Code != "") {
-		return answer{}, podbridge.Errorf(podbridge.ErrTransient, "%s: the answer is not one of ECI's", op)
+	a, err := httpx.Decode[T](op, body)
+	if err == nil && (a.common().RequestID == "" || a.common().Code != "") {
+		return none, podbridge.Errorf(podbridge.ErrTransient, "%s: the answer is not one of ECI's", op)
 	}
 	return a, err
 }
@@ -132,7 +197,7 @@ func (c *Client) sign(ctx context.Context, call call, creds Credentials) (*http.
 // readFailure turns a failing answer into an error. Only ECI's own error object is
 // quoted: another body, such as a gateway's, may repeat any part of the request.
 func readFailure(op string, resp *http.Response, clean func(string) string) *podbridge.Error {
-	var a answer
+	var a envelope
 	if json.Unmarshal(httpx.ErrorBody(resp), &a) != nil || a.Code == "" {
 		failure := httpx.StatusError(op, resp.StatusCode, resp.Header, "")
 		failure.Kind = kindOf("", resp.StatusCode)
@@ -149,5 +214,8 @@ func readFailure(op string, resp *http.Response, clean func(string) string) *pod
 	}
 	failure := httpx.StatusError(op, resp.StatusCode, resp.Header, detail)
 	failure.Kind, failure.Err = kindOf(a.Code, resp.StatusCode), cause
+	if failure.Kind == podbridge.ErrTransient && throttles(a.Code) {
+		failure.Reason = backend.ReasonThrottled
+	}
 	return failure
 }

@@ -54,6 +54,16 @@ func TestErrorKinds(t *testing.T) {
 		{403, "Zone.NotOnSale", podbridge.ErrNoCapacity},
 		{403, "InvalidVSwitchId.IpNotEnough", podbridge.ErrNoCapacity},
 		{403, "QuotaExceeded", podbridge.ErrNoCapacity},
+		{400, "RecommendEmpty.InstanceTypeFamilyNotMatched", podbridge.ErrNoCapacity},
+		{400, "ImageSnapshot.IncorrectStatus", podbridge.ErrTransient},
+		{400, "Account.Arrearage", podbridge.ErrDenied},
+		{400, "InvalidPaymentMethod.InsufficientBalance", podbridge.ErrDenied},
+		{400, "Payfor.CreditPayInsufficientBalance", podbridge.ErrDenied},
+		{400, "EipPayInsufficientBalance", podbridge.ErrDenied},
+		{400, "ServiceNotEnabled", podbridge.ErrDenied},
+		{400, "NoPermission", podbridge.ErrDenied},
+		{400, "OperationFailed.RiskControl", podbridge.ErrDenied},
+		{400, "InvalidUser.PassRoleForbidden", podbridge.ErrDenied},
 		{400, "InvalidParameter.CPU.Memory", podbridge.ErrInvalid},
 		{404, "ImageSnapshot.NotFound", podbridge.ErrInvalid},
 		{404, "InvalidParameter.NotFound", podbridge.ErrInvalid},
@@ -62,7 +72,7 @@ func TestErrorKinds(t *testing.T) {
 		{403, "Forbidden.RamRoleNotExist", podbridge.ErrDenied},
 	} {
 		server := ecitest.New(ecitest.Options{})
-		for range 5 {
+		for range 500 {
 			server.FailNext(create, tc.status, tc.code)
 		}
 		_, err := connect(t, server).Create(t.Context(), planOf(t, "web"))
@@ -122,7 +132,8 @@ func TestAnExpiredTokenIsReplaced(t *testing.T) {
 	client := connect(t, server, func(c *eciclient.Config) {
 		c.Credentials = func(context.Context) (eciclient.Credentials, error) {
 			creds := keys
-			if creds.SecurityToken = "old"; asked.Swap(true) {
+			creds.SecurityToken = "old"
+			if asked.Swap(true) {
 				creds.SecurityToken = "new"
 			}
 			return creds, nil

@@ -1,53 +1,70 @@
 // Package eciclient runs pods on Alibaba Cloud's Elastic Container Instance. A [Client]
-// is a backend.Backend and a backend.Logger.
+// is a backend.Backend that also reads changes, logs and stats, runs commands, changes
+// images and, from inside the VPC, dials pods.
 //
 // Calls are signed by Alibaba's SDK and sent as HTTPS form bodies, so no secret is in a
-// URL. The client contacts no host but its endpoint: it looks up neither credentials nor
-// endpoints, and follows no redirect.
-//
-// There is no exec, as ECI documents neither the stream's framing nor an exit code.
+// URL. They are paced to ECI's quotas. The client calls no host but its endpoint: it looks
+// up neither credentials nor endpoints, and follows no redirect.
 package eciclient
 
 import (
 	"cmp"
-	"context"
-	"maps"
 	"net/http"
+	"time"
 
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/lru"
 
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/clientkit"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
-// rememberedDeletes is for how many pods a client knows that it deleted their group.
-const rememberedDeletes = 1024
+// rememberedPods is for how many pods without a group a client remembers anything.
+const rememberedPods = 1024
+
+const stateRunning = "Running"
 
 // Client is a back end for one cluster's node. It is safe for concurrent use.
 type Client struct {
 	cfg      Config
 	endpoint string
 	http     *http.Client
+	pacers   pacers
+	index    *index
+	// groups and metrics read by a group's ID.
+	groups  batcher[group]
+	metrics batcher[[]metricRecord]
+	feed    feed
 	// deleted maps a group's name to the ID of the last group of that name that Delete
 	// saw go. See clientToken.
 	deleted *lru.Cache
+	// missing maps a pod to the time when Get last found no group of it.
+	missing *lru.Cache
 }
 
-var (
-	_ backend.Backend = (*Client)(nil)
-	_ backend.Logger  = (*Client)(nil)
-)
+var _ interface {
+	backend.Backend
+	backend.Owner
+	backend.ChangeReader
+	backend.Logger
+	backend.Execer
+	backend.StatsReader
+	backend.Updater
+	backend.Dialer
+} = (*Client)(nil)
 
 // New checks the configuration and returns a client. It makes no call.
 func New(cfg Config) (*Client, error) {
 	endpoint, err := cfg.endpoint()
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if cfg.Credentials == nil {
+	case cfg.Credentials == nil:
 		return nil, invalid("Credentials (ECI_ACCESS_KEY and ECI_SECRET_KEY) are required")
+	case !(cfg.RateShare >= 0):
+		return nil, invalid("RateShare must not be negative, and must be a number")
+	case cfg.PollInterval < 0:
+		return nil, invalid("PollInterval must not be negative")
 	}
 	if err := cfg.Translate.Validate(); err != nil {
 		return nil, err
@@ -56,35 +73,25 @@ func New(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Cluster, cfg.Capacity = cmp.Or(cfg.Cluster, "default"), cfg.capacity()
-	return &Client{
-		cfg: cfg, endpoint: endpoint, deleted: lru.New(rememberedDeletes),
-		http: &http.Client{Transport: transport, CheckRedirect: httpx.NoRedirects},
-	}, nil
+	cfg.Cluster = cmp.Or(cfg.Cluster, "default")
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, 2*time.Second)
+	cfg.Capacity = cfg.Capacity.DeepCopy()
+	c := &Client{
+		cfg: cfg, endpoint: endpoint, http: clientkit.NewHTTPClient(transport),
+		pacers: newPacers(cmp.Or(cfg.RateShare, 1)), index: newIndex(),
+		deleted: lru.New(rememberedPods), missing: lru.New(rememberedPods),
+	}
+	linger := retry.Delays(cfg.Retry).InitialInterval
+	c.groups = batcher[group]{fetch: c.describeByID, linger: linger}
+	c.metrics = batcher[[]metricRecord]{fetch: c.describeMetrics, linger: linger}
+	return c, nil
 }
+
+// Owner returns the cluster and the node that the client serves.
+func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.Node }
 
 // Close ends the client's idle connections. It always returns nil.
 func (c *Client) Close() error {
 	c.http.CloseIdleConnections()
 	return nil
-}
-
-// Capacity returns [Config.Capacity] with its defaults. It makes no call.
-func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, httpx.TransportError("eci: capacity", err)
-	}
-	return c.cfg.Capacity.DeepCopy(), nil
-}
-
-func (c *Config) capacity() v1.ResourceList {
-	all := v1.ResourceList{
-		v1.ResourceCPU: resource.MustParse("1000"), v1.ResourceMemory: resource.MustParse("4Ti"),
-		v1.ResourcePods: resource.MustParse("1000"), v1.ResourceEphemeralStorage: resource.MustParse("100Ti"),
-	}
-	if c.Translate.DefaultGPUInstanceType != "" || len(c.Translate.GPUInstanceTypes) > 0 {
-		all[resourceGPU] = resource.MustParse("100")
-	}
-	maps.Copy(all, c.Capacity.DeepCopy())
-	return all
 }

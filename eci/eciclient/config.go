@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/scrub"
 )
 
@@ -35,16 +37,28 @@ type Config struct {
 	// Transport, if set, carries the calls, through a proxy for example. The default
 	// connects to the endpoint and ignores the proxy variables.
 	Transport http.RoundTripper
+	// DialPod, if set, opens the connections to pods that Translate.InVPC allows, through a
+	// tunnel for example. The default dials the pod's address.
+	DialPod func(ctx context.Context, network, address string) (net.Conn, error)
 
 	Translate eci.Config
 	// Mutate, if set, may change a request before it is sent. It can't change the
 	// group's name, client token or identity tags, on which finding the group depends.
 	Mutate func(podbridge.Identity, *eci.Request) error
-	Retry  backend.RetryPolicy
+	// Retry holds for all calls but exec. Unless its Attempts is 1, a call that ECI throttles
+	// is repeated for 12 times its MaxDelay, which is two minutes by default.
+	Retry backend.RetryPolicy
+	// RateShare is the part of ECI's documented calls a minute that the client may make.
+	// The default is 1. Give each of four nodes of one account 0.25, and more than 1 if the
+	// account's quotas were raised. math.Inf(1) turns pacing off.
+	RateShare float64
+	// PollInterval is the time between two looks for changes, and at a log that is followed.
+	// The default is 2 s.
+	PollInterval time.Duration
 
-	// Capacity is what [Client.Capacity] reports. Resources that it leaves out are 1000 CPUs,
-	// 4Ti of memory, 1000 pods, 100Ti of ephemeral storage and, if Translate names GPU
-	// instance types, 100 GPUs.
+	// Capacity is what [Client.Capacity] reports. Resources that it leaves out are the account's
+	// quota of vCPUs, 4Ti of memory, 1000 pods, 100Ti of ephemeral storage and, if Translate
+	// names GPU instance types, 100 GPUs.
 	Capacity v1.ResourceList
 	// AdoptLegacy makes the groups that virtual-kubelet's own ECI provider created for
 	// this cluster and node the client's own, so that their pods don't start twice. It
@@ -114,8 +128,7 @@ func (c *Config) transport() (http.RoundTripper, error) {
 			return nil, invalid("CAFile (ECI_CA_FILE): %s holds no PEM certificate", c.CAFile)
 		}
 	}
-	return &http.Transport{
-		TLSClientConfig: settings, TLSHandshakeTimeout: 10 * time.Second,
-		MaxIdleConnsPerHost: 32, IdleConnTimeout: 30 * time.Second,
-	}, nil
+	transport := clientkit.NewTransport(settings)
+	transport.Proxy = nil
+	return transport, nil
 }

@@ -54,9 +54,17 @@ func TestTheOldProvidersSettings(t *testing.T) {
 
 	client, err = fromEnv(server.URL, nil)
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"cpu":"1k","memory":"4Ti","pods":"1k","ephemeral-storage":"100Ti"}`, capacity(t, client))
 	_, err = client.List(t.Context())
 	assert.ErrorIs(t, err, podbridge.ErrDenied, "without ECI_CA_FILE the certificate is not trusted")
+}
+
+func TestCapacityIsTheAccountsQuota(t *testing.T) {
+	server := ecitest.New(ecitest.Options{MaxCPU: 62.5})
+	client := connect(t, server)
+	assert.JSONEq(t, `{"cpu":"62500m","memory":"4Ti","pods":"1k","ephemeral-storage":"100Ti"}`, capacity(t, client))
+
+	server.FailNext("ListUsage", http.StatusForbidden, "Forbidden.RAM")
+	assert.Contains(t, capacity(t, client), `"cpu":"1k"`, "a key that may not ask still works")
 }
 
 func capacity(t *testing.T, client *eciclient.Client) string {
@@ -81,6 +89,9 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		{"ECI_QUOTA_CPU", "lots"},
 		{"ECI_QUOTA_POD", "-1"},
 		{"ECI_ADOPT_LEGACY", "maybe"},
+		{"ECI_IN_VPC", "maybe"},
+		{"ECI_RATE_SHARE", "0"},
+		{"ECI_RATE_SHARE", "NaN"},
 		{"ECI_EXPANSION", "twice", "expansion"},
 		{"ECI_VSWITCH", "a,b,c,d,e,f,g,h,i,j,k", "vSwitches"},
 	} {

@@ -18,7 +18,7 @@ import (
 )
 
 func TestLifecycle(t *testing.T) {
-	standIn := ecitest.New(ecitest.Options{CreateLag: 1, DeleteLag: 1})
+	standIn := ecitest.New(ecitest.Options{CreateLag: 1, DeleteLag: 1, Exec: runHere})
 	server := serve(t, standIn)
 	conformance.Lifecycle(t, conformance.Harness{
 		New: func(t *testing.T, cluster, node string) backend.Backend {
@@ -40,7 +40,7 @@ func TestLifecycle(t *testing.T) {
 		},
 		Held:     func(id podbridge.Identity) int { return len(standIn.IDs(eci.GroupName(id))) },
 		PageSize: 20,
-		Cannot:   []conformance.Ability{conformance.LogFollow, conformance.Exec, conformance.Stop},
+		Cannot:   []conformance.Ability{conformance.Stop},
 	})
 }
 
@@ -54,7 +54,7 @@ func TestFaults(t *testing.T) {
 			ExpiredToken: respond(http.StatusBadRequest, eciError("InvalidSecurityToken.Expired", "The token has expired.")),
 			Cursor: func(_ *http.Request, body []byte) (string, bool) {
 				form, _ := url.ParseQuery(string(body))
-				return form.Get("NextToken"), form.Get("Action") == describe && !form.Has("ContainerGroupName")
+				return form.Get("NextToken"), form.Get("Action") == describe && form.Has("Tag.1.Key")
 			},
 		},
 		Connect: func(link faultrun.Link) (backend.Backend, error) {

@@ -1,21 +1,25 @@
 package eciclient
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
+	"time"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/plan"
 )
 
-// maxLookups is how often Create looks for a group that ECI has accepted.
-const maxLookups = 6
+const (
+	// maxLookups is how often Create looks for a group that ECI has accepted.
+	maxLookups = 6
+	// searchHolds is how long a search that found no group spares Create its own.
+	searchHolds = 10 * time.Second
+)
 
 // Create starts the pod's container group, unless it has one.
 //
@@ -24,31 +28,64 @@ const maxLookups = 6
 // pod's identity alone, which holds while ECI does not list the group yet. Create
 // returns nil only once the group is listed, so that Get, List and Delete find it.
 func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
-	req, findings, err := eci.Translate(p, c.cfg.Translate)
-	if err != nil {
-		return findings, err
+	return c.creation(p).Run(ctx, p)
+}
+
+func (c *Client) creation(p *plan.Plan) clientkit.Creation[*eci.Request] {
+	return clientkit.Creation[*eci.Request]{
+		Backend: "eci", Cluster: c.cfg.Cluster, Node: c.cfg.Node, Mutate: c.cfg.Mutate, Address: address,
+		Translate: func(p *plan.Plan) (*eci.Request, []podbridge.Finding, error) {
+			return eci.Translate(p, c.cfg.Translate)
+		},
+		Send: func(ctx context.Context, req *eci.Request) error { return c.create(ctx, p, req) },
 	}
+}
+
+// address returns the parts of a request that finding and reading the group depend on.
+func address(req *eci.Request) map[string]string {
+	spec := req.Spec()
+	parts := map[string]string{"ContainerGroupName": spec.ContainerGroupName, "ClientToken": spec.ClientToken}
+	for _, tag := range spec.Tag {
+		if strings.HasPrefix(tag.Key, "podbridge.") {
+			parts["the tag "+tag.Key] = tag.Value
+		}
+	}
+	return parts
+}
+
+func scrubber(p *plan.Plan, req *eci.Request) func(string) string {
+	return func(text string) string { return p.Scrub(req.Scrub(text)) }
+}
+
+func (c *Client) create(ctx context.Context, p *plan.Plan, req *eci.Request) error {
 	id := p.Identity
-	if !id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
-		return findings, invalid("pod %s is planned for node %q of cluster %q, but the client serves node %q of cluster %q",
-			id, id.Node, id.Cluster, c.cfg.Node, c.cfg.Cluster)
-	}
-	clean := func(text string) string { return p.Scrub(req.Scrub(text)) }
-	if err := c.mutate(id, req); err != nil {
-		return findings, scrub.Error(err, clean)
-	}
-	if found, err := c.find(ctx, id); err != nil || len(found) > 0 {
-		return findings, err
+	if !c.wasJustMissing(id) {
+		if found, err := c.find(ctx, id); err != nil || len(found) > 0 {
+			return err
+		}
 	}
 	params := req.Params()
 	params["ClientToken"] = c.clientToken(params["ClientToken"], id)
-	_, err = c.do(ctx, call{"CreateContainerGroup", params, clean})
+	created, err := do[struct {
+		envelope
+		ID string `json:"ContainerGroupId"`
+	}](ctx, c, call{actionCreate, params, scrubber(p, req)})
 	// A mismatch means that the group was made from an earlier plan of this pod, such as
 	// one with an older service-account token.
-	if err == nil || hasCode(err, "IdempotentParameterMismatch") {
-		return findings, c.awaitListed(ctx, id)
+	if err != nil && !hasCode(err, "IdempotentParameterMismatch") {
+		return err
 	}
-	return findings, err
+	return c.awaitListed(ctx, id, created.ID)
+}
+
+// wasJustMissing reports, once, that Get has just searched for the pod's group in vain. A
+// provider asks before it creates, and ECI's quota has no room for two searches a pod.
+func (c *Client) wasJustMissing(id podbridge.Identity) bool {
+	value, _ := c.missing.Get(id)
+	c.missing.Remove(id)
+	at, ok := value.(time.Time)
+	_, seenSince := c.index.ofPod(id)
+	return ok && !seenSince && time.Since(at) < searchHolds
 }
 
 // clientToken returns the request's token, or a new one if this client has deleted the
@@ -63,43 +100,25 @@ func (c *Client) clientToken(token string, id podbridge.Identity) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func (c *Client) awaitListed(ctx context.Context, id podbridge.Identity) error {
+// awaitListed looks for the new group by its ID, if that is known, since such look-ups
+// share calls.
+func (c *Client) awaitListed(ctx context.Context, id podbridge.Identity, groupID string) error {
+	listed := func(ctx context.Context) (bool, error) {
+		if groupID != "" {
+			_, ok, err := c.groups.get(ctx, groupID)
+			return ok, err
+		}
+		found, err := c.find(ctx, id)
+		return len(found) > 0, err
+	}
 	lookups := 0
 	return retry.Poll(ctx, c.cfg.Retry, func(ctx context.Context) (bool, error) {
-		found, err := c.find(ctx, id)
-		if lookups++; err == nil && len(found) == 0 && lookups == maxLookups {
+		lookups++
+		ok, err := listed(ctx)
+		if err == nil && !ok && lookups == maxLookups {
 			err = podbridge.Errorf(podbridge.ErrTransient,
 				"eci: ECI has accepted a container group for pod %s but does not list it: it is too new, or was deleted", id)
 		}
-		return len(found) > 0, err
+		return ok, err
 	})
-}
-
-// mutate runs the operator's hook, and checks that the group can still be found.
-func (c *Client) mutate(id podbridge.Identity, req *eci.Request) error {
-	if c.cfg.Mutate == nil {
-		return nil
-	}
-	before := req.Params()
-	if err := c.cfg.Mutate(id, req); err != nil {
-		return podbridge.Errorf(cmp.Or(podbridge.KindOf(err), podbridge.ErrInvalid), "eci: Mutate: %w", err)
-	}
-	after := req.Params()
-	for _, name := range []string{"ContainerGroupName", "ClientToken"} {
-		if after[name] != before[name] {
-			return invalid("Mutate may not change %s", name)
-		}
-	}
-	tags := map[string]string{}
-	for name, key := range after {
-		if item, ok := strings.CutSuffix(name, ".Key"); ok && strings.HasPrefix(item, "Tag.") {
-			tags[key] = after[item+".Value"]
-		}
-	}
-	for key, value := range id.AllLabels() {
-		if tags[key] != value {
-			return invalid("Mutate may not change the tag %s", key)
-		}
-	}
-	return nil
 }

@@ -26,7 +26,8 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 		}
 		for i := range found {
 			g := &found[i]
-			if last = g.ID; accepted[g.ID] || g.Status == "Terminating" && !force {
+			last = g.ID
+			if accepted[g.ID] || g.Status == "Terminating" && !force {
 				continue
 			}
 			if accepted[g.ID], err = c.remove(ctx, g.ID, force); err != nil {
@@ -44,7 +45,7 @@ func (c *Client) remove(ctx context.Context, groupID string, force bool) (bool, 
 	if force {
 		params["Force"] = "true"
 	}
-	_, err := c.do(ctx, call{action: "DeleteContainerGroup", params: params})
+	_, err := do[envelope](ctx, c, call{action: actionDelete, params: params})
 	switch {
 	case err == nil, podbridge.KindOf(err) == podbridge.ErrNotFound:
 		return true, nil

@@ -1,9 +1,12 @@
 package eciclient
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,15 +15,16 @@ import (
 	"github.com/podbridge/podbridge/eci"
 )
 
-const (
-	pageSize = 20
-	// maxPages ends a list that would not. It allows for a million groups.
-	maxPages = 50_000
-)
+// pageSize is the most groups in an answer, and the most IDs in a call.
+const pageSize = 20
 
-// Get returns the pod's workload. It asks for the one group by name.
+// Get returns the pod's workload, freshly read. Calls that come together share requests,
+// 20 to one, for groups that the client has seen before.
 func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
 	g, err := c.get(ctx, id)
+	if podbridge.KindOf(err) == podbridge.ErrNotFound {
+		c.missing.Add(id, time.Now())
+	}
 	if err != nil {
 		return backend.Workload{}, err
 	}
@@ -29,10 +33,11 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 
 // List returns the workloads of the client's cluster and node, at one call for 20.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
+	began := time.Now()
 	var all []backend.Workload
 	type place struct {
-		index       int
-		id, created string
+		index int
+		age   age
 	}
 	places := map[podbridge.Identity]place{}
 	keep := func(g *group) {
@@ -40,18 +45,16 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 		if !seen {
 			first.index, all = len(all), append(all, backend.Workload{})
 		}
-		if !seen || g.before(first.created, first.id) {
-			all[first.index], places[g.identity] = g.workload(), place{first.index, g.ID, g.CreationTime}
+		if !seen || g.age().compare(first.age) < 0 {
+			all[first.index], places[g.identity] = g.workload(), place{first.index, g.age()}
 		}
 	}
-	key, value := podbridge.OwnerLabel(c.cfg.Cluster, c.cfg.Node)
-	err := c.describe(ctx, byTag(key, value), keep)
-	if err == nil && c.cfg.AdoptLegacy {
-		err = c.describe(ctx, byTag(legacyNode, c.cfg.Node), keep)
+	for _, filter := range c.nodeFilters() {
+		if err := c.describe(ctx, filter, keep); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
+	c.index.forgetUnseenSince(began)
 	return all, nil
 }
 
@@ -62,12 +65,26 @@ type group struct {
 }
 
 func (g *group) workload() backend.Workload {
-	return backend.Workload{Identity: g.identity, Observation: eci.Observe(g.State)}
+	return backend.Workload{Identity: g.identity, Observation: eci.Observe(g.State), Duties: g.Duties()}
 }
 
-// before orders groups by age. Should a pod ever have two, the older speaks for it.
-func (g *group) before(created, id string) bool {
-	return g.CreationTime < created || g.CreationTime == created && g.ID < id
+// container returns the container or init container of that name.
+func (g *group) container(name string) (eci.Container, error) {
+	for _, c := range slices.Concat(g.InitContainers, g.Containers) {
+		if c.Name == name {
+			return c, nil
+		}
+	}
+	return eci.Container{}, podbridge.Errorf(podbridge.ErrNotFound, "eci: pod %s has no container %q", g.identity, name)
+}
+
+// An age orders groups. Should a pod ever have two, the older one gives its status.
+type age struct{ created, id string }
+
+func (g *group) age() age { return age{g.CreationTime, g.ID} }
+
+func (a age) compare(b age) int {
+	return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.id, b.id))
 }
 
 func (c *Client) get(ctx context.Context, id podbridge.Identity) (group, error) {
@@ -81,66 +98,106 @@ func (c *Client) get(ctx context.Context, id podbridge.Identity) (group, error) 
 	return found[0], nil
 }
 
-// find returns the groups with exactly this identity, the oldest first.
+func (c *Client) getContainer(ctx context.Context, id podbridge.Identity, name string) (groupID string, _ eci.Container, _ error) {
+	g, err := c.get(ctx, id)
+	if err != nil {
+		return "", eci.Container{}, err
+	}
+	container, err := g.container(name)
+	return g.ID, container, err
+}
+
+// find returns groups with exactly this identity, the oldest first. It tries the one that
+// the client knows, but only a search by name shows that there is none.
 func (c *Client) find(ctx context.Context, id podbridge.Identity) ([]group, error) {
 	if !id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
 		return nil, nil
 	}
 	id.Cluster = c.cfg.Cluster
+	if known, ok := c.index.ofPod(id); ok {
+		g, ok, err := c.groups.get(ctx, known.id)
+		if err != nil {
+			return nil, err
+		}
+		if ok && g.identity == id {
+			return []group{g}, nil
+		}
+		c.index.forget(known.id)
+	}
 	var found []group
 	keep := func(g *group) {
 		if g.identity == id {
 			found = append(found, *g)
 		}
 	}
-	err := c.describe(ctx, map[string]string{"ContainerGroupName": eci.GroupName(id)}, keep)
-	if err == nil && len(found) == 0 && c.cfg.AdoptLegacy && id.UID != "" {
-		err = c.describe(ctx, byTag(legacyUID, string(id.UID)), keep)
+	filters := []map[string]string{{"ContainerGroupName": eci.GroupName(id)}}
+	if c.cfg.AdoptLegacy && id.UID != "" {
+		filters = append(filters, byTag(legacyUID, string(id.UID)))
 	}
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(found, func(a, b group) int {
-		if a.before(b.CreationTime, b.ID) {
-			return -1
+	for _, filter := range filters {
+		if err := c.pacers.wait(ctx, searchByName); err != nil {
+			return nil, err
 		}
-		return 1
-	})
+		if err := c.describe(ctx, filter, keep); err != nil {
+			return nil, err
+		}
+		if len(found) > 0 {
+			break
+		}
+	}
+	slices.SortFunc(found, func(a, b group) int { return a.age().compare(b.age()) })
 	return found, nil
+}
+
+// nodeFilters returns the filters that together match all of the node's groups.
+func (c *Client) nodeFilters() []map[string]string {
+	filters := []map[string]string{byTag(podbridge.OwnerLabel(c.cfg.Cluster, c.cfg.Node))}
+	if c.cfg.AdoptLegacy {
+		filters = append(filters, byTag(legacyNode, c.cfg.Node))
+	}
+	return filters
 }
 
 func byTag(key, value string) map[string]string {
 	return map[string]string{"Tag.1.Key": key, "Tag.1.Value": value}
 }
 
+func byIDs(ids ...string) map[string]string {
+	return map[string]string{"ContainerGroupIds": jsonList(ids)}
+}
+
+func jsonList(items []string) string {
+	text, _ := json.Marshal(items) // Strings always marshal.
+	return string(text)
+}
+
+func (c *Client) describeByID(ctx context.Context, ids []string) (map[string]group, error) {
+	found := make(map[string]group, len(ids))
+	return found, c.describe(ctx, byIDs(ids...), func(g *group) { found[g.ID] = *g })
+}
+
+type groupsPage struct {
+	envelope
+	ContainerGroups []eci.State
+}
+
 // describe visits the client's own groups among those that match the filter. ECI's
 // filters only narrow the search: what a group's tags say decides whose it is.
 func (c *Client) describe(ctx context.Context, filter map[string]string, visit func(*group)) error {
 	filter["Limit"], filter["WithEvent"] = strconv.Itoa(pageSize), "true"
-	tokens := map[string]bool{}
-	for len(tokens) < maxPages {
-		page, err := c.do(ctx, call{action: "DescribeContainerGroups", params: filter})
-		if podbridge.KindOf(err) == podbridge.ErrNotFound {
-			return nil // Only a query by name gets this.
-		}
-		if err != nil {
-			return err
-		}
-		for i := range page.Groups {
-			if id, ok := c.identify(page.Groups[i].Tags); ok && id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
-				visit(&group{page.Groups[i], id})
+	err := eachPage(ctx, c, call{action: actionDescribe, params: filter}, func(page groupsPage) {
+		for _, state := range page.ContainerGroups {
+			if id, ok := c.identify(state.Tags); ok && id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
+				g := &group{state, id}
+				c.index.note(g)
+				visit(g)
 			}
 		}
-		// A page may be short or empty and still not be the last.
-		if page.NextToken == "" {
-			return nil
-		}
-		if tokens[page.NextToken] {
-			break
-		}
-		tokens[page.NextToken], filter["NextToken"] = true, page.NextToken
+	})
+	if podbridge.KindOf(err) == podbridge.ErrNotFound {
+		return nil // Only a query by name or ID gets this.
 	}
-	return podbridge.Errorf(podbridge.ErrTransient, "eci: DescribeContainerGroups: the pages do not end")
+	return err
 }
 
 // Two of the tags that virtual-kubelet's own ECI provider wrote.

@@ -2,29 +2,24 @@ package eciclient_test
 
 import (
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/auth"
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/auth/credentials"
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/requests"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/plan"
 )
 
 // createRaw makes a group as another program would.
@@ -157,39 +152,4 @@ func TestAdoptLegacy(t *testing.T) {
 	left, err := server.Group("shop-web")
 	require.NoError(t, err)
 	assert.Equal(t, "staging", left.Tags["ClusterName"])
-}
-
-func TestLogs(t *testing.T) {
-	now := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
-	server := ecitest.New(ecitest.Options{AutoRun: true, Now: func() time.Time { return now }})
-	client := connect(t, server)
-	id := start(t, client, "web", func(pod *v1.Pod, _ *plan.Options) { pod.Spec.RestartPolicy = v1.RestartPolicyAlways }).Identity
-	require.NoError(t, server.WriteLog("uid-web", "app", strings.Repeat("old\n", 2500)))
-	require.NoError(t, server.Exit("uid-web", "app", 1))
-	require.NoError(t, server.Start("uid-web"))
-	require.NoError(t, server.WriteLog("uid-web", "app", "one\ntwo\n"))
-
-	for _, tc := range []struct {
-		opts backend.LogOptions
-		want string
-	}{
-		{backend.LogOptions{}, "one\ntwo\n"},
-		{backend.LogOptions{Tail: 5000}, "one\ntwo\n"},
-		{backend.LogOptions{Tail: 1, Timestamps: true}, "2030-01-02T03:04:05Z two\n"},
-		{backend.LogOptions{LimitBytes: 5}, "one\nt"},
-		{backend.LogOptions{Since: now.Add(time.Second).In(time.FixedZone("", -3600))}, ""},
-		{backend.LogOptions{Previous: true}, strings.Repeat("old\n", 2000)},
-	} {
-		log, err := client.Logs(t.Context(), id, "app", tc.opts)
-		require.NoError(t, err)
-		got, err := io.ReadAll(log)
-		require.NoError(t, err)
-		assert.Equal(t, tc.want, string(got), "%+v", tc.opts)
-	}
-	for _, opts := range []backend.LogOptions{{Follow: true}, {Previous: true, Tail: 2001}} {
-		_, err := client.Logs(t.Context(), id, "app", opts)
-		assert.ErrorIs(t, err, podbridge.ErrUnsupported)
-	}
-	_, err := client.Logs(t.Context(), id, "other", backend.LogOptions{})
-	assert.ErrorIs(t, err, podbridge.ErrNotFound)
 }

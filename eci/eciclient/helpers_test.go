@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"log"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -43,7 +44,8 @@ func configFor(endpoint string, client *http.Client) eciclient.Config {
 	return eciclient.Config{
 		Cluster: "prod", Node: "virtual", Region: ecitest.Region, Endpoint: endpoint,
 		Credentials: eciclient.Static(keys), Transport: client.Transport,
-		Retry: backend.RetryPolicy{MinDelay: time.Millisecond, MaxDelay: 5 * time.Millisecond},
+		Retry:     backend.RetryPolicy{MinDelay: time.Millisecond, MaxDelay: 5 * time.Millisecond},
+		RateShare: math.Inf(1), PollInterval: 5 * time.Millisecond,
 	}
 }
 
@@ -58,6 +60,36 @@ func connect(t *testing.T, handler http.Handler, changes ...func(*eciclient.Conf
 	client, err := eciclient.New(cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close()) })
+	return client
+}
+
+// inProcess carries calls to a handler without a network, so that they work on a fake clock.
+// Each takes 100 ms.
+type inProcess struct{ http.Handler }
+
+func (t inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	time.Sleep(50 * time.Millisecond)
+	answer := httptest.NewRecorder()
+	t.ServeHTTP(answer, r)
+	time.Sleep(50 * time.Millisecond)
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	return answer.Result(), nil
+}
+
+// connectInProcess returns a client with the default delays and pace, for a fake clock.
+func connectInProcess(t testing.TB, handler http.Handler, changes ...func(*eciclient.Config)) *eciclient.Client {
+	t.Helper()
+	cfg := eciclient.Config{
+		Cluster: "prod", Node: "virtual", Region: ecitest.Region, Endpoint: "127.0.0.1",
+		Credentials: eciclient.Static(keys), Transport: inProcess{handler},
+	}
+	for _, change := range changes {
+		change(&cfg)
+	}
+	client, err := eciclient.New(cfg)
+	require.NoError(t, err)
 	return client
 }
 
@@ -83,15 +115,7 @@ func respond(status int, body string) http.HandlerFunc {
 // planOf plans a pod that reads a password from a Secret.
 func planOf(t *testing.T, name string, changes ...func(*v1.Pod, *plan.Options)) *plan.Plan {
 	t.Helper()
-	pod := &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID("uid-" + name[:min(len(name), 32)])},
-		Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{
-			Name: "app", Image: "example.com/app:1",
-			EnvFrom: []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{LocalObjectReference: v1.LocalObjectReference{Name: "db"}}}},
-		}}},
-	}
-	opts := plan.Options{Node: plan.Node{Cluster: "prod", Name: "virtual"}}
-	opts.Sources.Secrets = []*v1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "db"}, StringData: map[string]string{"PASSWORD": password}}}
+	pod, opts := podOf(name), plan.Options{Node: plan.Node{Cluster: "prod", Name: "virtual"}, Sources: sources()}
 	for _, change := range changes {
 		change(pod, &opts)
 	}
@@ -99,6 +123,22 @@ func planOf(t *testing.T, name string, changes ...func(*v1.Pod, *plan.Options)) 
 	require.NoError(t, err)
 	return p
 }
+
+func sources() plan.Sources {
+	return plan.Sources{Secrets: []*v1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "db"}, StringData: map[string]string{"PASSWORD": password}}}}
+}
+
+func podOf(name string) *v1.Pod {
+	return &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID("uid-" + name[:min(len(name), 32)])},
+		Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{
+			Name: "app", Image: "example.com/app:1",
+			EnvFrom: []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{LocalObjectReference: v1.LocalObjectReference{Name: "db"}}}},
+		}}},
+	}
+}
+
+func restartsAlways(pod *v1.Pod, _ *plan.Options) { pod.Spec.RestartPolicy = v1.RestartPolicyAlways }
 
 func start(t *testing.T, client *eciclient.Client, name string, changes ...func(*v1.Pod, *plan.Options)) *plan.Plan {
 	t.Helper()

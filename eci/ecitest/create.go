@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -181,6 +182,8 @@ func (s *Server) newGroup(form string) *group {
 // configure takes a container's settings from the parameters below key.
 func (c *container) configure(p params, key string) {
 	c.Name, c.Image, c.EnvironmentVars = p[key+".Name"], p[key+".Image"], nil
+	c.CPU, _ = strconv.ParseFloat(p[key+".Cpu"], 64) // 0 if absent
+	c.Memory, _ = strconv.ParseFloat(p[key+".Memory"], 64)
 	c.hasReadiness = p[key+".ReadinessProbe.Exec.Command.1"]+p[key+".ReadinessProbe.HttpGet.Port"]+p[key+".ReadinessProbe.TcpSocket.Port"] != ""
 	for _, e := range p.items(key+".EnvironmentVar", ".Key") {
 		name, value := p[e+".Key"], p[e+".Value"]

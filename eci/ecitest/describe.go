@@ -46,6 +46,8 @@ type event struct {
 
 type container struct {
 	Name, Image     string
+	CPU             float64 `json:"Cpu"`
+	Memory          float64
 	Ready           bool
 	RestartCount    int
 	CurrentState    state

@@ -1,0 +1,218 @@
+package eciclient_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/eci/eciclient"
+	"github.com/podbridge/podbridge/eci/ecitest"
+	"github.com/podbridge/podbridge/provider"
+)
+
+// A node is a provider with default settings on a client of a stand-in, on a fake clock.
+type node struct {
+	*provider.Provider
+	stop func()
+
+	mu sync.Mutex
+	// reached holds when each pod was first reported in each phase.
+	reached map[v1.PodPhase]map[string]time.Time
+}
+
+func startNode(t *testing.T, server *ecitest.Server, changes ...func(*eciclient.Config)) *node {
+	p, err := provider.New(connectInProcess(t, server, changes...), provider.Config{Source: provider.StaticSource(sources())})
+	require.NoError(t, err)
+	n := &node{Provider: p, reached: map[v1.PodPhase]map[string]time.Time{v1.PodPending: {}, v1.PodRunning: {}, v1.PodSucceeded: {}, v1.PodFailed: {}}}
+	ctx, cancel := context.WithCancel(t.Context())
+	p.NotifyPods(ctx, func(pod *v1.Pod) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.reached[pod.Status.Phase][pod.Name].IsZero() {
+			n.reached[pod.Status.Phase][pod.Name] = time.Now()
+		}
+	})
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, p.Run(ctx)) })
+	n.stop = func() {
+		cancel()
+		running.Wait()
+		time.Sleep(time.Second) // Calls that were under way end.
+	}
+	t.Cleanup(n.stop)
+	return n
+}
+
+func (n *node) count(phase v1.PodPhase) int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.reached[phase])
+}
+
+// statusIn returns a pod's status after some time.
+func (n *node) statusIn(t *testing.T, d time.Duration, name string) v1.PodStatus {
+	time.Sleep(d)
+	pod, err := n.GetPod(t.Context(), "shop", name)
+	require.NoError(t, err)
+	return pod.Status
+}
+
+func TestWhatIsNotThePodsFaultDoesNotFailAJob(t *testing.T) {
+	for _, code := range []string{"RecommendEmpty.InstanceTypeFamilyNotMatched", "Account.Arrearage", "ServiceNotEnabled", "NoPermission"} {
+		synctest.Test(t, func(t *testing.T) {
+			server := ecitest.New(ecitest.Options{AutoRun: true})
+			for range 5 {
+				server.FailNext(create, http.StatusBadRequest, code)
+			}
+			n := startNode(t, server)
+			require.NoError(t, n.CreatePod(t.Context(), podOf("job")))
+			waiting := n.statusIn(t, 2*time.Second, "job")
+			assert.Equal(t, v1.PodPending, waiting.Phase, code)
+			assert.Contains(t, waiting.Message, code)
+			assert.Equal(t, v1.PodRunning, n.statusIn(t, 2*time.Minute, "job").Phase, code)
+		})
+	}
+}
+
+func TestAContainersMessageShowsNoSecret(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := ecitest.New(ecitest.Options{})
+		for _, when := range []string{"first", "after a restart"} {
+			n := startNode(t, server)
+			require.NoError(t, n.CreatePod(t.Context(), podOf("web")))
+			time.Sleep(5 * time.Second)
+			require.NoError(t, server.SetWaiting("uid-web", "app", "CreateContainerError", when+": bad env "+password))
+			assert.Equal(t, when+": bad env [redacted]", n.statusIn(t, 5*time.Second, "web").ContainerStatuses[0].State.Waiting.Message)
+			n.stop()
+		}
+	})
+}
+
+func TestAJobWithASidecarFinishes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := ecitest.New(ecitest.Options{})
+		n, pod := startNode(t, server), podOf("job")
+		pod.Spec.InitContainers = []v1.Container{{
+			Name: "proxy", Image: "proxy:1", RestartPolicy: new(v1.ContainerRestartPolicyAlways),
+			StartupProbe: &v1.Probe{ProbeHandler: v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{"up"}}}},
+		}}
+		require.NoError(t, n.CreatePod(t.Context(), pod))
+		time.Sleep(5 * time.Second)
+		require.NoError(t, server.Start("uid-job"))
+		held := n.statusIn(t, 5*time.Second, "job")
+		assert.NotNil(t, held.InitContainerStatuses[0].State.Running)
+		assert.NotNil(t, held.ContainerStatuses[0].State.Waiting, "the app waits for the sidecar's startup probe")
+
+		require.NoError(t, server.SetReady("uid-job", "proxy", true))
+		require.NoError(t, server.Start("uid-job"))
+		require.NoError(t, server.Exit("uid-job", "app", 0))
+		ended := n.statusIn(t, 5*time.Second, "job")
+		assert.Equal(t, v1.PodSucceeded, ended.Phase)
+		assert.NotNil(t, ended.InitContainerStatuses[0].State.Terminated)
+	})
+}
+
+// burstFigures are on the fake clock.
+type burstFigures struct {
+	// start is the time until all pods were reported as running, and quota what ECI's 1000
+	// creates a minute alone would take.
+	start, quota time.Duration
+	slowestExit  time.Duration
+	notReady     time.Duration
+	// calls counts those until all pods ran, and idleCalls those of a minute of rest.
+	calls, idleCalls, throttled, failed int
+}
+
+// burst creates pods all at once, on a stand-in that has ECI's quotas.
+// While they start, and for two minutes after, one of them exits every 5 s.
+func burst(t *testing.T, pods int) (f burstFigures) {
+	const idleMinutes = 10
+	server := ecitest.New(ecitest.Options{AutoRun: true, Quotas: true})
+	n := startNode(t, server)
+	time.Sleep(time.Second)
+	began := time.Now()
+	for i := range pods {
+		require.NoError(t, n.CreatePod(t.Context(), podOf(fmt.Sprint("pod-", i))))
+	}
+
+	exited := map[string]time.Time{}
+	second := func(exit bool) {
+		time.Sleep(time.Second)
+		if conditions, _ := n.NodeConditions(t.Context()); conditions[0].Status != v1.ConditionTrue {
+			f.notReady += time.Second
+		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		name := fmt.Sprint("pod-", len(exited))
+		if exit && !n.reached[v1.PodRunning][name].IsZero() {
+			require.NoError(t, server.Exit("uid-"+name, "app", 0))
+			exited[name] = time.Now()
+		}
+	}
+	f.quota = time.Duration(pods) * time.Minute / 1000
+	for i := 0; n.count(v1.PodRunning)+n.count(v1.PodFailed) < pods; i++ {
+		require.Less(t, time.Since(began), 10*f.quota, "the pods do not start")
+		second(i%5 == 0)
+	}
+	f.calls = server.Calls("")
+	for i := range 200 {
+		second(i%5 == 0 && i < 120)
+	}
+	f.idleCalls = -server.Calls("")
+	for range idleMinutes * 60 {
+		second(false)
+	}
+	f.idleCalls = (f.idleCalls + server.Calls("")) / idleMinutes
+	n.stop()
+
+	for _, at := range n.reached[v1.PodRunning] {
+		f.start = max(f.start, at.Sub(began))
+	}
+	require.Len(t, n.reached[v1.PodSucceeded], len(exited))
+	for name, at := range exited {
+		f.slowestExit = max(f.slowestExit, n.reached[v1.PodSucceeded][name].Sub(at))
+	}
+	f.throttled, f.failed = server.Throttled(), n.count(v1.PodFailed)
+	return f
+}
+
+func TestABurstStaysWithinTheQuotas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := burst(t, 500)
+		assert.LessOrEqual(t, f.start, f.quota*5/4)
+		assert.LessOrEqual(t, f.slowestExit, 10*time.Second)
+		assert.Zero(t, f.notReady)
+		assert.Zero(t, f.throttled)
+		assert.Zero(t, f.failed)
+	})
+}
+
+// BenchmarkQuotas reports times on the fake clock. Package synctest has that only for tests,
+// so each burst runs as one.
+func BenchmarkQuotas(b *testing.B) {
+	for _, pods := range []int{500, 10_000} {
+		b.Run(fmt.Sprint(pods), func(b *testing.B) {
+			var f burstFigures
+			test := testing.InternalTest{Name: b.Name(), F: func(t *testing.T) { synctest.Test(t, func(t *testing.T) { f = burst(t, pods) }) }}
+			for b.Loop() {
+				require.True(b, testing.RunTests(func(string, string) (bool, error) { return true, nil }, []testing.InternalTest{test}))
+			}
+			b.ReportMetric(f.start.Seconds(), "start-s")
+			b.ReportMetric(float64(f.start)/float64(f.quota), "start/quota")
+			b.ReportMetric(f.slowestExit.Seconds(), "slowest-exit-s")
+			b.ReportMetric(f.notReady.Seconds(), "not-ready-s")
+			b.ReportMetric(float64(f.calls)/float64(pods), "calls/start")
+			b.ReportMetric(float64(f.idleCalls), "calls/idle-min")
+			b.ReportMetric(float64(f.throttled), "throttled")
+			b.ReportMetric(float64(f.failed), "failed")
+		})
+	}
+}
