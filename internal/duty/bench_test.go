@@ -5,8 +5,9 @@ package duty_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -22,13 +23,14 @@ import (
 	"github.com/podbridge/podbridge/provider"
 )
 
+const pods, period = 10_000, 10 * time.Second
+
 // A timedMachine notes how far from its period each probe comes.
 type timedMachine struct {
 	*machine
-	mu      sync.Mutex
-	last    map[timedProbe]time.Time
-	count   int
-	worstBy time.Duration
+	mu    sync.Mutex
+	last  map[timedProbe]time.Time
+	offBy []time.Duration
 }
 
 type timedProbe struct {
@@ -41,10 +43,9 @@ func (m *timedMachine) note(probe timedProbe) {
 	defer m.mu.Unlock()
 	now := time.Now()
 	if last, ok := m.last[probe]; ok {
-		m.worstBy = max(m.worstBy, (now.Sub(last) - 10*time.Second).Abs())
+		m.offBy = append(m.offBy, (now.Sub(last) - period).Abs())
 	}
 	m.last[probe] = now
-	m.count++
 }
 
 func (m *timedMachine) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (int, error) {
@@ -57,6 +58,18 @@ func (m *timedMachine) Dial(ctx context.Context, id podbridge.Identity, opts bac
 	return m.machine.Dial(ctx, id, opts)
 }
 
+// A cannedConn answers any request at once, so that the pod's own work is not measured.
+type cannedConn struct {
+	net.Conn
+	answer *strings.Reader
+}
+
+func (c *cannedConn) Read(data []byte) (int, error) { return c.answer.Read(data) }
+
+func (*cannedConn) Write(data []byte) (int, error) { return len(data), nil }
+
+func (*cannedConn) Close() error { return nil }
+
 func cpuTime(b *testing.B) time.Duration {
 	var usage syscall.Rusage
 	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
@@ -64,7 +77,7 @@ func cpuTime(b *testing.B) time.Duration {
 }
 
 // BenchmarkProbes runs 10,000 pods with two probes each, every 10 s, on the real clock. The
-// share of a core includes the provider's other work and the pods' side of each probe.
+// share of a core includes the provider's other work and the back end's.
 func BenchmarkProbes(b *testing.B) {
 	for _, kind := range []string{"exec", "http"} {
 		b.Run(kind, func(b *testing.B) {
@@ -80,17 +93,10 @@ func BenchmarkProbes(b *testing.B) {
 }
 
 func benchmarkProbes(b *testing.B, app v1.Container) {
-	const pods, period = 10_000, 10 * time.Second
 	m := &timedMachine{machine: newMachine(), last: map[timedProbe]time.Time{}}
 	m.quiet = true
 	m.accept = func(backend.DialOptions) net.Conn {
-		client, server := net.Pipe()
-		go func() {
-			defer server.Close()
-			_, _ = server.Read(make([]byte, 512))
-			_, _ = io.WriteString(server, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
-		}()
-		return client
+		return &cannedConn{answer: strings.NewReader("HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")}
 	}
 	p, err := provider.New(m, provider.Config{Node: plan.Node{Name: "node"}})
 	require.NoError(b, err)
@@ -110,7 +116,7 @@ func benchmarkProbes(b *testing.B, app v1.Container) {
 	time.Sleep(period)
 
 	m.mu.Lock()
-	m.count, m.worstBy = 0, 0
+	m.offBy = nil
 	m.mu.Unlock()
 	began, used := time.Now(), cpuTime(b)
 	for b.Loop() {
@@ -121,6 +127,8 @@ func benchmarkProbes(b *testing.B, app v1.Container) {
 	defer m.mu.Unlock()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric((cpuTime(b)-used).Seconds()/elapsed, "cores")
-	b.ReportMetric(float64(m.count)/elapsed, "probes/s")
-	b.ReportMetric(float64(m.worstBy.Milliseconds()), "worst-ms-off-period")
+	b.ReportMetric(float64(len(m.offBy))/elapsed, "probes/s")
+	slices.Sort(m.offBy)
+	b.ReportMetric(m.offBy[len(m.offBy)/2].Seconds()*1000, "median-ms-off")
+	b.ReportMetric(m.offBy[len(m.offBy)*99/100].Seconds()*1000, "p99-ms-off")
 }
