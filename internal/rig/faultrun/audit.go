@@ -39,6 +39,8 @@ type record struct {
 	ranAt int
 	// mayExit and mayGo are set before the container is ended, or the pod deleted.
 	mayExit, mayGo bool
+	// sick is set when the first run begins to fail its probes, restarted when a later one is seen.
+	sick, restarted bool
 	// reportedAt is the number of surveys begun when a pod that had run was reported
 	// as finished.
 	reportedAt int
@@ -120,6 +122,10 @@ func (a *audit) survey(ask func() ([]Workload, error)) ([]Workload, error) {
 			a.add("left behind: workload %s has the identity %+v, which is no pod's", w.ID, w.Identity)
 			continue
 		}
+		if rec.sick {
+			// Its container is meant to run again.
+			continue
+		}
 		if other, ok := seen[w.Identity.UID]; ok {
 			a.add("doubled: %s, has the workloads %s and %s at once", rec.what, other, w.ID)
 		}
@@ -127,7 +133,7 @@ func (a *audit) survey(ask func() ([]Workload, error)) ([]Workload, error) {
 		a.checkWorkload(rec, w)
 	}
 	for uid, rec := range a.records {
-		if _, ok := seen[uid]; !ok && rec.ranAt > 0 && !rec.mayGo {
+		if _, ok := seen[uid]; !ok && rec.ranAt > 0 && !rec.mayGo && !rec.sick {
 			a.add("vanished: %s, lost its workload %s before it was deleted", rec.what, rec.ran)
 		}
 	}
@@ -153,7 +159,11 @@ func (a *audit) checkStatus(pod *v1.Pod) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	rec := a.records[pod.UID]
-	if rec == nil || !podspec.Terminal(st.Phase) && st.Reason != provider.ReasonRefused {
+	if rec == nil {
+		return
+	}
+	a.checkRestarts(rec, st)
+	if !podspec.Terminal(st.Phase) && st.Reason != provider.ReasonRefused {
 		return
 	}
 	if rec.ranAt > 0 && rec.reportedAt == 0 {

@@ -40,6 +40,7 @@ func (b *audited) Get(ctx context.Context, id podbridge.Identity) (backend.Workl
 	if podbridge.KindOf(err) == podbridge.ErrNotFound {
 		b.audit.checkShown("Get", began, func(uid types.UID) bool { return uid == id.UID })
 	}
+	b.audit.noteRuns(w)
 	return w, b.checked("Get", err)
 }
 
@@ -53,6 +54,7 @@ func (b *audited) List(ctx context.Context) ([]backend.Workload, error) {
 		}
 		b.audit.checkShown("List", began, func(uid types.UID) bool { return !listed[uid] })
 	}
+	b.audit.noteRuns(workloads...)
 	return workloads, b.checked("List", err)
 }
 
@@ -109,6 +111,9 @@ func (b *audited) Stop(ctx context.Context, id podbridge.Identity, opts backend.
 }
 
 func (b *audited) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, opts backend.StopOptions) error {
+	if !opts.Final {
+		b.audit.checkKill(id.UID, run)
+	}
 	return order(b, "StopContainer", func(c backend.ContainerStopper) error { return c.StopContainer(ctx, id, run, opts) })
 }
 
@@ -133,7 +138,12 @@ func (b *audited) Logs(ctx context.Context, id podbridge.Identity, container str
 }
 
 func (b *audited) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (int, error) {
-	return ask(b, "Exec", func(c backend.Execer) (int, error) { return c.Exec(ctx, id, container, argv, streams) })
+	fails := b.audit.failsProbes(id.UID)
+	code, err := ask(b, "Exec", func(c backend.Execer) (int, error) { return c.Exec(ctx, id, container, argv, streams) })
+	if fails && err == nil {
+		code = 1
+	}
+	return code, err
 }
 
 func (b *audited) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {

@@ -5,6 +5,7 @@
 //   - no workload is doubled or left behind,
 //   - no failed list is taken for an empty or shorter one,
 //   - no running pod is reported as finished, and no finished one wrongly,
+//   - the network's faults fail no probe, and a probe that fails costs one run,
 //   - no goroutine leaks, and
 //   - no secret reaches an error, a status, an event or a URL.
 //
@@ -55,6 +56,10 @@ type Options struct {
 	// Pod, if set, changes each pod before it is created. Pods have one container with
 	// a command, resource limits and a Secret in its env, and restart policy Never.
 	Pod func(*v1.Pod)
+	// Probe, if set, is a command that exits with 0 in a container. Some pods then run it as
+	// probes and a hook, and have a Secret volume. Some of those restart once, for their
+	// liveness probe. The back end must leave that probe to the host.
+	Probe []string
 	// Policy is the provider's.
 	Policy podbridge.Policy
 	// Secrets are the client's credentials, which must not show either.

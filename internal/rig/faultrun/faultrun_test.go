@@ -20,7 +20,7 @@ func toy(t *testing.T, f flaw) faultrun.Options {
 		return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) }
 	}
 	return faultrun.Options{
-		Server: server, Survey: server.survey, Exit: server.exit,
+		Server: server, Survey: server.survey, Exit: server.exit, Probe: []string{"true"},
 		Network: faultproxy.Options{Cursor: cursor, Throttled: refuse(http.StatusBadRequest), ExpiredToken: refuse(http.StatusUnauthorized)},
 		Connect: func(link faultrun.Link) (backend.Backend, error) {
 			return &toyClient{Link: link, flaw: f, release: t.Context().Done()}, nil
@@ -29,7 +29,20 @@ func toy(t *testing.T, f flaw) faultrun.Options {
 }
 
 func TestSoundClientPasses(t *testing.T) {
-	faultrun.Run(t, toy(t, ""))
+	opts := toy(t, "")
+	opts.Lifetimes = 500
+	faultrun.Run(t, opts)
+}
+
+func TestSoundClientPassesWithChanges(t *testing.T) {
+	opts := toy(t, "")
+	connect := opts.Connect
+	opts.Lifetimes, opts.Probe = 500, nil
+	opts.Connect = func(link faultrun.Link) (backend.Backend, error) {
+		client, err := connect(link)
+		return changeReader{client, &opts.Server.(*toyServer).changes}, err
+	}
+	faultrun.Run(t, opts)
 }
 
 // verdicts collects a run's errors.
@@ -48,6 +61,8 @@ func TestEachFlawIsCaught(t *testing.T) {
 		losesExitCodes:  "wrong end",
 		quotesTheServer: "secret in the error of Create",
 		secretInURL:     "secret in a URL",
+		blamesThePod:    "killed while healthy",
+		killsTheNextRun: "killed twice",
 		bareErrors:      "not a *podbridge.Error",
 	} {
 		t.Run(string(f), func(t *testing.T) {

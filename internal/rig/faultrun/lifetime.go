@@ -32,6 +32,7 @@ const (
 	deletedEarly fate = "is deleted as it starts"
 	replaced     fate = "is replaced by a namesake"
 	expires      fate = "passes its deadline"
+	unhealthy    fate = "fails its probe once"
 )
 
 // fates holds each fate as often as it is to be drawn.
@@ -69,6 +70,12 @@ func (r *run) begin(name string) *lifetime {
 		fate: fates[r.rand.IntN(len(fates))], hasty: r.rand.IntN(4) == 0, delay: r.rand.IntN(4),
 	}
 	pod := newPod(l)
+	if r.Probe != nil && l.fate == deleted && r.rand.IntN(2) == 0 {
+		l.fate, pod.Spec.RestartPolicy = unhealthy, v1.RestartPolicyAlways
+	}
+	if l.fate == unhealthy || r.Probe != nil && r.rand.IntN(dutyOdds) == 0 {
+		addDuties(pod, r.Probe)
+	}
 	if r.Pod != nil {
 		r.Pod(pod)
 	}
@@ -137,6 +144,8 @@ func (r *run) live(l *lifetime, pod *v1.Pod, w Workload) bool {
 	switch phase := pod.Status.Phase; {
 	case podspec.Terminal(phase):
 		return r.remove(l)
+	case l.fate == unhealthy && restarts(&pod.Status) > 0 && pod.Status.ContainerStatuses[0].Ready:
+		l.fate, l.struck = deleted, false
 	case l.struck || l.fate == expires:
 	case l.fate != deletedEarly && (w.State != Running || phase != v1.PodRunning && !l.hasty):
 	case l.delay > 0:
@@ -146,6 +155,9 @@ func (r *run) live(l *lifetime, pod *v1.Pod, w Workload) bool {
 		err := r.Exit(w, l.fate.exitCode())
 		r.audit.noteError("Exit", err)
 		l.struck = err == nil
+	case l.fate == unhealthy:
+		r.audit.sicken(l.uid)
+		l.struck = true
 	case l.fate == deleted:
 		r.audit.allowRemoval(l.uid)
 		r.api.markDeleted(l.name)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/journal"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/rig/faultrun"
 	"github.com/podbridge/podbridge/plan"
@@ -31,6 +32,8 @@ type job struct {
 	Identity podbridge.Identity
 	Env      string
 	Code     *int32
+	Restarts int32
+	Duties   podbridge.Duties
 }
 
 // A message is every request's and every answer's body.
@@ -42,9 +45,10 @@ type message struct {
 }
 
 type toyServer struct {
-	mu   sync.Mutex
-	jobs map[string]job
-	made int
+	mu      sync.Mutex
+	jobs    map[string]job
+	made    int
+	changes journal.Journal
 }
 
 func (s *toyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -59,6 +63,11 @@ func (s *toyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.made++
 		in.Job.ID, in.Job.Env = fmt.Sprint("job-", s.made), ""
 		s.jobs[in.Job.Key] = in.Job
+		s.changes.Add(in.Job.Identity)
+	case r.URL.Path == "/restart" && exists && held.Restarts == in.Job.Restarts:
+		held.Restarts++
+		s.jobs[in.Job.Key] = held
+		s.changes.Add(held.Identity)
 	case r.URL.Path == "/get" && exists:
 		out.Jobs = []job{held}
 	case r.URL.Path == "/delete":
@@ -102,6 +111,7 @@ func (s *toyServer) exit(w faultrun.Workload, code int) error {
 		if j.ID == w.ID {
 			j.Code = new(int32(code))
 			s.jobs[key] = j
+			s.changes.Add(j.Identity)
 			return nil
 		}
 	}
@@ -121,6 +131,8 @@ const (
 	secretInURL     flaw = "puts a secret in the URL"
 	bareErrors      flaw = "returns errors without a kind"
 	leaksGoroutines flaw = "leaks goroutines"
+	blamesThePod    flaw = "takes its own failure for the command's"
+	killsTheNextRun flaw = "kills the next run too"
 )
 
 type toyClient struct {
@@ -161,6 +173,7 @@ func keyed(id podbridge.Identity) message {
 func (c *toyClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	in, path := keyed(p.Identity), "/create"
 	in.Job.Env = p.Containers[0].Env[0].Value.Reveal()
+	_, in.Job.Duties = p.Delegate(podbridge.DutyProbes | podbridge.DutyHooks)
 	switch c.flaw {
 	case secretInURL:
 		path += "?env=" + strings.ReplaceAll(in.Job.Env, " ", "+")
@@ -176,14 +189,14 @@ func (c *toyClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Findi
 }
 
 func (c *toyClient) workload(j job) backend.Workload {
-	main := status.Container{Name: faultrun.Container, State: status.Running}
+	main := status.Container{Name: faultrun.Container, State: status.Running, Restarts: j.Restarts}
 	if c.flaw == endsEarly || c.flaw == losesExitCodes && j.Code != nil {
 		j.Code = new(int32(0))
 	}
 	if j.Code != nil {
 		main.State, main.Exit.Code = status.Exited, j.Code
 	}
-	return backend.Workload{Identity: j.Identity, Observation: status.Observation{Containers: []status.Container{main}}}
+	return backend.Workload{Identity: j.Identity, Duties: j.Duties, Observation: status.Observation{Containers: []status.Container{main}}}
 }
 
 func (c *toyClient) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
@@ -222,3 +235,33 @@ func (c *toyClient) Delete(ctx context.Context, id podbridge.Identity, _ backend
 }
 
 func (c *toyClient) Capacity(context.Context) (v1.ResourceList, error) { return nil, nil }
+
+func (c *toyClient) Exec(ctx context.Context, id podbridge.Identity, _ string, _ []string, _ backend.Streams) (int, error) {
+	once := *c
+	once.Retry.Attempts = 1
+	_, err := once.call(ctx, "/exec", keyed(id))
+	if err != nil && c.flaw == blamesThePod {
+		return 1, nil
+	}
+	return 0, err
+}
+
+func (c *toyClient) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, opts backend.StopOptions) error {
+	if opts.Final {
+		return podbridge.Errorf(podbridge.ErrUnsupported, "a toy always restarts")
+	}
+	in := keyed(id)
+	in.Job.Restarts = run.Restarts
+	_, err := c.call(ctx, "/restart", in)
+	if err == nil && c.flaw == killsTheNextRun {
+		in.Job.Restarts++
+		_, err = c.call(context.WithoutCancel(ctx), "/restart", in)
+	}
+	return err
+}
+
+// A changeReader is a toy client that learns of changes straight from the server.
+type changeReader struct {
+	backend.Backend
+	*journal.Journal
+}
