@@ -36,6 +36,10 @@ func (p *Provider) read(ctx context.Context, e *entry) (found bool, err error) {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if e.worker.step == actNone {
+		// A duty asked for this read, so no step's end will act on it.
+		defer p.reconcile(e)
+	}
 	o, found := &e.observed, err == nil
 	if o.changedAt < began {
 		o.changedAt = 0

@@ -77,7 +77,7 @@ func TestWhatRemainsIsCaught(t *testing.T) {
 	for f, want := range map[flaw]string{deletesNothing: "left behind", leaksGoroutines: "goroutine leaked"} {
 		t.Run(string(f), func(t *testing.T) {
 			opts := toy(t, f)
-			opts.Lifetimes, opts.Network.Only = 5, []faultproxy.Fault{faultproxy.Reset}
+			opts.Lifetimes, opts.Probe, opts.Network.Only = 5, nil, []faultproxy.Fault{faultproxy.Reset}
 			if f == deletesNothing {
 				opts.DrainTime = time.Second
 			}

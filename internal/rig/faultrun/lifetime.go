@@ -51,6 +51,8 @@ type lifetime struct {
 	// delay is the number of rounds for which the pod is left alone.
 	delay  int
 	struck bool
+	// healthyUntil gives an unhealthy pod's probe time to meet the network's faults first.
+	healthyUntil time.Time
 }
 
 func (l *lifetime) String() string {
@@ -155,6 +157,9 @@ func (r *run) live(l *lifetime, pod *v1.Pod, w Workload) bool {
 		err := r.Exit(w, l.fate.exitCode())
 		r.audit.noteError("Exit", err)
 		l.struck = err == nil
+	case l.fate == unhealthy && l.healthyUntil.IsZero():
+		l.healthyUntil = time.Now().Add(time.Second)
+	case time.Now().Before(l.healthyUntil):
 	case l.fate == unhealthy:
 		r.audit.sicken(l.uid)
 		l.struck = true
