@@ -11,7 +11,7 @@ import (
 	"github.com/podbridge/podbridge"
 )
 
-// The reasons of the provider's events. All but the last four also appear as a pod's
+// The reasons of the provider's own events. All but the last four also appear as a pod's
 // status.reason.
 const (
 	// ReasonMissingReference keeps a pod Pending until an object that it names exists
