@@ -3,11 +3,9 @@ package duty
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
@@ -58,22 +56,23 @@ func (p *Pod) changes(pod *v1.Pod, seen *status.Observation) []change {
 				add(".image", podbridge.DutyImages, spec.Image, true)
 			}
 		}
-		if sameResources(&spec.Resources, &c.resources) || observed != nil && observed.Resources != nil && sameResources(&spec.Resources, observed.Resources) {
-			p.setResources(c, spec.Resources)
-		} else {
-			add(".resources", podbridge.DutyResize, resourcesText(&spec.Resources), resizeRestarts(spec.Container, &c.resources))
+		switch wanted := amountsOf(&spec.Resources); {
+		case wanted.equal(c.resources):
+		case observed != nil && observed.Resources != nil && wanted.equal(amountsOf(observed.Resources)):
+			p.setResources(c, wanted)
+		default:
+			add(".resources", podbridge.DutyResize, wanted.String(), resizeRestarts(spec.ResizePolicy, c.resources, wanted))
 		}
 	}
-	none := &v1.ResourceRequirements{}
-	if wanted := cmp.Or(pod.Spec.Resources, none); !sameResources(wanted, cmp.Or(p.updates.podResources, none)) {
-		all = append(all, change{field: "spec.resources", duty: podbridge.DutyResize, value: resourcesText(wanted)})
+	if wanted := amountsOf(pod.Spec.Resources); !wanted.equal(p.updates.podResources) {
+		all = append(all, change{field: "spec.resources", duty: podbridge.DutyResize, value: wanted.String()})
 	}
 	return all
 }
 
 // setResources notes what a container has now, which the downward API's files follow.
-func (p *Pod) setResources(c *container, resources v1.ResourceRequirements) {
-	if p.files != nil && p.files.timer != nil && !sameResources(&c.resources, &resources) {
+func (p *Pod) setResources(c *container, resources amounts) {
+	if p.files != nil && p.files.timer != nil && !resources.equal(c.resources) {
 		p.files.refresh()
 	}
 	c.resources = resources
@@ -81,54 +80,21 @@ func (p *Pod) setResources(c *container, resources v1.ResourceRequirements) {
 
 // adoptDefinitions finds the images and resources that were changed while no provider ran.
 func (p *Pod) adoptDefinitions(pod *v1.Pod, seen *status.Observation) {
-	p.updates.podResources = pod.Spec.Resources
+	p.updates.podResources = amountsOf(pod.Spec.Resources)
 	if pod.Generation == 1 {
 		return // The spec has never changed.
 	}
 	for _, c := range p.containers {
 		observed := ptr.Deref(observedContainer(seen, c.name), status.Container{})
 		c.image = cmp.Or(observed.Image, reportedContainer(pod, c.name).Image, c.image)
-		if observed.Resources != nil {
-			c.resources = v1.ResourceRequirements{
-				Requests: inForce(c.resources.Requests, observed.Resources.Requests),
-				Limits:   inForce(c.resources.Limits, observed.Resources.Limits),
-			}
-		}
+		c.resources = c.resources.overlaid(amountsOf(observed.Resources))
 	}
 }
 
-// inForce returns the wanted amounts, each replaced by the back end's where it tells one.
-func inForce(wanted, observed v1.ResourceList) v1.ResourceList {
-	list := maps.Clone(wanted)
-	for name := range list {
-		if amount, ok := observed[name]; ok {
-			list[name] = amount
-		}
-	}
-	return list
-}
-
-func sameResources(a, b *v1.ResourceRequirements) bool {
-	return maps.EqualFunc(a.Requests, b.Requests, resource.Quantity.Equal) && maps.EqualFunc(a.Limits, b.Limits, resource.Quantity.Equal)
-}
-
-func resourcesText(r *v1.ResourceRequirements) string {
-	var text []string
-	for side, list := range []v1.ResourceList{r.Requests, r.Limits} {
-		for name, amount := range list {
-			text = append(text, fmt.Sprint(side, name, "=", amount.String()))
-		}
-	}
-	slices.Sort(text)
-	return fmt.Sprint(text)
-}
-
-// resizeRestarts reports whether the container's resizePolicy asks for a restart.
-func resizeRestarts(spec *v1.Container, old *v1.ResourceRequirements) bool {
-	return slices.ContainsFunc(spec.ResizePolicy, func(policy v1.ContainerResizePolicy) bool {
-		name, wanted := policy.ResourceName, &spec.Resources
-		same := wanted.Requests[name].Equal(old.Requests[name]) && wanted.Limits[name].Equal(old.Limits[name])
-		return policy.RestartPolicy == v1.RestartContainer && !same
+// resizeRestarts reports whether a container's resizePolicy asks for a restart.
+func resizeRestarts(policies []v1.ContainerResizePolicy, old, wanted amounts) bool {
+	return slices.ContainsFunc(policies, func(policy v1.ContainerResizePolicy) bool {
+		return policy.RestartPolicy == v1.RestartContainer && !old.of(policy.ResourceName).equal(wanted.of(policy.ResourceName))
 	})
 }
 
@@ -140,7 +106,8 @@ func (p *Pod) without(pod *v1.Pod, changes []change) *v1.Pod {
 	pod = pod.DeepCopy()
 	for _, ch := range changes {
 		if ch.container == "" {
-			pod.Spec.Resources = p.updates.podResources
+			pod.Spec.Resources = &v1.ResourceRequirements{}
+			p.updates.podResources.putInto(pod.Spec.Resources)
 		}
 		for spec := range specsOf(pod) {
 			switch {
@@ -148,7 +115,7 @@ func (p *Pod) without(pod *v1.Pod, changes []change) *v1.Pod {
 			case ch.duty == podbridge.DutyImages:
 				spec.Image = p.container(spec.Name).image
 			case ch.duty == podbridge.DutyResize:
-				spec.Resources = p.container(spec.Name).resources
+				p.container(spec.Name).resources.putInto(&spec.Resources)
 			}
 		}
 		if ch.duty == podbridge.DutyEphemeral {

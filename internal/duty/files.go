@@ -3,7 +3,7 @@ package duty
 import (
 	"context"
 	"errors"
-	"maps"
+	"hash/maphash"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -33,8 +33,9 @@ type files struct {
 	stale atomic.Bool
 	round job
 	// unwatch is nil until the sources are watched.
-	unwatch             []func()
-	labels, annotations map[string]string
+	unwatch []func()
+	// metadata is the hash of the labels and annotations that Sync saw last.
+	metadata uint64
 }
 
 // filesOf returns nil if no container mounts such a volume.
@@ -77,15 +78,23 @@ func (p *Pod) syncFiles(pod *v1.Pod) {
 	if f == nil {
 		return
 	}
+	metadata := hashOf("label", pod.Labels) + hashOf("annotation", pod.Annotations)
 	if f.timer == nil {
 		// The first round starts the watches, and finds what changed before they began.
 		f.timer = time.AfterFunc(0, func() {
 			p.locked(func() { p.keep(&f.round, true, func(ctx context.Context) { p.refreshFiles(ctx, f) }) })
 		})
-	} else if !maps.Equal(f.labels, pod.Labels) || !maps.Equal(f.annotations, pod.Annotations) {
+	} else if metadata != f.metadata {
 		f.refresh()
 	}
-	f.labels, f.annotations = pod.Labels, pod.Annotations
+	f.metadata = metadata
+}
+
+func hashOf(kind string, entries map[string]string) (sum uint64) {
+	for key, value := range entries {
+		sum += maphash.Comparable(contentSeed, [3]string{kind, key, value})
+	}
+	return sum
 }
 
 // refresh asks for a round. It needs no lock.

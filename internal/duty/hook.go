@@ -69,7 +69,7 @@ func (p *Pod) preStop(ctx context.Context, c *container, r *run, deadline time.T
 			r.preStopped = ended
 			p.keep(&r.jobs[jobPreStop], true, func(ctx context.Context) {
 				defer close(ended)
-				if p.hook(ctx, r, c.actions.PreStop).outcome != passed {
+				if p.hook(ctx, r, c.actions.preStop).outcome != passed {
 					p.tell(ctx, warning(ReasonFailedPreStopHook, c.name, "PreStopHook failed"))
 				}
 			})
@@ -79,4 +79,4 @@ func (p *Pod) preStop(ctx context.Context, c *container, r *run, deadline time.T
 	return done == nil || await(ctx, done, deadline)
 }
 
-func (c *container) hasPreStop() bool { return c.actions != nil && c.actions.PreStop != nil }
+func (c *container) hasPreStop() bool { return c.actions != nil && c.actions.preStop != nil }

@@ -65,15 +65,22 @@ const (
 type container struct {
 	name string
 	role role
-	// actions holds the probes and hooks that are the host's. It is nil if there are none.
-	actions *plan.Container
+	// actions is nil if the pod leaves the host neither probes nor hooks.
+	actions *actions
 	// image and resources are what the workload has. An ephemeral container has no image
 	// until it has been added.
 	image     string
-	resources v1.ResourceRequirements
+	resources amounts
 	backoff   restart.Backoff
 	run       *run
 	messages  []*logMessage
+}
+
+// actions are a container's probes and hooks, each nil unless it is the host's to run.
+type actions struct {
+	liveness, readiness, startup *plan.Probe
+	postStart, preStop           *plan.Hook
+	policy                       v1.RestartPolicy
 }
 
 // Pod returns the duties of a pod. They begin with the first Sync.
@@ -89,7 +96,7 @@ func (p *Pod) Created(pod *v1.Pod, pl *plan.Plan) {
 	}
 	p.created, p.containers = true, nil
 	p.addContainers(pod)
-	p.updates.podResources = pod.Spec.Resources
+	p.updates.podResources = amountsOf(pod.Spec.Resources)
 	if p.cfg.Options.Duties.Has(podbridge.DutyFiles) {
 		p.files = filesOf(pod)
 		p.files.written(pod, pl.Volumes)
@@ -214,22 +221,21 @@ func (p *Pod) planActions(pod *v1.Pod) {
 		return
 	}
 	for _, planned := range pl.AllContainers() {
-		var actions plan.Container
+		a := &actions{policy: planned.Restart.Value}
 		if p.duties.Has(podbridge.DutyLiveness) {
-			actions.Liveness = planned.Liveness
+			a.liveness = planned.Liveness
 		}
 		if p.duties.Has(podbridge.DutyReadiness) {
-			actions.Readiness = planned.Readiness
+			a.readiness = planned.Readiness
 		}
 		if p.duties.Has(podbridge.DutyStartup) {
-			actions.Startup = planned.Startup
+			a.startup = planned.Startup
 		}
 		if p.duties.Has(podbridge.DutyHooks) {
-			actions.PostStart, actions.PreStop = planned.PostStart, planned.PreStop
+			a.postStart, a.preStop = planned.PostStart, planned.PreStop
 		}
-		actions.Restart = planned.Restart
 		if c := p.container(planned.Name); c != nil {
-			c.actions = &actions
+			c.actions = a
 		}
 	}
 }
@@ -298,7 +304,7 @@ func (p *Pod) addContainers(pod *v1.Pod) {
 	for spec := range specsOf(pod) {
 		if spec.role != roleEphemeral {
 			c := p.addContainer(spec)
-			c.image, c.resources = spec.Image, spec.Resources
+			c.image, c.resources = spec.Image, amountsOf(&spec.Resources)
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/restart"
-	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -73,15 +72,15 @@ func (p *Pod) syncRun(pod *v1.Pod, c *container, seen *status.Container) {
 	}
 	hooked, started := true, ptr.Deref(seen.Started, true)
 	if a := c.actions; a != nil {
-		hooked = r.hooked || a.PostStart == nil
-		startupPassed := r.started || a.Startup == nil
+		hooked = r.hooked || a.postStart == nil
+		startupPassed := r.started || a.startup == nil
 		started = started && hooked && startupPassed
 		watched := r.running && p.stage == active && r.kill == nil
 
-		p.keep(&r.jobs[jobPostStart], watched && !hooked, func(ctx context.Context) { p.postStart(ctx, r, a.PostStart) })
-		p.keepProbe(&r.jobs[jobStartup], watched && hooked && !startupPassed, r, startup, a.Startup)
-		p.keepProbe(&r.jobs[jobLiveness], watched && started, r, liveness, a.Liveness)
-		p.keepProbe(&r.jobs[jobReadiness], r.running && started, r, readiness, a.Readiness)
+		p.keep(&r.jobs[jobPostStart], watched && !hooked, func(ctx context.Context) { p.postStart(ctx, r, a.postStart) })
+		p.keepProbe(&r.jobs[jobStartup], watched && hooked && !startupPassed, r, startup, a.startup)
+		p.keepProbe(&r.jobs[jobLiveness], watched && started, r, liveness, a.liveness)
+		p.keepProbe(&r.jobs[jobReadiness], r.running && started, r, readiness, a.readiness)
 		p.keep(&r.jobs[jobKill], r.running && p.stage == active && r.kill != nil, func(ctx context.Context) { p.kill(ctx, c, r) })
 		showRun(r, a, hooked, started, seen)
 	}
@@ -130,7 +129,7 @@ func firstRun(reported *v1.ContainerStatus, seen *status.Container) *run {
 }
 
 // showRun lays the results of a run's hook and probes over its observation.
-func showRun(r *run, actions *plan.Container, hooked, started bool, seen *status.Container) {
+func showRun(r *run, actions *actions, hooked, started bool, seen *status.Container) {
 	if seen.State != status.Running {
 		return
 	}
@@ -140,10 +139,10 @@ func showRun(r *run, actions *plan.Container, hooked, started bool, seen *status
 			seen.Reason, seen.Message = "PostStartHookError", r.kill.detail
 		}
 	}
-	if actions.Startup != nil {
+	if actions.startup != nil {
 		seen.Started = &started
 	}
-	if actions.Readiness != nil {
+	if actions.readiness != nil {
 		seen.Ready = new(r.ready)
 	}
 }

@@ -44,7 +44,7 @@ func (p *Pod) kill(ctx context.Context, c *container, r *run) {
 		message := "FailedPostStartHook"
 		if r.kill.probe != "" {
 			message = "Container " + c.name + " failed " + r.kill.probe + " probe"
-			if c.actions.Restart.Value != v1.RestartPolicyNever {
+			if c.actions.policy != v1.RestartPolicyNever {
 				message += ", will be restarted"
 			}
 		}

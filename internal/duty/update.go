@@ -28,7 +28,7 @@ const (
 // updates follows the changes to a running pod.
 type updates struct {
 	// podResources are those of the whole pod that the workload has.
-	podResources *v1.ResourceRequirements
+	podResources amounts
 	// pending changes are being applied. Rejected ones can't be, and the user has been told.
 	pending, rejected []change
 	// err is why the latest try failed.
@@ -207,14 +207,14 @@ func (p *Pod) noteUpdate(pod *v1.Pod, changes []change, err error) (again bool) 
 		u.err = err
 		return true
 	}
-	u.podResources, u.err = pod.Spec.Resources, nil
+	u.podResources, u.err = amountsOf(pod.Spec.Resources), nil
 	for spec := range specsOf(pod) {
 		c := p.container(spec.Name)
 		if c == nil {
 			continue
 		}
 		c.setImage(spec.Image)
-		p.setResources(c, spec.Resources)
+		p.setResources(c, amountsOf(&spec.Resources))
 	}
 	return false
 }

@@ -156,3 +156,17 @@ func TestWhatCannotBeChangedIsToldOnceAndBlocksNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestAResizeThatRestartsRunsPreStop(t *testing.T) {
+	withRig(t, func(r *rig) {
+		pod := newPod(withPreStop(container("app"), "true"))
+		pod.Spec.Containers[0].ResizePolicy = []v1.ContainerResizePolicy{{ResourceName: v1.ResourceMemory, RestartPolicy: v1.RestartContainer}}
+		newMemory("64Mi")(pod)
+		r.start(pod)
+		r.update(newMemory("67108864"))
+		assert.Empty(r.t, r.called("exec", "update"), "the amount is the same")
+		r.update(newMemory("1Gi"))
+		assert.Equal(r.t, []string{"0s exec app: true", "0s update"}, r.called("exec", "update"))
+		assert.Equal(r.t, []string{"Container app resize requires restart"}, r.told("Killing"))
+	})
+}
