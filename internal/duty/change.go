@@ -113,7 +113,7 @@ func (p *Pod) without(pod *v1.Pod, changes []change) *v1.Pod {
 			switch {
 			case spec.Name != ch.container:
 			case ch.duty == podbridge.DutyImages:
-				spec.Image = p.container(spec.Name).image
+				spec.Image = cmp.Or(p.container(spec.Name).image, spec.Image)
 			case ch.duty == podbridge.DutyResize:
 				p.container(spec.Name).resources.putInto(&spec.Resources)
 			}

@@ -221,13 +221,18 @@ func (p *Pod) replaceChanged(ctx context.Context, f *files, pod *v1.Pod) error {
 	return errors.Join(errs...)
 }
 
-// noteVolume tells of the first failure in a row.
+// noteVolume tells once of a row of failures. A transient one has to repeat first.
 func (p *Pod) noteVolume(ctx context.Context, v *volume, err error) {
-	if err != nil && !v.failing && !errors.Is(ctx.Err(), context.Canceled) {
+	if err == nil {
+		v.failing, v.told = false, false
+		return
+	}
+	if !v.told && (v.failing || podbridge.KindOf(err) != podbridge.ErrTransient) && !errors.Is(ctx.Err(), context.Canceled) {
+		v.told = true
 		p.logFailure(ctx, "files", err)
 		p.tell(context.WithoutCancel(ctx), MountEvent(v.name, p.problemOf(ctx, err)))
 	}
-	v.failing = err != nil
+	v.failing = true
 }
 
 // problemOf returns an error's text, or the message of the finding behind it.

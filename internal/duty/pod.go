@@ -2,7 +2,6 @@ package duty
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"time"
 
@@ -52,35 +51,19 @@ const (
 	closed
 )
 
-type role uint8
-
-const (
-	roleApp role = iota
-	roleInit
-	roleSidecar
-	roleEphemeral
-)
-
 // A container is what outlasts the runs of one container.
 type container struct {
 	name string
 	role role
 	// actions is nil if the pod leaves the host neither probes nor hooks.
 	actions *actions
-	// image and resources are what the workload has. An ephemeral container has no image
-	// until it has been added.
+	// image and resources are what the workload has. The image is empty for an ephemeral
+	// container that has yet to be added, and while an update has left it unknown.
 	image     string
 	resources amounts
 	backoff   restart.Backoff
 	run       *run
 	messages  []*logMessage
-}
-
-// actions are a container's probes and hooks, each nil unless it is the host's to run.
-type actions struct {
-	liveness, readiness, startup *plan.Probe
-	postStart, preStop           *plan.Hook
-	policy                       v1.RestartPolicy
 }
 
 // Pod returns the duties of a pod. They begin with the first Sync.
@@ -204,101 +187,6 @@ func workIsDone(pod *v1.Pod, w *backend.Workload) bool {
 	return ended == len(pod.Spec.Containers)
 }
 
-// planActions plans the probes and hooks alone, so that they need none of the objects that
-// the pod refers to.
-func (p *Pod) planActions(pod *v1.Pod) {
-	bare := skeleton(pod, func(from, to *v1.Container) {
-		to.Ports, to.Lifecycle = from.Ports, from.Lifecycle
-		to.LivenessProbe, to.ReadinessProbe, to.StartupProbe = from.LivenessProbe, from.ReadinessProbe, from.StartupProbe
-		// A probe's command is expanded with the literal values only.
-		for _, entry := range from.Env {
-			to.Env = append(to.Env, v1.EnvVar{Name: entry.Name, Value: entry.Value})
-		}
-	})
-	pl, err := plan.New(bare, p.partialOptions(plan.Sources{}))
-	if err != nil {
-		p.host.Tell(warning(ReasonFailedSync, "", "The pod's probes and hooks can't be run: %v", err))
-		return
-	}
-	for _, planned := range pl.AllContainers() {
-		a := &actions{policy: planned.Restart.Value}
-		if p.duties.Has(podbridge.DutyLiveness) {
-			a.liveness = planned.Liveness
-		}
-		if p.duties.Has(podbridge.DutyReadiness) {
-			a.readiness = planned.Readiness
-		}
-		if p.duties.Has(podbridge.DutyStartup) {
-			a.startup = planned.Startup
-		}
-		if p.duties.Has(podbridge.DutyHooks) {
-			a.postStart, a.preStop = planned.PostStart, planned.PreStop
-		}
-		if c := p.container(planned.Name); c != nil {
-			c.actions = a
-		}
-	}
-}
-
-// skeleton returns a pod that refers to nothing. Its containers get what fill gives them.
-func skeleton(pod *v1.Pod, fill func(from, to *v1.Container)) *v1.Pod {
-	strip := func(containers []v1.Container) []v1.Container {
-		bare := make([]v1.Container, len(containers))
-		for i := range containers {
-			from := &containers[i]
-			bare[i] = v1.Container{Name: from.Name, Image: from.Image, RestartPolicy: from.RestartPolicy}
-			fill(from, &bare[i])
-		}
-		return bare
-	}
-	return &v1.Pod{ObjectMeta: pod.ObjectMeta, Spec: v1.PodSpec{
-		InitContainers:     strip(pod.Spec.InitContainers),
-		Containers:         strip(pod.Spec.Containers),
-		RestartPolicy:      pod.Spec.RestartPolicy,
-		ServiceAccountName: pod.Spec.ServiceAccountName,
-		EnableServiceLinks: new(false),
-	}}
-}
-
-// partialOptions returns the options for planning a skeleton.
-func (p *Pod) partialOptions(sources plan.Sources) plan.Options {
-	return plan.Options{Sources: sources, Node: p.cfg.Options.Node, EnvResolved: p.cfg.Options.EnvResolved}
-}
-
-// A spec is one container of a pod, with its place.
-type spec struct {
-	*v1.Container
-	role  role
-	list  string
-	index int
-}
-
-// specsOf yields the init, app and ephemeral containers, in that order.
-func specsOf(pod *v1.Pod) iter.Seq[spec] {
-	return func(yield func(spec) bool) {
-		for i := range pod.Spec.InitContainers {
-			s := spec{&pod.Spec.InitContainers[i], roleInit, "initContainers", i}
-			if podspec.IsSidecar(s.Container) {
-				s.role = roleSidecar
-			}
-			if !yield(s) {
-				return
-			}
-		}
-		for i := range pod.Spec.Containers {
-			if !yield(spec{&pod.Spec.Containers[i], roleApp, "containers", i}) {
-				return
-			}
-		}
-		for i := range pod.Spec.EphemeralContainers {
-			common := &pod.Spec.EphemeralContainers[i].EphemeralContainerCommon
-			if !yield(spec{(*v1.Container)(common), roleEphemeral, "ephemeralContainers", i}) {
-				return
-			}
-		}
-	}
-}
-
 // addContainers adds the init and app containers, as the pod has them.
 func (p *Pod) addContainers(pod *v1.Pod) {
 	for spec := range specsOf(pod) {
@@ -329,28 +217,6 @@ func (p *Pod) anyRunning(r role) bool {
 }
 
 func (c *container) running() bool { return c.run != nil && c.run.running }
-
-func observedContainer(seen *status.Observation, name string) *status.Container {
-	for i := range seen.Containers {
-		if seen.Containers[i].Name == name {
-			return &seen.Containers[i]
-		}
-	}
-	return nil
-}
-
-// reportedContainer returns the status that was last reported for a container, or an empty one.
-func reportedContainer(pod *v1.Pod, name string) *v1.ContainerStatus {
-	st := &pod.Status
-	for _, list := range [][]v1.ContainerStatus{st.InitContainerStatuses, st.ContainerStatuses, st.EphemeralContainerStatuses} {
-		for i := range list {
-			if list[i].Name == name {
-				return &list[i]
-			}
-		}
-	}
-	return &v1.ContainerStatus{}
-}
 
 // read returns what the back end says of the workload now. An error means that it is away.
 func (p *Pod) read(ctx context.Context) (w backend.Workload, err error) {

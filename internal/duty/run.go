@@ -193,7 +193,14 @@ func (p *Pod) restart(ctx context.Context, ended backend.Run, delay time.Duratio
 // insist makes a call that the workload waits for, until Sync sees it move on and cancels the job.
 func (p *Pod) insist(ctx context.Context, container, what string, call func(context.Context) error) {
 	// The call outlives the job, since the workload may move on before all of it is done.
-	try := func() error { return p.steps.do(p.traced(p.ctx), call) }
+	try := func() error {
+		return p.steps.do(p.traced(p.ctx), func(callCtx context.Context) error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return call(callCtx)
+		})
+	}
 	for p.persist(ctx, ReasonFailedSync, container, what, try) {
 		if !sleep(ctx, repeatAfter) {
 			return

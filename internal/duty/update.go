@@ -204,6 +204,12 @@ func (p *Pod) noteUpdate(pod *v1.Pod, changes []change, err error) (again bool) 
 		if u.err == nil && podbridge.KindOf(err) != podbridge.ErrNoCapacity {
 			p.host.Tell(warning(ReasonFailed, changes[0].container, "Error: %v", err))
 		}
+		// The call may have taken effect, so going back to the old image takes another.
+		for _, ch := range changes {
+			if ch.duty == podbridge.DutyImages {
+				p.container(ch.container).image = ""
+			}
+		}
 		u.err = err
 		return true
 	}

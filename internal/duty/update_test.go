@@ -11,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge/status"
 )
 
 func newImage(image string) func(*v1.Pod) {
@@ -168,5 +169,23 @@ func TestAResizeThatRestartsRunsPreStop(t *testing.T) {
 		r.update(newMemory("1Gi"))
 		assert.Equal(r.t, []string{"0s exec app: true", "0s update"}, r.called("exec", "update"))
 		assert.Equal(r.t, []string{"Container app resize requires restart"}, r.told("Killing"))
+	})
+}
+
+func TestGoingBackFromAnImageThatNeverStartedTakesAnUpdate(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.start(newPod(container("app")))
+		r.fail("Update", errAway)
+		r.update(newImage("app:typo"))
+		// The call took effect, and its answer was lost.
+		r.locked(func() {
+			for _, w := range r.workloads {
+				w.find("app").Image, w.find("app").State = "app:typo", status.Waiting
+			}
+		})
+		r.pass(2 * time.Minute)
+		r.fail("Update", nil)
+		r.update(newImage("app:1"))
+		assert.Equal(r.t, "app:1", r.container("app").Image)
 	})
 }

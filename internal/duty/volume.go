@@ -25,8 +25,8 @@ const maxTokenAge = 24 * time.Hour
 type volume struct {
 	name string
 	content
-	// failing is set while the volume can't be planned or written.
-	failing bool
+	// failing is set while the volume can't be planned or written, and told once it has had an event for that.
+	failing, told bool
 }
 
 // content is what a workload's volume holds. The zero value, an adopted pod's, matches nothing.
