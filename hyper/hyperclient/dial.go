@@ -28,12 +28,13 @@ const dialScript = `exec 4<&0 5>&1 7>&2; exec nc -w "$1" "$2" "$3" -e sh -c "$4"
 
 // pumpScript has the socket as its input and output. It writes "+", carries bytes both ways
 // until either side closes, and ends with "." on stderr. It waits for its children, since
-// the sandbox's first process reaps no orphans.
+// the sandbox's first process reaps no orphans. BusyBox's cat would not do: it uses sendfile,
+// which locks the output pipe against its reader while it waits for more input.
 const pumpScript = `exec 6<&0 2>/dev/null
 trap 'ended=1; kill $up $down' CHLD
 printf + >&5
-cat <&4 & up=$!
-cat <&6 >&5 & down=$!
+dd bs=32768 <&4 & up=$!
+dd bs=32768 <&6 >&5 & down=$!
 [ -z "$ended" ] || kill $up $down
 until wait; do :; done
 printf . >&7`
