@@ -62,7 +62,7 @@ func (x *translator) provision(v *plan.Volume, s *source, rule StorageClass) {
 	x.Approximate(v.Field.NodeScope(), podbridge.CodeDiffers,
 		"A claim of a class in storageClasses is a volume of the engine, which starts empty and stays when the claim is deleted. Its size, access modes and PersistentVolume have no effect.")
 	if spec := v.Claim.Spec; spec.DataSource != nil || spec.DataSourceRef != nil {
-		x.Refuse(v.Field.Child("dataSource"), podbridge.CodeUnsupported, "The volume would start empty, without the data that the claim asks for. Copy the data in an init container.")
+		x.Refuse(v.Field, podbridge.CodeUnsupported, "The volume would start empty, without the data that the claim asks for. Copy the data in an init container.")
 	}
 	if group := x.plan.FSGroup; group.Set() && !v.ReadOnly {
 		x.request.Files = append(x.request.Files, File{Path: v.Name, Dir: true, GID: group.Value, Mode: setgid | 0o775})

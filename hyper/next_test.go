@@ -2,6 +2,7 @@ package hyper_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +19,7 @@ var epoch = time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)
 // engineState builds what docker inspect gives. Members is the anchor's label, spelt
 // out so that a change of its format fails here. Each container is "name=state" with
 // "@second" for its start, then any of ",exit=N", ",oom", ",error", ",abandoned", ",health=H",
-// ",streak", ",restarts=N", ",suffix=S" and ",one-run". The sandbox's name is "pod".
+// ",streak", ",restarts=N", ",suffix=S", ",duties", ",ephemeral" and ",one-run". The sandbox's name is "pod".
 func engineState(members string, containers ...string) podstate.State {
 	var s podstate.State
 	for i, text := range containers {
@@ -46,6 +47,9 @@ func engineState(members string, containers ...string) podstate.State {
 		}
 		for _, part := range parts[1:] {
 			adjust(&c, part)
+		}
+		if slices.ContainsFunc(s.Containers, func(other container.InspectResponse) bool { return other.ID == name }) {
+			c.ID = c.Name[1:] // It is another run's container.
 		}
 		s.Containers = append(s.Containers, c)
 	}
@@ -80,6 +84,10 @@ func adjust(c *container.InspectResponse, part string) {
 		c.RestartCount = number(value)
 	case "suffix":
 		c.Name += value
+	case "duties":
+		c.Config.Labels["podbridge.duties"] = "hooks,restarts"
+	case "ephemeral":
+		c.Config.Labels["podbridge.ephemeral"] = "true"
 	case "one-run":
 		c.Config.Labels["podbridge.one-run"] = "true"
 	default:
@@ -151,6 +159,50 @@ func TestNext(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			assert.Equal(t, tc.want, describe(podstate.Next(engineState(tc.members, strings.Fields(tc.containers)...)).Steps))
+		})
+	}
+}
+
+// Each container of a pod that leaves restarts to the host has one run.
+func TestNextForAHostThatDoesDuties(t *testing.T) {
+	const pod, always = up + ",duties", "app:always::x"
+	const gated, hooked = "app:always:release:x,app:always::y", "sidecar:always::s,sidecar:always:prestop:t,app:never::x"
+	for _, tc := range []struct{ name, members, containers, want string }{
+		{"a restart is the host's", always, pod + " x=exited@2,exit=1", "await restart {x 0}"},
+		{"also after a start that failed", always, pod + " x=created,error", "await restart {x 0}"},
+		{"but not after one that was abandoned", always, pod + " x=created,abandoned", "restart x"},
+		{"the next run's container is started", always, pod + " x=exited@2,exit=1 x=created,suffix=_r1", "start x_r1"},
+		{"once the run before has stopped", always, pod + " x=running@2 x=created,suffix=_r1", "stop x in 7s"},
+		{"only the latest run counts", always, pod + " x=exited@3,exit=1,suffix=_r10 x=exited@2,exit=1,suffix=_r9", "await restart {x 10}"},
+		{"a superseded container does not start", always, pod + " x=created x=created,suffix=_old", "start x"},
+		{"a failed init container holds up the rest", twoInits, pod + " a=exited@2,exit=1 b=created x=created y=created", "await restart {a 0}"},
+		{"init containers wait their turn in a new sandbox", twoInits, "pod=running@60,duties a=exited@2,exit=0 b=exited@3,exit=0 x=exited@4,exit=255 y=exited@4,exit=255", "await restart {a 0}"},
+
+		{"a hook holds up the next app", gated, pod + " x=created y=created", "start x"},
+		{"until its release", gated, pod + " x=running@2 y=created", "await release {x 0}"},
+		{"which the name records", gated, pod + " x=running@2,suffix=_up y=created", "start y"},
+		{"an app that failed in its hook holds up nothing", gated, pod + " x=exited@2,exit=137 y=created", "start y, await restart {x 0}"},
+		{"a sidecar that did still does", "sidecar:always:release:s," + always, pod + " s=exited@2,exit=137 x=created", "await restart {s 0}"},
+
+		{"sidecars wait for a preStop hook", hooked, pod + " s=running@2 t=running@3 x=exited@4,exit=0", ""},
+		{"and no longer", hooked, pod + " s=running@2 t=exited@3,exit=0 x=exited@4,exit=0", "stop s in 7s"},
+		{"the host stops a stopping pod's containers", twoInits, pod + ",suffix=_stop x=exited@4,exit=0 y=running@4", ""},
+
+		{"an ephemeral container waits for no init container", job, pod + " a=running@2 x=created e=created,ephemeral", "start e"},
+		{"lets none be skipped", job, pod + " a=created x=created e=running@2,ephemeral", "start a"},
+		{"is not restarted", always, pod + " x=running@2 e=exited@3,exit=1,ephemeral", ""},
+		{"and ends with the pod", job, pod + " a=exited@2,exit=0 x=exited@3,exit=0 e=running@2,ephemeral", "stop e in 7s"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			due := podstate.Next(engineState(tc.members, strings.Fields(tc.containers)...))
+			got := describe(due.Steps)
+			if due.Release.Container != "" {
+				got += fmt.Sprint(", await release ", due.Release)
+			}
+			for _, run := range due.Restarts {
+				got += fmt.Sprint(", await restart ", run)
+			}
+			assert.Equal(t, tc.want, strings.TrimPrefix(got, ", "))
 		})
 	}
 }

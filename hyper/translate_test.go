@@ -48,8 +48,14 @@ func (r result) last() container.CreateRequest { return r.Containers[len(r.Conta
 
 func translate(t *testing.T, cfg hyper.Config, spec string, objects ...string) result {
 	t.Helper()
+	return translateFor(t, 0, cfg, spec, objects...)
+}
+
+// translateFor is translate for a host that offers duties.
+func translateFor(t *testing.T, duties podbridge.Duties, cfg hyper.Config, spec string, objects ...string) result {
+	t.Helper()
 	p := parse(t, spec, objects...)
-	opts := plan.Options{Sources: p.Sources, Policy: podbridge.Policy{Allow: []string{"spec"}}}
+	opts := plan.Options{Sources: p.Sources, Duties: duties, Policy: podbridge.Policy{Allow: []string{"spec"}}}
 	request, findings, err := plan.Translate(p.Pod, opts, cfg, hyper.Translate)
 	require.NoError(t, err)
 	r := result{Request: request}
@@ -307,15 +313,17 @@ func TestJSONIsTheCreateBody(t *testing.T) {
 
 func TestMalformedSettings(t *testing.T) {
 	for setting, cfg := range map[string]hyper.Config{
-		"dialect: ":          {Dialect: "podman"},
-		`apiVersion: "1.40"`: {APIVersion: "1.40"},
-		`apiVersion: "new"`:  {APIVersion: "new"},
-		`network: "host"`:    {Network: "host"},
-		`network: "contai`:   {Network: "container:other"},
-		"defaultSize: ":      {DefaultSize: "xl"},
-		`claims: "data`:      {Claims: map[string]string{"data": "kept"}},
-		`claims: "a/b`:       {Claims: map[string]string{"a/b": "/etc"}},
-		"seccompProfiles: ":  {SeccompProfiles: map[string]string{"p": "/path/to/file"}},
+		"dialect: ":           {Dialect: "podman"},
+		`apiVersion: "1.40"`:  {APIVersion: "1.40"},
+		`apiVersion: "new"`:   {APIVersion: "new"},
+		`network: "host"`:     {Network: "host"},
+		`network: "contai`:    {Network: "container:other"},
+		"defaultSize: ":       {DefaultSize: "xl"},
+		`claims: "data`:       {Claims: map[string]string{"data": "kept"}},
+		`claims: "a/b`:        {Claims: map[string]string{"a/b": "/etc"}},
+		`storageClasses: "a"`: {StorageClasses: map[string]hyper.StorageClass{"a": {Options: map[string]string{"device": "/srv"}}}},
+		"storageClasses: Hyp": {Dialect: hyper.HyperSh, StorageClasses: map[string]hyper.StorageClass{"a": {}}},
+		"seccompProfiles: ":   {SeccompProfiles: map[string]string{"p": "/path/to/file"}},
 	} {
 		_, _, err := plan.Translate(parse(t, "containers: [{name: x}]").Pod, plan.Options{}, cfg, hyper.Translate)
 		require.ErrorIs(t, err, podbridge.ErrInvalid, setting)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/hypertest"
 )
 
@@ -283,6 +284,46 @@ func TestEngineWritesAKubeletsHostsFile(t *testing.T) {
 	}
 	got, _ := r.pod(aliases + "hostNetwork: true, " + oneSleeper).create().sh("cat /etc/hosts")
 	assert.Regexp(t, `^# Kubernetes-managed hosts file \(host network\).\n(?s:.*)127.0.0.1\slocalhost(?s:.*)`+added+"$", got)
+}
+
+// This is the shape of most third-party charts. The rig's policy waives nothing.
+func TestEngineRunsAHardenedPod(t *testing.T) {
+	const confined = "securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}"
+	r := anyEngine(t).withDuties()
+	image := "image: '" + r.imageWithUser("1000") + "', "
+	s := r.pod(`securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}, volumes: [{name: work}],
+		initContainers: [{name: prepare, ` + image + script("echo ready >> /work/tmp-is") + ", " + confined + ", " + work + `}],
+		containers: [{name: x, ` + image + "command: [httpd, -f, -p, '8080'], " + confined + `,
+			volumeMounts: [{name: work, mountPath: /tmp, subPath: tmp}, {name: work, mountPath: /var/log/app, subPath: log}],
+			livenessProbe: {httpGet: {path: /healthz, port: 8080}}, readinessProbe: {grpc: {port: 9090}}, lifecycle: {preStop: {sleep: {seconds: 5}}}}]`)
+	findings, err := s.Create(t.Context(), s.plan)
+	require.NoError(t, err)
+	for _, f := range findings {
+		assert.Equal(t, podbridge.ScopeNode, f.Scope, f)
+	}
+	s.untilPhase(v1.PodRunning)
+	got, _ := s.sh("echo a >> /tmp/f; echo b >> /var/log/app/f; echo c >> /f; cat /tmp/f; cat /var/log/app/f; cat /f")
+	assert.Equal(t, "a\nb\n", got)
+	assert.Equal(t, "liveness,readiness,hooks,restarts,images,resize,ephemeral", s.workload().Duties.String())
+}
+
+func TestEngineKeepsAClaimOfAStorageClass(t *testing.T) {
+	r := anyEngine(t)
+	r.cfg.Translate.StorageClasses = map[string]hyper.StorageClass{"fast": {}}
+	r.restartHost()
+	claim := "kind: PersistentVolumeClaim, metadata: {name: data, uid: " + r.cfg.Node + "}, spec: {storageClassName: fast}"
+	var volume string
+	for _, want := range []string{"run\n", "run\nrun\n"} {
+		s := r.pod("restartPolicy: Never, securityContext: {runAsUser: 1000, fsGroup: 9}, volumes: [{name: work, persistentVolumeClaim: {claimName: data}}], "+
+			"containers: [{name: x, "+script("echo run >> /work/runs; cat /work/runs")+", "+work+"}]", claim).create()
+		s.untilPhase(v1.PodSucceeded)
+		assert.Equal(t, want, s.log("x", backend.LogOptions{}))
+		request, _, err := hyper.Translate(s.plan, r.cfg.Translate)
+		require.NoError(t, err)
+		volume = request.Containers[1].Create.HostConfig.Mounts[0].Source
+		require.NoError(t, r.Delete(t.Context(), s.id, backend.DeleteOptions{}))
+	}
+	require.NoError(t, r.docker().VolumeRemove(t.Context(), volume, false))
 }
 
 func TestEngineMeasuresAndAttaches(t *testing.T) {

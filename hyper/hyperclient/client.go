@@ -2,8 +2,8 @@
 //
 // A [Client] keeps no state that it needs: all is in the containers' names and
 // labels. The engine does not know in which order a pod's containers start, so the
-// host calls [Client.Advance] for each workload that asks for it, as package
-// provider does.
+// host calls [Client.Advance] for each workload that asks for it. It also carries out
+// the duties that a workload leaves to it. Package provider does both.
 package hyperclient
 
 import (

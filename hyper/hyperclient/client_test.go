@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/hyper/hypertest"
 )
 
@@ -218,6 +221,143 @@ func TestTheVersionIsNegotiatedAgainAfterAnUpgrade(t *testing.T) {
 		_, err := r.List(t.Context())
 		require.NoError(t, err)
 	}
+}
+
+func TestPodmanIsRefused(t *testing.T) {
+	for _, version := range []string{"", "1.41"} {
+		r := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) bool {
+			w.Header().Set("Libpod-API-Version", "5.8.2")
+			return false
+		}))
+		r.cfg.Translate.APIVersion = version
+		r.restartHost()
+		s := r.pod(oneSleeper)
+		_, capacityErr := r.Capacity(t.Context())
+		for _, err := range []error{s.tryCreate(), capacityErr} {
+			assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err))
+			assert.ErrorContains(t, err, "Podman")
+		}
+		assert.Zero(t, r.held(s.id))
+		assert.NoError(t, r.Delete(t.Context(), s.id, backend.DeleteOptions{}), "what an earlier release put there can be removed")
+	}
+}
+
+func TestMutateMayAddButNotReplaceLabels(t *testing.T) {
+	r := docker(t)
+	mutated := func(mutate func(*hyper.Request)) *subject {
+		r.cfg.Mutate = func(_ podbridge.Identity, request *hyper.Request) error {
+			mutate(request)
+			return nil
+		}
+		r.restartHost()
+		return r.pod(oneSleeper)
+	}
+	for _, mutate := range []func(*hyper.Request){
+		func(r *hyper.Request) { r.Containers[1].Create.Labels = map[string]string{"team": "a"} },
+		func(r *hyper.Request) { r.Containers[0].Create.HostConfig.Mounts[0].VolumeOptions.Labels = nil },
+		func(r *hyper.Request) { r.Containers[1].Create.Config = nil },
+		func(r *hyper.Request) { r.Containers = r.Containers[:1] },
+	} {
+		assert.Equal(t, podbridge.ErrInvalid, podbridge.KindOf(mutated(mutate).tryCreate()))
+		assert.Empty(t, r.server.Containers(nil))
+	}
+	s := mutated(func(r *hyper.Request) {
+		r.Containers[1].Create.Labels["team"], r.Containers[1].Create.Image = "a", "mirror.example.com/busybox:1.37"
+		r.Containers[0].Create.HostConfig.ExtraHosts = []string{"db:192.0.2.9"}
+	}).create()
+	hosts, _ := s.sh("cat /etc/hosts")
+	assert.Contains(t, hosts, "192.0.2.9\tdb\n")
+	assert.Equal(t, []string{"a", "busybox:1.37"}, []string{s.container("x").Config.Labels["team"], s.round().ContainerStatuses[0].Image})
+}
+
+func TestPullsAreTraced(t *testing.T) {
+	r := docker(t)
+	r.server.SetImage("absent:1", hypertest.Image{Missing: true})
+	s := r.pod("containers: [{name: a, image: 'app:1'}, {name: b, image: 'app:1'}, {name: c}, {name: d, image: 'absent:1'}]")
+	var steps []string
+	_, err := s.Create(backend.WithTrace(t.Context(), backend.Trace{OnPull: func(p backend.Pull) {
+		steps = append(steps, p.Container+" "+p.Image+" "+string(p.Stage))
+	}}), s.plan)
+	assert.Equal(t, "ErrImagePull", reason(t, err))
+	assert.Equal(t, []string{"a app:1 Started", "a app:1 Done", "b app:1 Skipped", "c busybox:1.37 Skipped", "d absent:1 Started", "d absent:1 Failed"}, steps)
+}
+
+// A pod that needs no duty pays for none.
+func TestWhatAJobCosts(t *testing.T) {
+	costs := map[podbridge.Duties][]int{}
+	for _, duties := range []podbridge.Duties{0, podbridge.AllDuties()} {
+		r := docker(t)
+		r.duties = duties
+		const job = "restartPolicy: Never, " + oneSleeper
+		r.pod(job).create() // This pulls the image.
+		s := r.pod(job)
+		count := func(act func()) {
+			before := r.server.Calls()
+			act()
+			costs[duties] = append(costs[duties], r.server.Calls()-before)
+		}
+		count(func() { s.create() })
+		require.NoError(t, r.server.Exit(s.container("x").ID, 0))
+		count(func() { s.workload() })
+		count(func() { require.NoError(t, r.Delete(t.Context(), s.id, backend.DeleteOptions{})) })
+	}
+	assert.Equal(t, []int{13, 4, 10}, costs[0], "calls to create it, to see its end, and to delete it")
+	assert.Equal(t, costs[0], costs[podbridge.AllDuties()])
+}
+
+func TestAnEndIsNotToldWithoutItsMessage(t *testing.T) {
+	var away atomic.Bool
+	s := standIn(t, hypertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		failing := away.Load() && strings.HasSuffix(r.URL.Path, "/archive")
+		if failing {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+		return failing
+	})).pod("restartPolicy: Never, containers: [{name: x, "+sleeps+", env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]}]",
+		"kind: Secret, metadata: {name: s}, stringData: {k: hunter2}").create()
+	require.NoError(t, s.server.WriteFile(s.container("x").ID, "/dev/termination-log", []byte(strings.Repeat("x", 5000)+" hunter2")))
+	require.NoError(t, s.server.Exit(s.container("x").ID, 1))
+	away.Store(true)
+	_, err := s.Get(t.Context(), s.id)
+	require.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err))
+	away.Store(false)
+	assert.Equal(t, strings.Repeat("x", 4096-len(" hunter2"))+" [redacted]", s.workload().Observation.Containers[0].Exit.Message)
+}
+
+func TestChangesTellOfABackOffThatHasEnded(t *testing.T) {
+	t.Parallel()
+	r := docker(t)
+	r.cfg.RestartDelay = 500 * time.Millisecond
+	r.restartHost()
+	s := r.pod("containers: [{name: x, command: [" + hypertest.MissingCommand + "]}]").create()
+	first, err := s.Changes(t.Context(), "")
+	require.NoError(t, err)
+	if !s.workload().NeedsAdvance {
+		changes, err := s.Changes(t.Context(), first.Mark)
+		require.NoError(t, err)
+		assert.True(t, changes.Missed || slices.Contains(changes.Pods, s.id), changes)
+	}
+	assert.True(t, s.workload().NeedsAdvance)
+}
+
+func TestARoutedPodIsDialledDirectly(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	opts := backend.DialOptions{Port: int32(listener.Addr().(*net.TCPAddr).Port)}
+	r := docker(t)
+	r.cfg.Translate.SandboxImage, r.cfg.Translate.SandboxCommand, r.node.IP = "pause:1", []string{"sleep", "3600"}, "127.0.0.1"
+	r.restartHost()
+	s := r.pod("hostNetwork: true, " + oneSleeper).create()
+	_, err = s.Dial(t.Context(), s.id, opts)
+	require.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err))
+
+	r.cfg.Translate.Routed = true
+	r.restartHost()
+	conn, err := s.Dial(t.Context(), s.id, opts)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(conn.Close(), listener.Close()))
+	_, err = s.Dial(t.Context(), s.id, opts)
+	assert.Equal(t, podbridge.ErrUnreachable, podbridge.KindOf(err))
 }
 
 func TestProbes(t *testing.T) {

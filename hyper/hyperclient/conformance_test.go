@@ -28,6 +28,7 @@ func lifecycle(r *rig) {
 			return r.connect(cfg)
 		},
 		Held:    r.held,
+		Busybox: true,
 		Prepare: func(pod *v1.Pod, _ *plan.Options) { pod.Spec.TerminationGracePeriodSeconds = new(int64(1)) },
 	})
 }
@@ -105,7 +106,8 @@ func survey(server *hypertest.Server) ([]faultrun.Workload, error) {
 			places[id], all = len(all), append(all, faultrun.Workload{Identity: id})
 		}
 		if w := &all[places[id]]; c.Config.Labels[layout.Container] == faultrun.Container && c.Starts > 0 {
-			if w.ID, w.State = c.ID, faultrun.Finished; c.State.Status == container.StateRunning {
+			w.ID, w.State = c.ID, faultrun.Finished
+			if c.State.Status == container.StateRunning {
 				w.State = faultrun.Running
 			}
 		}

@@ -40,7 +40,7 @@ func (e engine) fetchAll(ctx context.Context, containers []hyper.Container) erro
 	for i := range containers {
 		c := &containers[i]
 		tell := func(step backend.Pull) {
-			step.Container, step.Image = c.Create.Labels[layout.Container], layout.ImageOf(c.Create.Config)
+			step.Container, step.Image = c.Create.Labels[layout.Container], c.Create.Labels[layout.Image]
 			if step.Container != "" {
 				backend.TraceOf(ctx).OnPull(step)
 			}

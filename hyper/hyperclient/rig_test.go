@@ -15,6 +15,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/volume"
 	"github.com/docker/docker/client"
 	"github.com/stretchr/testify/assert"
@@ -220,6 +221,25 @@ func (r *rig) docker() *client.Client {
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = api.Close() })
 	return api
+}
+
+// imageWithUser returns the name of a busybox image that has a USER.
+func (r *rig) imageWithUser(user string) string {
+	name := "podbridge-test:" + r.cfg.Node
+	if r.server != nil {
+		r.server.SetImage(name, hypertest.Image{User: user})
+		return name
+	}
+	base := r.pod("restartPolicy: Never, containers: [{name: x, command: ['true']}]").create()
+	id := strings.TrimPrefix(base.untilPhase(v1.PodSucceeded).ContainerStatuses[0].ContainerID, "docker://")
+	api := r.docker()
+	_, err := api.ContainerCommit(r.t.Context(), id, container.CommitOptions{Reference: name, Changes: []string{"USER " + user}})
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() {
+		_, err := api.ImageRemove(context.WithoutCancel(r.t.Context()), name, image.RemoveOptions{})
+		assert.NoError(r.t, err)
+	})
+	return name
 }
 
 // held counts a pod's containers and volumes.

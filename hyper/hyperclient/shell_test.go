@@ -1,10 +1,12 @@
 package hyperclient_test
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -68,6 +70,12 @@ func (s shell) command(words []string) int {
 		}
 	case words[0] == "nc": // always with -ll -p PORT -e cat
 		return s.listen(words[3], func(conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	case words[0] == "httpd": // always with -f -p PORT, and no file to serve
+		return s.listen(last, func(conn net.Conn) {
+			if _, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
+				fmt.Fprint(conn, "HTTP/1.0 404 Not Found\r\n\r\n")
+			}
+		})
 	case words[0] == "sleep":
 		<-s.Context.Done()
 		return 143

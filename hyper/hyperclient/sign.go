@@ -74,7 +74,8 @@ func hashBody(r *http.Request) (string, error) {
 func signedHeaders(header http.Header, host string) (names, block string) {
 	signed := []string{"host"}
 	for name := range header {
-		if name = strings.ToLower(name); name == "content-type" || name == "content-md5" || strings.HasPrefix(name, "x-hyper-") {
+		name = strings.ToLower(name)
+		if name == "content-type" || name == "content-md5" || strings.HasPrefix(name, "x-hyper-") {
 			signed = append(signed, name)
 		}
 	}

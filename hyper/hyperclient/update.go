@@ -120,7 +120,7 @@ func (u update) remedy(state podstate.State, want *hyper.Container) remedy {
 		return addEphemeral
 	case ephemeral || last == nil || last.HostConfig == nil || state.Done(name):
 		return leave
-	case u.duties.Has(podbridge.DutyImages) && layout.ImageOf(last.Config) != want.Create.Labels[layout.Image]:
+	case u.duties.Has(podbridge.DutyImages) && last.Config.Labels[layout.Image] != want.Create.Labels[layout.Image]:
 		return replace
 	}
 	present, wanted := limitsOf(&last.HostConfig.Resources), u.limits(last, want)

@@ -34,7 +34,8 @@ func (x index[T]) add(v T, labels map[string]string) {
 func (x index[T]) remove(v T, labels map[string]string) {
 	for key, value := range labels {
 		pair := key + "=" + value
-		if delete(x[pair], v); len(x[pair]) == 0 {
+		delete(x[pair], v)
+		if len(x[pair]) == 0 {
 			delete(x, pair)
 		}
 	}

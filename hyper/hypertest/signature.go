@@ -44,11 +44,13 @@ func (a *Account) verify(c call, now time.Time) error {
 	signed := strings.Split(names, ";")
 	required := []string{"content-type", "host"}
 	for name := range c.Header {
-		if name = strings.ToLower(name); strings.HasPrefix(name, "x-hyper-") || name == "content-md5" {
+		name = strings.ToLower(name)
+		if strings.HasPrefix(name, "x-hyper-") || name == "content-md5" {
 			required = append(required, name)
 		}
 	}
-	if slices.Sort(required); !slices.Equal(signed, required) {
+	slices.Sort(required)
+	if !slices.Equal(signed, required) {
 		return fmt.Errorf("SignedHeaders must be %s", strings.Join(required, ";"))
 	}
 

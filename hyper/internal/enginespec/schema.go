@@ -52,11 +52,13 @@ func (d *document) check(at string, s *schema, value any) []string {
 	types, faults := []string{"boolean"}, []string(nil)
 	switch v := value.(type) {
 	case string:
-		if types = []string{"string"}; len(s.Enum) > 0 && !slices.Contains(s.Enum, value) {
+		types = []string{"string"}
+		if len(s.Enum) > 0 && !slices.Contains(s.Enum, value) {
 			faults = append(faults, fmt.Sprintf("%s: %q is not one of %v", at, v, s.Enum))
 		}
 	case float64:
-		if types = []string{"integer", "number"}; s.Minimum != nil && v < *s.Minimum || s.Maximum != nil && v > *s.Maximum {
+		types = []string{"integer", "number"}
+		if s.Minimum != nil && v < *s.Minimum || s.Maximum != nil && v > *s.Maximum {
 			faults = append(faults, fmt.Sprintf("%s: %v is out of range", at, v))
 		}
 	case []any:

@@ -3,7 +3,6 @@
 package layout
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -194,6 +193,3 @@ func Secrets(cfg *container.Config) []string {
 	}
 	return secrets
 }
-
-// ImageOf returns a container's image as the pod names it.
-func ImageOf(cfg *container.Config) string { return cmp.Or(cfg.Labels[Image], cfg.Image) }

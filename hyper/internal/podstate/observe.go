@@ -69,7 +69,7 @@ func (u *unit) observe(scheme string, over bool, messages map[string]string) sta
 	labels := u.Config.Labels
 	c := status.Container{
 		Name: u.Name, ID: scheme + u.ID, State: status.Waiting, Restarts: u.run().Restarts,
-		Image: layout.ImageOf(u.Config), ImageID: cmp.Or(labels[layout.ImageID], u.Image),
+		Image: labels[layout.Image], ImageID: cmp.Or(labels[layout.ImageID], u.Image),
 		Resources: resources(u.HostConfig), User: user(u.InspectResponse),
 	}
 	if u.previous != nil {
