@@ -1,9 +1,12 @@
 package eciclient_test
 
 import (
+	"context"
+	"net"
 	"net/http"
 	"net/url"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -24,6 +27,10 @@ func TestLifecycle(t *testing.T) {
 		New: func(t *testing.T, cluster, node string) backend.Backend {
 			cfg := configFor(server.URL, server.Client())
 			cfg.Cluster, cfg.Node = cluster, node
+			dialling(func(ctx context.Context, address string) (net.Conn, error) {
+				_, port, _ := net.SplitHostPort(address)
+				return new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+port)
+			})(&cfg)
 			client, err := eciclient.New(cfg)
 			require.NoError(t, err)
 			return client
@@ -33,12 +40,16 @@ func TestLifecycle(t *testing.T) {
 			if err := standIn.Start(name); err != nil {
 				return err
 			}
+			if err := standIn.RecordUsage(name, s.Container, ecitest.Usage{CPUTime: time.Second}); err != nil {
+				return err
+			}
 			if err := standIn.WriteLog(name, s.Container, s.Output); err != nil || !s.Exits {
 				return err
 			}
 			return standIn.Exit(name, s.Container, s.ExitCode)
 		},
 		Held:     func(id podbridge.Identity) int { return len(standIn.IDs(eci.GroupName(id))) },
+		Listen:   func(podbridge.Identity) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") },
 		PageSize: 20,
 		Cannot:   []conformance.Ability{conformance.Stop},
 	})

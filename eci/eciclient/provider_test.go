@@ -3,8 +3,12 @@ package eciclient_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
+	"net/netip"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,8 +17,11 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
+	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
 )
 
@@ -118,6 +125,52 @@ func TestAJobWithASidecarFinishes(t *testing.T) {
 		assert.Equal(t, v1.PodSucceeded, ended.Phase)
 		assert.NotNil(t, ended.InitContainerStatuses[0].State.Terminated)
 	})
+}
+
+func TestTheHostRunsTheProbesThatECICannot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var listening atomic.Int32 // The highest port that is open.
+		n := startNode(t, ecitest.New(ecitest.Options{AutoRun: true}), dialling(func(_ context.Context, address string) (net.Conn, error) {
+			if int32(netip.MustParseAddrPort(address).Port()) > listening.Load() {
+				return nil, syscall.ECONNREFUSED
+			}
+			conn, _ := net.Pipe()
+			return conn, nil
+		}))
+		pod := podOf("web")
+		withSpec(t, `containers: [{name: app, image: a, startupProbe: {tcpSocket: {port: 1}}, readinessProbe: {tcpSocket: {port: 2}, successThreshold: 2}}]`)(pod, &plan.Options{})
+		require.NoError(t, n.CreatePod(t.Context(), pod))
+		for _, want := range []string{"started false, ready false", "started true, ready false", "started true, ready true"} {
+			app := n.statusIn(t, time.Minute, "web").ContainerStatuses[0]
+			assert.Equal(t, want, fmt.Sprintf("started %t, ready %t", *app.Started, app.Ready))
+			listening.Add(1)
+		}
+	})
+}
+
+func TestANewImageRestartsItsContainerOnce(t *testing.T) {
+	// An operator's Mutate may give images other names than the pod has for them.
+	for _, mirror := range []string{"", "mirror.example.com/"} {
+		synctest.Test(t, func(t *testing.T) {
+			server := ecitest.New(ecitest.Options{AutoRun: true})
+			n := startNode(t, server, func(c *eciclient.Config) {
+				c.Mutate = func(_ podbridge.Identity, req *eci.Request) error {
+					req.Set("Container.1.Image", mirror+req.Spec().Container[0].Image)
+					return nil
+				}
+			})
+			pod := podOf("web")
+			pod.Spec = v1.PodSpec{Containers: []v1.Container{{Name: "app", Image: "app:1"}}}
+			require.NoError(t, n.CreatePod(t.Context(), pod))
+			time.Sleep(time.Minute)
+			pod.Spec.Containers[0].Image = "app:2"
+			require.NoError(t, n.UpdatePod(t.Context(), pod))
+			app := n.statusIn(t, 10*time.Minute, "web").ContainerStatuses[0]
+			assert.Equal(t, mirror+"app:2", app.Image)
+			assert.EqualValues(t, 1, app.RestartCount)
+			assert.Less(t, server.Calls(describe), 30, "once a minute for a list, and a few for the update")
+		})
+	}
 }
 
 // burstFigures are on the fake clock.
