@@ -53,9 +53,9 @@ type reportsPage struct {
 // or event. It does not learn of a group that someone else has deleted. If the key may not
 // ask, the error is podbridge.ErrUnsupported.
 func (c *Client) Changes(ctx context.Context, mark string) (backend.Changes, error) {
-	// A mark is the time at which a look began.
-	last, err := time.Parse(time.RFC3339Nano, mark)
-	if err != nil || time.Since(last)+c.cfg.PollInterval+overlap > longestWindow {
+	// A mark is the time at which a look began. Any other text gives the zero time.
+	last, _ := time.Parse(time.RFC3339Nano, mark)
+	if last.IsZero() || time.Since(last)+c.cfg.PollInterval+overlap > longestWindow {
 		return backend.Changes{Mark: markOf(time.Now()), Missed: mark != ""}, nil
 	}
 	if !sleep(ctx, c.cfg.PollInterval) {

@@ -23,7 +23,7 @@ const (
 
 // Create starts the pod's container group, unless it has one.
 //
-// Two guards keep a pod from getting a second group. Create looks for the group by name
+// Two guards keep a pod from getting a second group. The group is looked for by name
 // first, which holds however old it is; and the request's ClientToken depends on the
 // pod's identity alone, which holds while ECI does not list the group yet. Create
 // returns nil only once the group is listed, so that Get, List and Delete find it.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -35,7 +36,7 @@ type node struct {
 	reached map[v1.PodPhase]map[string]time.Time
 }
 
-func startNode(t *testing.T, server *ecitest.Server, changes ...func(*eciclient.Config)) *node {
+func startNode(t *testing.T, server http.Handler, changes ...func(*eciclient.Config)) *node {
 	p, err := provider.New(connectInProcess(t, server, changes...), provider.Config{Source: provider.StaticSource(sources())})
 	require.NoError(t, err)
 	n := &node{Provider: p, reached: map[v1.PodPhase]map[string]time.Time{v1.PodPending: {}, v1.PodRunning: {}, v1.PodSucceeded: {}, v1.PodFailed: {}}}
@@ -87,6 +88,29 @@ func TestWhatIsNotThePodsFaultDoesNotFailAJob(t *testing.T) {
 			assert.Equal(t, v1.PodRunning, n.statusIn(t, 2*time.Minute, "job").Phase, code)
 		})
 	}
+}
+
+func TestLongThrottlingIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := time.Now().Add(time.Minute)
+		until := from.Add(20 * time.Minute)
+		n := startNode(t, intercept(ecitest.New(ecitest.Options{AutoRun: true}), func(w http.ResponseWriter, _ url.Values, pass func(http.ResponseWriter)) {
+			if now := time.Now(); now.After(from) && now.Before(until) {
+				respond(http.StatusBadRequest, eciError("Throttling", ""))(w, nil)
+				return
+			}
+			pass(w)
+		}))
+		time.Sleep(time.Until(from))
+		require.NoError(t, n.CreatePod(t.Context(), podOf("job")))
+		for time.Until(until) > time.Minute {
+			require.Equal(t, v1.PodPending, n.statusIn(t, 10*time.Second, "job").Phase)
+			conditions, err := n.NodeConditions(t.Context())
+			require.NoError(t, err)
+			require.Equal(t, v1.ConditionTrue, conditions[0].Status, conditions[0].Message)
+		}
+		assert.Equal(t, v1.PodRunning, n.statusIn(t, 2*time.Minute, "job").Phase)
+	})
 }
 
 func TestAContainersMessageShowsNoSecret(t *testing.T) {
