@@ -49,6 +49,7 @@ var _ interface {
 	backend.Stopper
 	backend.Logger
 	backend.Execer
+	backend.Attacher
 	backend.Dialer
 	backend.ContainerStopper
 	backend.ContainerRestarter

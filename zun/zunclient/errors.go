@@ -83,6 +83,8 @@ func classify(c call, status int, code string) (kind podbridge.Kind, advice stri
 		return podbridge.ErrTransient, "Zun rejected a token that Keystone had just issued"
 	case status == http.StatusNotAcceptable:
 		return podbridge.ErrUnsupported, "this takes Zun's API version " + c.version + " or later"
+	case code == "no-interactive-flag":
+		return podbridge.ErrUnsupported, "Zun attaches only to a container that has stdin: true"
 	case code == "over-quota":
 		return podbridge.ErrNoCapacity, ""
 	case status == http.StatusConflict && c.method == http.MethodPost && strings.HasPrefix(c.path, "containers/"):

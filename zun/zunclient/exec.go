@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -18,55 +19,63 @@ const exitCodeTimeout = 124
 
 // Exec runs a command in a plain container, and writes all its output to Stdout once it has
 // ended. A command that takes longer than Zun waits, which is zun.Config.ExecTimeoutSeconds,
-// runs on; Exec says so on Stderr and returns 124. There is no stdin and no terminal, since
-// Zun gives no exit code with them. A capsule has no exec.
+// runs on; Exec says so on Stderr and returns 124.
+//
+// Stdin takes a terminal. With one there is no time limit, but Zun gives no exit code, so the
+// command's end is a podbridge.ErrUnsupported error. A capsule has no exec.
 func (c *Client) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (int, error) {
 	one, err := c.container(ctx, id, container, "exec")
 	switch {
 	case err != nil:
 		return 0, err
-	case streams.Stdin != nil || streams.TTY:
-		return 0, podbridge.Errorf(podbridge.ErrUnsupported,
-			"zun: a command can't have stdin or a terminal; for a shell, run: openstack appcontainer exec --interactive %s sh", one.UUID)
 	case len(argv) == 0:
 		return 0, invalid("there is no command to run in %s", id)
+	case streams.TTY:
+		return 0, c.execInTerminal(ctx, one, argv, streams)
+	case streams.Stdin != nil:
+		return 0, podbridge.Errorf(podbridge.ErrUnsupported, "zun: a command has stdin only with a terminal; add --tty, or leave out --stdin")
 	}
-	output, code, err := c.execute(ctx, one, argv)
-	out := cmp.Or(streams.Stdout, streams.Stderr)
-	if errors.Is(err, errExecTimeout) {
-		output, code = "Zun has stopped waiting for the command, which may still be running.\n", exitCodeTimeout
-		out = cmp.Or(streams.Stderr, streams.Stdout)
-	} else if err != nil {
+	answer, err := c.execute(ctx, one, argv, "")
+	out := cmp.Or(streams.Stdout, streams.Stderr, io.Discard)
+	switch {
+	case errors.Is(err, errExecTimeout):
+		answer = execAnswer{Output: "Zun has stopped waiting for the command, which may still be running.\n", ExitCode: new(exitCodeTimeout)}
+		out = cmp.Or(streams.Stderr, out)
+	case err != nil:
 		return 0, err
+	case answer.ExitCode == nil:
+		return 0, podbridge.Errorf(podbridge.ErrTransient, "zun: run a command in %s: the answer has no exit code", id)
 	}
 	// Zun tells of the start only now. Any earlier, and a slow Zun would fail a probe.
 	if streams.Started != nil {
 		close(streams.Started)
 	}
-	if out != nil && output != "" {
-		if _, err := io.WriteString(out, output); err != nil {
-			return 0, podbridge.Errorf(podbridge.ErrTransient, "zun: write a command's output: %w", err)
-		}
+	if _, err := io.Copy(out, strings.NewReader(answer.Output)); err != nil {
+		return 0, podbridge.Errorf(podbridge.ErrTransient, "zun: write a command's output: %w", err)
 	}
-	return code, nil
+	return *answer.ExitCode, nil
 }
 
-func (c *Client) execute(ctx context.Context, one plain, argv []string) (output string, code int, err error) {
+// An execAnswer has the first two fields for a command that Zun has run, and the others for
+// one that waits for a terminal.
+type execAnswer struct {
+	Output   string `json:"output"`
+	ExitCode *int   `json:"exit_code"`
+	ExecID   string `json:"exec_id"`
+	ProxyURL string `json:"proxy_url"`
+}
+
+// execute sends the command in the body, where it is not logged as a URL would be.
+func (c *Client) execute(ctx context.Context, one plain, argv []string, query string) (execAnswer, error) {
 	op := "run a command in " + one.id.String()
-	// The command goes in the body, where it is not logged as a URL would be.
-	data, err := c.session.send(ctx, call{op: op, method: http.MethodPost, path: one.path("/execute"), body: map[string]string{"command": quoteWords(argv)}})
+	data, err := c.session.send(ctx, call{
+		op: op, method: http.MethodPost, path: one.path("/execute" + query), body: map[string]string{"command": quoteWords(argv)},
+		extraTime: time.Duration(c.cfg.Translate.ExecTimeoutSeconds) * time.Second,
+	})
 	if err != nil {
-		return "", 0, err
+		return execAnswer{}, err
 	}
-	type answer struct {
-		Output   string
-		ExitCode *int `json:"exit_code"`
-	}
-	result, err := httpx.Decode[answer]("zun: "+op, data)
-	if err != nil || result.ExitCode == nil {
-		return "", 0, podbridge.Errorf(podbridge.ErrTransient, "zun: %s: the answer has no exit code", op)
-	}
-	return result.Output, *result.ExitCode, nil
+	return httpx.Decode[execAnswer]("zun: "+op, data)
 }
 
 // quoteWords returns the text that Python's shlex.split turns back into the words. No shell

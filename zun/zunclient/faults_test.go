@@ -36,6 +36,7 @@ func TestFaultsWithPlainContainers(t *testing.T) {
 		uuid, _, _ := strings.Cut(w.ID, " ")
 		return server.ExitPlain(uuid, code)
 	}
+	opts.Probe = []string{"true"}
 	opts.Pod = func(pod *v1.Pod) {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: "scratch"})
 		app := &pod.Spec.Containers[0]

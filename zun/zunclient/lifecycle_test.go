@@ -56,6 +56,8 @@ func plainLifecycle(t *testing.T) {
 			file, err := c.ReadFile(zun.CapsuleName(id), path)
 			return file.Content, err
 		},
+		// Zun attaches only to a container that has stdin.
+		Prepare:  func(pod *v1.Pod, _ *plan.Options) { pod.Spec.Containers[0].Stdin = true },
 		PageSize: 3,
 		Cannot:   []conformance.Ability{conformance.InitContainers},
 	})

@@ -101,9 +101,15 @@ func (c *Client) removePlainTwins(ctx context.Context, id podbridge.Identity) er
 // removePlain deletes the pod's plain containers, but for the one with the UUID to keep. A
 // delete that fails leaves no sign, so one that is not under way is asked for at every look.
 func (c *Client) removePlain(ctx context.Context, id podbridge.Identity, grace *time.Duration, keep string) error {
+	removed := map[string]bool{}
+	defer c.sightings.forget(removed)
 	return c.untilAll(ctx, id, grace, "gone", func(ctx context.Context, one plain) (bool, error) {
-		if one.UUID == keep || one.Status == "Deleting" {
-			return one.UUID == keep, nil
+		if one.UUID == keep {
+			return true, nil
+		}
+		removed[one.UUID] = true
+		if one.Status == "Deleting" {
+			return false, nil
 		}
 		stop := c.stopForGood
 		if !one.started() {

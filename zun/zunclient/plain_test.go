@@ -541,11 +541,49 @@ func TestExecPassesWordsExactly(t *testing.T) {
 	assert.Equal(t, 124, code)
 	assert.Equal(t, "Zun has stopped waiting for the command, which may still be running.\n", stderr.String())
 
-	_, err = client.Exec(t.Context(), p.id, "app", argv, backend.Streams{TTY: true})
+	_, err = client.Exec(t.Context(), p.id, "app", argv, backend.Streams{Stdin: strings.NewReader("")})
 	assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err))
 	require.NoError(t, c.ExitPlain(p.name, 1))
 	_, err = client.Exec(t.Context(), p.id, "app", argv, streams)
 	assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err), "a probe that was not run has not failed")
+}
+
+func TestTerminals(t *testing.T) {
+	c := newCloud(t, zuntest.Options{})
+	p := podWith(t, "web", "stdin: true, tty: true")
+	client := c.run(p)
+	session := func(size backend.TerminalSize, connect func(backend.Streams) error) error {
+		stdin, typed := io.Pipe()
+		defer typed.Close()
+		sizes := make(chan backend.TerminalSize, 1)
+		sizes <- size
+		go func() {
+			assert.Eventually(t, func() bool { return c.PlainContainers()[0].TerminalSize == fmt.Sprint(size.Width, "x", size.Height) }, time.Minute, time.Millisecond)
+			_, _ = io.WriteString(typed, "ls\xff\n\x04")
+		}()
+		var stdout strings.Builder
+		err := connect(backend.Streams{Stdin: stdin, Stdout: &stdout, TTY: true, Resize: sizes})
+		assert.Equal(t, "ls\xff\n", stdout.String())
+		return err
+	}
+	err := session(backend.TerminalSize{Width: 80, Height: 24}, func(streams backend.Streams) error {
+		return client.Attach(t.Context(), p.id, "app", streams)
+	})
+	require.NoError(t, err)
+	err = session(backend.TerminalSize{Width: 100, Height: 30}, func(streams backend.Streams) error {
+		_, err := client.Exec(t.Context(), p.id, "app", []string{"sh"}, streams)
+		return err
+	})
+	require.ErrorContains(t, err, "no exit code", "a success is not made up")
+
+	c.once(endsIn(http.MethodGet, "/terminal"), http.NotFound)
+	err = client.Attach(t.Context(), p.id, "app", backend.Streams{})
+	require.Error(t, err)
+	assert.NotContains(t, err.Error(), "token")
+
+	closed := podWith(t, "closed", "")
+	err = c.run(closed).Attach(t.Context(), closed.id, "app", backend.Streams{})
+	assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err))
 }
 
 func TestStatsAndDial(t *testing.T) {

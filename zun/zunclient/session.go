@@ -119,12 +119,13 @@ type call struct {
 	version      string // baseVersion if empty
 	body         any
 	scrub        func(string) string // takes the body's secrets out of a message
+	extraTime    time.Duration       // for Zun to answer, beyond the usual timeout
 }
 
 // send makes the call once, but for a repeat with a new token, and returns the
 // answer's body.
 func (s *session) send(ctx context.Context, c call) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout())
+	ctx, cancel := context.WithTimeout(ctx, s.timeout()+c.extraTime)
 	defer cancel()
 	project, err := s.open(ctx)
 	if err != nil {

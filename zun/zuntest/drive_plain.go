@@ -22,6 +22,9 @@ type PlainContainer struct {
 	Argv              []string
 	Env               map[string]string
 	WorkDir, Hostname string
+	Stdin             bool
+	// TerminalSize is the latest that was set for the container or a command, as in "80x24".
+	TerminalSize string
 	// CPU is a weight, in cores. MemoryMiB is a hard limit.
 	CPU       float64
 	MemoryMiB int

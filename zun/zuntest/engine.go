@@ -166,6 +166,8 @@ func (s *Server) execute(c call, r *plainRow) answer {
 		return serverError()
 	case r.State != "running":
 		return failure(http.StatusConflict, "conflict", "Container "+r.UUID+" is not running")
+	case c.URL.Query().Get("run") == "false":
+		return answer{http.StatusOK, object{"output": nil, "exit_code": nil, "exec_id": strings.Repeat("e", 64), "proxy_url": s.terminalURL(c, r)}}
 	}
 	result := s.opts.Exec(r.Name, argv)
 	switch {

@@ -12,15 +12,18 @@ import (
 
 // validStates has the statuses in which Zun's API accepts each action.
 var validStates = map[string][]string{
-	"delete":      {"Created", "Error", "Stopped", "Deleted", "Dead"},
-	"start":       {"Created", "Stopped", "Error"},
-	"stop":        {"Running"},
-	"unpause":     {"Paused"},
-	"execute":     {"Running"},
-	"stats":       {"Running"},
-	"update":      {"Created", "Running", "Stopped", "Paused"},
-	"put_archive": {"Created", "Running", "Stopped", "Paused"},
-	"logs":        {"Created", "Error", "Paused", "Running", "Stopped", "Unknown"},
+	"delete":         {"Created", "Error", "Stopped", "Deleted", "Dead"},
+	"start":          {"Created", "Stopped", "Error"},
+	"stop":           {"Running"},
+	"unpause":        {"Paused"},
+	"execute":        {"Running"},
+	"execute_resize": {"Running"},
+	"attach":         {"Running"},
+	"resize":         {"Running"},
+	"stats":          {"Running"},
+	"update":         {"Created", "Running", "Stopped", "Paused"},
+	"put_archive":    {"Created", "Running", "Stopped", "Paused"},
+	"logs":           {"Created", "Error", "Paused", "Running", "Stopped", "Unknown"},
 }
 
 // A plainRow is a plain container in Zun's database, with what Docker holds for it.
@@ -55,6 +58,9 @@ func (s *Server) routePlain(v1 string) {
 	s.mux.Handle("POST "+one+"/unpause", s.onPlain("unpause", s.unpausePlain))
 	s.mux.Handle("POST "+one+"/put_archive", s.onPlain("put_archive", s.putArchive))
 	s.mux.Handle("POST "+one+"/execute", s.onPlain("execute", s.execute))
+	s.mux.Handle("POST "+one+"/execute_resize", s.onPlain("execute_resize", resizeTerminal))
+	s.mux.Handle("GET "+one+"/attach", s.onPlain("attach", s.attachPlain))
+	s.mux.Handle("POST "+one+"/resize", s.onPlain("resize", resizeTerminal))
 	s.mux.Handle("GET "+one+"/logs", s.onPlain("logs", s.logs))
 	s.mux.Handle("GET "+one+"/stats", s.onPlain("stats", s.stats))
 }
@@ -96,6 +102,7 @@ type plainSpec struct {
 	Entrypoint, Command                      []string
 	Environment, Labels                      map[string]string
 	CPU                                      float64
+	Interactive                              bool
 	Memory                                   int
 	Mounts                                   []struct{ Source, Destination string }
 	Nets                                     []struct{ Network string }
@@ -115,7 +122,7 @@ func (s *Server) createPlain(c call) answer {
 	}
 	r := &plainRow{created: time.Now(), PlainContainer: PlainContainer{
 		UUID: s.newUUID(), Name: spec.Name, Labels: spec.Labels, Status: "Creating", Zone: spec.Zone,
-		Image: spec.Image, Env: spec.Environment, WorkDir: spec.WorkDir, Hostname: spec.Hostname,
+		Image: spec.Image, Env: spec.Environment, WorkDir: spec.WorkDir, Hostname: spec.Hostname, Stdin: spec.Interactive,
 		CPU: cmp.Or(spec.CPU, 1), MemoryMiB: cmp.Or(spec.Memory, 512),
 		RestartPolicy: spec.RestartPolicy.Name, SecurityGroups: spec.SecurityGroups, Mounts: map[string]string{},
 	}}

@@ -74,21 +74,22 @@ type Server struct {
 	opts Options
 	mux  *http.ServeMux
 
-	mu       sync.Mutex
-	serial   int // the last number used for a row, a UUID or a token
-	tokens   map[string]bool
-	rows     []*row // in order of creation
-	byUUID   map[string]*row
-	byName   map[string][]*row
-	deleting []*row // in order of goneAt
-	leaked   []string
-	plain    []*plainRow // in order of creation
-	logins   []Login
-	tasks    []task
-	hostDown bool
-	full     bool
-	breaks   int
-	calls    Calls
+	mu        sync.Mutex
+	serial    int // the last number used for a row, a UUID or a token
+	tokens    map[string]bool
+	rows      []*row // in order of creation
+	byUUID    map[string]*row
+	byName    map[string][]*row
+	deleting  []*row // in order of goneAt
+	leaked    []string
+	plain     []*plainRow // in order of creation
+	logins    []Login
+	tasks     []task
+	hostDown  bool
+	terminals map[string]bool // the tokens of the WebSocket proxy
+	full      bool
+	breaks    int
+	calls     Calls
 }
 
 // A task is work that the compute host has yet to do.
@@ -112,11 +113,12 @@ func New(opts Options) *Server {
 		opts.Exec = defaultExec
 	}
 	s := &Server{
-		opts:   opts,
-		mux:    http.NewServeMux(),
-		tokens: map[string]bool{},
-		byUUID: map[string]*row{},
-		byName: map[string][]*row{},
+		opts:      opts,
+		mux:       http.NewServeMux(),
+		tokens:    map[string]bool{},
+		terminals: map[string]bool{},
+		byUUID:    map[string]*row{},
+		byName:    map[string][]*row{},
 	}
 	v1 := opts.Prefix + "/v1/"
 	s.mux.HandleFunc("POST "+tokensPath, s.issueToken)
@@ -128,6 +130,7 @@ func New(opts Options) *Server {
 	s.mux.Handle("GET "+v1+"quotas/{project}", s.api(s.quota))
 	s.routePlain(v1)
 	s.routeLogins(v1)
+	s.mux.HandleFunc("GET "+terminalPath, s.serveTerminal)
 	s.mux.Handle("GET "+cinderPath+"/volumes/{id}", s.api(s.showVolume))
 	return s
 }
