@@ -275,12 +275,14 @@ func TestEngineWritesAKubeletsHostsFile(t *testing.T) {
 	r := anyEngine(t)
 	s := r.pod(aliases + "hostname: web, " + oneSleeper).create()
 	for restarts := range int32(2) {
+		if restarts > 0 {
+			require.NoError(t, s.docker().ContainerStop(t.Context(), s.id.WorkloadName(63), container.StopOptions{}))
+		}
 		st := s.until("it runs", func(st v1.PodStatus) bool {
 			return st.ContainerStatuses[0].Ready && st.ContainerStatuses[0].RestartCount == restarts
 		})
 		got, _ := s.sh("cat /etc/hosts")
 		assert.Regexp(t, "^# Kubernetes-managed hosts file.\n127.0.0.1\tlocalhost\n(?s:.*)\n"+st.PodIP+"\tweb\n"+added+"$", got)
-		require.NoError(t, s.docker().ContainerStop(t.Context(), s.id.WorkloadName(63), container.StopOptions{}))
 	}
 	got, _ := r.pod(aliases + "hostNetwork: true, " + oneSleeper).create().sh("cat /etc/hosts")
 	assert.Regexp(t, `^# Kubernetes-managed hosts file \(host network\).\n(?s:.*)127.0.0.1\slocalhost(?s:.*)`+added+"$", got)

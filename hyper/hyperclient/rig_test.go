@@ -177,7 +177,11 @@ func (s *subject) round() v1.PodStatus {
 
 func (s *subject) until(what string, done func(v1.PodStatus) bool) v1.PodStatus {
 	s.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(s.round()); time.Sleep(10 * time.Millisecond) {
+	patience, pause := time.Minute, 10*time.Millisecond
+	if s.server == nil { // A real engine may be emulated, and each look takes time from it.
+		patience, pause = 5*time.Minute, 250*time.Millisecond
+	}
+	for deadline := time.Now().Add(patience); !done(s.round()); time.Sleep(pause) {
 		require.True(s.t, time.Now().Before(deadline), "waiting until %s: %+v", what, s.pod.Status)
 	}
 	return s.pod.Status
