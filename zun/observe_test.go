@@ -34,12 +34,14 @@ func statesOf(t *testing.T, pod *v1.Pod, steps ...string) []zun.State {
 	for i, step := range steps {
 		s, parts := &states[i], strings.Split(step, "|")
 		*s = zun.State{UUID: "capsule", Labels: req.Template.Metadata.Labels, CreatedAt: "2029-12-31 23:59:00.304734"}
-		if s.Status, s.StatusReason, _ = strings.Cut(parts[0], ": "); s.Status == "Running" {
+		s.Status, s.StatusReason, _ = strings.Cut(parts[0], ": ")
+		if s.Status == "Running" {
 			s.Addresses = map[string][]zun.Address{"net": {{Addr: "2001:db8::21", Version: 6}, {Addr: "192.0.2.21", Version: 4}}}
 		}
 		for j, part := range parts[1:] {
 			c := zun.ContainerState{UUID: fmt.Sprint("uuid-", j)}
-			if c.Status, c.StatusDetail, _ = strings.Cut(part, ": "); j < len(req.Template.Spec.InitContainers) {
+			c.Status, c.StatusDetail, _ = strings.Cut(part, ": ")
+			if j < len(req.Template.Spec.InitContainers) {
 				s.InitContainers = append(s.InitContainers, c)
 			} else {
 				s.Containers = append(s.Containers, c)

@@ -96,6 +96,8 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 				continue
 			}
 			files := zun.UploadFiles(v.Files.List)
+			// This replaces a link that the process may have put in the directory's place.
+			a.add(tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: dirMode}, "")
 			a.fillSlot(dir, spareSlot, files)
 			a.addLinks(dir, files, paths)
 			a.fillSlot(dir, mainSlot, files)

@@ -100,7 +100,8 @@ func (p plain) final() bool {
 // refresh returns the zero value for a container that has gone. One that can't be read must
 // not fail the list of the whole node, so it stays as it was last seen, or is unknown.
 func (c *Client) refresh(ctx context.Context, row, last plain) plain {
-	one, err := row, error(nil)
+	one := row
+	var err error
 	if row.Status == "Running" {
 		one, err = c.showPlain(ctx, row.id, row.UUID)
 	}

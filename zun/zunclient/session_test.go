@@ -152,7 +152,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	} {
 		all := envWith("http://127.0.0.1", tc.changes)
 		cfg, err := zunclient.ConfigFromEnv(func(name string) string { return all[name] })
-		if cfg.Node = node; err == nil {
+		cfg.Node = node
+		if err == nil {
 			_, err = zunclient.New(cfg)
 		}
 		require.ErrorIs(t, err, podbridge.ErrInvalid, tc.changes)
