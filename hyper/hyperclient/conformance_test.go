@@ -2,6 +2,7 @@ package hyperclient_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -56,7 +57,7 @@ func TestFaultsOnHyperSh(t *testing.T) { faults(t, hypertest.Options{HyperSh: ac
 // killed between, and things to leave behind.
 func faults(t *testing.T, opts hypertest.Options) {
 	opts.Run = func(p *hypertest.Process) int {
-		if p.Container.Config.Labels[layout.Container] != "init" {
+		if p.Container.Config.Labels[layout.Container] != "init" && p.Argv[0] != "true" {
 			<-p.Context.Done()
 			return 143
 		}
@@ -65,11 +66,13 @@ func faults(t *testing.T, opts hypertest.Options) {
 	server := hypertest.New(opts)
 	defer server.Close()
 	var cfg hyperclient.Config
+	probe := []string{"true"}
 	if a := opts.HyperSh; a != nil {
+		probe = nil // Such pods have a Secret volume.
 		cfg = hyperclient.Config{Translate: hyper.Config{Dialect: hyper.HyperSh}, AccessKey: a.AccessKey, SecretKey: a.SecretKey, Region: a.Region}
 	}
 	faultrun.Run(t, faultrun.Options{
-		Server: server, Secrets: []string{account().SecretKey}, Leftovers: server.Volumes,
+		Server: server, Secrets: []string{account().SecretKey}, Leftovers: server.Volumes, Probe: probe,
 		// A lifetime takes some 50 requests, so hundreds hang, and each holds up a whole List.
 		Network: faultproxy.Options{Hang: 30 * time.Millisecond},
 		Connect: func(link faultrun.Link) (backend.Backend, error) {
@@ -80,13 +83,13 @@ func faults(t *testing.T, opts hypertest.Options) {
 		},
 		Pod: func(pod *v1.Pod) {
 			main := &pod.Spec.Containers[0]
-			main.VolumeMounts = []v1.VolumeMount{{Name: "work", MountPath: "/work"}}
-			pod.Spec.Volumes = []v1.Volume{{Name: "work"}}
+			main.VolumeMounts = append(main.VolumeMounts, v1.VolumeMount{Name: "work", MountPath: "/work"})
+			pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: "work"})
 			pod.Spec.InitContainers = []v1.Container{{Name: "init", Image: main.Image}}
 		},
 		Survey: func() ([]faultrun.Workload, error) { return survey(server) },
 		Exit: func(w faultrun.Workload, code int) error {
-			for _, c := range server.Containers(map[string]string{layout.Workload: layout.Key(w.Identity), layout.Container: faultrun.Container}) {
+			for _, c := range slices.Backward(server.Containers(map[string]string{layout.Workload: layout.Key(w.Identity), layout.Container: faultrun.Container})) {
 				return server.Exit(c.ID, code)
 			}
 			return fmt.Errorf("%s is gone", w.Identity)
