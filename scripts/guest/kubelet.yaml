@@ -9,3 +9,8 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 makeIPTablesUtilChains: false
 serializeImagePulls: false
+# Nothing reads these measurements, and under emulation they take more than the pods do.
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+localStorageCapacityIsolation: false
+volumeStatsAggPeriod: -1s

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -47,7 +46,7 @@ func (l *Lab) PushImage(t testing.TB, image string, spec Image) {
 	require.NoError(t, err)
 	require.NoError(t, remote.Write(target, made, remote.WithContext(t.Context())))
 
-	resp, err := http.Post(strings.Replace(l.DockerHost, "tcp:", "http:", 1)+"/images/create?fromImage="+url.QueryEscape(image), "", nil)
+	resp, err := http.Post(l.dockerURL()+"/images/create?fromImage="+url.QueryEscape(image), "", nil)
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	progress, err := io.ReadAll(resp.Body)

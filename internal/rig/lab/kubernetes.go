@@ -46,6 +46,13 @@ func (l *Lab) StartAPIServer(t testing.TB) *Kubernetes {
 	return &Kubernetes{k, net.JoinHostPort(gatewayIP, u.Port())}
 }
 
+// Drain deletes a node's pods and waits until they are gone. Containers outlive their
+// kubelet, and the guest may outlive the test, so it comes before a kubelet's end.
+func (k *Kubernetes) Drain(node string) error {
+	_, err := k.Kubectl("", "delete", "pods", "--all-namespaces", "--field-selector=spec.nodeName="+node, "--grace-period=1", "--timeout="+Patience.String())
+	return err
+}
+
 // StartKubelet runs a real kubelet on containerd in the guest until the test ends, and
 // waits until its node is Ready. The node has ip as its InternalIP. One kubelet runs at a time.
 func (l *Lab) StartKubelet(t testing.TB, k *Kubernetes, node, ip string) {
@@ -55,8 +62,7 @@ func (l *Lab) StartKubelet(t testing.TB, k *Kubernetes, node, ip string) {
 		if t.Failed() {
 			t.Logf("the end of the kubelet's output:\n%s", l.Sh(t, "tail /var/log/kubelet.log"))
 		}
-		// Containers outlive a kubelet, so it must remove them first.
-		_, err := k.Kubectl("", "delete", "pods", "--all-namespaces", "--field-selector=spec.nodeName="+node, "--grace-period=1", "--timeout="+Patience.String())
+		err := k.Drain(node)
 		l.Sh(t, "kill $(cat /run/kubelet-lock/*.pid); rm -r /run/kubelet-lock")
 		require.NoError(t, err)
 	})
@@ -92,6 +98,6 @@ rm -f /run/cri.sock
 containerd -c /etc/lab/cri.toml >/var/log/cri.log 2>&1 &
 echo $! >cri.pid
 until [ -S /run/cri.sock ]; do sleep 1; done
-kubelet --config /etc/lab/kubelet.yaml --kubeconfig kubeconfig --cloud-provider external --hostname-override %s >/var/log/kubelet.log 2>&1 &
+kubelet --config /etc/lab/kubelet.yaml --kubeconfig kubeconfig --housekeeping-interval 1m --cloud-provider external --hostname-override %s >/var/log/kubelet.log 2>&1 &
 echo $! >kubelet.pid
 until nc 127.0.0.1 30250 2>/dev/null; do kill -0 $! || exit; sleep 2; done`

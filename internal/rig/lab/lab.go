@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge/internal/rig/servers"
 )
 
 // These addresses are those of scripts/lab.
@@ -87,6 +89,22 @@ func shell(text string) (string, error) {
 		out.WriteString(line)
 	}
 }
+
+// Held returns the names of Docker's containers and volumes, and of Nomad's jobs and Variables, in
+// whose description the text appears.
+func (l *Lab) Held(text string) ([]string, error) {
+	var held []string
+	for _, url := range []string{l.dockerURL() + "/containers/json?all=1", l.dockerURL() + "/volumes", l.NomadAddr + "/v1/jobs?meta=true", l.NomadAddr + "/v1/vars"} {
+		names, err := servers.Listed(url, text)
+		if err != nil {
+			return nil, err
+		}
+		held = append(held, names...)
+	}
+	return held, nil
+}
+
+func (l *Lab) dockerURL() string { return strings.Replace(l.DockerHost, "tcp:", "http:", 1) }
 
 // WriteFile writes a small text file in the guest.
 func (l *Lab) WriteFile(t testing.TB, path, text string) {

@@ -3,7 +3,6 @@ package nodeconformance
 import (
 	"cmp"
 	"flag"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge/internal/rig/lab"
-	"github.com/podbridge/podbridge/internal/rig/servers"
 )
 
 var (
@@ -47,13 +45,8 @@ func TestNodeConformance(t *testing.T) {
 
 	suite := buildSuite(t)
 	pushImages(t, l, suite)
-	var k *lab.Kubernetes
-	if *backend == "kubelet" {
-		k = l.StartKubernetes(t)
-		l.StartKubelet(t, k, node, "10.0.2.15")
-	} else {
-		k = startVirtualNode(t, l, node, out)
-	}
+	k := l.StartKubernetes(t)
+	startNode(t, l, k, *backend, node, out)
 
 	start := time.Now()
 	results := runSuite(t, suite, k.Kubeconfig, out)
@@ -65,12 +58,6 @@ func TestNodeConformance(t *testing.T) {
 		t.Error(difference)
 	}
 	t.Logf("%s: %d of %d passed in %s", *backend, countPassed(results), len(results), time.Since(start).Round(time.Second))
-}
-
-func command(t *testing.T, program string, args ...string) {
-	t.Helper()
-	out, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
-	require.NoError(t, err, "%s: %s", program, out)
 }
 
 // buildSuite returns the folder with the upstream tests and their images' layers.
@@ -99,36 +86,6 @@ func pushImages(t *testing.T, l *lab.Lab, suite string) {
 	} {
 		l.PushImage(t, "registry.k8s.io/e2e-test-images/"+name, image)
 	}
-}
-
-// startVirtualNode starts a control plane, and examples/kubelet as the checkout has it.
-func startVirtualNode(t *testing.T, l *lab.Lab, node, out string) *lab.Kubernetes {
-	dir := servers.Dir(t)
-	program, config := filepath.Join(dir, "example-kubelet"), filepath.Join(dir, "settings.yaml")
-	command(t, "go", "build", "-C", "../../../examples/kubelet", "-ldflags=-w", "-o", program)
-
-	k := l.StartKubernetes(t)
-	settings, err := os.ReadFile("testdata/settings.yaml")
-	require.NoError(t, err)
-	variables := map[string]string{"API_SERVER": k.GuestAddr, "REGISTRY": lab.Registry}
-	require.NoError(t, os.WriteFile(config, []byte(os.Expand(string(settings), func(name string) string { return variables[name] })), 0o644))
-
-	kubelet := servers.Start(t, dir, []string{"KUBECONFIG=" + k.Kubeconfig, "DOCKER_HOST=" + l.DockerHost, "NOMAD_ADDR=" + l.NomadAddr},
-		program, "--backend", *backend, "--node", node, "--config", config, "--listen", fmt.Sprintf("127.0.0.1:%d", servers.FreePorts(t, 1)[0]))
-	t.Logf("while it runs: KUBECONFIG=%s, and the kubelet's log is %s", k.Kubeconfig, kubelet.LogPath())
-	t.Cleanup(func() {
-		// The tests don't wait for their pods to go, and the guest outlives this run.
-		_, err := k.Kubectl("", "delete", "pods", "--all-namespaces", "--all", "--grace-period=1", "--timeout="+lab.Patience.String())
-		assert.NoError(t, err)
-		assert.NoError(t, os.WriteFile(filepath.Join(out, "kubelet.log"), []byte(kubelet.Output()), 0o644))
-	})
-	require.NoError(t, kubelet.Await(func() error {
-		_, err := k.Kubectl("", "wait", "--for=create", "--for=condition=Ready", "node/"+node, "--timeout=5s")
-		return err
-	}))
-	_, err = k.Kubectl("", "taint", "node", node, "virtual-kubelet.io/provider-")
-	require.NoError(t, err)
-	return k
 }
 
 // runSuite runs ginkgo: once for a focus, else twice side by side.

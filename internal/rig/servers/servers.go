@@ -11,7 +11,10 @@
 package servers
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -22,6 +25,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -121,6 +125,29 @@ func freeAmong(t testing.TB, candidates []int, n int) []int {
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+
+// Listed reads one of Nomad's or Docker's lists, and names the entries in which the text appears.
+func Listed(url, text string) ([]string, error) {
+	body, err := get(http.DefaultClient, url, "")
+	if err != nil {
+		return nil, err
+	}
+	var list struct{ Volumes []json.RawMessage }
+	if strings.HasSuffix(url, "/volumes") {
+		err = json.Unmarshal(body, &list)
+	} else {
+		err = json.Unmarshal(body, &list.Volumes)
+	}
+	var names []string
+	for _, entry := range list.Volumes {
+		var named struct{ ID, Name, Path string }
+		err = errors.Join(err, json.Unmarshal(entry, &named))
+		if strings.Contains(string(entry), text) {
+			names = append(names, cmp.Or(named.Name, named.Path, named.ID))
+		}
+	}
+	return names, err
+}
 
 // get returns the body of a successful GET. It keeps no connection open, which
 // would count against Nomad's limit and show up in goroutine leak checks.
