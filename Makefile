@@ -2,16 +2,17 @@
 # When the tests run as root the servers run as nobody, who must be able to read this directory.
 export PODBRIDGE_TOOLS ?= /tmp/podbridge-tools-$(shell id -u)
 
-MODULES := . $(wildcard host) examples/kubelet
-in_each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
-E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1 -timeout 40m
+in_each_module = for module in . host examples/kubelet; do (cd $$module && $(1)) || exit; done
+E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
 LAB := scripts/lab run go test -count=1 -p 1
 ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)
+DIFFERENTIAL := -timeout 4h -v ./internal/rig/differential -pods "$${PODS:-.}"
 
 # These reach the recipes through the environment, so that the shell leaves their text alone.
-export BACKEND FOCUS
+export BACKEND FOCUS PODS
 
-.PHONY: test race lint e2e e2e-containers node-conformance consumer bench bench-e2e golden tools
+.PHONY: test race lint api e2e e2e-containers differential record-kubelet node-conformance consumer
+.PHONY: bench bench-e2e bench-kubelet golden tools
 
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
@@ -20,28 +21,42 @@ race: ## The same under the race detector.
 	$(call in_each_module,go test -race -timeout 40m ./...)
 
 lint: tools
-	$(call in_each_module,go build -o /dev/null ./... && go vet ./... && go mod tidy -diff)
+	go mod tidy -diff
+	scripts/tidy-host -diff
+	$(call in_each_module,go vet ./...)
 	$(call in_each_module,"$(PODBRIDGE_TOOLS)/bin/golangci-lint" run ./...)
 
+api: ## Compares the exported API with the release's.
+	scripts/check-api
+
 e2e: tools ## The tests against real Nomad and a real API server, on loopback.
-	$(E2E) -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' ./...
+	$(E2E) -timeout 40m -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' ./...
 
 e2e-containers: ## The tests with real containers, in the lab.
 	$(LAB) -timeout 60m -run '$(ON_CONTAINERS)' ./...
+
+differential: ## Holds both back ends to the kubelet's recordings: [BACKEND=docker|nomad|kubelet] [PODS=REGEXP].
+	$(LAB) -run "(?i)^TestLab($${BACKEND:-docker|nomad})\$$" $(DIFFERENTIAL)
+
+record-kubelet: ## Rewrites conformance/recordings from a real kubelet: [PODS=REGEXP]. Read the diff.
+	PODBRIDGE_UPDATE=1 $(LAB) -run '^TestLabKubelet$$' $(DIFFERENTIAL)
 
 node-conformance: ## Kubernetes' node tests: BACKEND=docker|nomad|kubelet [FOCUS=REGEXP] [PROCS=N] [OUT=DIR].
 	$(if $(filter docker nomad kubelet,$(BACKEND)),,$(error Give BACKEND=docker, nomad or kubelet))
 	$(LAB) -timeout 4h -v -run '^TestNodeConformance$$' ./internal/rig/nodeconformance \
 		-backend "$$BACKEND" -focus "$$FOCUS" $(if $(PROCS),-procs $(PROCS)) $(if $(OUT),-out '$(abspath $(OUT))')
 
-consumer: tools ## Uses the module from outside, as a user would.
+consumer: tools ## Uses the modules from outside, as a user would.
 	scripts/check-consumer
 
 bench:
 	go test -p 1 -run '^$$' -bench . -benchmem ./...
 
 bench-e2e: tools
-	$(E2E) -run '^$$' -bench '^BenchmarkE2E' -benchtime 1x ./...
+	$(E2E) -timeout 40m -run '^$$' -bench '^BenchmarkE2E' -benchtime 1x ./...
+
+bench-kubelet: ## Times one pod on a real kubelet, Docker and Nomad, in turns. It needs a quiet machine.
+	$(LAB) -timeout 60m -run '^$$' -bench '^BenchmarkLab' -benchtime 5x ./internal/rig/nodeconformance
 
 golden: ## Rewrites the golden files and docs/support.md. Read the diff.
 	PODBRIDGE_UPDATE=1 go test ./...
