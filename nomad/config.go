@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -43,17 +44,43 @@ type Config struct {
 	// several containers, a probe or their IP in env; the others get Docker's own
 	// network, and pods of the other drivers "host".
 	Network string `json:"network,omitempty"`
+	// RouteToPods says that the host reaches the pods' addresses, so that it probes them
+	// itself and not through a helper task.
+	RouteToPods bool `json:"routeToPods,omitempty"`
+	// PortForward gives every pod the helper task, so that any port can be dialled without a route.
+	PortForward bool `json:"portForward,omitempty"`
+	// HelperImage runs the tasks that make volumes, replace files and dial ports. It needs the
+	// programs of BusyBox 1.34 or later. The default is "busybox:1.37".
+	HelperImage string `json:"helperImage,omitempty"`
+
 	// MHzPerCore converts cores to Nomad's unit. CPU limits are exact on machines whose
-	// cores have this speed. The default is 2000.
+	// cores have this speed. If it is 0, a client of the docker driver asks Nomad; else it is 2000.
 	MHzPerCore int `json:"mhzPerCore,omitempty"`
+	// Version is that of the newest Nomad among the machines, as in "1.6.3". If it is empty,
+	// the client asks Nomad, and Translate takes it to be a current one.
+	Version string `json:"version,omitempty"`
+	// MemoryOversubscription says that the cluster has it on, so that a container reserves
+	// its request and may use its limit. The client finds that out if its token may.
+	MemoryOversubscription bool `json:"memoryOversubscription,omitempty"`
+	// UnlimitedRetries says that the machines' templates outlast any outage of the servers
+	// (nomad_retry has 0 attempts), as they do by default before Nomad 1.9.5. Tasks can then
+	// watch Variables, through which they get a new token or image.
+	UnlimitedRetries bool `json:"unlimitedRetries,omitempty"`
 
 	// Claims maps a PersistentVolumeClaim, as "namespace/name", to a Nomad volume.
 	Claims map[string]Volume `json:"claims,omitempty"`
+	// StorageClasses gives the volume of any other claim by its class, or by "" if it has none.
+	// In the source, {namespace}, {claim} and {volume} stand for the claim's namespace, its name
+	// and the name of its PersistentVolume.
+	StorageClasses map[string]Volume `json:"storageClasses,omitempty"`
 	// Devices maps a resource such as "nvidia.com/gpu" to a Nomad device such as "nvidia/gpu".
 	Devices map[v1.ResourceName]string `json:"devices,omitempty"`
 
 	// AllowPrivileged says that the machines' docker driver has allow_privileged.
 	AllowPrivileged bool `json:"allowPrivileged,omitempty"`
+	// AllowHostNamespaces says that its allowed_modes has "host" for pid and ipc. From Nomad
+	// 2.0.4, hostPID and hostIPC need that or allow_privileged.
+	AllowHostNamespaces bool `json:"allowHostNamespaces,omitempty"`
 	// AllowVolumes says that their docker driver has volumes enabled, and lets pods
 	// mount hostPath and NFS volumes.
 	AllowVolumes bool `json:"allowVolumes,omitempty"`
@@ -66,9 +93,10 @@ type Config struct {
 
 // Volume is a volume that Nomad knows.
 type Volume struct {
-	// Type is "host" or "csi".
+	// Type is "host", "csi" or "docker". The docker driver makes a volume of the last type on
+	// the pod's machine when it is first used, which needs AllowVolumes.
 	Type string `json:"type"`
-	// Source is a host volume's name or a CSI volume's ID.
+	// Source is the name of a host or docker volume, or a CSI volume's ID.
 	Source string `json:"source"`
 	// AccessMode is a CSI volume's. The default is "single-node-writer".
 	AccessMode string `json:"accessMode,omitempty"`
@@ -78,7 +106,7 @@ const (
 	networkBridge = "bridge"
 	networkHost   = "host"
 	volumeCSI     = "csi"
-	maxMHzPerCore = 1_000_000
+	volumeDocker  = "docker"
 )
 
 // Validate returns a podbridge.ErrInvalid error that names a wrong setting.
@@ -92,29 +120,51 @@ func (c Config) Validate() error {
 		return invalid("namespace: jobs need one namespace, not *")
 	case slices.Contains(c.Datacenters, ""):
 		return invalid("datacenters: a name is empty")
-	case c.MHzPerCore < 0 || c.MHzPerCore > maxMHzPerCore:
-		return invalid("mhzPerCore: %d is not between 1 and %d", c.MHzPerCore, maxMHzPerCore)
+	case c.MHzPerCore < 0 || c.MHzPerCore > podjob.MaxMHzPerCore:
+		return invalid("mhzPerCore: %d is not between 1 and %d", c.MHzPerCore, podjob.MaxMHzPerCore)
 	case c.MaxKillTimeoutSeconds < 0:
 		return invalid("maxKillTimeoutSeconds: %d is negative", c.MaxKillTimeoutSeconds)
-	case len(c.Claims) == 0 && len(c.Devices) == 0:
-		return nil
+	}
+	if c.Version != "" {
+		if _, err := version.ParseGeneric(c.Version); err != nil {
+			return invalid("version: %q is not a version such as 1.6.3", c.Version)
+		}
 	}
 	for _, claim := range slices.Sorted(maps.Keys(c.Claims)) {
-		switch v := c.Claims[claim]; {
-		case strings.Count(claim, "/") != 1:
+		if strings.Count(claim, "/") != 1 {
 			return invalid("claims: %q is not namespace/name", claim)
-		case v.Type != "host" && v.Type != volumeCSI:
-			return invalid("claims: the type of %q is %q, not host or csi", claim, v.Type)
-		case v.Source == "":
-			return invalid("claims: %q has no source", claim)
-		case v.AccessMode != "" && v.Type != volumeCSI:
-			return invalid("claims: %q has an accessMode, which only csi volumes can have", claim)
+		}
+		if err := c.validateVolume("claims", claim, c.Claims[claim]); err != nil {
+			return err
+		}
+	}
+	for _, class := range slices.Sorted(maps.Keys(c.StorageClasses)) {
+		v := c.StorageClasses[class]
+		if err := c.validateVolume("storageClasses", class, v); err != nil {
+			return err
+		}
+		if !strings.Contains(v.Source, "{volume}") && (!strings.Contains(v.Source, "{namespace}") || !strings.Contains(v.Source, "{claim}")) {
+			return invalid("storageClasses: the source of %q needs {volume}, or {namespace} and {claim}, or else claims would share a volume", class)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Devices)) {
 		if c.Devices[name] == "" {
 			return invalid("devices: %q has no device", name)
 		}
+	}
+	return nil
+}
+
+func (c Config) validateVolume(setting, key string, v Volume) error {
+	switch {
+	case v.Type != "host" && v.Type != volumeCSI && v.Type != volumeDocker:
+		return invalid("%s: the type of %q is %q, not host, csi or docker", setting, key, v.Type)
+	case v.Source == "":
+		return invalid("%s: %q has no source", setting, key)
+	case v.AccessMode != "" && v.Type != volumeCSI:
+		return invalid("%s: %q has an accessMode, which only csi volumes can have", setting, key)
+	case v.Type == volumeDocker && (!c.AllowVolumes || cmp.Or(c.Driver, DriverDocker) != DriverDocker):
+		return invalid("%s: %q is a docker volume, which needs the docker driver and allowVolumes", setting, key)
 	}
 	return nil
 }
@@ -127,5 +177,7 @@ func (c Config) withDefaults() Config {
 	c.Driver = cmp.Or(c.Driver, DriverDocker)
 	c.MHzPerCore = cmp.Or(c.MHzPerCore, podjob.DefaultMHzPerCore)
 	c.MaxKillTimeoutSeconds = cmp.Or(c.MaxKillTimeoutSeconds, 30)
+	c.HelperImage = cmp.Or(c.HelperImage, "busybox:1.37")
+	c.UnlimitedRetries = c.UnlimitedRetries || podjob.VersionBefore(c.Version, "1.9.5")
 	return c
 }

@@ -2,7 +2,10 @@ package nomad
 
 import (
 	"path"
-	"strconv"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -10,157 +13,162 @@ import (
 )
 
 // An emptyDir must be empty, writable by every user, and out of reach of a container that
-// would swap it for a link, which Docker follows on the machine. Nomad makes two such
-// directories for each task, "tmp" and "local", and can't be asked for more. The shared
-// directory "alloc" does not qualify: every container can change what is in it.
-
-// A scratch is an emptyDir volume, or one subPath of it.
-type scratch struct {
-	volume  *plan.Volume
-	subPath string
-}
+// would swap it for a link, which Docker follows on the machine. Nomad makes one such directory
+// for each task, "local". If those don't serve all of a pod's, a setup task makes them.
 
 type emptyDir struct {
-	// first is the place among all containers of the first that mounts it.
-	first, mounts int
-	// writers mount it writable; nonRoot is set if one of them is known not to be root.
-	writers []int
-	nonRoot bool
-	// nested is set if another mount has a directory above it, and so can put a link there.
-	nested bool
+	// uses are in the order of the containers.
+	uses []emptyDirUse
+	// source is relative to any task's directory. It is empty for a tmpfs.
+	source string
+	// madeBefore holds, for each subPath, the place of the first container that starts after it is made.
+	madeBefore map[string]int
+}
 
-	// source is empty for a tmpfs. It is relative to any task's directory.
-	source   string
-	rootOnly bool
+// An emptyDirUse is a mount, and the place of its container.
+type emptyDirUse struct {
+	*plan.Mount
+	place int
 }
 
 func (x *translator) placeEmptyDirs() {
-	if !x.docker() {
-		return
-	}
-	order := x.findEmptyDirs()
-	if len(order) == 0 {
-		return
-	}
-	dirs := taskDirs{x: x, localTaken: make([]bool, len(x.all))}
-	// Those that can't do without a directory of Nomad's choose first.
-	for _, needy := range [...]bool{true, false} {
-		for n, key := range order {
-			dir := x.emptyDirs[key]
-			if (dir.nonRoot && dir.mounts > 1) != needy || dir.nested {
-				continue
-			}
-			if dir.mounts == 1 && key.volume.EmptyDir.Memory.Set() {
-				continue
-			}
-			if dir.source = dirs.take(dir); dir.source == "" && (!dir.nonRoot || dir.mounts > 1) {
-				dir.source, dir.rootOnly = x.taskDir(dir.first, "volumes/"+strconv.Itoa(n)), true
-			}
-		}
-	}
-}
-
-// findEmptyDirs fills x.emptyDirs, and returns its keys in the order of the pod.
-func (x *translator) findEmptyDirs() (order []scratch) {
-	for i, c := range x.all {
-		for j := range c.Mounts {
-			m := &c.Mounts[j]
+	x.emptyDirs = map[*plan.Volume]*emptyDir{}
+	for place, c := range x.all {
+		for i := range c.Mounts {
+			m := &c.Mounts[i]
 			if m.Volume.EmptyDir == nil {
 				continue
 			}
-			key := scratch{m.Volume, m.SubPath.Value}
-			if x.emptyDirs == nil {
-				x.emptyDirs = map[scratch]*emptyDir{}
+			if x.emptyDirs[m.Volume] == nil {
+				x.emptyDirs[m.Volume] = &emptyDir{}
 			}
-			if x.emptyDirs[key] == nil {
-				x.emptyDirs[key], order = &emptyDir{first: i}, append(order, key)
-			}
-			dir := x.emptyDirs[key]
-			if dir.mounts++; !m.ReadOnly.Value {
-				dir.writers, dir.nonRoot = append(dir.writers, i), dir.nonRoot || c.Security.User.Value != 0 || c.Security.NonRoot.Set()
-			}
+			x.emptyDirs[m.Volume].uses = append(x.emptyDirs[m.Volume].uses, emptyDirUse{m, place})
 		}
 	}
-	for _, key := range order {
-		_, x.emptyDirs[key].nested = x.outermost(key)
-	}
-	return order
-}
-
-// outermost returns the highest mounted directory above a subPath, if there is one.
-func (x *translator) outermost(key scratch) (outer scratch, found bool) {
-	for above := key; above.subPath != ""; {
-		if above.subPath = path.Dir(above.subPath); above.subPath == "." {
-			above.subPath = ""
-		}
-		if x.emptyDirs[above] != nil {
-			outer, found = above, true
+	var onMachine []*plan.Volume
+	for _, v := range x.p.Volumes {
+		if dir := x.emptyDirs[v]; dir != nil && !x.isTmpfs(v, dir) {
+			onMachine = append(onMachine, v)
 		}
 	}
-	return outer, found
-}
-
-func (x *translator) taskDir(container int, name string) string {
-	return "../" + podjob.TaskName(x.all[container].Name) + "/" + name
-}
-
-// taskDirs gives out the directories that Nomad makes.
-type taskDirs struct {
-	x          *translator
-	tmpTaken   int
-	localTaken []bool
-}
-
-// take returns a directory that exists by the time it is first mounted, or "". Nomad
-// makes those of all init containers at once, and then those of all others.
-func (d *taskDirs) take(dir *emptyDir) string {
-	made := len(d.x.all)
-	if inits := len(d.x.p.InitContainers); dir.first < inits {
-		made = inits
+	if x.setups == nil && x.useLocalDirs(onMachine) {
+		return
 	}
-	if d.tmpTaken < made {
-		d.tmpTaken++
-		return d.x.taskDir(d.tmpTaken-1, "tmp")
+	for _, v := range onMachine {
+		x.makeEmptyDir(v)
 	}
-	// A task sees its "local" writable, so that must be the directory of a writer.
-	for _, writer := range dir.writers {
-		if writer < made && !d.localTaken[writer] {
-			d.localTaken[writer] = true
-			return d.x.taskDir(writer, "local")
+}
+
+// isTmpfs reports whether a volume is a tmpfs of its one container. Docker empties that at each
+// restart, which only shared memory can do with.
+func (x *translator) isTmpfs(v *plan.Volume, dir *emptyDir) bool {
+	only := dir.uses[0]
+	return v.EmptyDir.Memory.Set() && len(dir.uses) == 1 &&
+		(x.all[only.place].Restart.Value == v1.RestartPolicyNever || only.Path == "/dev/shm")
+}
+
+// useLocalDirs gives each volume the "local" directory of the first container that mounts it,
+// and reports whether that serves them all. The container must be allowed to write there.
+func (x *translator) useLocalDirs(volumes []*plan.Volume) bool {
+	taken := map[int]bool{}
+	for _, v := range volumes {
+		uses := x.emptyDirs[v].uses
+		first := uses[0]
+		// App containers start together, so one's directory may not exist yet for another.
+		racing := first.place >= len(x.p.InitContainers) && uses[len(uses)-1].place != first.place
+		if taken[first.place] || first.ReadOnly.Value || racing || x.p.FSGroup.Set() || v.EmptyDir.Mode.Set() ||
+			slices.ContainsFunc(uses, func(use emptyDirUse) bool { return use.SubPath.Set() }) {
+			return false
 		}
+		taken[first.place] = true
 	}
-	return ""
+	for _, v := range volumes {
+		dir := x.emptyDirs[v]
+		dir.source = "../" + podjob.TaskName(x.all[dir.uses[0].place].Name) + "/local"
+		x.t.Approximate(plan.At("spec.volumes").NodeScope(), podbridge.CodeDiffers,
+			"An emptyDir can be a directory of Nomad's, which belongs to the user nobody and is also at /local in the first container that mounts it.")
+	}
+	return true
+}
+
+func (x *translator) makeEmptyDir(v *plan.Volume) {
+	dir, at := x.emptyDirs[v], onDisk+"volumes/"+v.Name
+	dir.source, dir.madeBefore = setupSource(at), map[string]int{}
+	x.makeVolume(v, at, x.emptyDirMode(v))
+	for _, use := range dir.uses {
+		subPath := use.SubPath.Value
+		if _, made := dir.madeBefore[subPath]; made || subPath == "" {
+			continue
+		}
+		dir.madeBefore[subPath] = x.safePlace(dir, use)
+		x.setup(dir.madeBefore[subPath]).run(use.SubPath.Field, "subpath", at, subPath)
+	}
+}
+
+func (x *translator) emptyDirMode(v *plan.Volume) int32 {
+	if v.EmptyDir.Mode.Set() {
+		return v.EmptyDir.Mode.Take(x.t)
+	}
+	return 0o777
+}
+
+// safePlace returns when to make a subPath and check it for links: after the init containers
+// that may prepare it, but while no container runs that could swap it.
+func (x *translator) safePlace(dir *emptyDir, first emptyDirUse) int {
+	place := 0
+	for _, use := range dir.uses {
+		if !use.writesAbove(first.SubPath.Value) {
+			continue
+		}
+		if c := x.all[use.place]; use.place >= first.place || !c.Init || c.Sidecar.Value {
+			break
+		}
+		place = use.place + 1
+	}
+	return place
+}
+
+// writesAbove reports whether a mount lets its container change what a subPath leads to.
+func (use emptyDirUse) writesAbove(subPath string) bool {
+	own := use.SubPath.Value
+	return !use.ReadOnly.Value && subPath != "" && (own == "" || strings.HasPrefix(subPath, own+"/"))
 }
 
 func (k *task) mountEmptyDir(m *plan.Mount) {
-	key := scratch{m.Volume, m.SubPath.Take(k.t)}
-	dir, spec := k.emptyDirs[key], m.Volume.EmptyDir
-	if dir.nested {
-		k.mountNested(m, key)
-		return
-	}
+	dir, subPath := k.emptyDirs[m.Volume], m.SubPath.Take(k.t)
 	if dir.source == "" {
 		k.mountTmpfs(m)
 		return
 	}
-	k.bind(m, dir.source)
-	k.t.Approximate(spec.Memory.Field, podbridge.CodeDiffers, "Nomad can't share memory between mounts, so the directory is on the machine's disk. Keep secrets out of it.")
-	switch {
-	case dir.rootOnly && dir.nonRoot:
-		k.t.Refuse(m.Volume.Field, podbridge.CodeUnsupported,
-			"Only root could write here: Nomad makes two directories for all users per container, and they are taken. Use fewer emptyDir volumes.")
-	case dir.rootOnly:
-		k.t.Approximate(m.Volume.Field, podbridge.CodeDiffers,
-			"Only root can write here: Nomad makes two directories for all users per container, and they are taken. If the image's user is not root, set runAsUser.")
-	}
+	k.mount(m, "bind", path.Join(dir.source, subPath))
+	k.t.Approximate(m.Volume.EmptyDir.Memory.Field, podbridge.CodeDiffers,
+		"Nomad keeps no memory across restarts or between containers, so the directory is on the machine's disk. Keep secrets out of it.")
+	k.pinSubPaths(m, dir)
 }
 
-func (k *task) mountNested(m *plan.Mount, key scratch) {
-	k.t.Refuse(m.SubPath.Field, podbridge.CodeUnsupported,
-		"Another mount can put a link at this subPath, which Docker would follow on the machine. Give the directory an emptyDir of its own.")
-	outer, _ := k.outermost(key)
-	if source := k.emptyDirs[outer].source; source != "" {
-		k.bind(m, path.Join(source, key.subPath[len(outer.subPath):]))
+// pinSubPaths mounts the subPaths below m, and the directories on the way to them, over
+// themselves. A mount point can't be removed or renamed, so no link can take its place.
+func (k *task) pinSubPaths(m *plan.Mount, dir *emptyDir) {
+	var pins []string
+	for subPath, madeBefore := range dir.madeBefore {
+		if madeBefore > k.place || !(emptyDirUse{Mount: m}).writesAbove(subPath) {
+			continue
+		}
+		for at := subPath; at != "." && at != m.SubPath.Value; at = path.Dir(at) {
+			pins = append(pins, at)
+		}
+	}
+	slices.Sort(pins)
+	for _, pin := range slices.Compact(pins) {
+		target := path.Join(m.Path, pin[len(m.SubPath.Value):])
+		// Another mount at or above the target does the same.
+		if k.mountAt(target) == nil && k.mountAbove(target) == m {
+			k.addMount("bind", k.hcl(m.Field, path.Join(dir.source, pin)), k.hcl(m.Field, target), false)
+		}
+	}
+	if len(pins) > 0 {
+		k.t.Approximate(m.Field, podbridge.CodeDiffers,
+			"The subPaths of this volume that others mount exist from this container's start, as directories unless an init container made them. They are mount points here, so that no link can replace them.")
 	}
 }
 
@@ -168,9 +176,10 @@ func (k *task) mountTmpfs(m *plan.Mount) {
 	spec := m.Volume.EmptyDir
 	k.t.Done(spec.Memory.Field)
 	k.t.Approximate(m.Volume.Field, podbridge.CodeDiffers,
-		"The directory is a tmpfs of its container: it counts against the memory limit, allows no programs to run from it, and is emptied at each restart.")
-	mount := k.mount(m, "tmpfs", "")
+		"The directory is a tmpfs of its container: it belongs to root, allows no programs to run from it, and is emptied if the container restarts.")
+	options := map[string]any{"mode": k.emptyDirMode(m.Volume)}
 	if spec.SizeLimit.Set() {
-		mount["tmpfs_options"] = []map[string]any{{"size": spec.SizeLimit.Take(k.t)}}
+		options["size"] = spec.SizeLimit.Take(k.t)
 	}
+	k.mount(m, "tmpfs", "")["tmpfs_options"] = []map[string]any{options}
 }

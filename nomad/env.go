@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -20,7 +19,7 @@ const (
 // An envFile is a template whose lines Nomad adds to a task's env, literally.
 type envFile struct {
 	lines    strings.Builder
-	shelves  [2]bool
+	stores   [2]bool
 	podIP    bool
 	carriers int
 }
@@ -47,7 +46,8 @@ func (k *task) environment() {
 			continue
 		}
 		// The gaps of such a value stay unmarked, and so are refused.
-		if k.Env[e.Name] = k.uninterpolated(value); e.Value.Secret() && value != "" {
+		k.Env[e.Name] = k.uninterpolated(value)
+		if e.Value.Secret() && value != "" {
 			k.expose(e.Field, problem, k.Env[e.Name])
 		}
 	}
@@ -76,7 +76,8 @@ func (k *task) export(name string, value plan.Text) (problem string) {
 	}
 	operands := make([]string, len(pieces))
 	for i, piece := range pieces {
-		if operands[i] = k.operand(name, piece); operands[i] == "" {
+		operands[i] = k.operand(name, piece)
+		if operands[i] == "" {
 			return noRoomForSecret
 		}
 	}
@@ -93,18 +94,18 @@ func (k *task) export(name string, value plan.Text) (problem string) {
 func (k *task) operand(name string, piece plan.Piece) string {
 	switch text := piece.Literal.Reveal(); {
 	case strings.HasPrefix(piece.FieldPath, "status.podIP"):
-		k.env.podIP, k.looksUpIP = true, true
+		k.env.podIP = true
 		return "$ip"
 	case piece.FieldPath != "":
 		return `(env "` + machineIP + `")`
 	case !piece.Literal.Secret() || text == "":
 		return strconv.Quote(text)
 	}
-	ref, ok := k.vault.put(strings.TrimPrefix(name, carrierPrefix), piece.Literal.Reveal())
+	ref, ok := k.secrets.put(strings.TrimPrefix(name, carrierPrefix), piece.Literal.Reveal())
 	if !ok {
 		return ""
 	}
-	k.env.shelves[ref.shelf] = true
+	k.env.stores[ref.store] = true
 	return ref.expression()
 }
 
@@ -159,13 +160,11 @@ func (k *task) finishEnvironment() {
 	}
 	var before, after string
 	if k.env.podIP {
-		// Until the address is known, this waits for a Variable that is never written.
-		before = `{{ $ip := "" }}{{ range nomadService "` + k.jobID + `" }}{{ if eq .AllocID (env "NOMAD_ALLOC_ID") }}{{ $ip = .Address }}{{ end }}{{ end }}` +
-			`{{ if not $ip }}` + podjob.WaitTemplate(k.jobID, k.Name) + `{{ end }}`
+		before = k.lookUpIP()
 	}
-	for shelf, used := range k.env.shelves {
+	for store, used := range k.env.stores {
 		if used {
-			before, after = before+k.vault.with(shelf), after+"{{ end }}"
+			before, after = before+k.secrets.with(store), after+"{{ end }}"
 		}
 	}
 	template := k.render(privateDir+"env", before+k.env.lines.String()+after)

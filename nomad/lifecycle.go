@@ -3,11 +3,11 @@ package nomad
 import (
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -17,23 +17,20 @@ import (
 // restartDelay is a kubelet's first back-off. Nomad's does not grow.
 const restartDelay = 10 * time.Second
 
-// lifecycle sets the job's type, which decides whether app containers run again after a
-// success, and lists the tasks in the order in which the client lets them start.
+// lifecycle sets the job's type, which decides whether app containers run again after a success.
 func (x *translator) lifecycle() {
-	*x.job.Type = api.JobTypeBatch
+	x.job.Type = new(api.JobTypeBatch)
 	if slices.ContainsFunc(x.p.Containers, func(c *plan.Container) bool { return c.Restart.Value == v1.RestartPolicyAlways }) {
-		*x.job.Type = api.JobTypeService
+		x.job.Type = new(api.JobTypeService)
 		// No deployment: it would fail a pod that is slow to get ready.
 		x.group.Update = &api.UpdateStrategy{MaxParallel: new(0), ProgressDeadline: new(time.Duration(0))}
 	}
-	if len(x.p.InitContainers) > 0 {
-		x.job.Meta[podjob.MetaInit] = taskList(x.p.InitContainers)
-	}
-	x.job.Meta[podjob.MetaApps] = taskList(x.p.Containers)
+	x.job.Meta[podjob.MetaLaunch] = "0"
+	x.outlastSilence()
 
-	message := "Containers restart after 10 seconds each time, with no growing back-off. One whose command can't be launched fails the pod."
+	message := "Containers restart after 10 seconds each time, with no growing back-off. If one's command can't be launched, Nomad stops the others, and the whole pod starts afresh."
 	if x.p.RestartPolicy.Value == v1.RestartPolicyNever {
-		message = "A failed pull of an image is not tried again, and a container whose command can't be launched stops the others."
+		message = "Once one container has run, a failed pull of another's image is not tried again. A container whose command can't be launched stops the others."
 	}
 	x.t.Approximate(x.p.RestartPolicy.Field.NodeScope(), podbridge.CodeDiffers, message)
 
@@ -43,21 +40,46 @@ func (x *translator) lifecycle() {
 	}
 }
 
-func taskList(containers []*plan.Container) string {
-	if c := containers[0]; len(containers) == 1 && !c.Sidecar.Value {
-		return podjob.TaskName(c.Name)
+// outlastSilence keeps the pod on a machine that misses heartbeats, for as long as it tolerates that.
+func (x *translator) outlastSilence() {
+	wait := ptr.Deref(x.p.UnreachableToleration, podjob.Forever)
+	switch {
+	case wait <= 0:
+	case podjob.VersionBefore(x.cfg.Version, "1.8.0"):
+		x.group.MaxClientDisconnect = &wait //nolint:staticcheck // These versions know nothing else.
+	default:
+		x.group.Disconnect = &api.DisconnectStrategy{LostAfter: &wait, Replace: new(false), Reconcile: new(api.ReconcileOptionKeepOriginal)}
 	}
-	var list strings.Builder
-	for i, c := range containers {
-		if i > 0 {
-			list.WriteByte(',')
+}
+
+// order lists the tasks in the order in which the client lets them start.
+func (x *translator) order() {
+	sidecars := 0
+	for i, c := range x.all {
+		if i <= len(x.p.InitContainers) {
+			x.orderOwnTasks(i)
 		}
-		if c.Sidecar.Value {
-			list.WriteString(podjob.SidecarMark)
+		name := podjob.TaskName(c.Name)
+		if c.AwaitsRelease {
+			x.addToList(podjob.MetaAwaited, name)
 		}
-		list.WriteString(podjob.TaskName(c.Name))
+		switch {
+		case c.Sidecar.Value:
+			x.addToList(podjob.MetaInit, podjob.SidecarMark+name)
+			sidecars++
+			if sidecars > 1 {
+				x.t.Approximate(c.Sidecar.Field, podbridge.CodeDiffers, "Nomad stops all sidecars at once, after the app containers, and not in reverse order.")
+			}
+		case c.Init:
+			x.addToList(podjob.MetaInit, name)
+		default:
+			x.addToList(podjob.MetaApps, name)
+		}
 	}
-	return list.String()
+}
+
+func restartAfter(delay time.Duration) *api.RestartPolicy {
+	return &api.RestartPolicy{Attempts: new(1), Mode: new("delay"), Delay: &delay, Interval: new(delay)}
 }
 
 func (k *task) restarts() {
@@ -65,12 +87,16 @@ func (k *task) restarts() {
 	if c.Init {
 		k.Lifecycle = &api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart, Sidecar: c.Sidecar.Take(k.t)}
 	}
-	switch policy := c.Restart.Take(k.t); {
+	policy := c.Restart.Take(k.t)
+	if policy == v1.RestartPolicyNever {
+		k.addToList(podjob.MetaNever, k.Name)
+	}
+	switch {
 	case policy == v1.RestartPolicyNever && (c.Init || len(k.p.Containers) == 1):
 		k.RestartPolicy = &api.RestartPolicy{Attempts: new(0), Mode: new("fail")}
 	case policy == v1.RestartPolicyNever:
 		// Were the task to fail, Nomad would kill the others.
-		*k.RestartPolicy.Delay, *k.RestartPolicy.Interval = podjob.Forever, podjob.Forever
+		k.RestartPolicy = restartAfter(podjob.Forever)
 	case policy == v1.RestartPolicyOnFailure && service && !c.Init:
 		k.t.Refuse(c.Field.Child("restartPolicy"), podbridge.CodeUnsupported,
 			"Beside a container that always restarts, this one would run again after a success too. Give both one policy, or use Never.")
@@ -85,7 +111,7 @@ var signals = []v1.Signal{
 }
 
 func (k *task) stopping() {
-	*k.KillTimeout = k.p.GracePeriod.Value
+	k.KillTimeout = new(k.p.GracePeriod.Value)
 	if signal := k.c.StopSignal; slices.Contains(signals, signal.Value) {
 		k.KillSignal = string(signal.Take(k.t))
 	} else if !k.docker() {

@@ -1,13 +1,13 @@
 package nomad
 
 import (
-	"cmp"
+	"path"
 	"strings"
 
-	"github.com/hashicorp/nomad/api"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -36,20 +36,59 @@ func (k *task) mounts() {
 			k.mountEmptyDir(m)
 		case (v.HostPath != nil || v.NFS != nil) && k.cfg.AllowVolumes && k.docker():
 			k.mountFromMachine(m)
+		case v.Claim != nil && v.Claim.Spec == nil && len(k.cfg.StorageClasses) > 0:
+			// The claim's class may have a rule, so the claim is left over as a missing reference.
 		case v.Claim != nil:
-			k.t.Refuse(v.Field, podbridge.CodeNotConfigured, "The claim "+k.claimKey(v)+" has no Nomad volume, so its mounts would be missing. The operator can map it to one in the setting claims.")
+			k.t.Refuse(v.Field, podbridge.CodeNotConfigured,
+				"The claim "+k.claimKey(v)+" has no Nomad volume, so its mounts would be missing. The operator can give it one in the settings storageClasses or claims.")
 		case v.HostPath != nil || v.NFS != nil:
 			k.t.Refuse(v.Field, podbridge.CodeNotConfigured,
 				"By default Nomad's docker driver mounts no host paths or NFS exports, so the mounts would be missing. The operator can enable its volumes, and set allowVolumes.")
 		}
 		k.makeWay(m.Path)
 	}
+	if k.docker() {
+		k.messageFile()
+	}
+}
+
+// messageFile mounts the file that takes the termination message.
+func (k *task) messageFile() {
+	at := k.c.MessagePath
+	if !path.IsAbs(at.Value) || k.mountAt(path.Clean(at.Value)) != nil {
+		return
+	}
+	template := k.render(podjob.MessageFile, "{{/* The container writes this file. */}}")
+	template.Perms, template.Wait = new("0666"), neverAgain()
+	k.addMount("bind", podjob.MessageFile, k.hcl(at.Field, path.Clean(at.Take(k.t))), false)
+	k.addToList(podjob.MetaMessages, k.Name)
+}
+
+// mountAt returns the container's mount at a path, or nil.
+func (k *task) mountAt(at string) *plan.Mount {
+	if k.mountsByPath == nil {
+		k.mountsByPath = make(map[string]*plan.Mount, len(k.c.Mounts))
+		for i := range k.c.Mounts {
+			k.mountsByPath[k.c.Mounts[i].Path] = &k.c.Mounts[i]
+		}
+	}
+	return k.mountsByPath[at]
+}
+
+// mountAbove returns the container's innermost mount that a path lies inside, or nil.
+func (k *task) mountAbove(at string) *plan.Mount {
+	for dir := path.Dir(at); dir != "/"; dir = path.Dir(dir) {
+		if m := k.mountAt(dir); m != nil {
+			return m
+		}
+	}
+	return nil
 }
 
 // makeWay moves one of Nomad's own mounts aside if the pod wants its path.
-func (k *task) makeWay(path string) {
+func (k *task) makeWay(at string) {
 	var name string
-	switch path {
+	switch at {
 	case "/alloc":
 		name = envAllocDir
 	case "/local":
@@ -63,15 +102,20 @@ func (k *task) makeWay(path string) {
 	if k.Env == nil {
 		k.Env = map[string]string{}
 	}
-	k.Env[name] = "/.nomad" + path
+	k.Env[name] = "/.nomad" + at
 }
 
 // mount adds a mount of the docker driver, whose source must exist.
 func (k *task) mount(m *plan.Mount, kind, source string) map[string]any {
 	k.t.Done(m.Field, m.Volume.Field)
-	mount := map[string]any{"type": kind, "target": k.hcl(m.Field, m.Path), "readonly": m.ReadOnly.Take(k.t)}
+	return k.addMount(kind, k.hcl(m.Field, source), k.hcl(m.Field, m.Path), m.ReadOnly.Take(k.t))
+}
+
+// addMount takes paths that are escaped already.
+func (k *task) addMount(kind, source, target string, readOnly bool) map[string]any {
+	mount := map[string]any{"type": kind, "target": target, "readonly": readOnly}
 	if source != "" {
-		mount["source"] = k.hcl(m.Field, source)
+		mount["source"] = source
 	}
 	mounts, _ := k.Config["mount"].([]map[string]any)
 	k.Config["mount"] = append(mounts, mount)
@@ -93,45 +137,6 @@ func (k *task) bind(m *plan.Mount, source string) {
 	k.Config["volumes"] = append(binds, k.hcl(m.Field, bind))
 }
 
-func (x *translator) claimKey(v *plan.Volume) string {
-	return x.p.Identity.Namespace + "/" + v.Claim.Name
-}
-
-func (x *translator) claimed(v *plan.Volume) (Volume, bool) {
-	if v.Claim == nil {
-		return Volume{}, false
-	}
-	mapped, ok := x.cfg.Claims[x.claimKey(v)]
-	return mapped, ok
-}
-
-// mountClaim mounts the Nomad volume that stands for a claim, whatever that is bound to.
-// Nomad mounts no part of a volume, so a subPath is left over.
-func (k *task) mountClaim(m *plan.Mount, mapped Volume) {
-	v := m.Volume
-	k.t.Done(m.Field, v.Field)
-	if d := v.Driver; d != nil {
-		k.t.Done(d.Attributes.Field, d.Secret.Field)
-	}
-	request := &api.VolumeRequest{Name: v.Name, Type: mapped.Type, Source: mapped.Source, ReadOnly: v.ReadOnly}
-	if mapped.Type == volumeCSI {
-		request.AccessMode = cmp.Or(mapped.AccessMode, string(api.CSIVolumeAccessModeSingleNodeWriter))
-		request.AttachmentMode = string(api.CSIVolumeAttachmentModeFilesystem)
-	}
-	if k.group.Volumes == nil {
-		k.group.Volumes = map[string]*api.VolumeRequest{}
-	}
-	k.group.Volumes[v.Name] = request
-	mount := &api.VolumeMount{Volume: new(v.Name), Destination: new(k.uninterpolated(m.Path)), ReadOnly: new(m.ReadOnly.Take(k.t))}
-	switch m.Propagation.Take(k.t) {
-	case v1.MountPropagationHostToContainer:
-		mount.PropagationMode = new(api.VolumeMountPropagationHostToTask)
-	case v1.MountPropagationBidirectional:
-		mount.PropagationMode = new(api.VolumeMountPropagationBidirectional)
-	}
-	k.VolumeMounts = append(k.VolumeMounts, mount)
-}
-
 // mountFromMachine mounts a hostPath or NFS volume.
 func (k *task) mountFromMachine(m *plan.Mount) {
 	if nfs := m.Volume.NFS; nfs != nil {
@@ -144,12 +149,18 @@ func (k *task) mountFromMachine(m *plan.Mount) {
 		return
 	}
 	k.t.Approximate(m.Volume.Field, podbridge.CodeDiffers, "The path is that of the Nomad machine that runs the pod, which may be another one for each pod.")
-	if kind := host.Type.Value; !m.Propagation.Set() && (kind == v1.HostPathUnset || kind == v1.HostPathDirectoryOrCreate) {
+	k.t.Approximate(m.SubPath.Field, podbridge.CodeDiffers,
+		"Docker follows links in this subPath, also out of the volume, and makes a missing one with mode 0755. Let nobody whom you distrust write to the volume.")
+	source := path.Join(host.Path, m.SubPath.Value)
+	creates := host.Type.Value == v1.HostPathUnset || host.Type.Value == v1.HostPathDirectoryOrCreate
+	if creates && !m.Propagation.Set() {
 		k.t.Done(host.Type.Field)
-		k.bind(m, host.Path)
+	}
+	if (creates || m.SubPath.Set()) && !m.Propagation.Set() {
+		k.bind(m, source)
 		return
 	}
-	mount := k.mount(m, "bind", host.Path)
+	mount := k.mount(m, "bind", source)
 	switch m.Propagation.Take(k.t) {
 	case v1.MountPropagationHostToContainer:
 		mount["bind_options"] = []map[string]any{{"propagation": "rslave"}}

@@ -29,11 +29,12 @@ func (x *translator) groupNetwork() {
 		x.network = networkHost
 		x.t.Approximate(plan.At("spec.hostNetwork").NodeScope(), podbridge.CodeDiffers,
 			"Pods share the network of their Nomad machine: they have its IP, and two of them can't listen on one port there.")
-	case x.cfg.Network != "" || len(x.all) > 1 || needsGroupNetwork(x.all[0]):
+	case x.cfg.Network != "" || len(x.all) > 1 || x.helperDials() || needsGroupNetwork(x.all[0]):
 		x.network = cmp.Or(x.cfg.Network, networkBridge)
 	}
-	network := x.group.Networks[0]
-	network.Mode, network.ReservedPorts = cmp.Or(x.network, networkHost), x.hostPorts()
+	x.noteNetworkNeeds()
+	network := &api.NetworkResource{Mode: cmp.Or(x.network, networkHost), ReservedPorts: x.hostPorts()}
+	x.group.Networks = []*api.NetworkResource{network}
 	if name := x.p.Hostname; x.docker() && x.isolated() && !strings.Contains(name.Value, "${") {
 		network.Hostname = name.Take(x.t)
 	}
@@ -46,6 +47,19 @@ func (x *translator) groupNetwork() {
 	}
 	if x.network != "" {
 		network.DNS = &api.DNSConfig{Servers: x.literals(dns.Servers), Searches: x.literals(dns.Searches), Options: x.literals(dns.Options)}
+	}
+}
+
+// noteNetworkNeeds tells what a bridge needs of the machines and of the cluster.
+func (x *translator) noteNetworkNeeds() {
+	field := plan.At("spec.hostNetwork").NodeScope()
+	if x.network == networkBridge && x.cfg.Network == "" {
+		x.t.Approximate(field, podbridge.CodeUnconfirmed,
+			"A pod with several containers, a network probe or its IP in env gets Nomad's bridge, and is Unschedulable unless the machines have the CNI plugins.")
+	}
+	if (x.network == "" || x.network == networkBridge) && !x.cfg.RouteToPods {
+		x.t.Approximate(field, podbridge.CodeDiffers,
+			"A pod's IP is on a bridge of its Nomad machine, so Services and other machines reach it only with a route. The operator can set network to a CNI network that has one.")
 	}
 }
 
@@ -96,7 +110,8 @@ func (x *translator) hostPorts() []api.Port {
 			if targets == nil {
 				targets = map[int32]int32{}
 			}
-			if targets[host.Value] = port.Port; !taken {
+			targets[host.Value] = port.Port
+			if !taken {
 				ports = append(ports, api.Port{Label: "port" + strconv.Itoa(int(host.Value)), Value: int(host.Value), To: int(port.Port)})
 			}
 		}
@@ -106,15 +121,7 @@ func (x *translator) hostPorts() []api.Port {
 
 func (k *task) dockerNetwork() {
 	p := k.p
-	if aliases := p.HostAliases; aliases.Set() {
-		var hosts []string
-		for _, alias := range aliases.Take(k.t) {
-			for _, name := range alias.Hostnames {
-				hosts = append(hosts, k.hcl(aliases.Field, name+":"+alias.IP))
-			}
-		}
-		k.setList("extra_hosts", hosts)
-	}
+	k.hosts()
 	if k.isolated() {
 		return
 	}
@@ -154,6 +161,14 @@ func (x *translator) registerAddress() {
 		// A template that watched the shared service would wake for every other pod.
 		x.group.Services = append(x.group.Services, x.groupService(x.jobID))
 	}
+}
+
+// lookUpIP returns template text that sets $ip. Until the address is registered, it waits for
+// the task's ticket.
+func (k *task) lookUpIP() string {
+	k.looksUpIP = true
+	return `{{ $ip := "" }}{{ range nomadService "` + k.jobID + `" }}{{ if eq .AllocID (env "NOMAD_ALLOC_ID") }}{{ $ip = .Address }}{{ end }}{{ end }}` +
+		`{{ if not $ip }}{{ with nomadVar "` + podjob.TicketPath(k.jobID, k.Name) + `" }}{{ $ip = .` + podjob.AddressItem + `.Value }}{{ end }}{{ end }}`
 }
 
 func (x *translator) groupService(name string) *api.Service {

@@ -40,7 +40,7 @@ func Observe(s State) status.Observation {
 	if s.Job != nil && s.Job.SubmitTime > 0 {
 		seen.StartedAt = time.Unix(0, s.Job.SubmitTime)
 	}
-	alloc, replaced := podjob.Allocation(s.Job, s.Allocations)
+	alloc := podjob.Allocation(s.Job, s.Allocations)
 	if alloc == nil {
 		s.observeUnplaced(&seen)
 		return seen
@@ -48,16 +48,19 @@ func Observe(s State) status.Observation {
 	if s.Address != "" {
 		seen.IPs = []string{s.Address}
 	}
+	relaunches := podjob.Relaunches(s.Job, alloc)
 	seen.Containers = make([]status.Container, 0, len(alloc.TaskStates))
 	for name, task := range alloc.TaskStates {
-		if task != nil {
-			seen.Containers = append(seen.Containers, s.container(alloc.ID, name, task))
+		if task != nil && !podjob.IsOwnTask(name) {
+			seen.Containers = append(seen.Containers, s.container(alloc, name, task, relaunches))
 		}
 	}
 	slices.SortFunc(seen.Containers, func(a, b status.Container) int { return cmp.Compare(a.Name, b.Name) })
 
-	over := podjob.Over(alloc)
-	if why := podjob.Disruption(s.Job, alloc, replaced); why != "" {
+	s.explainOwnTasks(&seen, alloc)
+
+	over := podjob.Over(alloc) && !relaunches
+	if why := podjob.Disruption(s.Job, alloc); why != "" {
 		seen.Disruption, seen.Reason, seen.Message = "TerminationByNomad", "Evicted", why+". The pod is not run again."
 		if over {
 			seen.Outcome = status.Failed
@@ -71,7 +74,8 @@ func Observe(s State) status.Observation {
 
 func (s *State) observeUnplaced(seen *status.Observation) {
 	switch {
-	case s.Job == nil, s.Job.Status == "dead" && !s.Job.Stop:
+	// A job that is launched again is dead for a moment, and still has its earlier allocations.
+	case s.Job == nil, s.Job.Status == "dead" && !s.Job.Stop && (podjob.Launches(s.Job.Meta) == 0 || len(s.Allocations) == 0):
 		seen.Outcome, seen.Reason = status.Ended, "JobForgotten"
 		seen.Message = "Nomad no longer knows how the pod ended: its job was purged or collected. The pod is not run again."
 	case s.Job.Stop:
@@ -79,6 +83,30 @@ func (s *State) observeUnplaced(seen *status.Observation) {
 	case s.Evaluation != nil && s.Evaluation.FailedTGAllocs[podjob.Group] != nil:
 		seen.Reason = v1.PodReasonUnschedulable
 		seen.Message = "Nomad can't place the pod: " + whyUnplaced(s.Evaluation.FailedTGAllocs[podjob.Group]) + "."
+	}
+}
+
+// explainOwnTasks tells the containers that have yet to start why a task of the adapter's holds them up.
+func (s *State) explainOwnTasks(seen *status.Observation, alloc *api.AllocationListStub) {
+	var why string
+	for _, name := range slices.Sorted(maps.Keys(alloc.TaskStates)) {
+		task := alloc.TaskStates[name]
+		if task == nil || !podjob.IsOwnTask(name) || task.State != podjob.TaskPending && !task.Failed {
+			continue
+		}
+		h := podjob.ReadHistory(nil, name, task)
+		switch failure := cmp.Or(h.Obstacle, h.Current.End); {
+		case failure == nil:
+		case failure.Type == api.TaskTerminated && failure.ExitCode == exitCodeLink:
+			why = "A subPath of an emptyDir volume leads through a symbolic link, which Nomad would follow on its machine."
+		default:
+			why = "The task " + name + ", which runs the setting helperImage, failed: " + s.clean(cmp.Or(failure.DriverError, failure.DisplayMessage))
+		}
+	}
+	for i := range seen.Containers {
+		if c := &seen.Containers[i]; why != "" && c.State == status.Waiting && c.ID == "" && c.Reason == "" {
+			c.Reason, c.Message = "CreateContainerConfigError", why
+		}
 	}
 }
 

@@ -74,7 +74,7 @@ func (k *task) liveness(p *plan.Probe) {
 	// Nomad's grace also runs during the delay before a restart.
 	grace := restartDelay.Seconds() + p.InitialDelay.Take(k.t).Seconds()
 	if startup := k.c.Startup; startup != nil {
-		grace += startup.InitialDelay.Value.Seconds() + startup.Period.Value.Seconds()*float64(startup.FailureThreshold.Value)
+		grace += startup.LongestTime()
 	}
 	check := k.check(k.Name+"-live", p)
 	check.CheckRestart = &api.CheckRestart{

@@ -2,17 +2,35 @@ package nomad
 
 import (
 	"strings"
+	"time"
 
+	"github.com/hashicorp/nomad/api"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
 
+// pullTimeout replaces Nomad's five minutes. A kubelet has no limit, and the driver still
+// ends a pull that makes no progress.
+const pullTimeout = "24h"
+
 func (k *task) image() {
 	c := k.c
-	image := c.Image.Take(k.t)
-	k.Config["image"] = k.hcl(c.Image.Field, image)
+	image := k.t.CheckNonRoot(c).Pin(c.Image.Take(k.t))
+	if _, digest, ok := strings.Cut(image, "@"); ok {
+		// Given a tag and a digest, the driver would pull the tag.
+		image = (&plan.ImageFacts{Digest: digest}).Pin(image)
+		k.job.Meta[podjob.MetaImageID+k.Name] = k.uninterpolated(image)
+	}
+	k.job.Meta[podjob.MetaImage+k.Name] = k.uninterpolated(c.Image.Value)
+	k.Config["image"], k.Config["image_pull_timeout"] = k.hcl(c.Image.Field, image), pullTimeout
+	if k.duties.Has(podbridge.DutyImages) {
+		template := k.render(privateDir+"image", podjob.ImageTemplate(k.jobID, k.Name))
+		template.Envvars, template.ChangeMode, template.Splay = new(true), new("restart"), new(time.Duration(0))
+		template.Wait = &api.WaitConfig{Min: new(100 * time.Millisecond), Max: new(time.Second)}
+	}
 	switch policy := c.PullPolicy.Take(k.t); {
 	case policy == v1.PullAlways:
 		k.Config["force_pull"] = true

@@ -1,13 +1,12 @@
 package nomad
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/podbridge/podbridge/internal/jsontext"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -33,21 +32,11 @@ func (r *Request) Reveal() *Request {
 
 // MarshalJSON returns {"Job": ..., "Variables": [...]} with sorted keys and no nulls.
 func (r Request) MarshalJSON() ([]byte, error) {
-	data, err := json.Marshal(map[string]any{"Job": r.Job, "Variables": r.Variables})
+	tree, err := jsontext.Tree(map[string]any{"Job": r.Job, "Variables": r.Variables})
 	if err != nil {
 		return nil, err
 	}
-	var tree map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	if err := decoder.Decode(&tree); err != nil {
-		return nil, err
-	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err = encoder.Encode(r.tidy("", tree))
-	return bytes.TrimSpace(out.Bytes()), err
+	return jsontext.Marshal(r.tidy("", tree))
 }
 
 // tidy drops nulls from the value that is found under a key, and redacts it.
@@ -55,7 +44,8 @@ func (r *Request) tidy(key string, value any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		for name, item := range v {
-			switch secret := strings.HasPrefix(name, podjob.TextItem) || strings.HasPrefix(name, podjob.FileItem); {
+			secret := strings.HasPrefix(name, podjob.TextItem) || strings.HasPrefix(name, podjob.FileItem)
+			switch {
 			case item == nil:
 				delete(v, name)
 			case key == "Items" && secret && !r.revealed:
@@ -79,9 +69,5 @@ func (r *Request) tidy(key string, value any) any {
 // Format prints the redacted JSON, whatever the verb, and even after Reveal.
 func (r Request) Format(f fmt.State, _ rune) {
 	r.revealed = false
-	data, err := r.MarshalJSON()
-	if err != nil {
-		data = []byte("nomad.Request{not valid JSON}")
-	}
-	_, _ = f.Write(data) // A formatter has nowhere to report to.
+	jsontext.Format(f, r)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/units"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -18,12 +19,21 @@ const (
 	defaultMemory   = 300 * units.MiB
 
 	minMemoryMB = 10
+	// unlimitedMB is more than any machine has. Only recent versions of Nomad know of no limit.
+	unlimitedMB = 1 << 24
+	// A kubelet raises a CPU limit to minMilliCPU, since the kernel takes no smaller quota.
+	minMilliCPU = 10
 	// Standard output and standard error each keep this many files of this size.
 	logFiles, logFileMB = 2, 10
 )
 
 func (k *task) resources() {
-	*k.Resources.CPU, *k.Resources.MemoryMB = k.cpu(), k.memory()
+	k.Resources = &api.Resources{CPU: new(k.cpu())}
+	if k.cfg.MemoryOversubscription && k.cfg.Driver != DriverRawExec {
+		k.oversubscribeMemory()
+	} else {
+		k.Resources.MemoryMB = new(k.memory())
+	}
 	for _, e := range k.c.Resources.Extended {
 		device, ok := k.cfg.Devices[e.Name]
 		if !ok {
@@ -42,42 +52,64 @@ func (k *task) cpu() int {
 	if r.CPULimit.Set() && k.docker() {
 		k.Config["cpu_hard_limit"] = true
 		k.reservesLimit(r.CPURequest, r.CPULimit)
-		field, milli = r.CPULimit.Field, r.CPULimit.Take(k.t)
+		field, milli = r.CPULimit.Field, max(r.CPULimit.Take(k.t), minMilliCPU)
+		if milli < 2*minMilliCPU {
+			// The driver rounds each core's share down, which could bring the quota below the least.
+			k.Config["cpu_cfs_period"] = 2 * plan.CPUPeriod
+		}
 	}
 	if milli == 0 {
 		milli = cmp.Or(k.p.DefaultCPU, defaultMilliCPU)
 	}
-	mhz, _ := units.Steps(min(milli, math.MaxInt64/maxMHzPerCore)*int64(k.cfg.MHzPerCore), 1000)
+	mhz, _ := units.Steps(min(milli, math.MaxInt64/podjob.MaxMHzPerCore)*int64(k.cfg.MHzPerCore), 1000)
 	return k.bounded(field, mhz)
 }
 
-// memory returns MiB. Nomad's one amount is a hard limit, unless the cluster has
-// oversubscription on, so a container that may use its limit must reserve it.
+// oversubscribeMemory reserves the request, and enforces the limit.
+func (k *task) oversubscribeMemory() {
+	r := &k.c.Resources
+	most := int64(unlimitedMB)
+	if r.MemoryLimit.Set() {
+		most = k.memoryLimit(r.MemoryLimit.Take(k.t))
+	} else if shared := k.p.Resources.MemoryLimit; shared.Set() {
+		most = k.memoryLimit(shared.Value)
+	}
+	reserved, _ := units.Steps(cmp.Or(r.MemoryRequest.Take(k.t), k.p.DefaultMemory), units.MiB)
+	reserved = max(reserved, minMemoryMB)
+	k.Resources.MemoryMB = new(k.bounded(r.MemoryRequest.Field, reserved))
+	k.Resources.MemoryMaxMB = new(k.bounded(cmp.Or(r.MemoryLimit.Field, k.p.Resources.MemoryLimit.Field), max(most, reserved)))
+}
+
+// memoryLimit returns a limit in MiB.
+func (k *task) memoryLimit(bytes int64) int64 {
+	mb, exact := units.Steps(bytes, units.MiB)
+	if !exact || mb < minMemoryMB {
+		mb = max(mb, minMemoryMB)
+		k.t.Approximate(k.c.Resources.MemoryLimit.Field, podbridge.CodeRounded,
+			"Nomad counts memory in whole Mi from 10Mi up, so the limit is "+strconv.FormatInt(mb, 10)+"Mi.")
+	}
+	return mb
+}
+
+// memory returns MiB. Without oversubscription, Nomad's one amount is a hard limit, so a
+// container that may use its limit must reserve it.
 func (k *task) memory() int {
 	r := &k.c.Resources
-	limit, confined := r.MemoryLimit, k.cfg.Driver != DriverRawExec
-	bytes := r.MemoryRequest.Take(k.t)
+	request := r.MemoryRequest.Take(k.t)
+	var mb int64
 	switch {
-	case confined && limit.Set():
-		k.reservesLimit(r.MemoryRequest, limit)
-		bytes = limit.Take(k.t)
-	case confined:
-		bytes = max(bytes, cmp.Or(k.p.Resources.MemoryLimit.Value, k.p.DefaultMemory, defaultMemory))
-	case bytes == 0:
-		bytes = cmp.Or(k.p.DefaultMemory, defaultMemory)
-	}
-	mb, exact := units.Steps(bytes, units.MiB)
-	if mb < minMemoryMB {
-		mb, exact = minMemoryMB, false
-	}
-	switch {
-	case confined && !limit.Set():
+	case k.cfg.Driver == DriverRawExec:
+		mb, _ = units.Steps(cmp.Or(request, k.p.DefaultMemory, defaultMemory), units.MiB)
+	case r.MemoryLimit.Set():
+		k.reservesLimit(r.MemoryRequest, r.MemoryLimit)
+		mb = k.memoryLimit(r.MemoryLimit.Take(k.t))
+	default:
+		mb = k.memoryLimit(max(request, cmp.Or(k.p.Resources.MemoryLimit.Value, k.p.DefaultMemory, defaultMemory)))
 		k.t.Approximate(k.c.Field.Child("resources.limits[memory]"), podbridge.CodeDefaulted,
-			"Nomad limits every task's memory, so the container is killed above "+strconv.FormatInt(mb, 10)+"Mi. Set a memory limit.")
-	case confined && !exact:
-		k.t.Approximate(limit.Field, podbridge.CodeRounded, "Nomad counts memory in whole Mi from 10Mi up, so the limit is "+strconv.FormatInt(mb, 10)+"Mi.")
+			"Nomad limits every task's memory, so the container is killed above "+strconv.FormatInt(mb, 10)+
+				"Mi. Set a memory limit, or have the operator turn on memory oversubscription.")
 	}
-	return k.bounded(cmp.Or(limit.Field, r.MemoryRequest.Field, k.p.Resources.MemoryLimit.Field), mb)
+	return k.bounded(cmp.Or(r.MemoryLimit.Field, r.MemoryRequest.Field, k.p.Resources.MemoryLimit.Field), max(mb, minMemoryMB))
 }
 
 func (k *task) reservesLimit(request, limit plan.Part[int64]) {
@@ -103,5 +135,5 @@ func (x *translator) ephemeralDisk() {
 		return c.Resources.StorageRequest.Take(x.t)
 	}), units.MiB)
 	logs := int64(len(x.all)) * 2 * logFiles * logFileMB
-	*x.group.EphemeralDisk.SizeMB = x.bounded(field, requested+logs)
+	x.group.EphemeralDisk = &api.EphemeralDisk{SizeMB: new(x.bounded(field, requested+logs))}
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -43,13 +44,25 @@ func (k *task) dockerSecurity() {
 	k.groups()
 	k.capabilities()
 	k.hostNamespaces()
-	if sysctls := k.p.Sysctls; sysctls.Set() && k.network == "" {
-		values := make(map[string]string, len(sysctls.Value))
-		for _, sysctl := range sysctls.Take(k.t) {
-			values[k.hcl(sysctls.Field, sysctl.Name)] = k.hcl(sysctls.Field, sysctl.Value)
+	if len(k.sysctls) > 0 {
+		// Each container has its own IPC namespace, and sets the shared network's anew.
+		values := make(map[string]string, len(k.sysctls))
+		for _, sysctl := range k.sysctls {
+			values[k.hcl(k.p.Sysctls.Field, sysctl.Name)] = k.hcl(k.p.Sysctls.Field, sysctl.Value)
 		}
 		k.Config["sysctl"] = []map[string]string{values}
 	}
+}
+
+// takeSysctls returns the sysctls that the docker driver can set.
+func (x *translator) takeSysctls() []v1.Sysctl {
+	return slices.DeleteFunc(x.t.SharedKernelSysctls(), func(sysctl v1.Sysctl) bool {
+		shared := x.network == networkHost && strings.HasPrefix(sysctl.Name, "net.")
+		if shared {
+			x.t.Refuse(x.p.Sysctls.Field, podbridge.CodeUnsupported, "Pods share the network of their Nomad machine, so they can't set "+sysctl.Name+".")
+		}
+		return shared
+	})
 }
 
 // processSecurity is for the drivers without images. They find users by name only.
@@ -67,24 +80,37 @@ func (k *task) processSecurity() {
 }
 
 func (k *task) hostNamespaces() {
-	if k.p.HostPID.Take(k.t) {
-		k.Config["pid_mode"] = "host"
-	}
-	if k.p.HostIPC.Take(k.t) {
-		k.Config["ipc_mode"] = "host"
-	} else if len(k.all) > 1 && k.c == k.all[0] {
+	k.hostNamespace("pid_mode", k.p.HostPID)
+	k.hostNamespace("ipc_mode", k.p.HostIPC)
+	if !k.p.HostIPC.Set() && len(k.all) > 1 && k.c == k.all[0] {
 		k.t.Approximate(plan.At("spec.hostIPC").NodeScope(), podbridge.CodeDiffers,
 			"The containers of a pod share no IPC namespace and no /dev/shm. Have them talk over localhost or an emptyDir.")
 	}
+}
+
+func (k *task) hostNamespace(key string, shared plan.Part[bool]) {
+	const remedy = "The operator can allow it in the driver's allowed_modes, and set allowHostNamespaces."
+	switch {
+	case !shared.Set():
+		return
+	case !k.docker(), k.cfg.AllowPrivileged, k.cfg.AllowHostNamespaces, podjob.VersionBefore(k.cfg.Version, "2.0.4"):
+		k.t.Done(shared.Field)
+	case k.cfg.Version == "":
+		k.t.Approximate(shared.Field, podbridge.CodeUnconfirmed, "From Nomad 2.0.4, the docker driver by default starts no container in the machine's namespace. "+remedy)
+	default:
+		k.t.Refuse(shared.Field, podbridge.CodeNotConfigured, "By default Nomad's docker driver starts no container in the machine's namespace. "+remedy)
+		return
+	}
+	k.Config[key] = "host"
 }
 
 func (k *task) groups() {
 	var groups []string
 	if k.p.FSGroup.Set() {
 		groups = append(groups, strconv.FormatInt(k.p.FSGroup.Take(k.t), 10))
-		if slices.ContainsFunc(k.c.Mounts, func(m plan.Mount) bool { return m.Volume.EmptyDir != nil || m.Volume.Claim != nil }) {
+		if slices.ContainsFunc(k.c.Mounts, func(m plan.Mount) bool { return m.Volume.Claim != nil }) {
 			k.t.Approximate(k.p.FSGroup.Field, podbridge.CodeDiffers,
-				"The processes are in this group, but emptyDir and claimed volumes are not given to it. Make a claimed volume writable beforehand.")
+				"The processes are in this group, but claimed volumes are not given to it. Make them writable beforehand.")
 		}
 	}
 	for _, group := range k.p.SupplementalGroups.Take(k.t) {

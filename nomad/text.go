@@ -60,7 +60,8 @@ func escapeHCL(s string) string {
 		} else {
 			b.WriteString(text[:start] + `${"` + signs + `"}`)
 		}
-		if s = rest; brace {
+		s = rest
+		if brace {
 			b.WriteByte('{')
 		}
 	}

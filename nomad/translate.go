@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -16,10 +17,10 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	x := &translator{p: p, t: p.Track(), cfg: cfg.withDefaults(), jobID: podjob.JobID(p.Identity), all: p.Containers}
-	if len(p.InitContainers) > 0 {
-		x.all = p.AllContainers()
-	}
+	cfg = cfg.withDefaults()
+	rest, duties := p.Delegate(cfg.duties(p))
+	x := &translator{p: rest, t: rest.Track(), cfg: cfg, duties: duties, jobID: podjob.JobID(p.Identity), all: rest.AllContainers()}
+	x.noteDuties(p)
 	req := x.request()
 	findings, err := x.t.Finish()
 	if err != nil {
@@ -30,58 +31,98 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 
 // A translator is one call of Translate.
 type translator struct {
-	p     *plan.Plan
-	t     *plan.Tracker
-	cfg   Config
-	jobID string
-	all   []*plan.Container
+	// p is the plan less the duties.
+	p      *plan.Plan
+	duties podbridge.Duties
+	t      *plan.Tracker
+	cfg    Config
+	jobID  string
+	all    []*plan.Container
 
 	job   *api.Job
 	group *api.TaskGroup
 	// network is the group's mode, or empty for Docker's own network.
-	network   string
-	vault     vault
-	emptyDirs map[scratch]*emptyDir
-	exposed   map[string]bool
+	network string
+	sysctls []v1.Sysctl
+	secrets secretStores
+	exposed map[string]bool
 	// looksUpIP is set once a template needs the service that is named after the job.
 	looksUpIP bool
+
+	// setups holds the tasks that make volumes, by the place of the container that they precede.
+	setups map[int]*task
+	// published holds the directory of each volume whose files the helper replaces.
+	published map[*plan.Volume]string
+	// token is the volume whose files follow the gate's Variable, if there is one.
+	token     *plan.Volume
+	emptyDirs map[*plan.Volume]*emptyDir
 }
 
-// A task is a container on its way into the job.
+// A task is a container, or a task of the adapter's own, on its way into the job.
 type task struct {
 	*translator
 	*api.Task
-	c   *plan.Container
-	env envFile
+	// c is nil for a task of the adapter's own. place is its index among all containers.
+	c     *plan.Container
+	place int
+	env   envFile
 	// rendered holds the paths of the files that have a template.
 	rendered map[string]bool
-	// privateBytes is how much of the task's private directory those files fill.
-	privateBytes int
+	// memoryBytes is how much those files fill of the task's directories in memory.
+	memoryBytes  int
+	mountsByPath map[string]*plan.Mount
+	// mountsByOuter holds the mounts by the innermost one that they lie inside.
+	mountsByOuter map[*plan.Mount][]*plan.Mount
 }
 
 func (x *translator) docker() bool { return x.cfg.Driver == DriverDocker }
 
 func (x *translator) request() *Request {
-	identity := x.p.Identity.Labels()
-	x.job, x.group = newJob(x.jobID, len(x.all))
-	x.job.Meta, x.job.Datacenters = identity, x.datacenters()
-	x.job.Region, x.job.Namespace, x.job.NodePool = optional(x.cfg.Region), optional(x.cfg.Namespace), optional(x.cfg.NodePool)
-	x.vault.open(x.jobID, identity)
+	x.group = &api.TaskGroup{
+		Name: new(podjob.Group), Count: new(1),
+		ReschedulePolicy: &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
+	}
+	x.job = &api.Job{
+		ID: new(x.jobID), Name: new(x.jobID), Meta: x.p.Identity.Labels(), TaskGroups: []*api.TaskGroup{x.group},
+		Region: optional(x.cfg.Region), Namespace: optional(x.cfg.Namespace), NodePool: optional(x.cfg.NodePool), Datacenters: x.datacenters(),
+	}
+	x.secrets.open(x.jobID, x.job.Meta, len(x.all))
 	x.lifecycle()
 	x.groupNetwork()
-	x.placeEmptyDirs()
 	x.ephemeralDisk()
-	for _, c := range x.all {
-		x.group.Tasks = append(x.group.Tasks, x.task(c))
+	if x.docker() {
+		x.sysctls = x.takeSysctls()
+		x.placeFiles()
+		x.placeEmptyDirs()
 	}
+	for i := range x.all {
+		x.group.Tasks = append(x.group.Tasks, x.containerTask(i))
+	}
+	x.order()
 	x.registerAddress()
-	if len(x.exposed) > 0 {
-		x.job.Meta[podjob.MetaSecrets] = podjob.InJob
-	} else if len(x.vault.refs) > 0 {
-		x.job.Meta[podjob.MetaSecrets] = podjob.InVariables
-	}
-	variables := x.vault.variables(x.cfg.Namespace, podjob.Next(x.job.Meta, "", nil).Gate)
+	x.finishMeta()
+	variables := x.secrets.variables(x.cfg.Namespace, podjob.Next(x.job.Meta, "", nil, &podjob.Notes{}).Gate)
 	return &Request{Job: x.job, Variables: variables, exposed: x.exposed}
+}
+
+// finishMeta tells the client what is known only once all tasks are made.
+func (x *translator) finishMeta() {
+	meta := x.job.Meta
+	if x.duties != 0 {
+		meta[podbridge.DutiesLabel] = x.duties.String()
+	}
+	if len(x.exposed) > 0 {
+		meta[podjob.MetaSecrets] = podjob.InJob
+	} else if len(x.secrets.refs) > 0 || x.token != nil {
+		meta[podjob.MetaSecrets] = podjob.InVariables
+	}
+	switch {
+	case x.cfg.UnlimitedRetries:
+	case x.looksUpIP:
+		meta[podjob.MetaTickets] = podjob.TicketsWithAddress
+	default:
+		meta[podjob.MetaTickets] = podjob.TicketsPlain
+	}
 }
 
 func optional(s string) *string {
@@ -98,7 +139,8 @@ func (x *translator) datacenters() []string {
 	}
 	var names []string
 	for name := range strings.SplitSeq(list, ",") {
-		if name = strings.TrimSpace(name); name != "" {
+		name = strings.TrimSpace(name)
+		if name != "" {
 			names = append(names, name)
 		}
 	}
@@ -109,11 +151,19 @@ func (x *translator) datacenters() []string {
 	return names
 }
 
-func (x *translator) task(c *plan.Container) *api.Task {
-	x.t.Done(c.Field)
-	name := podjob.TaskName(c.Name)
-	k := &task{translator: x, c: c, Task: newTask(name, x.cfg.Driver)}
+// newTask returns a task that waits for the gate, and restarts after restartDelay.
+func (x *translator) newTask(name string) *task {
+	k := &task{translator: x, Task: &api.Task{Name: name, Driver: x.cfg.Driver, Config: map[string]any{}, RestartPolicy: restartAfter(restartDelay)}}
 	k.render(privateDir+"gate", podjob.GateTemplate(x.jobID, name))
+	return k
+}
+
+func (x *translator) containerTask(place int) *api.Task {
+	c := x.all[place]
+	x.t.Done(c.Field)
+	k := x.newTask(podjob.TaskName(c.Name))
+	k.c, k.place = c, place
+	k.LogConfig = &api.LogConfig{MaxFiles: new(logFiles), MaxFileSizeMB: new(logFileMB)}
 	k.restarts()
 	k.stopping()
 	k.environment()
@@ -137,17 +187,27 @@ func (x *translator) task(c *plan.Container) *api.Task {
 // Nomad's file API does not serve.
 const privateDir = "private/"
 
-// render adds a template that is rendered once, before the task starts.
+// render adds a template that fails on a missing key, and whose changes don't disturb the task.
 func (k *task) render(path, text string) *api.Template {
-	template := newTemplate(path, text)
+	template := &api.Template{DestPath: &path, EmbeddedTmpl: &text, ChangeMode: new("noop"), ErrMissingKey: new(true)}
+	if !k.cfg.UnlimitedRetries {
+		// From Nomad 2.0.3, a watch that runs out of retries kills the task.
+		template.Once = new(true)
+	}
 	k.Templates = append(k.Templates, template)
 	return template
 }
 
-// addToList adds a task to one of the lists in the job's Meta.
-func (x *translator) addToList(key, task string) {
+// neverAgain is the wait of a template whose file the container may write. Nomad would put the
+// first content back whenever one of the task's Variables changes.
+func neverAgain() *api.WaitConfig {
+	return &api.WaitConfig{Min: new(podjob.Forever), Max: new(podjob.Forever)}
+}
+
+// addToList adds an entry to one of the lists in the job's Meta.
+func (x *translator) addToList(key, entry string) {
 	if list := x.job.Meta[key]; list != "" {
-		task = list + "," + task
+		entry = list + "," + entry
 	}
-	x.job.Meta[key] = task
+	x.job.Meta[key] = entry
 }

@@ -95,7 +95,7 @@ func TestFindings(t *testing.T) {
 		{nomad.Config{}, app("securityContext: {privileged: true}"), ".privileged", "refused NotConfigured"},
 		{nomad.Config{}, app("securityContext: {runAsGroup: 5}"), ".runAsGroup", "refused Unsupported"},
 		{nomad.Config{}, app("securityContext: {capabilities: {add: [CHOWN, NET_RAW]}}"), ".add", "refused NotConfigured"},
-		{nomad.Config{AllowCapabilities: []string{"net_raw"}}, app("securityContext: {capabilities: {add: [CHOWN, CAP_NET_RAW]}}"), ".add", ""},
+		{nomad.Config{AllowCapabilities: []string{"net_raw"}}, app("securityContext: {capabilities: {add: [CHOWN, NET_RAW]}}"), ".add", ""},
 		{nomad.Config{}, app("resources: {limits: {nvidia.com/gpu: 1}}"), "gpu]", "refused NotConfigured"},
 		{nomad.Config{}, app("resources: {limits: {memory: 7Pi}}"), "limits[memory]", "refused TooLarge"},
 		{nomad.Config{}, app("resources: {requests: {cpu: 9P}}"), "requests[cpu]", "refused TooLarge"},
@@ -113,6 +113,16 @@ func TestFindings(t *testing.T) {
 		{permissive, "volumes: [{name: v, nfs: {server: 'a,ro', path: /}}]\n" + app(mountV), ".nfs", "refused Invalid"},
 		{nomad.Config{}, "volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]\n" + app(mountV), "Claim", "refused NotConfigured"},
 		{nomad.Config{}, "volumes: [{name: v, downwardAPI: {items: [{path: f, mode: 0, fieldRef: {fieldPath: metadata.name}}]}}]\n" + app(mountV), ".mode", "refused Unsupported"},
+		{nomad.Config{}, "hostPID: true\n" + app(""), ".hostPID", "approximated Unconfirmed"},
+		{nomad.Config{Version: "2.0.3"}, "hostPID: true\n" + app(""), ".hostPID", ""},
+		{nomad.Config{Version: "2.0.4"}, "hostIPC: true\n" + app(""), ".hostIPC", "refused NotConfigured"},
+		{nomad.Config{Version: "2.0.4", AllowHostNamespaces: true}, "hostIPC: true\n" + app(""), ".hostIPC", ""},
+		{nomad.Config{}, "securityContext: {sysctls: [{name: kernel.msgmax, value: '1'}]}\n" + app(""), ".sysctls[0]", "refused SysctlForbidden"},
+		{nomad.Config{Network: "host"}, "securityContext: {sysctls: [{name: net.ipv4.tcp_syncookies, value: '1'}]}\n" + app(""), ".sysctls", "refused Unsupported"},
+		{nomad.Config{}, fmt.Sprintf(twoApps, ""), ".hostNetwork", "approximated Differs, approximated Unconfirmed"},
+		{nomad.Config{Network: "cni/routed"}, fmt.Sprintf(twoApps, ""), ".hostNetwork", ""},
+		{permissive, hostPath + app("volumeMounts: [{name: v, mountPath: /v, subPath: a}]"), ".subPath", "approximated Differs"},
+		{nomad.Config{MemoryOversubscription: true}, app(""), "limits[memory]", ""},
 		{rawExec, app(""), ".command", "refused Unsupported"},
 		{rawExec, app(command + "workingDir: /srv"), ".workingDir", "refused Unsupported"},
 		{rawExec, app(command + "securityContext: {runAsUser: 5}"), ".runAsUser", "refused Unsupported"},
@@ -211,22 +221,96 @@ func TestClaims(t *testing.T) {
 	assert.Equal(t, "refused Unsupported", translate(t, cfg, fmt.Sprintf(spec, "c")+app("volumeMounts: [{name: v, mountPath: /data, subPath: a}]")).on(".subPath"))
 }
 
-func TestEmptyDirsBeyondNomadsOwn(t *testing.T) {
-	const spec = "volumes: [{name: a}, {name: b}, {name: c}]\n"
-	const mounts = "volumeMounts: [{name: a, mountPath: /a}, {name: b, mountPath: /b}, {name: c, mountPath: /c}]"
-	o := translate(t, nomad.Config{}, spec+app(mounts))
-	assert.Equal(t, []string{"../app/tmp:/a", "../app/local:/b", "../app/volumes/2:/c"}, o.task().Config["volumes"])
-	assert.Equal(t, []string{"", "approximated Differs"}, []string{o.on("[1].emptyDir"), o.on("[2].emptyDir")})
+func TestClaimsByClass(t *testing.T) {
+	claim := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Spec: v1.PersistentVolumeClaimSpec{StorageClassName: new("fast")}}
+	opts := plan.Options{Sources: plan.Sources{Claims: []*v1.PersistentVolumeClaim{claim}}}
+	spec := "volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]\n" + app("volumeMounts: [{name: v, mountPath: /data}]")
+	rule := func(class, kind, source string) nomad.Config {
+		return nomad.Config{AllowVolumes: true, StorageClasses: map[string]nomad.Volume{class: {Type: kind, Source: source}}}
+	}
+	assert.Equal(t, "default_c", translateWith(t, rule("fast", "csi", "{namespace}_{claim}"), opts, spec).group().Volumes["v"].Source)
+	assert.Equal(t, "default_c:/data", mounts(translateWith(t, rule("fast", "docker", "{namespace}_{claim}"), opts, spec).task())[0])
+	assert.Nil(t, translateWith(t, rule("slow", "csi", "{namespace}_{claim}"), opts, spec).Request)
 
-	o = translate(t, nomad.Config{}, spec+app("securityContext: {runAsUser: 5}, "+mounts))
-	assert.Equal(t, []map[string]any{{"type": "tmpfs", "target": "/c", "readonly": false}}, o.task().Config["mount"], "a user that is not root can write there")
+	claim.Spec.VolumeName = "theirs"
+	assert.Nil(t, translateWith(t, rule("fast", "csi", "{volume}"), opts, spec).Request, "a claim does not get a volume by naming it")
+}
 
-	// The app's directories don't exist yet while the init container runs.
-	o = translate(t, nomad.Config{}, spec+"initContainers: [{name: init, image: i, "+mounts+"}]\n"+app("securityContext: {runAsUser: 5}, "+mounts))
-	assert.Equal(t, []string{"", "refused Unsupported"}, []string{o.on("[1].emptyDir"), o.on("[2].emptyDir")})
+// mounts returns a task's mounts, but for those of its own files.
+func mounts(task *api.Task) (all []string) {
+	for _, m := range task.Config["mount"].([]map[string]any) {
+		if source := m["source"]; source != "hosts" && source != "termination-log" {
+			all = append(all, fmt.Sprint(source, ":", m["target"]))
+		}
+	}
+	return all
+}
 
-	o = translate(t, nomad.Config{}, spec+app("volumeMounts: [{name: a, mountPath: /a, subPath: x}, {name: a, mountPath: /b, subPath: x/y/z}]"))
-	assert.Equal(t, []string{"", "refused Unsupported"}, []string{o.on("[0].subPath"), o.on("[1].subPath")}, "x/y could be made a link to the machine's root")
+func TestSubPathsAreCheckedAndThenPinned(t *testing.T) {
+	const whole = "volumeMounts: [{name: v, mountPath: /v}]"
+	o := translate(t, nomad.Config{}, `
+volumes: [{name: v}]
+initContainers: [{name: init, image: i, `+whole+`}]
+containers: [{name: part, image: i, volumeMounts: [{name: v, mountPath: /p, subPath: a/b}]}, {name: whole, image: i, `+whole+`}]`)
+	const dir = "../podbridge_setup/local/volumes/v"
+	tasks := o.group().Tasks
+	assert.Equal(t, "podbridge_setup,init,podbridge_setup1", o.Job.Meta["podbridge.init"])
+	assert.Equal(t, []string{"subpath", "/local/volumes/v", "a/b"}, tasks[4].Config["args"])
+	assert.Equal(t, []string{dir + ":/v"}, mounts(tasks[0]), "it has ended by the check")
+	assert.Equal(t, []string{dir + "/a/b:/p"}, mounts(tasks[1]))
+	assert.Equal(t, []string{dir + ":/v", dir + "/a:/v/a", dir + "/a/b:/v/a/b"}, mounts(tasks[2]))
+}
+
+func TestOnlyPodsThatNeedThemGetOwnTasks(t *testing.T) {
+	const (
+		mountV = "volumeMounts: [{name: v, mountPath: /v}]"
+		secret = "volumes: [{name: v, secret: {secretName: s}}]\n"
+		token  = "volumes: [{name: kube-api-access-x, projected: {sources: [{serviceAccountToken: {path: token, expirationSeconds: 3607}}]}}]\n"
+		dials  = "readinessProbe: {grpc: {port: 80}}"
+	)
+	mountToken := "volumeMounts: [{name: kube-api-access-x, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}]"
+	opts := withSecret(map[string]string{"a": "1"})
+	opts.Duties, opts.Sources.Tokens = podbridge.AllDuties(), map[string]string{"": "jwt"}
+	watching := nomad.Config{UnlimitedRetries: true}
+	for _, c := range []struct {
+		cfg        nomad.Config
+		spec, want string
+	}{
+		{watching, token + app(mountToken), ""},
+		{nomad.Config{}, token + app(mountToken), ""},
+		{watching, app("livenessProbe: {exec: {command: ['true']}}"), ""},
+		{watching, "volumes: [{name: v}]\n" + app(mountV), ""},
+		{watching, app(dials), "podbridge_helper:prestart"},
+		{nomad.Config{RouteToPods: true}, app(dials), ""},
+		{watching, secret + app(mountV), "podbridge_setup:prestart podbridge_helper:poststart"},
+		{nomad.Config{}, secret + app(mountV), "podbridge_setup:prestart podbridge_helper:prestart"},
+	} {
+		o := translateWith(t, c.cfg, opts, c.spec)
+		var own []string
+		for _, task := range o.group().Tasks[1:] {
+			own = append(own, task.Name+":"+task.Lifecycle.Hook)
+		}
+		assert.Equal(t, c.want, strings.Join(own, " "), c.spec)
+		for _, task := range o.group().Tasks {
+			for _, template := range task.Templates {
+				assert.Equal(t, c.cfg.UnlimitedRetries, template.Once == nil, "an outage must not kill %s", task.Name)
+			}
+		}
+	}
+}
+
+func TestImageIsPulledByItsDigest(t *testing.T) {
+	digest := "@sha256:" + strings.Repeat("a", 64)
+	assert.Equal(t, "example.com:5000/app"+digest, translate(t, nomad.Config{}, "containers: [{name: app, image: 'example.com:5000/app:1"+digest+"'}]").task().Config["image"])
+
+	opts := plan.Options{Sources: plan.Sources{Images: map[string]plan.ImageFacts{"app:1": {User: "7", Digest: digest[1:]}}}}
+	assert.Equal(t, "app"+digest, translateWith(t, nomad.Config{}, opts, app("securityContext: {runAsNonRoot: true}")).task().Config["image"], "what was checked is what runs")
+}
+
+func TestPodOutlastsMissedHeartbeatsForItsToleration(t *testing.T) {
+	const tolerant = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}]\n"
+	assert.Equal(t, time.Minute, *translate(t, nomad.Config{}, tolerant+app("")).group().Disconnect.LostAfter)
+	assert.Contains(t, asJSON(t, translate(t, nomad.Config{Version: "1.6.3"}, app("")).group()), `"MaxClientDisconnect":300000000000`)
 }
 
 func TestSecretWithNoPrivateWay(t *testing.T) {
@@ -284,6 +368,8 @@ func TestConfigValidate(t *testing.T) {
 		"mhzPerCore":            {MHzPerCore: -1},
 		"maxKillTimeoutSeconds": {MaxKillTimeoutSeconds: -1},
 		"claims":                {Claims: map[string]nomad.Volume{"no-namespace": {Type: "host", Source: "a"}}},
+		"version":               {Version: "new"},
+		"storageClasses":        {StorageClasses: map[string]nomad.Volume{"fast": {Type: "host", Source: "{claim}"}}},
 		"devices":               {Devices: map[v1.ResourceName]string{"nvidia.com/gpu": ""}},
 	} {
 		_, _, err := plan.Translate(parsePod(t, app("")), plan.Options{}, cfg, nomad.Translate)

@@ -18,20 +18,48 @@ type cache struct {
 	jobs map[string]entry
 }
 
+// An entry's maps and pointers are replaced, never changed.
 type entry struct {
-	// identity is read from a Variable when the job is gone.
 	identity *podbridge.Identity
 
+	// gate and notes are those of the Variable at gateIndex.
 	gate      podjob.Gate
+	notes     *podjob.Notes
 	gateIndex uint64
 
-	// scrub removes the secrets of the job that was registered at scrubIndex.
+	// scrub removes the secrets that the Variables held when the gate's was at scrubIndex.
 	scrub      func(string) string
 	scrubIndex uint64
 
 	checks    api.AllocCheckStatuses
 	checksDue time.Time
 	unready   bool
+
+	// relaunchAt is when the back-off ends that follows the allocation relaunchAfter.
+	relaunchAfter string
+	relaunchAt    time.Time
+	// relaunchTold is set once Changes has named the pod for that.
+	relaunchTold bool
+
+	messages map[runEnd]string
+	cpu      map[string]cpuSample
+}
+
+// notesOf returns a record's notes, and whether they and the gate are known.
+func (e *entry) notesOf(r *record) (*podjob.Notes, bool) {
+	if r.gate == nil || e.notes == nil || e.gateIndex < r.gate.ModifyIndex {
+		return &podjob.Notes{}, false
+	}
+	return e.notes, true
+}
+
+// keepGate notes what a gate's Variable holds, unless a later one is known.
+func (c *cache) keepGate(v *api.Variable) {
+	c.update(podjob.JobOfPath(v.Path), func(e *entry) {
+		if v.ModifyIndex >= e.gateIndex {
+			e.gate, e.notes, e.gateIndex = podjob.ReadGate(v.Items), podjob.ReadNotes(v.Items), v.ModifyIndex
+		}
+	})
 }
 
 func (c *cache) get(jobID string) entry {
@@ -57,14 +85,29 @@ func (c *cache) forget(gone func(jobID string) bool) {
 	maps.DeleteFunc(c.jobs, func(jobID string, _ entry) bool { return gone(jobID) })
 }
 
-// awaitsChecks reports whether a running container was last seen not ready.
-func (c *cache) awaitsChecks() bool {
+// checksPause returns how soon to read the results of Nomad's checks again, which change
+// no allocation, and whether there are any.
+func (c *cache) checksPause() (pause time.Duration, checked bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, e := range c.jobs {
 		if e.unready {
-			return true
+			return time.Second, true
+		}
+		checked = checked || !e.checksDue.IsZero()
+	}
+	return 5 * time.Second, checked
+}
+
+// dueRelaunches returns the pods whose back-off has ended, each once.
+func (c *cache) dueRelaunches() (due []podbridge.Identity) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for jobID, e := range c.jobs {
+		if e.relaunchAfter != "" && !e.relaunchTold && e.identity != nil && time.Now().After(e.relaunchAt) {
+			e.relaunchTold = true
+			c.jobs[jobID], due = e, append(due, *e.identity)
 		}
 	}
-	return false
+	return due
 }

@@ -3,16 +3,12 @@ package nomadclient
 import (
 	"cmp"
 	"context"
-	"net/url"
-	"path"
-	"slices"
 
 	"github.com/hashicorp/nomad/api"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge/internal/units"
-	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
@@ -20,17 +16,13 @@ import (
 // the configured datacenters and node pool, and whose driver is healthy. What a machine
 // reserves for itself does not count; what other jobs use does.
 func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
-	machines, err := list[api.NodeListStub](ctx, c.api, "/v1/nodes", url.Values{"resources": {"true"}})
+	cfg, machines, err := c.learnSettings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	cfg := c.cfg.Translate
 	var mhz, memoryMB, diskMB int64
 	devices := make(map[v1.ResourceName]int64, len(cfg.Devices))
 	for _, m := range machines {
-		if !usable(m, &cfg) {
-			continue
-		}
 		has, reserved := m.NodeResources, cmp.Or(m.ReservedResources, &api.NodeReservedResources{})
 		mhz += unreserved(has.Cpu.CpuShares, reserved.Cpu.CpuShares)
 		memoryMB += unreserved(has.Memory.MemoryMB, reserved.Memory.MemoryMB)
@@ -52,17 +44,6 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 }
 
 func unreserved(has int64, reserved uint64) int64 { return max(0, has-int64(reserved)) }
-
-func usable(m *api.NodeListStub, cfg *nomad.Config) bool {
-	driver, pool := m.Drivers[cmp.Or(cfg.Driver, nomad.DriverDocker)], cmp.Or(cfg.NodePool, api.NodePoolDefault)
-	return m.Status == api.NodeStatusReady && m.SchedulingEligibility == api.NodeSchedulingEligible && m.NodeResources != nil &&
-		driver != nil && driver.Healthy &&
-		(pool == api.NodePoolAll || pool == cmp.Or(m.NodePool, api.NodePoolDefault)) &&
-		slices.ContainsFunc(podjob.Datacenters(cfg.Datacenters), func(pattern string) bool {
-			matches, _ := path.Match(pattern, m.Datacenter) // A malformed pattern is a plain name.
-			return matches || pattern == m.Datacenter
-		})
-}
 
 // countDevices counts the healthy devices of a name: "type", "vendor/type" or
 // "vendor/type/model".

@@ -34,7 +34,7 @@ func (c *Client) refreshChecks(ctx context.Context, rs records, dueOnly bool) {
 		if r.job == nil || r.job.Meta[podjob.MetaProbed] == "" {
 			continue
 		}
-		alloc, _ := podjob.Allocation(r.job, r.allocations)
+		alloc := r.allocation()
 		if alloc != nil && alloc.ClientStatus == api.AllocClientStatusRunning {
 			turns = append(turns, turn{r.jobID, alloc.ID, c.cache.get(r.jobID).checksDue})
 		} else {
@@ -71,7 +71,8 @@ func (c *Client) readChecks(ctx context.Context, jobID, allocID string) {
 		pause = silentPause
 	}
 	c.cache.update(jobID, func(e *entry) {
-		if e.checksDue = time.Now().Add(pause); err == nil {
+		e.checksDue = time.Now().Add(pause)
+		if err == nil {
 			e.checks, e.unready = checks, unready
 		}
 	})

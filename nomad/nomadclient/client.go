@@ -1,7 +1,7 @@
 // Package nomadclient runs pods on HashiCorp Nomad. Its [Client] is a backend.Backend
-// with all of the optional interfaces.
+// with the abilities that Nomad allows.
 //
-// A pod is a job and one or two Variables. The client keeps nothing that it can't
+// A pod is a job and a few Variables. The client keeps nothing that it can't
 // read back from them, so a host can be killed at any step and carry on.
 package nomadclient
 
@@ -9,14 +9,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
-	"strconv"
-	"time"
+	"sync/atomic"
 
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
@@ -27,6 +26,14 @@ var _ interface {
 	backend.Watcher
 	backend.Advancer
 	backend.Stopper
+	backend.Owner
+	backend.ChangeReader
+	backend.Dialer
+	backend.ContainerStopper
+	backend.Releaser
+	backend.FileReplacer
+	backend.Updater
+	backend.StatsReader
 } = (*Client)(nil)
 
 // Client runs one virtual node's pods on Nomad. It is safe for concurrent use.
@@ -34,7 +41,11 @@ type Client struct {
 	cfg    Config
 	prefix string
 	api    *conn
-	cache  *cache
+	cache  cache
+	// fileLocks lets one call at a time replace a pod's files.
+	fileLocks clientkit.Locks
+	// learned holds the settings with what Nomad last told of its machines.
+	learned atomic.Pointer[learnedSettings]
 }
 
 // New checks the configuration and returns a client. It does not call Nomad.
@@ -50,7 +61,7 @@ func New(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{cfg: cfg, prefix: podjob.Prefix(cfg.Cluster, cfg.Node), api: conn, cache: &cache{}}, nil
+	return &Client{cfg: cfg, prefix: podjob.Prefix(cfg.Cluster, cfg.Node), api: conn}, nil
 }
 
 // Format prints where the client points, and nothing secret.
@@ -62,49 +73,63 @@ func (c *Client) Close() error {
 	return nil
 }
 
+// Owner returns the cluster and the node that the client serves.
+func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.Node }
+
 func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Cluster, c.cfg.Node) }
 
 func notFound(id podbridge.Identity) error {
 	return podbridge.Errorf(podbridge.ErrNotFound, "nomad: no job for pod %s", id)
 }
 
-// WaitForChange blocks on Nomad's allocations. It returns after five seconds at the
-// latest, and sooner while a readiness probe fails: a job that can't be placed and
-// the results of checks change no allocation.
-func (c *Client) WaitForChange(ctx context.Context, mark string) (string, error) {
-	// A query that is given up keeps its connection until its wait ends, so it is short.
-	wait := 5 * time.Second
-	if c.cache.awaitsChecks() {
-		wait = time.Second
-	}
-	query := url.Values{"per_page": {"1"}, "task_states": {"false"}}
-	if _, err := strconv.ParseUint(mark, 10, 64); err == nil {
-		query.Set("index", mark)
-		query.Set("wait", wait.String())
-	}
-	return c.api.block(ctx, "/v1/allocations", query, wait)
+// A placement is a job and the allocation in which its pod runs, which is nil if there is none yet.
+type placement struct {
+	job   *api.JobListStub
+	alloc *api.AllocationListStub
 }
 
-// allocation returns the allocation in which a pod runs, and the state of a container's task.
-func (c *Client) allocation(ctx context.Context, id podbridge.Identity, container string) (*api.AllocationListStub, *api.TaskState, error) {
+func (c *Client) placement(ctx context.Context, id podbridge.Identity) (placement, error) {
 	if !c.owns(id) {
-		return nil, nil, notFound(id)
+		return placement{}, notFound(id)
 	}
-	r, err := c.readJob(ctx, podjob.JobID(id))
+	// The order is the one that read explains.
+	jobID := podjob.JobID(id)
+	allocations, err := c.allocationsOf(ctx, jobID)
 	if err != nil {
-		return nil, nil, err
+		return placement{}, err
 	}
-	if r.job == nil {
-		return nil, nil, notFound(id)
+	job, err := c.job(ctx, jobID)
+	if err == nil && job == nil {
+		err = notFound(id)
 	}
-	name := podjob.TaskName(container)
-	inits := r.job.Meta[podjob.MetaInit]
-	alloc, _ := podjob.Allocation(r.job, r.allocations)
-	switch {
-	case alloc != nil && alloc.TaskStates[name] != nil && !alloc.TaskStates[name].StartedAt.IsZero():
-		return alloc, alloc.TaskStates[name], nil
-	case name != "" && (podjob.Listed(r.job.Meta[podjob.MetaApps], name) || podjob.Listed(inits, name) || podjob.Listed(inits, podjob.SidecarMark+name)):
-		return nil, nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: container %q in pod %s has not started", container, id)
+	return placement{job, podjob.Allocation(job, allocations)}, err
+}
+
+// runs reports whether a task's process runs.
+func (p placement) runs(task string) bool {
+	return p.alloc != nil && !podjob.Over(p.alloc) && p.alloc.TaskStates[task] != nil && p.alloc.TaskStates[task].State == podjob.TaskRunning
+}
+
+// A startedTask is the task of a container that has started.
+type startedTask struct {
+	placement
+	name    string
+	state   *api.TaskState
+	history podjob.History
+}
+
+func (c *Client) startedTask(ctx context.Context, id podbridge.Identity, container string) (*startedTask, error) {
+	p, err := c.placement(ctx, id)
+	if err != nil {
+		return nil, err
 	}
-	return nil, nil, podbridge.Errorf(podbridge.ErrNotFound, "nomad: no container %q in pod %s", container, id)
+	name, meta := podjob.TaskName(container), p.job.Meta
+	if podjob.IsOwnTask(name) || !podjob.Listed(meta[podjob.MetaApps], name) && !podjob.Listed(meta[podjob.MetaInit], name) {
+		return nil, podbridge.Errorf(podbridge.ErrNotFound, "nomad: no container %q in pod %s", container, id)
+	}
+	if p.alloc == nil || p.alloc.TaskStates[name] == nil || p.alloc.TaskStates[name].StartedAt.IsZero() {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: container %q in pod %s has not started", container, id)
+	}
+	state := p.alloc.TaskStates[name]
+	return &startedTask{p, name, state, podjob.ReadHistory(meta, name, state)}, nil
 }

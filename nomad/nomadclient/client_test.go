@@ -11,7 +11,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
@@ -29,6 +31,10 @@ import (
 func TestSettingsFromEnvReachNomad(t *testing.T) {
 	requests := make(chan *http.Request, 1)
 	srv := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "/operator/") {
+			http.Error(w, "Permission denied", http.StatusForbidden)
+			return
+		}
 		requests <- r
 		_, _ = io.WriteString(w, "[]")
 	}))
@@ -86,7 +92,7 @@ func TestCreateWritesTheGateLast(t *testing.T) {
 	p, secrets, job, gate := m.planned(t)
 	_, err := m.host.Create(t.Context(), p.plan)
 	require.NoError(t, err)
-	assert.Equal(t, []string{secrets, job, gate}, m.take()[2:])
+	assert.Equal(t, []string{secrets, job, gate}, m.take()[4:])
 	assert.Contains(t, m.body(secrets), "hunter2")
 	assert.NotContains(t, m.body(job), "hunter2")
 	var sent api.JobRegisterRequest
@@ -144,7 +150,7 @@ func TestCreateRefusesBeforeAnyCall(t *testing.T) {
 		_, err := m.host.Create(t.Context(), p.plan)
 		require.ErrorIs(t, err, podbridge.ErrInvalid, name)
 		assert.NotContains(t, err.Error(), "hunter2")
-		assert.Empty(t, m.take(), name)
+		assert.NotContains(t, fmt.Sprint(m.take()), http.MethodPut, name)
 	}
 
 	m := newMock(t, nomadclient.Config{})
@@ -154,6 +160,69 @@ func TestCreateRefusesBeforeAnyCall(t *testing.T) {
 	require.ErrorIs(t, err, podbridge.ErrInvalid)
 	require.NoError(t, m.host.Delete(t.Context(), foreign.Identity, backend.DeleteOptions{}))
 	assert.Empty(t, m.take())
+}
+
+func TestMutateMayAskForAnotherTry(t *testing.T) {
+	m := newMock(t, nomadclient.Config{Mutate: func(podbridge.Identity, *nomad.Request) error {
+		return podbridge.Errorf(podbridge.ErrTransient, "the inventory is away")
+	}})
+	p, _, _, _ := m.planned(t)
+	_, err := m.host.Create(t.Context(), p.plan)
+	assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err))
+}
+
+func TestSettingsAreLearned(t *testing.T) {
+	var sent *api.TaskGroup
+	m := newMock(t, nomadclient.Config{Mutate: func(_ podbridge.Identity, r *nomad.Request) error {
+		sent = r.Job.TaskGroups[0]
+		return nil
+	}})
+	machine := func(version string, mhz int64) *api.NodeListStub {
+		return &api.NodeListStub{
+			Version: version, Datacenter: "dc1", Status: "ready", SchedulingEligibility: "eligible", Drivers: map[string]*api.DriverInfo{"docker": {Healthy: true}},
+			NodeResources: &api.NodeResources{Cpu: api.NodeCpuResources{CpuShares: mhz, TotalCpuCores: 4}},
+		}
+	}
+	m.on("GET /v1/nodes", []any{machine("1.6.3", 12000), machine("1.7.7+ent", 10000)})
+	m.on("GET /v1/operator/scheduler/configuration", api.SchedulerConfigurationResponse{SchedulerConfig: &api.SchedulerConfiguration{MemoryOversubscriptionEnabled: true}})
+	p := m.host.plan(t, parsePod(t, "pod", "containers: [{name: app, image: app, resources: {limits: {cpu: 500m, memory: 1Gi}, requests: {memory: 64Mi}}}]"), plan.Options{})
+	for range 2 {
+		_, err := m.host.Create(t.Context(), p.plan)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, &api.Resources{CPU: new(1500), MemoryMB: new(64), MemoryMaxMB: new(1024)}, sent.Tasks[0].Resources)
+	assert.Nil(t, sent.Disconnect, "these versions have max_client_disconnect")
+	assert.Equal(t, 1, strings.Count(fmt.Sprint(m.take()), "/v1/nodes"))
+}
+
+func TestChanges(t *testing.T) {
+	m := newMock(t, nomadclient.Config{})
+	listed, fresh := m.running("listed"), m.running("fresh")
+	m.hold(listed)
+	m.list(t)
+	line := func(index int, topic string, payload any) string {
+		data, err := json.Marshal(map[string]any{"Index": index, "Events": []any{map[string]any{"Payload": map[string]any{topic: payload}}}})
+		require.NoError(t, err)
+		return string(data) + "\n"
+	}
+	events := "{}\n" + line(5, "Allocation", listed.alloc) + line(6, "Allocation", map[string]string{"JobID": "other"}) + line(7, "Job", fresh.job)
+	m.on("GET /v1/event/stream", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, events)
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	changes, err := m.host.Changes(t.Context(), "5")
+	require.NoError(t, err)
+	assert.Equal(t, backend.Changes{Mark: "7", Pods: []podbridge.Identity{fresh.id}}, changes)
+
+	changes, err = m.host.Changes(t.Context(), "4")
+	require.NoError(t, err)
+	assert.True(t, changes.Missed, "Nomad has dropped the event at the mark")
+	assert.Contains(t, changes.Pods, listed.id)
+
+	m.on("GET /v1/event/stream", failure{http.StatusOK, ""})
+	_, err = m.host.Changes(t.Context(), "7")
+	assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err), "a stream that breaks is no quiet one")
 }
 
 func TestDeleteRemovesWhatCreateMade(t *testing.T) {
@@ -171,8 +240,9 @@ func TestDeleteRemovesWhatCreateMade(t *testing.T) {
 	assert.Equal(t, []string{job, poll}, m.take(), "nothing is purged while a task runs")
 
 	m.on(poll, nil)
+	m.on("GET /v1/vars", nil)
 	require.NoError(t, m.host.Delete(t.Context(), p.id, backend.DeleteOptions{}))
-	assert.Equal(t, []string{job, poll, job, "DELETE /v1/var/" + podjob.SecretsPath(p.job.ID), "DELETE /v1/var/" + p.gate.Path}, m.take())
+	assert.Equal(t, []string{job, poll, job, "GET /v1/vars", "DELETE /v1/var/" + podjob.SecretsPath(p.job.ID), "DELETE /v1/var/" + p.gate.Path}, m.take())
 }
 
 func TestLogs(t *testing.T) {
@@ -184,11 +254,13 @@ func TestLogs(t *testing.T) {
 	}))
 	p := &pod{host: m.host, id: canned.id}
 	for want, opts := range map[string]backend.LogOptions{
-		"\n1\n2\nunfinished": {Tail: 9}, "1\n2\nunfinished": {Tail: 3}, "unfinished": {Tail: 1}, "2\nu": {Tail: 2, LimitBytes: 3},
+		"\n1\n2\nunfinished": {Tail: 9}, "1\n2\nunfinished": {Tail: 3}, "2\n": {Tail: 1}, "2\nu": {Tail: 2, LimitBytes: 3}, "": {NoHistory: true},
 	} {
 		assert.Equal(t, want, p.logs(t, "app", opts))
 	}
 	_, err := m.host.Logs(t.Context(), p.id, "app", backend.LogOptions{Previous: true})
+	require.ErrorIs(t, err, podbridge.ErrInvalid, "there was no run before")
+	_, err = m.host.Logs(t.Context(), p.id, "app", backend.LogOptions{Since: time.Unix(2, 0)})
 	require.ErrorIs(t, err, podbridge.ErrUnsupported)
 	_, err = m.host.Logs(t.Context(), p.id, "other", backend.LogOptions{})
 	require.ErrorIs(t, err, podbridge.ErrNotFound)

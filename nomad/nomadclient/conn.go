@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -20,6 +18,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -58,23 +57,16 @@ func newConn(cfg *Config) (*conn, error) {
 	if err := c.setCredentials(cfg); err != nil {
 		return nil, err
 	}
-	c.transport = &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout: 10 * time.Second,
-		MaxConnsPerHost:     maxCalls,
-		MaxIdleConnsPerHost: maxCalls,
-		IdleConnTimeout:     30 * time.Second,
-	}
-	c.calls = &http.Client{Transport: c.transport, CheckRedirect: httpx.NoRedirects}
+	c.transport = clientkit.NewTransport(nil)
+	c.transport.MaxConnsPerHost = maxCalls
+	c.calls = clientkit.NewHTTPClient(c.transport)
 	if err := api.ConfigureTLS(c.calls, &cfg.TLS); err != nil {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: TLS settings: %w", err)
 	}
 	streams := c.transport.Clone()
 	// Compression would hold back a log's lines until a block is full.
 	streams.MaxConnsPerHost, streams.DisableKeepAlives, streams.DisableCompression = 0, true, true
-	c.streams = &http.Client{Transport: streams, CheckRedirect: httpx.NoRedirects}
+	c.streams = clientkit.NewHTTPClient(streams)
 	return c, nil
 }
 
@@ -179,20 +171,31 @@ func list[T any](ctx context.Context, c *conn, path string, query url.Values) ([
 	return items, err
 }
 
+// read repeats a call as the policy allows, and returns the answer as it is.
+func (c *conn) read(ctx context.Context, r call) ([]byte, error) {
+	return retry.Do(ctx, c.retry, func(ctx context.Context) ([]byte, error) {
+		data, _, err := c.fetch(ctx, r)
+		return data, err
+	})
+}
+
 // run repeats a call whose answer says nothing that is needed.
 func (c *conn) run(ctx context.Context, r call) error {
-	return retry.Run(ctx, c.retry, func(ctx context.Context) error {
-		_, _, err := c.fetch(ctx, r)
-		return err
-	})
+	_, err := c.read(ctx, r)
+	return err
+}
+
+// waiting returns the policy for a call that waits for a change.
+func (c *conn) waiting(wait time.Duration) backend.RetryPolicy {
+	policy := c.retry
+	policy.Timeout = cmp.Or(policy.Timeout, 30*time.Second) + wait + wait/8 // Nomad adds up to a sixteenth.
+	return policy
 }
 
 // block makes a blocking query, and returns its index.
 func (c *conn) block(ctx context.Context, path string, query url.Values, wait time.Duration) (string, error) {
 	r := call{method: http.MethodGet, path: path, query: query}
-	policy := c.retry
-	policy.Timeout = cmp.Or(policy.Timeout, 30*time.Second) + wait + wait/8 // Nomad adds up to a sixteenth.
-	return retry.Do(ctx, policy, func(ctx context.Context) (string, error) {
+	return retry.Do(ctx, c.waiting(wait), func(ctx context.Context) (string, error) {
 		_, header, err := c.fetch(ctx, r)
 		if err != nil {
 			return "", err

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/scrub"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
@@ -21,55 +21,85 @@ import (
 // lets the job start. So a pod without a gate has never run and can be completed, and
 // one with a gate is never registered again, even if Nomad has forgotten its job.
 func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
+	creation := c.creation(ctx)
+	creation.Send = func(ctx context.Context, req *nomad.Request) error {
+		if podjob.Duties(req.Job.Meta).Has(podbridge.DutyImages) {
+			for _, task := range containerTasks(req.Job) {
+				podjob.MakeImageReplaceable(task)
+			}
+		}
+		return c.create(ctx, p.Identity, req, p.Scrub)
+	}
+	return creation.Run(ctx, p)
+}
+
+// creation returns the steps that make a plan's request.
+func (c *Client) creation(ctx context.Context) clientkit.Creation[*nomad.Request] {
+	return clientkit.Creation[*nomad.Request]{
+		Backend: "nomad", Cluster: c.cfg.Cluster, Node: c.cfg.Node, Address: address,
+		Translate: func(p *plan.Plan) (*nomad.Request, []podbridge.Finding, error) { return c.translate(ctx, p) },
+		Mutate: func(id podbridge.Identity, req *nomad.Request) error {
+			if c.cfg.Mutate == nil {
+				return nil
+			}
+			variables := len(req.Variables)
+			err := c.cfg.Mutate(id, req)
+			if err == nil && len(req.Variables) > variables {
+				return errors.New("it added a Variable, which nothing would delete")
+			}
+			return err
+		},
+	}
+}
+
+// translate asks Nomad about its machines only for a pod that is not refused anyway.
+func (c *Client) translate(ctx context.Context, p *plan.Plan) (*nomad.Request, []podbridge.Finding, error) {
+	if cfg, ok := c.recentSettings(); ok {
+		return nomad.Translate(p, cfg)
+	}
 	req, findings, err := nomad.Translate(p, c.cfg.Translate)
+	if err != nil || !c.owns(p.Identity) {
+		return req, findings, err
+	}
+	cfg, _, err := c.learnSettings(ctx)
 	if err != nil {
-		return findings, err
+		return nil, findings, err
 	}
-	if !c.owns(p.Identity) {
-		return findings, podbridge.Errorf(podbridge.ErrInvalid, "nomad: pod %s was planned for node %q of cluster %q, which this client does not serve",
-			p.Identity, p.Identity.Node, p.Identity.Cluster)
-	}
-	if c.cfg.Mutate != nil {
-		if err := c.mutate(p.Identity, req); err != nil {
-			return findings, scrub.Error(err, p.Scrub)
-		}
-	}
-	return findings, c.create(ctx, podjob.JobID(p.Identity), req, p.Scrub)
+	return nomad.Translate(p, cfg)
 }
 
-func (c *Client) mutate(id podbridge.Identity, req *nomad.Request) error {
-	jobID, before := podjob.JobID(id), address(req.Job)
-	if err := c.cfg.Mutate(id, req); err != nil {
-		return podbridge.Errorf(podbridge.ErrInvalid, "nomad: the operator's hook: %w", err)
-	}
-	hasGate := false
+// address returns all that the client finds a job by, or reads from it.
+func address(req *nomad.Request) map[string]string {
+	all := map[string]string{}
 	for _, v := range req.Variables {
-		if v == nil || v.Path != podjob.GatePath(jobID) && v.Path != podjob.SecretsPath(jobID) {
-			return podbridge.Errorf(podbridge.ErrInvalid, "nomad: the operator's hook added a Variable, which nothing would delete")
+		if v != nil {
+			all["the Variable "+v.Path] = v.Namespace
 		}
-		hasGate = hasGate || v.Path == podjob.GatePath(jobID)
 	}
-	if !hasGate || address(req.Job) != before {
-		return podbridge.Errorf(podbridge.ErrInvalid, "nomad: the operator's hook changed the job's ID, region, namespace or identity, or removed its gate")
+	if job := req.Job; job != nil {
+		all["the job's ID"], all["the job's region"], all["the job's namespace"] = ptr.Deref(job.ID, ""), ptr.Deref(job.Region, ""), ptr.Deref(job.Namespace, "")
+		for key, value := range job.Meta {
+			all["the job's Meta "+key] = value
+		}
 	}
-	return nil
+	return all
 }
 
-// A jobAddress is all that the client finds a job by.
-type jobAddress struct {
-	id, region, namespace string
-	pod                   podbridge.Identity
-}
-
-func address(job *api.Job) jobAddress {
-	if job == nil {
-		return jobAddress{}
+// containerTasks returns the tasks of a job that run the pod's containers.
+func containerTasks(job *api.Job) (tasks []*api.Task) {
+	for _, group := range job.TaskGroups {
+		for _, task := range group.Tasks {
+			if job.Meta[podjob.MetaImage+task.Name] != "" {
+				tasks = append(tasks, task)
+			}
+		}
 	}
-	pod, _ := podbridge.IdentityFromLabels(job.Meta)
-	return jobAddress{ptr.Deref(job.ID, ""), ptr.Deref(job.Region, ""), ptr.Deref(job.Namespace, ""), pod}
+	return tasks
 }
 
-func (c *Client) create(ctx context.Context, jobID string, req *nomad.Request, clean func(string) string) error {
+func (c *Client) create(ctx context.Context, id podbridge.Identity, req *nomad.Request, clean func(string) string) error {
+	jobID := podjob.JobID(id)
+	c.cache.update(jobID, func(e *entry) { e.identity = &id })
 	// The job is looked for first. Were it the gate, the job could be started by another
 	// call and collected in between.
 	job, err := c.job(ctx, jobID)
@@ -94,7 +124,7 @@ func (c *Client) create(ctx context.Context, jobID string, req *nomad.Request, c
 		if job != nil {
 			write.query = unchangedSince(0)
 		}
-		if err := ignoring(c.api.run(ctx, write), errConflict); err != nil {
+		if err := ignoreConflict(c.api.run(ctx, write)); err != nil {
 			return err
 		}
 	}
@@ -102,10 +132,13 @@ func (c *Client) create(ctx context.Context, jobID string, req *nomad.Request, c
 		if err := c.register(ctx, jobID, req.Job, clean); err != nil {
 			return err
 		}
+	} else {
+		// The job has the files of an earlier call.
+		podjob.ForgetDigests(gate.Items)
 	}
 	write := putVariable(gate, clean)
 	write.query = unchangedSince(0)
-	return ignoring(c.api.run(ctx, write), errConflict)
+	return ignoreConflict(c.api.run(ctx, write))
 }
 
 func (c *Client) register(ctx context.Context, jobID string, job *api.Job, clean func(string) string) error {
@@ -139,9 +172,9 @@ func (c *Client) variable(ctx context.Context, path string) (*api.Variable, erro
 	if err == nil && (v.Path != path || v.Items == nil) {
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: the answer is not the Variable %s", path)
 	}
-	return v, ignoring(err, podbridge.ErrNotFound)
+	return v, ignoreKind(err, podbridge.ErrNotFound)
 }
 
 func (c *Client) deleteVariable(ctx context.Context, path string) error {
-	return ignoring(c.api.run(ctx, call{method: http.MethodDelete, path: "/v1/var/" + path}), podbridge.ErrNotFound)
+	return ignoreKind(c.api.run(ctx, call{method: http.MethodDelete, path: "/v1/var/" + path}), podbridge.ErrNotFound)
 }

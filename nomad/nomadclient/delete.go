@@ -61,10 +61,7 @@ func (c *Client) kill(ctx context.Context, a *api.AllocationListStub) {
 	for name, task := range a.TaskStates {
 		if task != nil && task.State == podjob.TaskRunning {
 			ctx, cancel := context.WithTimeout(ctx, clientTimeout)
-			_, _, _ = c.api.fetch(ctx, call{
-				method: http.MethodPut, path: "/v1/client/allocation/" + a.ID + "/signal",
-				body: &api.AllocSignalRequest{Task: name, Signal: "SIGKILL"},
-			})
+			_, _, _ = c.api.fetch(ctx, signalCall(a.ID, name, "SIGKILL"))
 			cancel()
 		}
 	}
@@ -83,11 +80,18 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 	if err := c.deregister(ctx, jobID, true); err != nil {
 		return err
 	}
-	if err := c.deleteVariable(ctx, podjob.SecretsPath(jobID)); err != nil {
+	tickets, err := c.variables(ctx, podjob.TicketPath(jobID, ""))
+	if err != nil {
 		return err
 	}
-	if err := c.deleteVariable(ctx, podjob.GatePath(jobID)); err != nil {
-		return err
+	var paths []string
+	for _, ticket := range tickets {
+		paths = append(paths, ticket.Path)
+	}
+	for _, path := range append(paths, podjob.SecretsPath(jobID), podjob.GatePath(jobID)) {
+		if err := c.deleteVariable(ctx, path); err != nil {
+			return err
+		}
 	}
 	c.cache.forget(func(cached string) bool { return cached == jobID })
 	return nil
@@ -98,5 +102,5 @@ func (c *Client) deregister(ctx context.Context, jobID string, purge bool) error
 	if purge {
 		r.query = url.Values{"purge": {"true"}}
 	}
-	return ignoring(c.api.run(ctx, r), podbridge.ErrNotFound)
+	return ignoreKind(c.api.run(ctx, r), podbridge.ErrNotFound)
 }

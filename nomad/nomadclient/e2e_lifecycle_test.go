@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -101,6 +102,25 @@ containers: [{name: app, image: app, command: ["/no/$(P)"], env: [{name: P, valu
 	assert.Equal(t, "StartError 128", fmt.Sprint(exit.Reason, " ", exit.ExitCode))
 	assert.Contains(t, exit.Message, `binary "[redacted]" could not be found`)
 	assert.NotContains(t, fmt.Sprint(p.Status.String()), "hunter2")
+}
+
+// Nomad gives up on a program that is missing. The pod must outlast that, whichever the job's type.
+func (a agent) testRelaunch(t *testing.T) {
+	h := a.host(t)
+	var pods []*pod
+	for _, policy := range []string{"Always", "OnFailure"} {
+		pods = append(pods, h.start(t, parsePod(t, strings.ToLower(policy), "restartPolicy: "+policy+"\ninitContainers: ["+sh("i", "true")+", "+sh("j", "true")+
+			"]\ncontainers: [{name: app, image: app, command: ["+a.file(t, "program")+", '600']}]"), secret(nil)))
+	}
+	for _, p := range pods {
+		p.await(t, "backing off", func() bool { return p.waitsFor("app", "CrashLoopBackOff") })
+		assert.Equal(t, "StartError", p.container("app").LastTerminationState.Terminated.Reason)
+	}
+	require.NoError(t, os.WriteFile(a.file(t, "program"), []byte("#!/bin/sh\nexec sleep $1"), 0o755))
+	for _, p := range pods {
+		p.await(t, "running", func() bool { return p.container("app").State.Running != nil })
+		assert.Positive(t, p.container("app").RestartCount)
+	}
 }
 
 func (a agent) testNoRoom(t *testing.T) {

@@ -3,6 +3,7 @@ package nomadclient_test
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -36,13 +37,14 @@ func TestE2EConformance(t *testing.T) {
 	conformance.Lifecycle(t, conformance.Harness{
 		New: func(t *testing.T, cluster, node string) backend.Backend {
 			cfg := a.config()
-			cfg.Cluster, cfg.Node = cluster, node
+			cfg.Cluster, cfg.Node, cfg.Translate.RouteToPods = cluster, node, true
 			client, err := nomadclient.New(cfg)
 			require.NoError(t, err)
 			t.Cleanup(func() { require.NoError(t, client.Close()) })
 			return client
 		},
 		Held:    func(id podbridge.Identity) int { return len(a.held(t, podjob.JobID(id))) },
+		Listen:  func(podbridge.Identity) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") },
 		Timeout: patience,
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -113,6 +114,8 @@ func TestE2EProcesses(t *testing.T) {
 		"crash loop":       a.testCrashLoop,
 		"on failure":       a.testOnFailure,
 		"start error":      a.testStartError,
+		"relaunch":         a.testRelaunch,
+		"log runs":         a.testLogRuns,
 		"no room":          a.testNoRoom,
 		"purged":           a.testPurged,
 		"replaced":         a.testReplaced,
@@ -230,6 +233,17 @@ func (a agent) testLogs(t *testing.T) {
 	before, after, found := strings.Cut(string(text), "four\n")
 	assert.True(t, found, "standard error is followed too")
 	assert.True(t, want == before+after, "got %d bytes of %d", len(before+after), len(want))
+}
+
+func (a agent) testLogRuns(t *testing.T) {
+	count := a.file(t, "count")
+	p := a.host(t).run(t, "containers: ["+sh("app", "echo >>"+count+"; n=$(wc -l <"+count+"); echo out $n; echo err $n >&2; [ $n = 1 ] || exec sleep 600")+"]")
+	p.await(t, "in its second run", func() bool { return p.container("app").RestartCount == 1 && p.container("app").State.Running != nil })
+	p.awaitLog(t, "app", "err 2")
+	p.host = a.host(t) // One that did not see the restart.
+	assert.Equal(t, "out 2\nerr 2\n", p.logs(t, "app", backend.LogOptions{Since: time.Now().Add(-time.Hour)}))
+	assert.Equal(t, "out 1\nerr 1\n", p.logs(t, "app", backend.LogOptions{Previous: true}))
+	assert.Empty(t, p.logs(t, "app", backend.LogOptions{Previous: true, Since: time.Now()}))
 }
 
 func (a agent) testExec(t *testing.T) {

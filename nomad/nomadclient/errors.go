@@ -23,6 +23,7 @@ var permanent = []struct {
 	{"Permission denied", podbridge.ErrDenied},
 	{"ACL token", podbridge.ErrDenied},
 	{"Unknown allocation", podbridge.ErrNotFound},
+	{"EventBroker not configured", podbridge.ErrUnsupported},
 	{"No path to region", podbridge.ErrInvalid},
 	{"nonexistent namespace", podbridge.ErrInvalid},
 	{"nonexistent node pool", podbridge.ErrInvalid},
@@ -58,12 +59,18 @@ func (c *conn) failure(r call, resp *http.Response) error {
 	return err
 }
 
-// ignoring returns err, or nil if it is one of the targets.
-func ignoring(err error, targets ...error) error {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return nil
-		}
+// ignoreKind returns err, or nil if it is of the given kind.
+func ignoreKind(err error, kind podbridge.Kind) error {
+	if podbridge.KindOf(err) == kind {
+		return nil
+	}
+	return err
+}
+
+// ignoreConflict returns err, or nil if someone else wrote first.
+func ignoreConflict(err error) error {
+	if errors.Is(err, errConflict) {
+		return nil
 	}
 	return err
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
-	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
 const (
@@ -27,31 +26,45 @@ const (
 	maxFrame  = 16 << 20
 )
 
-// Exec runs a command in a running container. A program that is not there is an
-// error, not an exit code. A read of Stdin that is under way may outlast the call.
+// Exec runs a command in a running container. Under a driver without images, a program
+// that is not there is an error, not an exit code. A read of Stdin that is under way may outlast the call.
 func (c *Client) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (int, error) {
 	if len(argv) == 0 {
 		return 0, podbridge.Errorf(podbridge.ErrInvalid, "nomad: exec needs a command")
 	}
-	alloc, task, err := c.allocation(ctx, id, container)
+	task, err := c.startedTask(ctx, id, container)
 	if err != nil {
 		return 0, err
 	}
-	if task.State != podjob.TaskRunning {
+	if !task.runs(task.name) {
 		return 0, podbridge.Errorf(podbridge.ErrInvalid, "nomad: container %q in pod %s is not running", container, id)
 	}
+	if streams.Started != nil {
+		// Nomad does not say when a command starts. This shows that the machine answers, so
+		// that its silence is not taken for a command that takes too long.
+		if _, err := c.usage(ctx, task.alloc.ID); err != nil {
+			return 0, err
+		}
+	}
+	return c.exec(ctx, task.alloc.ID, task.name, argv, streams)
+}
+
+func (c *Client) exec(ctx context.Context, allocID, task string, argv []string, streams backend.Streams) (int, error) {
 	release, err := c.api.reserve(1)
 	if err != nil {
 		return 0, err
 	}
 	defer release()
 	command, _ := json.Marshal(argv) // Strings always marshal.
-	r := call{method: http.MethodGet, path: "/v1/client/allocation/" + alloc.ID + "/exec", query: url.Values{
-		"task": {podjob.TaskName(container)}, "command": {string(command)}, "tty": {strconv.FormatBool(streams.TTY)},
+	r := call{method: http.MethodGet, path: "/v1/client/allocation/" + allocID + "/exec", query: url.Values{
+		"task": {task}, "command": {string(command)}, "tty": {strconv.FormatBool(streams.TTY)},
 	}}
 	socket, err := c.api.dial(ctx, r)
 	if err != nil {
 		return 0, err
+	}
+	if streams.Started != nil {
+		close(streams.Started)
 	}
 	code, err := (&session{socket: socket, streams: streams}).run(ctx)
 	if err != nil {
@@ -87,8 +100,10 @@ func execError(ctx context.Context, r call, err error) error {
 		return httpx.TransportError(r.String(), err)
 	case strings.Contains(closed.Text, "Permission denied"):
 		return podbridge.Errorf(podbridge.ErrDenied, "%s: %s", r, closed.Text)
+	case strings.Contains(closed.Text, "failed to start command"):
+		return podbridge.Errorf(podbridge.ErrInvalid, "%s: %s", r, closed.Text)
 	}
-	return podbridge.Errorf(podbridge.ErrInvalid, "%s: %s", r, closed.Text)
+	return podbridge.Errorf(podbridge.ErrTransient, "%s: %s", r, closed.Text)
 }
 
 // A session is one command's connection.

@@ -1,6 +1,7 @@
 package nomadclient_test
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -37,7 +38,7 @@ type host struct {
 
 func newHost(t *testing.T, cfg nomadclient.Config) host {
 	t.Helper()
-	cfg.Cluster, cfg.Node = "test", strings.ToLower(t.Name())
+	cfg.Cluster, cfg.Node = "test", cmp.Or(cfg.Node, strings.ToLower(t.Name()))
 	client, err := nomadclient.New(cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close()) })

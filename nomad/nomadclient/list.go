@@ -21,12 +21,11 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 	if !c.owns(id) {
 		return backend.Workload{}, notFound(id)
 	}
-	jobID := podjob.JobID(id)
-	rs, err := c.read(ctx, jobID)
+	r, err := c.readOne(ctx, podjob.JobID(id))
 	if err != nil {
 		return backend.Workload{}, err
 	}
-	maps.DeleteFunc(rs, func(other string, _ *record) bool { return other != jobID })
+	rs := records{r.jobID: r}
 	c.refreshChecks(ctx, rs, false)
 	workloads, err := c.workloads(ctx, rs)
 	if err != nil {
@@ -38,9 +37,9 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 	return workloads[0], nil
 }
 
-// List costs at most five calls for any number of pods, and [Config.ChecksPerList]
-// more if pods have readiness probes. Once in the client's life it also reads the
-// Variables of a pod whose job is gone, and of one whose launch failed.
+// List costs at most five calls for any number of pods, and [Config.ChecksPerList] more if
+// Nomad runs pods' readiness probes. Once in the client's life it also reads a pod's
+// Variables, if it needs them, and the termination message of each run.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	rs, err := c.read(ctx, "")
 	if err != nil {
@@ -52,6 +51,12 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 }
 
 func (c *Client) workloads(ctx context.Context, rs records) ([]backend.Workload, error) {
+	if err := c.readGates(ctx, rs); err != nil {
+		return nil, err
+	}
+	if err := c.readMessages(ctx, rs); err != nil {
+		return nil, err
+	}
 	workloads := make([]backend.Workload, 0, len(rs))
 	for _, jobID := range slices.Sorted(maps.Keys(rs)) {
 		r := rs[jobID]
@@ -60,6 +65,7 @@ func (c *Client) workloads(ctx context.Context, rs records) ([]backend.Workload,
 			return nil, err
 		}
 		if ok && c.owns(id) && podjob.JobID(id) == jobID {
+			c.cache.update(jobID, func(e *entry) { e.identity = &id })
 			workloads = append(workloads, c.workload(ctx, id, r))
 		}
 	}
@@ -70,11 +76,33 @@ func (c *Client) workload(ctx context.Context, id podbridge.Identity, r *record)
 	if r.gate == nil && !r.begun() {
 		return backend.Workload{Identity: id, Incomplete: true}
 	}
-	return backend.Workload{Identity: id, NeedsAdvance: c.needsAdvance(r), Observation: nomad.Observe(nomad.State{
-		Job: r.job, Allocations: r.allocations, Evaluation: r.evaluation, Address: r.address,
-		Checks: c.cache.get(r.jobID).checks,
-		Scrub:  func(text string) string { return c.scrub(ctx, r, text) },
+	clean := func(text string) string { return c.scrub(ctx, r, text) }
+	cached, alloc := c.cache.get(r.jobID), r.allocation()
+	w := backend.Workload{Identity: id, NeedsAdvance: c.needsAdvance(r), Observation: nomad.Observe(nomad.State{
+		Job: r.job, Allocations: r.allocations, Evaluation: r.evaluation, Address: r.address, Checks: cached.checks, Scrub: clean,
 	})}
+	if r.job == nil {
+		return w
+	}
+	w.Duties = podjob.Duties(r.job.Meta)
+	if alloc == nil {
+		return w
+	}
+	notes, _ := cached.notesOf(r)
+	step, _ := r.next(notes)
+	for i := range w.Observation.Containers {
+		seen := &w.Observation.Containers[i]
+		name := podjob.TaskName(seen.Name)
+		cached.addMessages(seen, alloc.ID)
+		if w.Duties.Has(podbridge.DutyImages) {
+			setImage(seen, r.job.Meta, notes)
+		}
+		if name == step.Awaited {
+			w.AwaitsRelease = backend.Run{Container: seen.Name, Restarts: seen.Restarts}
+		}
+	}
+	w.Pulls = pulls(r.job.Meta, alloc, notes, clean)
+	return w
 }
 
 // begun reports whether a job is past the point where Create could complete it.
@@ -82,7 +110,7 @@ func (r *record) begun() bool {
 	if r.job == nil {
 		return false
 	}
-	alloc, _ := podjob.Allocation(r.job, r.allocations)
+	alloc := r.allocation()
 	if r.job.Stop || alloc == nil {
 		return r.job.Stop
 	}
@@ -100,35 +128,45 @@ func (c *Client) identity(ctx context.Context, r *record) (podbridge.Identity, b
 		id, ok := podbridge.IdentityFromLabels(r.job.Meta)
 		return id, ok, nil
 	}
+	paths := append(r.variablePaths(), r.tickets...)
+	if len(paths) == 0 {
+		return podbridge.Identity{}, false, nil
+	}
 	if id := c.cache.get(r.jobID).identity; id != nil {
 		return *id, true, nil
 	}
-	path := podjob.GatePath(r.jobID)
-	if r.gate == nil {
-		path = podjob.SecretsPath(r.jobID)
-	}
-	v, err := c.variable(ctx, path)
+	v, err := c.variable(ctx, paths[0])
 	if v == nil {
 		return podbridge.Identity{}, false, err
 	}
 	id, ok := podbridge.IdentityFromLabels(v.Items)
-	if ok {
-		c.cache.update(r.jobID, func(e *entry) { e.identity = &id })
-	}
 	return id, ok, nil
+}
+
+// variablePaths returns those of the Variables that may hold secrets.
+func (r *record) variablePaths() (paths []string) {
+	for _, v := range []*api.VariableMetadata{r.gate, r.secrets} {
+		if v != nil {
+			paths = append(paths, v.Path)
+		}
+	}
+	return paths
 }
 
 // scrub takes a pod's secrets out of a message. They are read back from its Variables,
 // since the plan may have been lost with an earlier host.
 func (c *Client) scrub(ctx context.Context, r *record, text string) string {
-	if r.gate == nil || r.secrets == nil || r.job == nil || r.job.Meta[podjob.MetaSecrets] != podjob.InVariables {
+	if r.job != nil && r.job.Meta[podjob.MetaSecrets] == "" {
+		return text
+	}
+	if r.gate == nil || r.job == nil || r.job.Meta[podjob.MetaSecrets] != podjob.InVariables {
 		return podjob.Withheld
 	}
-	if e := c.cache.get(r.jobID); e.scrub != nil && e.scrubIndex == r.gate.CreateIndex {
+	if e := c.cache.get(r.jobID); e.scrub != nil && e.scrubIndex == r.gate.ModifyIndex {
 		return e.scrub(text)
 	}
 	var variables []*api.Variable
-	for _, path := range []string{r.secrets.Path, r.gate.Path} {
+	for _, path := range r.variablePaths() {
 		v, _ := c.variable(ctx, path) // A message is not worth failing a list for.
 		if v == nil {
 			return podjob.Withheld
@@ -136,7 +174,7 @@ func (c *Client) scrub(ctx context.Context, r *record, text string) string {
 		variables = append(variables, v)
 	}
 	clean := scrubber(variables...)
-	c.cache.update(r.jobID, func(e *entry) { e.scrub, e.scrubIndex = clean, r.gate.CreateIndex })
+	c.cache.update(r.jobID, func(e *entry) { e.scrub, e.scrubIndex = clean, r.gate.ModifyIndex })
 	return clean(text)
 }
 

@@ -17,35 +17,44 @@ import (
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
-// Logs returns what a container wrote in all of its runs. Nomad keeps standard output
-// and standard error apart and without times: what is there already comes in that
-// order, and Since, Timestamps and Previous are unsupported.
+// Logs returns what a container wrote in its latest run, or in the one before. Nomad keeps
+// standard output and standard error apart and without times. What is there already comes in
+// that order, and each gets its share of a Tail. Timestamps is unsupported, and so is Since
+// unless the whole run lies on one side of it.
 func (c *Client) Logs(ctx context.Context, id podbridge.Identity, container string, opts backend.LogOptions) (io.ReadCloser, error) {
-	if opts.Previous || opts.Timestamps || !opts.Since.IsZero() {
-		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "nomad: logs have no times and are not divided into runs, so since, timestamps and previous can't be served")
+	if opts.Timestamps {
+		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "nomad: logs have no times, so timestamps can't be served")
 	}
-	alloc, task, err := c.allocation(ctx, id, container)
+	task, err := c.startedTask(ctx, id, container)
 	if err != nil {
 		return nil, err
 	}
-	l := &taskLog{client: c, jobID: alloc.JobID, allocID: alloc.ID, task: podjob.TaskName(container), started: task.StartedAt}
-	var past []byte
-	for i := range logTypes {
+	part, err := c.logPart(ctx, task, opts.Previous)
+	if err != nil {
+		return nil, err
+	}
+	skip, err := part.liesBefore(opts.Since)
+	if err != nil {
+		return nil, err
+	}
+	l := &taskLog{client: c, jobID: task.job.ID, allocID: task.alloc.ID, task: task.name, started: task.state.StartedAt, offsets: part.from}
+	var streams [2][]byte
+	for i := range streams {
 		data, err := l.rest(ctx, i)
 		if err != nil {
 			return nil, err
 		}
-		past = append(past, data...)
+		if !skip && !opts.NoHistory {
+			streams[i] = data[:min(int64(len(data)), part.length[i])]
+		}
 	}
-	if opts.Tail > 0 {
-		past = tail(past, opts.Tail)
-	}
+	past := joinStreams(streams[0], streams[1], opts.Tail)
 	log := io.NopCloser(bytes.NewReader(past))
-	if opts.Follow && task.State == podjob.TaskRunning {
-		if log, err = l.follow(ctx, past); err != nil {
+	if opts.Follow && !opts.Previous && task.runs(task.name) {
+		log, err = l.follow(ctx, past)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -62,8 +71,28 @@ type readCloser struct {
 
 func (r readCloser) Close() error { return r.close() }
 
+// joinStreams returns standard output and then standard error. If most is positive, it keeps
+// that many lines: half of them from the end of each stream, or more where the other has fewer.
+func joinStreams(stdout, stderr []byte, most int) []byte {
+	if most > 0 {
+		stderr = tail(stderr, max(most/2, most-countLines(stdout)))
+		stdout = tail(stdout, most-countLines(stderr))
+	}
+	return append(stdout, stderr...)
+}
+
+func countLines(text []byte) int {
+	if len(text) == 0 {
+		return 0
+	}
+	return bytes.Count(text[:len(text)-1], []byte("\n")) + 1
+}
+
 // tail returns the last n lines.
 func tail(text []byte, n int) []byte {
+	if n == 0 {
+		return nil
+	}
 	start := len(bytes.TrimSuffix(text, []byte("\n")))
 	for ; n > 0 && start >= 0; n-- {
 		start = bytes.LastIndexByte(text[:start], '\n')
@@ -90,11 +119,7 @@ func (l *taskLog) call(i int, follow bool) call {
 
 // rest returns what one log holds beyond what was read.
 func (l *taskLog) rest(ctx context.Context, i int) ([]byte, error) {
-	conn, r := l.client.api, l.call(i, false)
-	data, err := retry.Do(ctx, conn.retry, func(ctx context.Context) ([]byte, error) {
-		data, _, err := conn.fetch(ctx, r)
-		return data, err
-	})
+	data, err := l.client.api.read(ctx, l.call(i, false))
 	l.offsets[i] += int64(len(data))
 	return data, err
 }
@@ -157,7 +182,8 @@ func (l *taskLog) stream(ctx context.Context, i int, w io.Writer) error {
 		}
 		defer resp.Body.Close()
 		n, err := io.Copy(w, resp.Body)
-		if l.offsets[i] += n; err == nil {
+		l.offsets[i] += n
+		if err == nil {
 			err = io.ErrUnexpectedEOF
 		}
 		return struct{}{}, httpx.TransportError(r.String(), err)
@@ -168,16 +194,10 @@ func (l *taskLog) stream(ctx context.Context, i int, w io.Writer) error {
 // awaitEnd returns errRunEnded once the run that was current has ended.
 func (l *taskLog) awaitEnd(ctx context.Context) error {
 	return retry.Poll(ctx, polling, func(ctx context.Context) (bool, error) {
-		allocations, err := l.client.allocationsOf(ctx, l.jobID)
-		if err != nil {
-			return false, err
+		ended, err := l.client.runEnded(ctx, l.jobID, l.allocID, l.task, l.started)
+		if ended {
+			return false, errRunEnded
 		}
-		for _, a := range allocations {
-			task := a.TaskStates[l.task]
-			if a.ID == l.allocID && !podjob.Over(a) && task != nil && task.State == podjob.TaskRunning && task.StartedAt.Equal(l.started) {
-				return false, nil
-			}
-		}
-		return false, errRunEnded
+		return false, err
 	})
 }

@@ -79,7 +79,7 @@ func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, answer.text, answer.code)
 	case nil:
 		switch {
-		case r.Method != http.MethodGet:
+		case r.Method != http.MethodGet, strings.HasPrefix(r.URL.Path, "/v1/operator/"):
 			_, _ = io.WriteString(w, "{}")
 		case strings.HasPrefix(r.URL.Path, "/v1/var/"):
 			http.Error(w, "variable not found", http.StatusNotFound)

@@ -14,10 +14,12 @@ import (
 type record struct {
 	jobID         string
 	secrets, gate *api.VariableMetadata
-	job           *api.JobListStub
-	allocations   []*api.AllocationListStub
-	evaluation    *api.Evaluation
-	address       string
+	// tickets holds the paths of the tasks' own Variables.
+	tickets     []string
+	job         *api.JobListStub
+	allocations []*api.AllocationListStub
+	evaluation  *api.Evaluation
+	address     string
 }
 
 type records map[string]*record
@@ -36,9 +38,9 @@ func (rs records) of(jobID string) *record {
 func (c *Client) read(ctx context.Context, only string) (records, error) {
 	prefix, filter := c.prefix+"-", "JobID matches "+strconv.Quote("^"+c.prefix+"-")
 	if only != "" {
-		prefix, filter = only, "JobID == "+strconv.Quote(only)
+		prefix, filter = only, jobFilter(only)
 	}
-	variables, err := list[api.VariableMetadata](ctx, c.api, "/v1/vars", url.Values{"prefix": {podjob.SecretsPath(prefix)}})
+	variables, err := c.variables(ctx, podjob.SecretsPath(prefix))
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +75,8 @@ func collate(variables []*api.VariableMetadata, allocations []*api.AllocationLis
 			rs.of(jobID).gate = v
 		case podjob.SecretsPath(jobID):
 			rs.of(jobID).secrets = v
+		default:
+			rs.of(jobID).tickets = append(rs.of(jobID).tickets, v.Path)
 		}
 	}
 	for _, a := range allocations {
@@ -88,14 +92,14 @@ func collate(variables []*api.VariableMetadata, allocations []*api.AllocationLis
 func (c *Client) readDetails(ctx context.Context, rs records, query url.Values) error {
 	live, unplaced := map[string]*record{}, false
 	for _, r := range rs {
-		if alloc, _ := podjob.Allocation(r.job, r.allocations); alloc == nil {
+		if alloc := r.allocation(); alloc == nil {
 			unplaced = unplaced || r.job != nil && !r.job.Stop
 		} else if !podjob.Over(alloc) {
 			live[alloc.ID] = r
 		}
 	}
 	if len(live) > 0 {
-		services, err := list[api.ServiceRegistration](ctx, c.api, "/v1/service/"+c.prefix, query)
+		services, err := c.addresses(ctx, query)
 		if err != nil {
 			return err
 		}
@@ -118,14 +122,26 @@ func (c *Client) readDetails(ctx context.Context, rs records, query url.Values) 
 	return err
 }
 
-// readJob returns just a job and its allocations, read in the order that read explains.
-func (c *Client) readJob(ctx context.Context, jobID string) (*record, error) {
-	allocations, err := c.allocationsOf(ctx, jobID)
+// readOne returns the record of one job, which may be empty.
+func (c *Client) readOne(ctx context.Context, jobID string) (*record, error) {
+	rs, err := c.read(ctx, jobID)
 	if err != nil {
 		return nil, err
 	}
-	job, err := c.job(ctx, jobID)
-	return &record{jobID: jobID, job: job, allocations: allocations}, err
+	return rs.of(jobID), nil
+}
+
+// allocation returns the one in which the pod runs, or nil.
+func (r *record) allocation() *api.AllocationListStub { return podjob.Allocation(r.job, r.allocations) }
+
+func jobFilter(jobID string) string { return "JobID == " + strconv.Quote(jobID) }
+
+func (c *Client) variables(ctx context.Context, prefix string) ([]*api.VariableMetadata, error) {
+	return list[api.VariableMetadata](ctx, c.api, "/v1/vars", url.Values{"prefix": {prefix}})
+}
+
+func (c *Client) addresses(ctx context.Context, query url.Values) ([]*api.ServiceRegistration, error) {
+	return list[api.ServiceRegistration](ctx, c.api, "/v1/service/"+c.prefix, query)
 }
 
 func (c *Client) jobs(ctx context.Context, prefix string) ([]*api.JobListStub, error) {

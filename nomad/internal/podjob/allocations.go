@@ -7,19 +7,20 @@ import (
 )
 
 // Allocation returns the one allocation in which a pod runs, or nil: the first of its
-// job, which is nil if it was purged. Later ones are replacements, which the gate
-// fails, and earlier ones belonged to a purged job of the same ID.
-func Allocation(job *api.JobListStub, all []*api.AllocationListStub) (first *api.AllocationListStub, replaced bool) {
+// job's latest launch. The job is nil if it was purged. Later allocations are replacements,
+// which the gate fails. Earlier ones failed to launch, or belonged to a purged job.
+func Allocation(job *api.JobListStub, all []*api.AllocationListStub) *api.AllocationListStub {
+	var since uint64
+	if job != nil {
+		since = max(job.CreateIndex, number(job.Meta[metaLaunchIndex]))
+	}
+	var first *api.AllocationListStub
 	for _, a := range all {
-		if a == nil || job != nil && a.CreateIndex < job.CreateIndex {
-			continue
-		}
-		replaced = first != nil
-		if first == nil || a.CreateIndex < first.CreateIndex {
+		if a != nil && a.CreateIndex >= since && (first == nil || a.CreateIndex < first.CreateIndex) {
 			first = a
 		}
 	}
-	return first, replaced
+	return first
 }
 
 // Over reports whether nothing of an allocation runs, as far as Nomad will ever know.
@@ -27,6 +28,8 @@ func Over(a *api.AllocationListStub) bool {
 	switch a.ClientStatus {
 	case api.AllocClientStatusComplete, api.AllocClientStatusLost:
 		return true
+	case api.AllocClientStatusUnknown:
+		return a.DesiredStatus != api.AllocDesiredStatusRun
 	case api.AllocClientStatusFailed:
 		for _, task := range a.TaskStates {
 			if task != nil && task.State == TaskRunning {
@@ -40,13 +43,13 @@ func Over(a *api.AllocationListStub) bool {
 
 // Disruption says why Nomad, and not the job's owner, stops an allocation. It is empty
 // if it does not.
-func Disruption(job *api.JobListStub, a *api.AllocationListStub, replaced bool) string {
+func Disruption(job *api.JobListStub, a *api.AllocationListStub) string {
 	switch {
 	case a.ClientStatus == api.AllocClientStatusLost:
 		return "Nomad lost the machine that ran the pod"
 	case a.DesiredStatus == api.AllocDesiredStatusEvict:
 		return "Nomad preempted the pod for a job of higher priority"
-	case replaced, a.DesiredStatus == api.AllocDesiredStatusStop && job != nil && !job.Stop:
+	case a.DesiredStatus == api.AllocDesiredStatusStop && job != nil && !job.Stop:
 		if Over(a) && !killed(a) {
 			return ""
 		}
@@ -57,7 +60,7 @@ func Disruption(job *api.JobListStub, a *api.AllocationListStub, replaced bool) 
 
 // killed reports whether the allocation's tasks were ended from outside it.
 func killed(a *api.AllocationListStub) bool {
-	found := len(a.TaskStates) == 0
+	found := len(a.TaskStates) == 0 || a.ClientStatus == api.AllocClientStatusUnknown
 	for _, task := range a.TaskStates {
 		if task == nil {
 			continue

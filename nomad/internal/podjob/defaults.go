@@ -1,9 +1,16 @@
 package podjob
 
-import "slices"
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
 
 // DefaultMHzPerCore converts cores to MHz, and back, unless the operator says otherwise.
 const DefaultMHzPerCore = 2000
+
+// MaxMHzPerCore keeps that conversion from overflowing.
+const MaxMHzPerCore = 1_000_000
 
 // Datacenters returns a copy of the operator's list, or the default if that is empty.
 func Datacenters(configured []string) []string {
@@ -11,4 +18,10 @@ func Datacenters(configured []string) []string {
 		return []string{"dc1"}
 	}
 	return slices.Clone(configured)
+}
+
+// VersionBefore reports whether a version of Nomad is known to be older than a release.
+func VersionBefore(known, release string) bool {
+	v, err := version.ParseGeneric(known)
+	return err == nil && v.LessThan(version.MustParseGeneric(release))
 }

@@ -14,27 +14,22 @@ const (
 	// Group is the name of a job's one task group.
 	Group = "pod"
 
-	// MetaInit lists the tasks of init containers in order, separated by commas.
-	// Each sidecar has SidecarMark before it.
-	MetaInit = "podbridge.init"
-	// MetaApps lists the tasks of app containers.
-	MetaApps = "podbridge.apps"
-	// MetaProbed lists the tasks that have a check named by ReadinessCheck.
-	MetaProbed = "podbridge.probed"
-	// MetaSecrets says where the pod's secrets are, if it has any.
-	MetaSecrets = "podbridge.secrets"
-	// InVariables is its value if all of them are in Variables.
-	InVariables = "variables"
-	// InJob is its value if a waived finding let one into the job.
-	InJob = "job"
+	// Setup is the task that makes a pod's volumes. Later steps of that work add a number.
+	Setup = ownTaskPrefix + "setup"
+	// Helper is the task in which the client dials the pod's ports and replaces its files.
+	Helper = ownTaskPrefix + "helper"
+	// No container's name has an underscore.
+	ownTaskPrefix = "podbridge_"
 
-	// SidecarMark sets a sidecar apart in MetaInit.
-	SidecarMark = "+"
+	// MessageFile is the file in a task's directory that takes its termination message.
+	MessageFile = "termination-log"
 
 	// TextItem starts the name of a Variable's item that holds a secret as it is.
 	TextItem = "text_"
 	// FileItem starts the name of one that holds a secret in base64.
 	FileItem = "file_"
+	// PlainItem starts the name of one that holds a file that is no secret, in base64.
+	PlainItem = "plain_"
 
 	// PrefixLength is the length of every Prefix.
 	PrefixLength = 11
@@ -63,7 +58,10 @@ func SecretsPath(jobID string) string { return variableRoot + jobID }
 // GatePath returns the path of the Variable that holds a job's [Gate].
 func GatePath(jobID string) string { return variableRoot + jobID + "/" + Group }
 
-// JobOfPath returns the job that a path of SecretsPath or GatePath belongs to.
+// TicketPath returns the path of a task's own Variable. See [Step.Tickets].
+func TicketPath(jobID, task string) string { return GatePath(jobID) + "/" + task }
+
+// JobOfPath returns the job that the path of one of its Variables belongs to.
 func JobOfPath(path string) string {
 	jobID, _, _ := strings.Cut(strings.TrimPrefix(path, variableRoot), "/")
 	return jobID
@@ -81,18 +79,13 @@ func TaskName(container string) string {
 // ContainerName undoes TaskName.
 func ContainerName(task string) string { return strings.TrimSuffix(task, "_") }
 
+// IsOwnTask reports whether a task is the adapter's, and no container of the pod.
+func IsOwnTask(task string) bool {
+	return strings.HasPrefix(task, Setup) || task == Helper
+}
+
 // ReadinessCheck returns the name of the check that says whether a task is ready.
 func ReadinessCheck(task string) string { return task + "-ready" }
-
-// Listed reports whether a list in Meta holds the task.
-func Listed(list, task string) bool {
-	for name := range strings.SplitSeq(list, ",") {
-		if name == task {
-			return true
-		}
-	}
-	return false
-}
 
 // Withheld stands in for a message of Nomad's that could not be scrubbed.
 const Withheld = "Nomad's message is withheld, since it may hold a secret. `nomad alloc status` shows it."

@@ -1,6 +1,7 @@
 package podjob_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +56,55 @@ func TestNext(t *testing.T) {
 			tasks["asbxy"[i:i+1]] = state
 		}
 		want := podjob.Step{Gate: podjob.Gate{Allocation: "id", Held: c.held}, Due: c.due, Finished: c.finished}
-		assert.Equal(t, want, podjob.Next(meta, "id", tasks), name)
+		assert.Equal(t, want, podjob.Next(meta, "id", tasks, &podjob.Notes{}), name)
+	}
+}
+
+func TestAwaitedTasksHoldUpLaterOnes(t *testing.T) {
+	pending, running := &api.TaskState{State: "pending"}, &api.TaskState{State: "running", StartedAt: time.Unix(1, 0)}
+	meta := map[string]string{podjob.MetaInit: "+s", podjob.MetaApps: "x,y", podjob.MetaAwaited: "s,x,y", podjob.MetaTickets: podjob.TicketsPlain}
+	for _, c := range []struct {
+		s, x, y  *api.TaskState
+		released []string
+		want     string
+	}{
+		{pending, pending, pending, nil, "|x||y|  []"},
+		{running, pending, pending, nil, "|x||y| s []"},
+		{running, pending, pending, []string{"s"}, "|y|  [x]"},
+		{running, running, pending, nil, "|y| x []"},
+		{running, running, pending, []string{"x"}, "  [y]"},
+		{running, running, running, nil, "  []"},
+	} {
+		step := podjob.Next(meta, "id", map[string]*api.TaskState{"s": c.s, "x": c.x, "y": c.y}, &podjob.Notes{Released: c.released})
+		assert.Equal(t, c.want, fmt.Sprintf("%s %s %v", step.Gate.Held, step.Awaited, step.Tickets))
+	}
+}
+
+func TestRelaunchRepeatsNoRunThatIsFinal(t *testing.T) {
+	at := time.Unix(1, 0)
+	var (
+		noProgram = &api.TaskState{State: "dead", Failed: true, Events: []*api.TaskEvent{{Type: "Driver Failure", DriverError: "no such file"}}}
+		noImage   = &api.TaskState{State: "dead", Failed: true, Events: []*api.TaskEvent{{Type: "Driver Failure", DriverError: "Failed to pull"}}}
+		crashed   = &api.TaskState{State: "dead", Failed: true, StartedAt: at}
+		done      = &api.TaskState{State: "dead", StartedAt: at}
+		killed    = &api.TaskState{State: "dead", StartedAt: at, Events: []*api.TaskEvent{{Type: "Sibling Task Failed"}}}
+		unstarted = &api.TaskState{State: "dead", Events: killed.Events}
+	)
+	for name, c := range map[string]struct {
+		launch, never string
+		x, y          *api.TaskState
+		want          bool
+	}{
+		"mistyped command":         {"0", "", noProgram, killed, true},
+		"a job of the old release": {"", "", noProgram, killed, false},
+		"a sibling has succeeded":  {"0", "", noProgram, done, false},
+		"a start error is a run":   {"0", "x,y", noProgram, unstarted, false},
+		"nothing has run":          {"0", "x,y", noImage, unstarted, true},
+		"a sibling has run":        {"0", "x,y", noImage, killed, false},
+		"no failure to launch":     {"0", "", crashed, killed, false},
+	} {
+		job := &api.JobListStub{Meta: map[string]string{podjob.MetaApps: "x,y", podjob.MetaLaunch: c.launch, podjob.MetaNever: c.never}}
+		alloc := &api.AllocationListStub{DesiredStatus: "run", ClientStatus: "failed", TaskStates: map[string]*api.TaskState{"x": c.x, "y": c.y}}
+		assert.Equal(t, c.want, podjob.Relaunches(job, alloc), name)
 	}
 }

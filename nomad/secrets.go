@@ -16,36 +16,45 @@ import (
 const (
 	// variableSize is Nomad's limit on the names and values of a Variable's items.
 	variableSize = 64 << 10
-	// gateSize is kept free for the gate: an allocation's ID, and a hundred tasks' names.
-	gateSize = 8 << 10
+	// gateSize is kept free for the gate and the client's notes, and gateSizePerTask for each task's.
+	gateSize, gateSizePerTask = 6 << 10, 1 << 10
 
 	noRoomForSecret = "The pod's secret values don't fit in the 120 KiB of Nomad Variables that a job can read. Give the pod fewer or smaller ones."
 )
 
 var ownerLabel, _ = podbridge.OwnerLabel("", "")
 
-// A vault fills the two Variables that all tasks of a job may read. Each also holds the
+// secretStores fills the two Variables that all tasks of a job may read. Each also holds the
 // pod's identity, since it can outlive the job.
-type vault struct {
+type secretStores struct {
 	identity map[string]string
-	shelves  [2]shelf
+	stores   [2]store
 	refs     map[string]secretRef
 	names    map[string]int
 }
 
-type shelf struct {
+type store struct {
 	path  string
 	items map[string]string
 	room  int
 }
 
+// gateStore is the store that also holds the gate.
+const gateStore = 1
+
+// putBesideGate adds an item that the client may change, with room for it to double.
+func (v *secretStores) putBesideGate(name, value string) {
+	s := &v.stores[gateStore]
+	s.items[name], s.room = value, s.room-len(name)-2*len(value)
+}
+
 // A secretRef is where a secret value is.
 type secretRef struct {
-	shelf int
+	store int
 	item  string
 }
 
-func (v *vault) open(jobID string, labels map[string]string) {
+func (v *secretStores) open(jobID string, labels map[string]string, tasks int) {
 	room := variableSize
 	v.identity = map[string]string{}
 	for key, value := range labels {
@@ -53,12 +62,12 @@ func (v *vault) open(jobID string, labels map[string]string) {
 			v.identity[key], room = value, room-len(key)-len(value)
 		}
 	}
-	v.shelves = [2]shelf{{path: podjob.SecretsPath(jobID), room: room}, {path: podjob.GatePath(jobID), room: room - gateSize}}
+	v.stores = [2]store{{path: podjob.SecretsPath(jobID), room: room}, {path: podjob.GatePath(jobID), room: room - gateSize - tasks*gateSizePerTask, items: maps.Clone(v.identity)}}
 }
 
 // put stores a value once, under a name made from the hint. Names don't depend on values,
 // so a job still finds its secrets if they changed between two tries to create it.
-func (v *vault) put(hint, value string) (secretRef, bool) {
+func (v *secretStores) put(hint, value string) (secretRef, bool) {
 	if ref, ok := v.refs[value]; ok {
 		return ref, true
 	}
@@ -73,8 +82,8 @@ func (v *vault) put(hint, value string) (secretRef, bool) {
 		kind, stored = podjob.FileItem, base64.StdEncoding.EncodeToString([]byte(value))
 	}
 	item := v.name(kind + identifier(hint))
-	for i := range v.shelves {
-		if s, size := &v.shelves[i], len(item)+len(stored); size <= s.room {
+	for i := range v.stores {
+		if s, size := &v.stores[i], len(item)+len(stored); size <= s.room {
 			if s.items == nil {
 				s.items = maps.Clone(v.identity)
 			}
@@ -87,7 +96,7 @@ func (v *vault) put(hint, value string) (secretRef, bool) {
 }
 
 // name returns an item's name that was not given out before.
-func (v *vault) name(wanted string) string {
+func (v *secretStores) name(wanted string) string {
 	name := wanted
 	for v.names[name] > 0 {
 		v.names[wanted]++
@@ -107,28 +116,30 @@ func identifier(s string) string {
 	}, s[:min(len(s), 48)])
 }
 
-// with returns the action that waits for a shelf's Variable. It needs an "end".
-func (v *vault) with(shelf int) string {
-	return `{{ with $v` + strconv.Itoa(shelf) + ` := nomadVar "` + v.shelves[shelf].path + `" }}`
+// with returns the action that waits for a store's Variable. It needs an "end".
+func (v *secretStores) with(store int) string {
+	return `{{ with $v` + strconv.Itoa(store) + ` := nomadVar "` + v.stores[store].path + `" }}`
 }
 
-// expression returns the template expression of a secret, for use inside with.
+// template returns a template that renders to the value at r.
+func (v *secretStores) template(r secretRef) string {
+	return v.with(r.store) + "{{ " + r.expression() + " }}{{ end }}"
+}
+
+// expression returns the template expression of a value, for use inside with.
 func (r secretRef) expression() string {
-	value := "$v" + strconv.Itoa(r.shelf) + "." + r.item + ".Value"
-	if strings.HasPrefix(r.item, podjob.FileItem) {
-		return "(base64Decode " + value + ")"
+	value := "$v" + strconv.Itoa(r.store) + "." + r.item + ".Value"
+	if strings.HasPrefix(r.item, podjob.TextItem) {
+		return value
 	}
-	return value
+	return "(base64Decode " + value + ")"
 }
 
-// variables ends the use of the vault.
-func (v *vault) variables(namespace string, gate podjob.Gate) []*api.Variable {
-	if v.shelves[1].items == nil {
-		v.shelves[1].items = v.identity
-	}
-	gate.Write(v.shelves[1].items)
-	variables := make([]*api.Variable, 0, len(v.shelves))
-	for _, s := range v.shelves {
+// variables ends the filling.
+func (v *secretStores) variables(namespace string, gate podjob.Gate) []*api.Variable {
+	gate.Write(v.stores[gateStore].items)
+	variables := make([]*api.Variable, 0, len(v.stores))
+	for _, s := range v.stores {
 		if s.items != nil {
 			variables = append(variables, &api.Variable{Namespace: namespace, Path: s.path, Items: s.items})
 		}

@@ -1,0 +1,28 @@
+package podjob
+
+import "github.com/hashicorp/nomad/api"
+
+// imageVariable is the variable of a task's env through which a new image reaches the driver.
+const imageVariable = "NOMAD_PODBRIDGE_IMAGE"
+
+// ImageItem returns the name of the gate's item that replaces a task's image.
+func ImageItem(task string) string { return "image_" + task }
+
+// ImageTemplate returns the env template that follows a task's ImageItem.
+func ImageTemplate(jobID, task string) string {
+	return `{{ with nomadVar "` + GatePath(jobID) + `" }}{{ with (index . "` + ImageItem(task) + `").Value }}` +
+		imageVariable + `={{ toJSON . }}{{ end }}{{ end }}`
+}
+
+// MakeImageReplaceable has the driver take a task's image from its env, where ImageTemplate can
+// replace it. It is the last change to a job, so that the operator's hook sees the image itself.
+func MakeImageReplaceable(task *api.Task) {
+	image, ok := task.Config["image"].(string)
+	if !ok {
+		return
+	}
+	if task.Env == nil {
+		task.Env = map[string]string{}
+	}
+	task.Env[imageVariable], task.Config["image"] = image, "${"+imageVariable+"}"
+}

@@ -1,0 +1,77 @@
+package nomadclient
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+)
+
+// learnedSettings are the operator's, with what Nomad told in place of those that are not set.
+type learnedSettings struct {
+	nomad.Config
+	at time.Time
+}
+
+func (c *Client) recentSettings() (nomad.Config, bool) {
+	learned := c.learned.Load()
+	if learned == nil || time.Since(learned.at) > time.Minute {
+		return nomad.Config{}, false
+	}
+	return learned.Config, true
+}
+
+// learnSettings asks Nomad for the settings that it knows, and returns the machines that can
+// take pods too. Of several speeds it takes the highest, so that no container gets less than its limit.
+func (c *Client) learnSettings(ctx context.Context) (nomad.Config, []*api.NodeListStub, error) {
+	cfg := c.cfg.Translate
+	machines, err := list[api.NodeListStub](ctx, c.api, "/v1/nodes", url.Values{"resources": {"true"}})
+	if err != nil {
+		return cfg, nil, err
+	}
+	machines = slices.DeleteFunc(machines, func(m *api.NodeListStub) bool { return !usable(m, &cfg) })
+	var mhz int
+	var newest string
+	for _, m := range machines {
+		// Only the docker driver makes a limit of the amount.
+		if cpu := m.NodeResources.Cpu; cpu.TotalCpuCores > 0 && cmp.Or(cfg.Driver, nomad.DriverDocker) == nomad.DriverDocker {
+			mhz = max(mhz, int(min(cpu.CpuShares/int64(cpu.TotalCpuCores), podjob.MaxMHzPerCore)))
+		}
+		if _, err := version.ParseGeneric(m.Version); err == nil && (newest == "" || podjob.VersionBefore(newest, m.Version)) {
+			newest = m.Version
+		}
+	}
+	cfg.MHzPerCore, cfg.Version = cmp.Or(cfg.MHzPerCore, mhz), cmp.Or(cfg.Version, newest)
+	if !cfg.MemoryOversubscription {
+		scheduler, err := do[api.SchedulerConfigurationResponse](ctx, c.api, call{method: http.MethodGet, path: "/v1/operator/scheduler/configuration"})
+		if ignoreKind(err, podbridge.ErrDenied) != nil {
+			return cfg, nil, err
+		}
+		cfg.MemoryOversubscription = scheduler.SchedulerConfig != nil && scheduler.SchedulerConfig.MemoryOversubscriptionEnabled
+	}
+	if len(machines) > 0 {
+		c.learned.Store(&learnedSettings{cfg, time.Now()})
+	}
+	return cfg, machines, nil
+}
+
+func usable(m *api.NodeListStub, cfg *nomad.Config) bool {
+	driver, pool := m.Drivers[cmp.Or(cfg.Driver, nomad.DriverDocker)], cmp.Or(cfg.NodePool, api.NodePoolDefault)
+	return m.Status == api.NodeStatusReady && m.SchedulingEligibility == api.NodeSchedulingEligible && m.NodeResources != nil &&
+		driver != nil && driver.Healthy &&
+		(pool == api.NodePoolAll || pool == cmp.Or(m.NodePool, api.NodePoolDefault)) &&
+		slices.ContainsFunc(podjob.Datacenters(cfg.Datacenters), func(pattern string) bool {
+			matches, _ := path.Match(pattern, m.Datacenter) // A malformed pattern is a plain name.
+			return matches || pattern == m.Datacenter
+		})
+}
