@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/podbridge/podbridge"
 )
@@ -51,7 +52,9 @@ func causesOf(r result) map[cause]bool {
 	causes := map[cause]bool{}
 	for _, f := range r.Findings {
 		if f.Refuses() {
-			causes[cause{anyIndex(f.Field), f.Code}] = true
+			// As in a policy, containers stand for init containers too.
+			field := strings.Replace(anyIndex(f.Field), "spec.initContainers[*].", "spec.containers[*].", 1)
+			causes[cause{field, f.Code}] = true
 		}
 	}
 	return causes

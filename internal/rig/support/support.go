@@ -47,7 +47,11 @@ type table map[string][]string
 func Page(columns []Column) string {
 	pod := tabulate(columns)
 	containers, inits := pod.cut("containers[*]."), pod.cut("initContainers[*].")
-	maps.DeleteFunc(inits, func(path string, cells []string) bool { return slices.Equal(cells, containers[path]) })
+	inits.dropLike(containers)
+	// An ephemeral container's fields fare as a container's do, so one row says whether it runs.
+	if runs, ok := pod.cut("ephemeralContainers[*].")["image"]; ok {
+		pod["ephemeralContainers"] = runs
+	}
 	volumes := pod.cut("volumes[*].")
 
 	var w strings.Builder
@@ -55,7 +59,7 @@ func Page(columns []Column) string {
 	pod.write(&w, "Pod", "Paths are below `spec`.", columns, pod)
 	containers.write(&w, "Containers", "Paths are below `spec.containers[*]`.", columns, containers)
 	inits.write(&w, "Init containers", "Paths are below `spec.initContainers[*]`, and only those that differ from a container's are listed.\n"+
-		"Probes, hooks and resize policies are tried on a sidecar.", columns, containers)
+		"A back end that refuses `image` runs no init containers. Probes, hooks and resize policies are tried on a sidecar.", columns, containers)
 	volumes.write(&w, "Volumes", "Paths are below `spec.volumes[*]`. A claim is bound to an NFS volume.", columns, volumes)
 
 	w.WriteString("\n## Fields that are not the node's business\n\n| Fields below `spec` | Why |\n|---|---|\n")
@@ -112,6 +116,21 @@ func (t table) cut(prefix string) table {
 	return below
 }
 
+// dropLike removes the init containers' rows that read as the containers' do. A back end that
+// refuses init containers says so in the row of their image, and counts in no other.
+func (t table) dropLike(containers table) {
+	image := t["image"]
+	maps.DeleteFunc(t, func(path string, cells []string) bool {
+		for i, cell := range cells {
+			refusesAll := image != nil && strings.HasPrefix(image[i], string(conformance.Refused))
+			if containers[path] == nil || cell != containers[path][i] && (path == "image" || !refusesAll) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
 // label returns the shortest "parent.*" whose rows all read as path's does, or else path.
 // The paths of all are the fields that exist: a parent with one that t lacks is not folded.
 func (t table) label(path string, all table) string {
@@ -149,19 +168,46 @@ func (t table) write(w *strings.Builder, title, intro string, columns []Column, 
 		fmt.Fprintf(w, " %s |", column.Name)
 	}
 	fmt.Fprintf(w, "\n|%s\n", strings.Repeat("---|", len(columns)+1))
-	previous, everywhere := "", map[string][]string{}
+	var rows []*row
+	byKey, everywhere := map[string]*row{}, map[string][]string{}
+	previous := ""
 	for _, path := range slices.Sorted(maps.Keys(t)) {
 		label, cells := t.label(path, all), t[path]
-		switch {
-		case label == previous:
-		case len(slices.Compact(slices.Clone(cells))) == 1:
-			everywhere[cells[0]] = append(everywhere[cells[0]], "`"+label+"`")
-		default:
-			fmt.Fprintf(w, "| `%s` | %s |\n", label, strings.Join(cells, " | "))
+		if label == previous {
+			continue
 		}
 		previous = label
+		if len(slices.Compact(slices.Clone(cells))) == 1 {
+			everywhere[cells[0]] = append(everywhere[cells[0]], "`"+label+"`")
+			continue
+		}
+		verdicts := strings.Join(cells, " | ")
+		key := parentOf(label) + verdicts
+		if byKey[key] == nil {
+			byKey[key] = &row{verdicts: verdicts}
+			rows = append(rows, byKey[key])
+		}
+		byKey[key].labels = append(byKey[key].labels, "`"+label+"`")
+	}
+	for _, r := range rows {
+		fmt.Fprintf(w, "| %s | %s |\n", strings.Join(r.labels, ", "), r.verdicts)
 	}
 	for _, verdict := range slices.Sorted(maps.Keys(everywhere)) {
 		fmt.Fprintf(w, "\nOn every back end, %s: %s.\n", verdict, strings.Join(everywhere[verdict], ", "))
 	}
+}
+
+// A row holds the fields of one parent that fare alike.
+type row struct {
+	labels   []string
+	verdicts string
+}
+
+// parentOf returns the first step of a path. The three kinds of probe count as one.
+func parentOf(path string) string {
+	step := path[:strings.IndexAny(path+".", ".[:")]
+	if strings.HasSuffix(step, "Probe") {
+		return "Probe"
+	}
+	return step
 }

@@ -34,8 +34,8 @@ func walk[C any, R any, P interface {
 		opts.Duties, opts.Sources.Images = podbridge.AllDuties(), map[string]plan.ImageFacts{}
 		duties := []any{pod.Spec.ActiveDeadlineSeconds, pod.Spec.EphemeralContainers}
 		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			opts.Sources.Images[c.Image] = plan.ImageFacts{User: "1234", Digest: "sha256:" + strings.Repeat("0", 64)}
-			duties = append(duties, c.LivenessProbe, c.ReadinessProbe, c.StartupProbe, c.Lifecycle, c.TerminationMessagePolicy, c.ResizePolicy)
+			opts.Sources.Images[c.Image] = plan.ImageFacts{User: "1234", Entrypoint: []string{"/start"}, Digest: "sha256:" + strings.Repeat("0", 64)}
+			duties = append(duties, namedPorts(c), c.LivenessProbe, c.ReadinessProbe, c.StartupProbe, c.Lifecycle, c.TerminationMessagePolicy, c.ResizePolicy)
 		}
 		request, findings, err := plan.Translate(pod, opts, cfg, translate)
 		if err != nil {
@@ -43,6 +43,15 @@ func walk[C any, R any, P interface {
 		}
 		return &carriedOut{P(request).Reveal(), duties}, findings, nil
 	})
+}
+
+// namedPorts returns what probes and hooks can refer to.
+func namedPorts(c v1.Container) map[string]int32 {
+	ports := map[string]int32{}
+	for _, port := range c.Ports {
+		ports[port.Name] = port.ContainerPort
+	}
+	return ports
 }
 
 func TestPageIsCurrent(t *testing.T) {
