@@ -20,11 +20,12 @@ const (
 	// conditionCreated is true on a pod that has had a workload, and tells it from one that
 	// the back end never got. Its message is clusterPrefix and the cluster's name.
 	conditionCreated v1.PodConditionType = "podbridge/WorkloadCreated"
-	clusterPrefix                        = "cluster="
 	// conditionOverran is true while a pod is stopped for its deadline, so that it fails
 	// even if its containers then exit with 0.
 	conditionOverran v1.PodConditionType = "podbridge/DeadlineExceeded"
 )
+
+const clusterPrefix = "cluster="
 
 // claim joins the host's pod to an entry that had none, and carries on from its status.
 func (p *Provider) claim(e *entry, pod *v1.Pod) {
