@@ -19,8 +19,8 @@ func podWithVolumes(sources map[string]v1.VolumeSource) *v1.Pod {
 	return pod
 }
 
-func configMap(name string) v1.VolumeSource {
-	return v1.VolumeSource{ConfigMap: &v1.ConfigMapVolumeSource{LocalObjectReference: named(name)}}
+func settingsVolume() v1.VolumeSource {
+	return v1.VolumeSource{ConfigMap: &v1.ConfigMapVolumeSource{LocalObjectReference: named("settings")}}
 }
 
 func tokenVolume(seconds int64) v1.VolumeSource {
@@ -33,15 +33,15 @@ func TestFilesFollowTheirSources(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.source.put("settings", map[string]string{"a": "1", "b": "2"})
 		r.start(podWithVolumes(map[string]v1.VolumeSource{
-			"config": configMap("settings"),
+			"config": settingsVolume(),
 			"later":  {Secret: &v1.SecretVolumeSource{SecretName: "later", Optional: new(true)}},
 			"labels": {DownwardAPI: &v1.DownwardAPIVolumeSource{Items: []v1.DownwardAPIVolumeFile{
 				{Path: "all", FieldRef: &v1.ObjectFieldSelector{FieldPath: "metadata.labels"}},
 			}}},
 		}))
-		reads, _, _ := r.source.counts()
+		reads, _ := r.source.counts()
 		r.pass(time.Hour)
-		idleReads, _, _ := r.source.counts()
+		idleReads, _ := r.source.counts()
 		assert.Equal(r.t, reads, idleReads, "an idle pod reads nothing")
 		r.source.put("settings", map[string]string{"a": "1", "b": "2"})
 		r.pass(0)
@@ -61,7 +61,7 @@ func TestFilesFollowTheirSources(t *testing.T) {
 		assert.Len(r.t, r.called("write"), 4)
 
 		r.delete(0)
-		_, _, watches := r.source.counts()
+		_, watches := r.source.counts()
 		assert.Zero(r.t, watches)
 	})
 }
@@ -70,7 +70,7 @@ func TestASourceThatCannotWatchIsPolled(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.cfg.Source = struct{ provider.Source }{r.source}
 		r.source.put("settings", map[string]string{"a": "1"})
-		r.start(podWithVolumes(map[string]v1.VolumeSource{"config": configMap("settings")}))
+		r.start(podWithVolumes(map[string]v1.VolumeSource{"config": settingsVolume()}))
 		r.source.put("settings", map[string]string{"a": "2"})
 		r.pass(time.Hour)
 		assert.Equal(r.t, []string{"1m0s write config"}, r.called("write"))
@@ -101,7 +101,7 @@ func TestTokensAreRenewedAtFourFifthsOfTheirLife(t *testing.T) {
 
 func TestAMissingSourceHoldsUpNoOtherVolume(t *testing.T) {
 	withRig(t, func(r *rig) {
-		pod := podWithVolumes(map[string]v1.VolumeSource{"config": configMap("settings"), "token": tokenVolume(600)})
+		pod := podWithVolumes(map[string]v1.VolumeSource{"config": settingsVolume(), "token": tokenVolume(600)})
 		pod.Spec.Containers[0].EnvFrom = []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{LocalObjectReference: named("env")}}}
 		r.source.put("env", map[string]string{"KEY": "value"})
 		r.start(pod)
@@ -122,7 +122,7 @@ func TestAMissingSourceHoldsUpNoOtherVolume(t *testing.T) {
 func TestFilesCatchUpAfterAnOutageAndARestart(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.source.put("settings", map[string]string{"a": "1"})
-		r.start(podWithVolumes(map[string]v1.VolumeSource{"config": configMap("settings"), "token": tokenVolume(600)}))
+		r.start(podWithVolumes(map[string]v1.VolumeSource{"config": settingsVolume(), "token": tokenVolume(600)}))
 		r.fail("", errAway)
 		r.source.put("settings", map[string]string{"a": "2"})
 		r.pass(10 * time.Minute)

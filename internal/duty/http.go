@@ -29,6 +29,8 @@ const (
 	maxResponse, smallBuffer = 1 << 20, 256
 )
 
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
 // An exchange is the requests of one action: the first and its redirects. Each has a
 // connection of its own, and the time that those take to open does not count.
 type exchange struct {
@@ -73,7 +75,7 @@ func (x *exchange) url(secure bool, port int32, path string) *url.URL {
 // port is taken from the request.
 func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	x.hangUp()
-	port, err := net.LookupPort("tcp", cmp.Or(req.URL.Port(), req.URL.Scheme))
+	port, err := strconv.ParseUint(cmp.Or(req.URL.Port(), defaultPorts[req.URL.Scheme]), 10, 16)
 	if err != nil {
 		return nil, err
 	}

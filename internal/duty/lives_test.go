@@ -22,7 +22,7 @@ func TestRandomLives(t *testing.T) {
 }
 
 func live(r *rig, random *rand.Rand) {
-	pod := podWithVolumes(map[string]v1.VolumeSource{"config": configMap("settings"), "token": tokenVolume(600)})
+	pod := podWithVolumes(map[string]v1.VolumeSource{"config": settingsVolume(), "token": tokenVolume(600)})
 	app, proxy := &pod.Spec.Containers[0], sidecar("proxy")
 	app.LivenessProbe, app.ReadinessProbe = execProbe("sleep 0.5"), execProbe("test up")
 	app.LivenessProbe.FailureThreshold, app.ReadinessProbe.FailureThreshold = 1, 1
@@ -31,7 +31,7 @@ func live(r *rig, random *rand.Rand) {
 	proxy.LivenessProbe.FailureThreshold = 1
 	pod.Spec.InitContainers = []v1.Container{proxy}
 	r.stopTime = time.Second
-	r.set("up", true)
+	r.setUp(true)
 	r.source.put("settings", map[string]string{"a": "0"})
 	r.start(pod)
 
@@ -56,12 +56,12 @@ func live(r *rig, random *rand.Rand) {
 			image = fmt.Sprint("app:new", step)
 			r.update(newImage(image))
 		default:
-			r.set("up", random.IntN(2) == 0)
+			r.setUp(random.IntN(2) == 0)
 		}
 		r.pass(time.Duration(random.Int64N(int64(25 * time.Second))))
 	}
 	r.fail("", nil)
-	r.set("up", true)
+	r.setUp(true)
 	r.pass(7 * time.Minute)
 
 	assert.True(r.t, r.ready(), "the pod recovers")

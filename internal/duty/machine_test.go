@@ -24,7 +24,7 @@ import (
 // A machine is a back end in memory with every ability that duties use.
 //
 // Its commands are "true", "false", "sleep SECONDS", "echo TEXT" (which then fails), and
-// "test FLAG", which passes while the flag is set.
+// "test up", which passes after setUp(true).
 type machine struct {
 	// can is what the machine delegates, and stopTime how long a container takes to exit.
 	can      podbridge.Duties
@@ -37,7 +37,7 @@ type machine struct {
 	mu        sync.Mutex
 	epoch     time.Time
 	workloads map[podbridge.Identity]*workload
-	flags     map[string]bool
+	up        bool
 	// errs holds the error that an operation gives, and that of all under "".
 	errs map[string]error
 	// reach is how long Exec and Dial take to get to the container.
@@ -69,7 +69,7 @@ var errAway = podbridge.Errorf(podbridge.ErrTransient, "the machine is away")
 func newMachine() *machine {
 	return &machine{
 		can: podbridge.AllDuties(), epoch: time.Now(), changed: make(chan struct{}),
-		workloads: map[podbridge.Identity]*workload{}, flags: map[string]bool{}, errs: map[string]error{},
+		workloads: map[podbridge.Identity]*workload{}, errs: map[string]error{},
 	}
 }
 
@@ -79,7 +79,8 @@ func (m *machine) locked(f func()) {
 	f()
 }
 
-func (m *machine) set(flag string, on bool)         { m.locked(func() { m.flags[flag] = on }) }
+func (m *machine) setUp(up bool) { m.locked(func() { m.up = up }) }
+
 func (m *machine) fail(operation string, err error) { m.locked(func() { m.errs[operation] = err }) }
 
 func (m *machine) record(format string, args ...any) {
@@ -376,7 +377,7 @@ func (m *machine) Exec(ctx context.Context, id podbridge.Identity, container str
 			return podbridge.Errorf(podbridge.ErrInvalid, "the container is not running")
 		}
 		m.record("exec %s: %s", container, strings.Join(argv, " "))
-		passes = passes || argv[0] == "test" && m.flags[argv[1]]
+		passes = passes || argv[0] == "test" && m.up
 		return nil
 	})
 	if err != nil {

@@ -119,7 +119,7 @@ func (p *Pod) readMessage(ctx context.Context, container string, previous bool) 
 type tail []byte
 
 func (t *tail) Write(data []byte) (int, error) {
-	all := append(*t, data...) //nolint:gocritic // The end of it goes back to *t.
+	all := append(*t, data...)
 	*t = all[max(len(all)-messageBytes, 0):]
 	return len(data), nil
 }

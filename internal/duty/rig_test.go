@@ -236,10 +236,10 @@ func (s *source) Watch(_, _, name string, changed func()) func() {
 	}
 }
 
-func (s *source) counts() (reads, tokens, watches int) {
+func (s *source) counts() (reads, watches int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.reads, s.tokens, len(s.watchers)
+	return s.reads, len(s.watchers)
 }
 
 func (s *source) ConfigMap(_ context.Context, _, name string) (*v1.ConfigMap, error) {
