@@ -16,6 +16,9 @@ import (
 // would swap it for a link, which Docker follows on the machine. Nomad makes one such directory
 // for each task, "local". If those don't serve all of a pod's, a setup task makes them.
 
+// tmpfsMode is that of a volume that a kubelet keeps in memory.
+const tmpfsMode = 0o1777
+
 type emptyDir struct {
 	// uses are in the order of the containers.
 	uses []emptyDirUse
@@ -85,8 +88,8 @@ func (x *translator) useLocalDirs(volumes []*plan.Volume) bool {
 	for _, v := range volumes {
 		dir := x.emptyDirs[v]
 		dir.source = "../" + podjob.TaskName(x.all[dir.uses[0].place].Name) + "/local"
-		x.t.Approximate(plan.At("spec.volumes").NodeScope(), podbridge.CodeDiffers,
-			"An emptyDir can be a directory of Nomad's, which belongs to the user nobody and is also at /local in the first container that mounts it.")
+		x.t.Approximate(v.Field.NodeScope(), podbridge.CodeDiffers,
+			"An emptyDir can be a directory of Nomad's, whose owner is the user nobody, and which is also at /local in the first container that mounts it.")
 	}
 	return true
 }
@@ -108,6 +111,9 @@ func (x *translator) makeEmptyDir(v *plan.Volume) {
 func (x *translator) emptyDirMode(v *plan.Volume) int32 {
 	if v.EmptyDir.Mode.Set() {
 		return v.EmptyDir.Mode.Take(x.t)
+	}
+	if v.EmptyDir.Memory.Set() {
+		return tmpfsMode
 	}
 	return 0o777
 }
@@ -176,7 +182,7 @@ func (k *task) mountTmpfs(m *plan.Mount) {
 	spec := m.Volume.EmptyDir
 	k.t.Done(spec.Memory.Field)
 	k.t.Approximate(m.Volume.Field, podbridge.CodeDiffers,
-		"The directory is a tmpfs of its container: it belongs to root, allows no programs to run from it, and is emptied if the container restarts.")
+		"The directory is a tmpfs of its container: its owner is root, whatever the fsGroup, it is mounted noexec, and it is emptied if the container restarts.")
 	options := map[string]any{"mode": k.emptyDirMode(m.Volume)}
 	if spec.SizeLimit.Set() {
 		options["size"] = spec.SizeLimit.Take(k.t)

@@ -25,6 +25,7 @@ type envFile struct {
 }
 
 func (k *task) environment() {
+	k.t.Approximate(k.c.Field.NodeScope().Child("env"), podbridge.CodeDiffers, "Nomad adds its own NOMAD_* variables.")
 	if len(k.c.Env) > 0 {
 		k.Env = make(map[string]string, len(k.c.Env))
 	}

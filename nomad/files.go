@@ -65,15 +65,15 @@ func (x *translator) placeFiles() {
 // publish has the setup task lay a volume out as a kubelet does.
 func (x *translator) publish(v *plan.Volume) {
 	setup, files := x.setup(0), v.Files.List
-	root := onDisk
-	if setup.keepsInMemory(v.Field, files, v.Kind == "secret" || v.Kind == "projected", publishedRoom) {
-		root = inMemory
+	root, mode := onDisk, int32(0o777)
+	if setup.keepsInMemory(v.Field, files, v.Kind != "configMap", publishedRoom) {
+		root, mode = inMemory, tmpfsMode
 	}
 	first, dir := root+"first/"+v.Name, root+"volumes/"+v.Name
 	for i := range files {
 		setup.renderFile(v, &files[i], path.Join(first[1:], files[i].Path))
 	}
-	x.makeVolume(v, dir, 0o777)
+	x.makeVolume(v, dir, mode)
 	setup.run(v.Field, "files", dir, first)
 	if x.published == nil {
 		x.published = map[*plan.Volume]string{}
@@ -96,11 +96,15 @@ func (k *task) mountFiles(m *plan.Mount) {
 		return
 	}
 	files, source := m.Files(), path.Join("files", v.Name, m.SubPath.Take(k.t))
+	if len(files) != 1 || files[0].Path != "." {
+		k.t.Approximate(m.Field.NodeScope(), podbridge.CodeDiffers,
+			"Where Nomad itself renders a volume, it has no ..data link, and its directories have the mode 0755 and the owner root, whatever the fsGroup.")
+	}
 	if len(files) == 0 && len(inner) == 0 {
 		k.bind(m, "empty")
 		return
 	}
-	if k.keepsInMemory(m.Field, files, false, privateRoom) {
+	if k.keepsInMemory(m.Field, files, v.Kind != "configMap", privateRoom) {
 		source = privateDir + source
 	}
 	for i := range files {
@@ -154,8 +158,8 @@ func (k *task) renderMountPoint(files []plan.File, source, at string, inner *pla
 }
 
 // keepsInMemory reports whether files go in a directory in memory, which Nomad's file API does
-// not serve: those that hold a secret, or may come to, if they fit and need not be executed.
-func (k *task) keepsInMemory(f *plan.Field, files []plan.File, mayHoldSecret bool, room int) bool {
+// not serve: those that a kubelet keeps there, if they fit and need not be executed.
+func (k *task) keepsInMemory(f *plan.Field, files []plan.File, wanted bool, room int) bool {
 	size, secret, executable := 0, false, false
 	for i := range files {
 		size += len(files[i].Content.Reveal()) + pageSize
@@ -165,14 +169,17 @@ func (k *task) keepsInMemory(f *plan.Field, files []plan.File, mayHoldSecret boo
 	const onMachine = ", so they are on the machine's disk, where all with Nomad's read-fs can read them. "
 	fits := k.memoryBytes+size <= room
 	switch {
-	case !secret && !mayHoldSecret:
+	case !secret && !wanted:
 	case fits && !executable:
 		k.memoryBytes += size
+		k.t.Approximate(f.NodeScope(), podbridge.CodeDiffers, "Files that Nomad keeps in memory are mounted noexec. A volume with an executable file is on disk instead.")
 		return true
 	case secret && executable:
 		k.t.Approximate(f, podbridge.CodeSecretExposed, "Nomad executes no files from memory"+onMachine+"Use a mode without execute bits to avoid that.")
 	case secret:
 		k.t.Approximate(f, podbridge.CodeSecretExposed, "The files don't fit in the task's 1 MiB in memory"+onMachine+"Mount fewer.")
+	default:
+		k.t.Approximate(f, podbridge.CodeDiffers, "The files are executable or large, so they are on the machine's disk and not in memory.")
 	}
 	return false
 }

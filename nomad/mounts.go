@@ -48,6 +48,8 @@ func (k *task) mounts() {
 		k.makeWay(m.Path)
 	}
 	if k.docker() {
+		k.t.Approximate(k.c.Field.NodeScope().Child("volumeMounts"), podbridge.CodeDiffers,
+			"Nomad also mounts /alloc, /local and /secrets, or below /.nomad if the pod wants their paths. The first shows the logs of the whole pod.")
 		k.messageFile()
 	}
 }

@@ -41,6 +41,7 @@ func (s *State) container(alloc *api.AllocationListStub, name string, task *api.
 		c.State, c.StartedAt = status.Running, task.StartedAt
 		s.probe(&c, name)
 		if alloc.ClientStatus == api.AllocClientStatusUnknown {
+			// The machine is silent, as a node whose pods Kubernetes marks as not ready.
 			c.State, c.Ready = status.Running, new(false)
 		}
 	case h.Current.End != nil && (final || task.State == podjob.TaskRunning && !relaunches):
@@ -50,6 +51,9 @@ func (s *State) container(alloc *api.AllocationListStub, name string, task *api.
 	default:
 		c.State, last = status.Waiting, h.Current
 		c.Reason, c.Message = s.waitingFor(h.Obstacle, final)
+		if h.Requested && !h.NextRun.After(task.LastRestart) {
+			c.Reason = cmp.Or(c.Reason, "ContainerCreating")
+		}
 	}
 	if last.End != nil {
 		c.Last = new(s.exit(last))

@@ -23,6 +23,8 @@ func (k *task) image() {
 		// Given a tag and a digest, the driver would pull the tag.
 		image = (&plan.ImageFacts{Digest: digest}).Pin(image)
 		k.job.Meta[podjob.MetaImageID+k.Name] = k.uninterpolated(image)
+	} else {
+		k.t.Approximate(c.Image.Field.NodeScope(), podbridge.CodeUnobservable, "Nomad does not tell which image it pulled, so the status has no imageID. Name the image by digest to have one.")
 	}
 	k.job.Meta[podjob.MetaImage+k.Name] = k.uninterpolated(c.Image.Value)
 	k.Config["image"], k.Config["image_pull_timeout"] = k.hcl(c.Image.Field, image), pullTimeout

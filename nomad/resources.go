@@ -105,9 +105,9 @@ func (k *task) memory() int {
 		mb = k.memoryLimit(r.MemoryLimit.Take(k.t))
 	default:
 		mb = k.memoryLimit(max(request, cmp.Or(k.p.Resources.MemoryLimit.Value, k.p.DefaultMemory, defaultMemory)))
-		k.t.Approximate(k.c.Field.Child("resources.limits[memory]"), podbridge.CodeDefaulted,
-			"Nomad limits every task's memory, so the container is killed above "+strconv.FormatInt(mb, 10)+
-				"Mi. Set a memory limit, or have the operator turn on memory oversubscription.")
+		k.t.Approximate(k.c.Field.Child("resources.limits[memory]").NodeScope(), podbridge.CodeDefaulted,
+			"Nomad limits every task's memory, so a container without a limit is killed above its request or the node's default (else 300Mi), whichever is more. "+
+				"Set a memory limit, or have the operator turn on memory oversubscription.")
 	}
 	return k.bounded(cmp.Or(r.MemoryLimit.Field, r.MemoryRequest.Field, k.p.Resources.MemoryLimit.Field), max(mb, minMemoryMB))
 }

@@ -25,6 +25,11 @@ func (k *task) dockerSecurity() {
 		k.User = strconv.FormatInt(s.User.Take(k.t), 10)
 		if s.Group.Set() {
 			k.User += ":" + strconv.FormatInt(s.Group.Take(k.t), 10)
+			// Given a group, Docker adds none from the image.
+			if !k.p.StrictGroups.Set() {
+				k.t.Approximate(s.Group.Field.NodeScope(), podbridge.CodeDiffers,
+					"With runAsGroup, the process is not in the groups that the image's /etc/group gives its user. List those in supplementalGroups.")
+			}
 		}
 	} else {
 		k.t.Refuse(s.Group.Field, podbridge.CodeUnsupported, "Docker can't set the group and keep the image's user. Set runAsUser too.")
@@ -159,6 +164,11 @@ func (k *task) securityOptions() []string {
 		options = append(options, "no-new-privileges")
 	}
 	switch s.Seccomp.Value.Type {
+	case "":
+		if !s.Privileged.Value {
+			k.t.Approximate(k.c.Field.NodeScope().Child("securityContext.seccompProfile"), podbridge.CodeDefaulted,
+				"With no seccompProfile Docker's default profile applies, as on a kubelet with seccompDefault. Ask for Unconfined to have none.")
+		}
 	case v1.SeccompProfileTypeRuntimeDefault:
 		k.t.Done(s.Seccomp.Field)
 	case v1.SeccompProfileTypeUnconfined:

@@ -69,7 +69,7 @@ func (c *Client) Changes(ctx context.Context, mark string) (backend.Changes, err
 		return backend.Changes{}, err
 	}
 	changes.Pods = append(changes.Pods, c.cache.dueRelaunches()...)
-	changes.Missed = changes.Missed || checked && len(changes.Pods) == 0
+	changes.Missed = changes.Missed || checked && time.Since(time.Unix(0, c.listedAt.Load())) >= wait
 	return changes, nil
 }
 

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// clientTimeout bounds a call that a pod's machine answers.
-	clientTimeout = 2 * time.Second
+	// checksTimeout bounds how long a list waits for the results of checks.
+	checksTimeout = 2 * time.Second
 	// Checks are due again after checkPause. If their machine gave no answer in time, they
 	// wait for silentPause, so that it does not hold up every list.
 	checkPause, silentPause = 500 * time.Millisecond, 15 * time.Second
@@ -42,7 +42,7 @@ func (c *Client) refreshChecks(ctx context.Context, rs records, dueOnly bool) {
 		}
 	}
 	slices.SortFunc(turns, func(a, b turn) int { return a.due.Compare(b.due) })
-	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
+	ctx, cancel := context.WithTimeout(ctx, checksTimeout)
 	defer cancel()
 	var wg sync.WaitGroup
 	for _, t := range turns[:min(len(turns), c.cfg.ChecksPerList)] {

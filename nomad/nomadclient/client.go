@@ -44,6 +44,8 @@ type Client struct {
 	cache  cache
 	// fileLocks lets one call at a time replace a pod's files.
 	fileLocks clientkit.Locks
+	// listedAt is when the latest list began, in Unix nanoseconds.
+	listedAt atomic.Int64
 	// learned holds the settings with what Nomad last told of its machines.
 	learned atomic.Pointer[learnedSettings]
 }

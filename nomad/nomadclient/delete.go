@@ -28,6 +28,7 @@ func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.D
 	if err := c.deregister(ctx, jobID, false); err != nil {
 		return err
 	}
+	killed := map[string]time.Time{}
 	return retry.Poll(ctx, polling, func(ctx context.Context) (bool, error) {
 		allocations, err := c.allocationsOf(ctx, jobID)
 		if err != nil {
@@ -40,7 +41,7 @@ func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.D
 			}
 			over = false
 			if opts.GracePeriod != nil && time.Since(began) >= *opts.GracePeriod {
-				c.kill(ctx, a)
+				c.kill(ctx, a, killed)
 			}
 		}
 		return over, nil
@@ -55,14 +56,18 @@ func unstarted(a *api.AllocationListStub) bool {
 		time.Since(time.Unix(0, max(a.CreateTime, a.ModifyTime))) > patience
 }
 
-// kill cuts the grace period short. If it fails, the next round tries again, and the
-// pod's own grace period still ends the tasks.
-func (c *Client) kill(ctx context.Context, a *api.AllocationListStub) {
+// kill cuts the grace period short. Each signal is an event, of which a task keeps ten, so a run
+// that has got one gets no more. If it fails, the next round tries again, and the pod's own grace
+// period still ends the tasks.
+func (c *Client) kill(ctx context.Context, a *api.AllocationListStub, killed map[string]time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, machineTimeout)
+	defer cancel()
 	for name, task := range a.TaskStates {
-		if task != nil && task.State == podjob.TaskRunning {
-			ctx, cancel := context.WithTimeout(ctx, clientTimeout)
-			_, _, _ = c.api.fetch(ctx, signalCall(a.ID, name, "SIGKILL"))
-			cancel()
+		if task == nil || task.State != podjob.TaskRunning || killed[name].Equal(task.StartedAt) {
+			continue
+		}
+		if _, _, err := c.api.fetch(ctx, signalCall(a.ID, name, "SIGKILL")); err == nil {
+			killed[name] = task.StartedAt
 		}
 	}
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // patience is how long a test waits for a real agent on a busy machine.
-const patience = 3 * time.Minute
+const patience = 5 * time.Minute
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()

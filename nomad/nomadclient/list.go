@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -41,6 +42,7 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 // Nomad runs pods' readiness probes. Once in the client's life it also reads a pod's
 // Variables, if it needs them, and the termination message of each run.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
+	c.listedAt.Store(time.Now().UnixNano())
 	rs, err := c.read(ctx, "")
 	if err != nil {
 		return nil, err

@@ -132,7 +132,7 @@ func (r *record) unnotedEnds(notes *podjob.Notes) map[string]podjob.History {
 // noteLogEnds notes an end as unknown if the next run may have written already, or if the
 // files can't be seen. The pod's other steps must not wait for that.
 func (c *Client) noteLogEnds(ctx context.Context, r *record, notes *podjob.Notes) {
-	ctx, cancel := context.WithTimeout(ctx, fileTimeout)
+	ctx, cancel := context.WithTimeout(ctx, machineTimeout)
 	defer cancel()
 	for name, h := range r.unnotedEnds(notes) {
 		files, err := c.logFiles(ctx, r.allocation().ID, name)

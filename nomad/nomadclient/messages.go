@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// fileTimeout bounds the time that a pod's machine gets to tell of its files.
-	fileTimeout = 10 * time.Second
+	// machineTimeout bounds the time that a pod's machine gets to answer.
+	machineTimeout = 10 * time.Second
 	// maxMessage is how much a kubelet reads from the end of a termination message.
 	maxMessage = 4 << 10
 )
@@ -34,7 +34,7 @@ type runEnd struct {
 func (c *Client) readMessages(ctx context.Context, rs records) error {
 	var group errgroup.Group
 	group.SetLimit(maxCalls / 2)
-	reading, cancel := context.WithTimeout(ctx, fileTimeout)
+	reading, cancel := context.WithTimeout(ctx, machineTimeout)
 	defer cancel()
 	for _, r := range rs {
 		alloc := r.allocation()

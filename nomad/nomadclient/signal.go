@@ -42,7 +42,7 @@ func (c *Client) StopContainer(ctx context.Context, id podbridge.Identity, run b
 		}
 		ended, err := c.runEnded(ctx, task.job.ID, task.alloc.ID, task.name, task.state.StartedAt)
 		// A signal also fails if the task has just ended, which the servers learn a moment later.
-		if !ended && failure != nil && (podbridge.KindOf(failure) == podbridge.ErrDenied || time.Since(killAt) > fileTimeout) {
+		if !ended && failure != nil && (podbridge.KindOf(failure) == podbridge.ErrDenied || time.Since(killAt) > machineTimeout) {
 			return false, failure
 		}
 		return ended, err

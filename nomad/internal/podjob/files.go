@@ -15,6 +15,7 @@ import (
 // Entries that are no links are mount points, and stay.
 const PublishScript = `publish() {
   chmod 755 "$1"
+  if [ -g . ]; then find "$1" -type d -exec chgrp "$(stat -c %g .)" {} + -exec chmod g+s {} +; fi
   ln -sfn "$1" ..data_tmp
   mv -T ..data_tmp ..data
   for f in "$1"/* "$1"/.[!.]*; do

@@ -30,6 +30,8 @@ type History struct {
 	Restarts, FirstRun int32
 	// NextRun is the earliest start of the run after Current, if Nomad has planned one.
 	NextRun time.Time
+	// Requested is set if that run was asked for, as for a new image, and follows no crash.
+	Requested bool
 }
 
 // A Run is one run of a task. Its times are those of the task's machine.
@@ -51,7 +53,7 @@ func ReadHistory(meta map[string]string, name string, task *api.TaskState) Histo
 		if h.Current.End != nil {
 			h.Before = h.Current
 		}
-		h.Current, h.Obstacle, h.NextRun, waiting = r, nil, time.Time{}, 0
+		h.Current, h.Obstacle, h.NextRun, h.Requested, waiting = r, nil, time.Time{}, false, 0
 	}
 	for _, event := range task.Events {
 		if event == nil {
@@ -63,6 +65,8 @@ func ReadHistory(meta map[string]string, name string, task *api.TaskState) Histo
 			idleAt = at
 		case event.Type == api.TaskStarted:
 			begin(Run{NotBefore: idleAt, Started: at})
+		case event.Type == api.TaskRestartSignal:
+			h.Requested = true
 		case event.Type == api.TaskTerminated:
 			h.Current.End = event
 		case event.Type == api.TaskRestarting && h.Obstacle != nil:
