@@ -30,7 +30,8 @@ func TestFaultsWithCapsules(t *testing.T) {
 
 func TestFaultsWithPlainContainers(t *testing.T) {
 	server := zuntest.New(zuntest.Options{PageSize: 20, HostDelay: time.Millisecond, Quota: map[string]int{"containers": -1, "cpu": -1, "memory": -1}})
-	opts := faultOptions(server, "/containers", zun.Config{PlainContainers: true})
+	// The run's probes ask for a minute, and are left to the host only if Zun waits that long.
+	opts := faultOptions(server, "/containers", zun.Config{PlainContainers: true, ExecTimeoutSeconds: 60})
 	opts.Survey = func() ([]faultrun.Workload, error) { return surveyPlain(server), nil }
 	opts.Exit = func(w faultrun.Workload, code int) error {
 		uuid, _, _ := strings.Cut(w.ID, " ")
@@ -72,11 +73,15 @@ func faultOptions(server *zuntest.Server, collection string, settings zun.Config
 	}
 }
 
-// surveyPlain puts the number of runs in each ID, so that a second start shows.
+// surveyPlain puts the number of runs in the ID of a container that must run only once, so
+// that a second start shows.
 func surveyPlain(server *zuntest.Server) []faultrun.Workload {
 	var all []faultrun.Workload
 	for _, one := range server.PlainContainers() {
-		w := faultrun.Workload{ID: fmt.Sprint(one.UUID, " run ", one.Runs), State: faultrun.Finished}
+		w := faultrun.Workload{ID: one.UUID, State: faultrun.Finished}
+		if one.Labels["podbridge.restart-policy"] == string(v1.RestartPolicyNever) {
+			w.ID += fmt.Sprint(" run ", one.Runs)
+		}
 		w.Identity, _ = podbridge.IdentityFromLabels(one.Labels)
 		if one.Runs == 0 {
 			w.State = faultrun.Starting
