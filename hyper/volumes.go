@@ -17,6 +17,7 @@ import (
 
 const (
 	setgid    = 0o2000
+	sticky    = 0o1000
 	plainDir  = 0o755
 	plainFile = 0o644
 )
@@ -122,6 +123,12 @@ func (x *translator) files(v *plan.Volume) {
 	if x.duties.Has(podbridge.DutyFiles) {
 		x.renewed[v.Name] = []layout.MountPoint{}
 	}
+	if v.Kind != "configMap" {
+		x.Approximate(v.Field.NodeScope(), podbridge.CodeDiffers, "Secret, projected and downward API volumes are on the engine's disk, where a kubelet keeps them in memory.")
+	}
+	if group := x.plan.FSGroup; group.Set() {
+		x.request.Files = append(x.request.Files, File{Path: v.Name, Dir: true, GID: group.Value, Mode: setgid | 0o777})
+	}
 	for i := range v.Files.List {
 		f := &v.Files.List[i]
 		x.Done(f.Mode.Field, f.Owner.Field)
@@ -138,6 +145,8 @@ func (x *translator) emptyDir(name string, dir *plan.EmptyDir) *mount.Driver {
 	root := File{Path: name, Dir: true, Mode: 0o777}
 	if dir.Mode.Set() {
 		root.Mode = dir.Mode.Take(x.Tracker)
+	} else if dir.Memory.Value {
+		root.Mode |= sticky // A kubelet leaves a tmpfs its own mode.
 	}
 	if group := x.plan.FSGroup; group.Set() {
 		root.GID, root.Mode = group.Value, root.Mode|setgid|0o770

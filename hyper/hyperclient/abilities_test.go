@@ -3,10 +3,10 @@ package hyperclient_test
 // The TestEngine tests run on the stand-in, or on the engine that PODBRIDGE_TEST_DOCKER_HOST names.
 
 import (
-	"bufio"
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -129,8 +129,8 @@ func TestEngineReplacesFiles(t *testing.T) {
 		got, _ := s.sh(read)
 		assert.Equal(t, step.want, got)
 	}
-	got, _ := s.sh("stat -L -c %a:%u:%g /c/a")
-	assert.Equal(t, "644:0:9\n", got)
+	got, _ := s.sh("stat -L -c %a:%u:%g /c/a; stat -L -c %a:%u:%g /c; stat -L -c %a:%u:%g /c/dir")
+	assert.Equal(t, "644:0:9\n2777:0:9\n2755:0:9\n", got)
 	if s.server == nil {
 		got, _ = s.sh("ls /c /c/dir")
 		assert.Equal(t, "/c:\na\ndir\n\n/c/dir:\nwork\n", got, "no link is left dangling")
@@ -348,28 +348,30 @@ func TestEngineMeasuresAndAttaches(t *testing.T) {
 }
 
 func TestEngineTellsOfChangesButNotOfExecs(t *testing.T) {
-	s := anyEngine(t).withDuties().pod(oneSleeper).create()
-	first, err := s.Changes(t.Context(), "")
-	require.NoError(t, err)
-	told := make(chan backend.Changes, 1)
-	go func() {
-		changes, err := s.Changes(t.Context(), first.Mark)
-		assert.NoError(t, err)
-		told <- changes
-	}()
+	r := anyEngine(t).withDuties()
+	s := r.pod(oneSleeper).create()
+	var changes backend.Changes
+	// Events come in order, so a new pod marks the point up to which all have been told.
+	told := func() (pods []podbridge.Identity) {
+		for marker := r.pod(oneSleeper).create().id; !slices.Contains(pods, marker); pods = append(pods, changes.Pods...) {
+			var err error
+			changes, err = r.Changes(t.Context(), changes.Mark)
+			require.NoError(t, err)
+		}
+		return pods
+	}
+	assert.Contains(t, told(), s.id)
+
 	ctx, cancel := context.WithCancel(t.Context())
 	started := make(chan struct{})
-	output, input := io.Pipe()
 	go func() {
-		_, _ = bufio.NewReader(output).ReadString('\n')
 		<-started // It is closed while the command still runs.
 		cancel()
 	}()
-	_, err = s.Exec(ctx, s.id, "x", []string{"sh", "-c", "echo up; sleep 3600"}, backend.Streams{Stdout: input, Started: started})
+	_, err := s.Exec(ctx, s.id, "x", []string{"sleep", "3600"}, backend.Streams{Started: started})
 	require.ErrorIs(t, err, context.Canceled)
-	require.Empty(t, told)
-	require.NoError(t, s.StopContainer(t.Context(), s.id, backend.Run{Container: "x"}, backend.StopOptions{}))
-	assert.Equal(t, []podbridge.Identity{s.id}, (<-told).Pods)
+	s.sh("echo")
+	assert.NotContains(t, told(), s.id)
 
 	stale, err := s.Changes(t.Context(), "1/1")
 	require.NoError(t, err)

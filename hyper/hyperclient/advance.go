@@ -111,9 +111,7 @@ func (e engine) prepareAndStart(ctx context.Context, state podstate.State, id st
 // start asks for one start. A container that the engine can't start is no error
 // here: the reason is in its state, and so reaches the pod's status.
 func (e engine) start(ctx context.Context, id string) (started bool, err error) {
-	single := e.cfg.Retry
-	single.Attempts = 1
-	_, err = retry.Do(ctx, single, func(ctx context.Context) (struct{}, error) {
+	_, err = retry.Do(ctx, e.singleTry(), func(ctx context.Context) (struct{}, error) {
 		return once(ctx, e, "start container", noResult(func(ctx context.Context, api *client.Client) error {
 			return api.ContainerStart(ctx, id, container.StartOptions{})
 		}))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,6 +23,7 @@ const (
 	plainDir  = 0o755
 	plainFile = 0o644
 	setgid    = 0o2000
+	sticky    = 0o1000
 	// maxDownload bounds a file that is read from a sandbox.
 	maxDownload = 16 << 20
 )
@@ -31,6 +33,24 @@ const (
 type archive struct {
 	entries []archiveEntry
 	paths   map[string]bool
+	// fsGroup is the pod's, if it has one.
+	fsGroup *int64
+}
+
+// archiveFor returns an empty archive for a sandbox's volumes of files.
+func archiveFor(sandbox *container.InspectResponse) *archive {
+	if group, err := strconv.ParseInt(sandbox.Config.Labels[layout.FSGroup], 10, 64); err == nil {
+		return &archive{fsGroup: &group}
+	}
+	return &archive{}
+}
+
+// directory returns a directory as a kubelet makes it in a volume of files.
+func (a *archive) directory(name string) hyper.File {
+	if a.fsGroup != nil {
+		return hyper.File{Path: name, Dir: true, Mode: plainDir | setgid, GID: *a.fsGroup}
+	}
+	return hyper.File{Path: name, Dir: true, Mode: plainDir}
 }
 
 type archiveEntry struct {
@@ -60,7 +80,7 @@ func (a *archive) add(f hyper.File) {
 // makes them.
 func (a *archive) addWithParents(f hyper.File) {
 	if dir := path.Dir(f.Path); strings.Contains(dir, "/") && !a.paths[dir] {
-		a.addWithParents(hyper.File{Path: dir, Dir: true, Mode: plainDir})
+		a.addWithParents(a.directory(dir))
 	}
 	a.add(f)
 }

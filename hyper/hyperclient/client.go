@@ -9,13 +9,9 @@ package hyperclient
 import (
 	"cmp"
 	"context"
-	"maps"
 	"sync/atomic"
 
-	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -34,8 +30,9 @@ type Client struct {
 	transport  *transport
 	negotiated atomic.Pointer[client.Client]
 
-	locks  clientkit.Locks
-	memory memory
+	locks   clientkit.Locks
+	memory  memory
+	machine atomic.Pointer[machine]
 }
 
 var _ interface {
@@ -98,37 +95,6 @@ func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.No
 func (c *Client) Close() error {
 	c.endpoint.transport.CloseIdleConnections()
 	return nil
-}
-
-// Capacity returns the engine's cores and memory, and room for 110 pods. Hyper.sh
-// gets 20 cores, 100Gi and 20 pods. Config.Capacity replaces any of these.
-func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
-	cores, memory, pods := int64(20), int64(100<<30), int64(20)
-	if !c.cfg.hyperSh() {
-		info, err := c.engine().info(ctx)
-		if err := cmp.Or(err, c.transport.refusePodman()); err != nil {
-			return nil, err
-		}
-		cores, memory, pods = int64(info.NCPU), info.MemTotal, 110
-	}
-	capacity := v1.ResourceList{
-		v1.ResourceCPU:    *resource.NewQuantity(cores, resource.DecimalSI),
-		v1.ResourceMemory: *resource.NewQuantity(memory, resource.BinarySI),
-		v1.ResourcePods:   *resource.NewQuantity(pods, resource.DecimalSI),
-	}
-	maps.Copy(capacity, c.cfg.Capacity.DeepCopy())
-	return capacity, nil
-}
-
-func (e engine) info(ctx context.Context) (system.Info, error) {
-	info, err := call(ctx, e, "get info", func(ctx context.Context, api *client.Client) (system.Info, error) {
-		info, err := api.Info(ctx)
-		if err == nil && info.NCPU == 0 {
-			err = errMalformed
-		}
-		return info, err
-	})
-	return info, misplaced(err)
 }
 
 func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Cluster, c.cfg.Node) }

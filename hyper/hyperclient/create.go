@@ -33,7 +33,7 @@ func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 		trial.Mutate = nil
 		_, findings, err := trial.Prepare(p)
 		if err == nil {
-			err = e.run(ctx, "ping", func(context.Context, *client.Client) error { return nil })
+			err = retry.Run(ctx, c.cfg.Retry, e.ping)
 		}
 		if err != nil {
 			return findings, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/docker/docker/api"
+	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/versions"
@@ -14,6 +15,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/hyper/internal/podstate"
 	"github.com/podbridge/podbridge/internal/retry"
@@ -124,6 +126,19 @@ func noResult(do func(context.Context, *client.Client) error) request[struct{}] 
 func (e engine) run(ctx context.Context, op string, do func(context.Context, *client.Client) error) error {
 	_, err := call(ctx, e, op, noResult(do))
 	return err
+}
+
+// singleTry is the retry policy's timeout, without its retries.
+func (e engine) singleTry() backend.RetryPolicy {
+	policy := e.cfg.Retry
+	policy.Attempts = 1
+	return policy
+}
+
+// ping asks once whether the engine is there.
+func (e engine) ping(ctx context.Context) error {
+	_, err := once(ctx, e, "ping", func(ctx context.Context, api *client.Client) (types.Ping, error) { return api.Ping(ctx) })
+	return misplaced(err)
 }
 
 // misplaced is for paths that every engine has. A 404 there is a wrong address,

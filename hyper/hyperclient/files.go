@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -20,7 +19,7 @@ import (
 
 // fillVolumes puts all files of a new pod into its volumes, with one upload.
 func (e engine) fillVolumes(ctx context.Context, sandbox *container.InspectResponse, request *hyper.Request) error {
-	var a archive
+	a := archiveFor(sandbox)
 	renewed := layout.ParseRenewed(sandbox.Config.Labels[layout.Renewed])
 	contents := map[string][]hyper.File{}
 	for _, f := range request.Files {
@@ -33,15 +32,15 @@ func (e engine) fillVolumes(ctx context.Context, sandbox *container.InspectRespo
 		}
 	}
 	for volume, points := range renewed {
-		newGeneration(volume, contents[volume], points).addFirst(&a)
+		newGeneration(volume, contents[volume], points).addFirst(a)
 	}
 	for _, c := range request.Containers {
 		a.addMessageFile(c.Create.HostConfig)
 	}
-	if err := e.addHostsFile(ctx, &a, sandbox); err != nil {
+	if err := e.addHostsFile(ctx, a, sandbox); err != nil {
 		return err
 	}
-	return e.upload(ctx, sandbox.ID, &a)
+	return e.upload(ctx, sandbox.ID, a)
 }
 
 // addMessageFile adds an empty file for a container's termination message, which any user can write.
@@ -100,7 +99,6 @@ func (e engine) makeSubPaths(ctx context.Context, sandbox, c *container.InspectR
 	if sandbox.HostConfig == nil || c.HostConfig == nil {
 		return nil
 	}
-	group, _ := strconv.ParseInt(sandbox.Config.Labels[layout.FSGroup], 10, 64) // Without one it is 0.
 	for _, m := range c.HostConfig.Mounts {
 		if m.VolumeOptions == nil || m.VolumeOptions.Subpath == "" || layout.OfPodVolume(m) {
 			continue
@@ -111,7 +109,7 @@ func (e engine) makeSubPaths(ctx context.Context, sandbox, c *container.InspectR
 		}
 		// What the engine refuses here it refuses at the start too, and then the
 		// container's status tells of it.
-		if err := e.makeDirs(ctx, sandbox.ID, sandbox.HostConfig.Mounts[i].Target, m.VolumeOptions.Subpath, group); outOfReach(err) {
+		if err := e.makeDirs(ctx, sandbox, sandbox.HostConfig.Mounts[i].Target, m.VolumeOptions.Subpath); outOfReach(err) {
 			return err
 		}
 	}
@@ -119,30 +117,36 @@ func (e engine) makeSubPaths(ctx context.Context, sandbox, c *container.InspectR
 }
 
 // makeDirs makes what is missing of a path, with the mode of the directory that holds it.
-func (e engine) makeDirs(ctx context.Context, sandbox, root, subpath string, group int64) error {
+func (e engine) makeDirs(ctx context.Context, sandbox *container.InspectResponse, root, subpath string) error {
 	var missing []string
 	for at := path.Join(root, subpath); strings.HasPrefix(at, root); at = path.Dir(at) {
-		stat, err := e.stat(ctx, sandbox, at)
+		stat, err := e.stat(ctx, sandbox.ID, at)
 		if podbridge.KindOf(err) == podbridge.ErrNotFound {
 			missing = append(missing, strings.TrimPrefix(at, layout.VolumeRoot+"/"))
 			continue
 		}
-		dir := hyper.File{Dir: true, Mode: int32(stat.Mode.Perm())}
+		a := archiveFor(sandbox)
+		dir := a.directory("")
 		switch {
 		case err != nil:
 			return err
-		case path.Dir(at) == root && path.Base(at) == layout.DataLink && stat.LinkTarget != "":
-			dir.Mode = plainDir
-		case !stat.Mode.IsDir():
+		case stat.Mode.IsDir():
+			dir.Mode = int32(stat.Mode.Perm())
+			if stat.Mode&fs.ModeSticky != 0 {
+				dir.Mode |= sticky
+			}
+			if stat.Mode&fs.ModeSetgid != 0 {
+				dir.Mode |= setgid
+			} else {
+				dir.GID = 0
+			}
+		case at != root+"/"+layout.DataLink:
 			return nil
-		case stat.Mode&fs.ModeSetgid != 0:
-			dir.Mode, dir.GID = dir.Mode|setgid, group
 		}
-		var a archive
 		for _, dir.Path = range slices.Backward(missing) {
 			a.add(dir)
 		}
-		return e.upload(ctx, sandbox, &a)
+		return e.upload(ctx, sandbox.ID, a)
 	}
 	return nil
 }

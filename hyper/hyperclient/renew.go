@@ -75,10 +75,10 @@ func (e engine) swap(ctx context.Context, state podstate.State, g generation) er
 	if err != nil || path.Ext(present.LinkTarget) == path.Ext(g.name) {
 		return vanished(err)
 	}
-	var a archive
-	g.addFiles(&a)
+	a := archiveFor(sandbox)
+	g.addFiles(a)
 	a.addLink(g.volume+"/"+layout.DataLink+"_tmp", g.name)
-	if err := e.upload(ctx, sandbox.ID, &a); err != nil {
+	if err := e.upload(ctx, sandbox.ID, a); err != nil {
 		return vanished(err)
 	}
 	old := "drop"
@@ -146,7 +146,7 @@ func pointAt(name string, point layout.MountPoint) hyper.File {
 // addFiles adds the generation's directory.
 func (g generation) addFiles(a *archive) {
 	dir := g.volume + "/" + g.name
-	a.add(hyper.File{Path: dir, Dir: true, Mode: plainDir})
+	a.add(a.directory(dir))
 	for _, f := range g.files {
 		f.Path = dir + "/" + f.Path
 		a.addWithParents(f)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -66,22 +65,21 @@ type position struct {
 func (p position) String() string { return fmt.Sprintf("%d/%d", p.event, p.left) }
 
 func (e engine) changes(ctx context.Context, mark string, longest time.Duration) (backend.Changes, error) {
-	var from position
-	_, err := fmt.Sscanf(mark, "%d/%d", &from.event, &from.left)
-	if err != nil || time.Since(time.Unix(0, from.left)) > longestGap {
-		info, err := e.info(ctx)
-		if err != nil {
-			return backend.Changes{}, err
-		}
-		now := position{max(int64(time.Second), layout.ParseTime(info.SystemTime).UnixNano()), time.Now().UnixNano()}
-		return backend.Changes{Mark: now.String(), Missed: mark != ""}, nil
+	from := position{event: int64(time.Second)}               // The first call gets all that the engine remembers.
+	_, _ = fmt.Sscanf(mark, "%d/%d", &from.event, &from.left) // What is no mark counts as an old one.
+	resume := func(ctx context.Context) (backend.Changes, error) {
+		err := e.ping(ctx)
+		return backend.Changes{Mark: position{from.event, time.Now().UnixNano()}.String(), Missed: mark != ""}, err
+	}
+	if time.Since(time.Unix(0, from.left)) > longestGap {
+		return retry.Do(ctx, e.cfg.Retry, resume)
 	}
 	tries := 0
 	changes, err := retry.Stream(ctx, e.cfg.Retry, func(ctx context.Context) (backend.Changes, error) {
 		// An engine that has restarted has forgotten its events.
 		tries++
 		if tries > 1 {
-			return e.changes(ctx, "lost", longest)
+			return retry.Do(ctx, e.singleTry(), resume)
 		}
 		return once(ctx, e, "watch events", func(ctx context.Context, api *client.Client) (backend.Changes, error) {
 			return e.listen(ctx, api, from, longest)
@@ -113,7 +111,7 @@ func (e engine) listen(ctx context.Context, api *client.Client, at position, lon
 	for ended := false; ; {
 		select {
 		case m := <-messages:
-			at.event = max(at.event, m.TimeNano)
+			at.event = m.TimeNano
 			if id, ok := e.identify(m.Actor.Attributes); ok && !slices.Contains(pods, id) {
 				if len(pods) == 0 {
 					ticker.Reset(gatherTime)
