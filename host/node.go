@@ -91,6 +91,8 @@ func (p *Provider) NotifyNodeStatus(ctx context.Context, notify func(*v1.Node)) 
 	node := p.node.DeepCopy()
 	p.reported.Store(node)
 	go func() {
+		// Only an update records which labels are ours, so that a later start can remove them.
+		notify(node.DeepCopy())
 		ticker := time.NewTicker(nodeInterval)
 		defer ticker.Stop()
 		for {

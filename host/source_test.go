@@ -1,0 +1,114 @@
+package host
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	k8stesting "k8s.io/client-go/testing"
+)
+
+func startSource(t *testing.T, client *fake.Clientset) *Source {
+	s, err := NewSource(client, "virtual", SourceConfig{})
+	require.NoError(t, err)
+	require.NoError(t, s.Start(t.Context()))
+	return s
+}
+
+func secretWith(value string) *v1.Secret {
+	return &v1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "key"}, Data: map[string][]byte{"k": []byte(value)}}
+}
+
+func TestSourceWatchesWhatUnfinishedPodsName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := newCluster("v1.34.3")
+		s, pods := startSource(t, client), client.CoreV1().Pods("default")
+		require.NoError(t, client.Tracker().Add(secretWith("1")))
+		asksTheServer := func() bool {
+			synctest.Wait()
+			client.ClearActions()
+			secret, err := s.Secret(t.Context(), "default", "key")
+			require.NoError(t, err)
+			assert.Equal(t, "1", string(secret.Data["k"]))
+			return len(client.Actions()) > 0
+		}
+		assert.True(t, asksTheServer())
+
+		first, second := testPod("first"), testPod("second")
+		for _, pod := range []*v1.Pod{first, second} {
+			pod.Spec.ImagePullSecrets = []v1.LocalObjectReference{{Name: "key"}}
+			require.NoError(t, client.Tracker().Add(pod))
+		}
+		assert.False(t, asksTheServer())
+		require.NoError(t, pods.Delete(t.Context(), "first", metav1.DeleteOptions{}))
+		assert.False(t, asksTheServer())
+		second.Status.Phase = v1.PodSucceeded
+		_, err := pods.UpdateStatus(t.Context(), second, metav1.UpdateOptions{})
+		require.NoError(t, err)
+		assert.True(t, asksTheServer())
+	})
+}
+
+func TestSourceAnnouncesAChangeOnceItShowsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := newCluster("v1.34.3")
+		s, secrets := startSource(t, client), client.CoreV1().Secrets("default")
+		seen := make(chan string, 10)
+		stop := s.Watch("Secret", "default", "key", func() {
+			if secret, err := s.Secret(t.Context(), "default", "key"); apierrors.IsNotFound(err) {
+				seen <- "absent"
+			} else {
+				seen <- string(secret.Data["k"])
+			}
+		})
+		assert.Equal(t, "absent", <-seen)
+		synctest.Wait()
+		_, err := secrets.Create(t.Context(), secretWith("1"), metav1.CreateOptions{})
+		require.NoError(t, err)
+		assert.Equal(t, "1", <-seen)
+		_, err = secrets.Update(t.Context(), secretWith("2"), metav1.UpdateOptions{})
+		require.NoError(t, err)
+		assert.Equal(t, "2", <-seen)
+		require.NoError(t, secrets.Delete(t.Context(), "key", metav1.DeleteOptions{}))
+		assert.Equal(t, "absent", <-seen)
+
+		stop()
+		require.NoError(t, client.Tracker().Add(secretWith("3")))
+		synctest.Wait()
+		assert.Empty(t, seen)
+	})
+}
+
+func TestSourceWithoutTheRightToListStillSeesChanges(t *testing.T) {
+	// One of these handlers compares the bubble's clock with the real one.
+	handlers := utilruntime.ErrorHandlers
+	utilruntime.ErrorHandlers = nil
+	defer func() { utilruntime.ErrorHandlers = handlers }()
+	synctest.Test(t, func(t *testing.T) {
+		client := newCluster("v1.34.3")
+		client.PrependReactor("list", "secrets", func(k8stesting.Action) (bool, runtime.Object, error) {
+			return true, nil, apierrors.NewForbidden(v1.Resource("secrets"), "", errors.New("only get"))
+		})
+		s := startSource(t, client)
+		var announced atomic.Bool
+		s.Watch("Secret", "default", "key", func() { announced.Store(true) })
+		time.Sleep(time.Hour)
+
+		require.NoError(t, client.Tracker().Add(secretWith("1")))
+		announced.Store(false)
+		time.Sleep(time.Minute)
+		assert.True(t, announced.Load())
+		_, err := s.Secret(t.Context(), "default", "key")
+		assert.NoError(t, err)
+	})
+}
