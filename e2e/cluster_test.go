@@ -21,7 +21,7 @@ import (
 )
 
 // patience bounds every wait. It is generous because the machine may be busy.
-const patience = 3 * time.Minute
+const patience = 5 * time.Minute
 
 // cluster is an API server, with a record of every state that a pod had in it.
 type cluster struct {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -71,6 +72,12 @@ func startProgram(t testing.TB, folder string, env []string, args ...string) *se
 // startExample runs examples/kubelet, and waits until it says that it is ready.
 func startExample(t testing.TB, env []string, args ...string) *servers.Process {
 	t.Helper()
+	if args[slices.Index(args, "--backend")+1] != "web" {
+		// No image is looked up outside this machine. A test's own --config comes later, and wins.
+		config := filepath.Join(servers.Dir(t), "mirrors.yaml")
+		require.NoError(t, os.WriteFile(config, []byte(`registryMirrors: {"*": ["http://`+freeAddress(t)+`"]}`), 0o644))
+		args = append([]string{"--config", config}, args...)
+	}
 	p := startProgram(t, exampleProgram, env, args...)
 	awaitLog(t, p, "INFO ready ")
 	return p

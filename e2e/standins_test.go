@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -48,7 +49,11 @@ containers:
 const tokenPath = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 func (c *cluster) testECI(t *testing.T) {
-	cloud := ecitest.New(ecitest.Options{AutoRun: true, Expand: true})
+	cloud := ecitest.New(ecitest.Options{AutoRun: true, Expand: true, Exec: func(_, _ string, command []string) string {
+		out, err := exec.Command(command[0], command[1:]...).CombinedOutput()
+		assert.NoError(t, err)
+		return string(out)
+	}})
 	server := httptest.NewTLSServer(cloud)
 	t.Cleanup(server.Close)
 	ca := writeFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
@@ -70,8 +75,7 @@ func (c *cluster) testECI(t *testing.T) {
 
 	require.NoError(t, cloud.WriteLog(group.ID, "app", "hello\n"))
 	assert.Equal(t, "hello\n", n.kubectl(t, "logs", "on-eci"))
-	_, err = n.Kubectl("", "exec", "on-eci", "--", "true")
-	assert.ErrorContains(t, err, "can't run commands")
+	assert.Equal(t, "in\n", n.kubectl(t, "exec", "on-eci", "--", "echo", "in"))
 
 	require.NoError(t, cloud.Exit(group.ID, "app", 3))
 	assert.EqualValues(t, 3, exit(t, n.awaitPhase(t, "on-eci", v1.PodFailed), "app").ExitCode)
