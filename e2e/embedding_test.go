@@ -3,7 +3,6 @@ package e2e
 import (
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
@@ -40,7 +39,7 @@ func (c *cluster) testEmbedding(t *testing.T, program string) {
 	n.awaitOutput(t, "Pod spec.containers{app}", "get", "events", "--field-selector=reason=Started,involvedObject.name="+n.name,
 		"-o", "jsonpath={.items[*].involvedObject['kind', 'fieldPath']}")
 
-	n.kubectl(t, "delete", "pod", n.name, "--timeout="+time.Minute.String())
-	assert.Zero(t, engine.held())
+	n.kubectl(t, "delete", "pod", n.name, "--timeout="+patience.String())
+	eventually(t, func(t *assert.CollectT) { assert.Zero(t, engine.held()) })
 	assert.Zero(t, n.kubelet.Interrupt())
 }

@@ -105,12 +105,11 @@ func (c *cluster) testUpgrade(t *testing.T) {
 	pod := n.awaitPhase(t, "survivor", v1.PodRunning)
 	held := engine.held()
 
-	metrics := old.get(t, "/metrics")
 	for _, line := range []string{
 		"podbridge_leader 1", `podbridge_backend_calls_total{operation="Create"} 1`, `podbridge_backend_throttles_total{operation="Create"} 0`,
 		`podbridge_backend_call_duration_seconds_count{operation="Create"} 1`, `podbridge_findings_total{code=`,
 	} {
-		assert.Contains(t, metrics, "\n"+line)
+		eventually(t, func(c *assert.CollectT) { assert.Contains(c, old.get(t, "/metrics"), "\n"+line) })
 	}
 
 	// A release that can't reach the back end never gets ready, so its rollout stops here.
