@@ -4,24 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
 	"path/filepath"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
 
 // NomadOptions changes the agent that StartNomad starts.
 type NomadOptions struct {
-	// DockerHost turns the docker driver on and points it at a stand-in for
-	// the engine, as tcp://127.0.0.1:PORT. It must already be listening: the
-	// agent is ready only once the driver is healthy.
-	DockerHost string
-	// DockerConfig is more HCL for the docker plugin's config block, such as
-	// allow_caps or volumes.
-	DockerConfig string
 	// Config is the HCL of one more configuration file, such as a client
 	// block with host volumes. It is merged over the defaults.
 	Config string
@@ -43,26 +32,21 @@ func StartNomad(t testing.TB, opts NomadOptions) *Nomad {
 	t.Helper()
 	Require(t)
 	program := Tool(t, "nomad")
-	drivers, docker := "raw_exec", ""
-	if opts.DockerHost != "" {
-		require.NoError(t, checkLoopback(opts.DockerHost))
-		drivers, docker = "raw_exec,docker", fmt.Sprintf(dockerConfig, opts.DockerHost, opts.DockerConfig)
-	}
 	n := &Nomad{}
 	onFreePorts(t, 3, func(ports []int) error {
 		n.Dir, n.Addr = Dir(t), "http://"+loopback(ports[0])
-		base := fmt.Sprintf(nomadConfig, filepath.Base(n.Dir), n.Dir+"/data", "unix://"+n.Dir+"/no-consul", ports[0], ports[1], ports[2], drivers)
-		args := []string{"agent", "-config", writeFile(t, n.Dir, "base.hcl", base+docker)}
+		base := fmt.Sprintf(nomadConfig, filepath.Base(n.Dir), n.Dir+"/data", "unix://"+n.Dir+"/no-consul", ports[0], ports[1], ports[2])
+		args := []string{"agent", "-config", writeFile(t, n.Dir, "base.hcl", base)}
 		if opts.Config != "" {
 			args = append(args, "-config", writeFile(t, n.Dir, "test.hcl", opts.Config))
 		}
 		n.Process = Start(t, n.Dir, nil, program, args...)
-		return n.Await(func() error { return n.ready(docker != "") })
+		return n.Await(n.ready)
 	})
 	return n
 }
 
-func (n *Nomad) ready(docker bool) error {
+func (n *Nomad) ready() error {
 	var nodes []struct {
 		Name, Status string
 		Drivers      map[string]struct{ Healthy bool }
@@ -73,8 +57,8 @@ func (n *Nomad) ready(docker bool) error {
 	if len(nodes) != 1 || nodes[0].Name != filepath.Base(n.Dir) || nodes[0].Status != "ready" {
 		return errors.New("its node is not ready")
 	}
-	if d := nodes[0].Drivers; !d["raw_exec"].Healthy || docker && !d["docker"].Healthy {
-		return fmt.Errorf("a driver is not healthy: %v", d)
+	if !nodes[0].Drivers["raw_exec"].Healthy {
+		return errors.New("its driver is not healthy")
 	}
 	var keys []struct{}
 	if err := n.Get("/v1/operator/keyring/keys", &keys); err != nil {
@@ -93,16 +77,6 @@ func (n *Nomad) Get(path string, v any) error {
 		return err
 	}
 	return json.Unmarshal(body, v)
-}
-
-// checkLoopback keeps the docker driver away from a real engine's socket and
-// from other machines.
-func checkLoopback(host string) error {
-	u, err := url.Parse(host)
-	if err != nil || u.Scheme != "tcp" || u.Port() == "" || !net.ParseIP(u.Hostname()).IsLoopback() {
-		return fmt.Errorf("DockerHost is %q: want tcp://127.0.0.1:PORT", host)
-	}
-	return nil
 }
 
 const nomadConfig = `
@@ -150,7 +124,7 @@ client {
   gc_inode_usage_threshold = 100
 
   options = {
-    "driver.allowlist" = %q
+    "driver.allowlist" = "raw_exec"
     # The env_* fingerprinters call cloud metadata addresses.
     "fingerprint.denylist" = "bridge,cgroup,cni,consul,env_aws,env_azure,env_digitalocean,env_gce,vault"
   }
@@ -159,17 +133,6 @@ plugin "raw_exec" {
   config {
     enabled    = true
     no_cgroups = true
-  }
-}
-`
-
-const dockerConfig = `
-plugin "docker" {
-  config {
-    endpoint               = %q
-    allow_privileged       = true
-    disable_log_collection = true
-    %s
   }
 }
 `

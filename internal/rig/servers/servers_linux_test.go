@@ -31,13 +31,6 @@ func TestFindTool(t *testing.T) {
 	assert.ErrorContains(t, err, "scripts/install-tools")
 }
 
-func TestCheckLoopback(t *testing.T) {
-	assert.NoError(t, checkLoopback("tcp://127.0.0.1:12375"))
-	for _, host := range []string{"unix:///engine.sock", "tcp://engine.test:2375", "tcp://192.0.2.1:2375", "tcp://127.0.0.1", "127.0.0.1:2375"} {
-		assert.Error(t, checkLoopback(host), host)
-	}
-}
-
 func TestAwaitReportsAnEarlyEnd(t *testing.T) {
 	never := func() error { return errors.New("not ready") }
 	err := Start(t, Dir(t), nil, "/bin/sh", "-c", "exit 7").Await(never)
