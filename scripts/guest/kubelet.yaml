@@ -9,6 +9,8 @@ authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 makeIPTablesUtilChains: false
 serializeImagePulls: false
+# A watch has one second to start, which a busy guest misses.
+configMapAndSecretChangeDetectionStrategy: Cache
 # Nothing reads these measurements, and under emulation they take more than the pods do.
 cgroupsPerQOS: false
 enforceNodeAllocatable: []

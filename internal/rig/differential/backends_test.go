@@ -1,0 +1,186 @@
+package differential
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/conformance"
+	"github.com/podbridge/podbridge/hyper/hyperclient"
+	"github.com/podbridge/podbridge/internal/rig/lab"
+	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/nomad/nomadclient"
+	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/provider"
+)
+
+func TestLabDocker(t *testing.T) {
+	l, node := prepareLab(t), ownNode()
+	client, err := hyperclient.New(hyperclient.Config{Host: l.DockerHost, Cluster: node.Cluster, Node: node.Name})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, client.Close()) })
+	holdToTheKubelet(t, client, node)
+}
+
+func TestLabNomad(t *testing.T) {
+	l, node := prepareLab(t), ownNode()
+	client, err := nomadclient.New(nomadclient.Config{
+		Address: l.NomadAddr, Cluster: node.Cluster, Node: node.Name,
+		Translate: nomad.Config{AllowPrivileged: true, AllowVolumes: true, AllowCapabilities: []string{"all"}},
+	})
+	require.NoError(t, err)
+	holdToTheKubelet(t, client, node)
+}
+
+// ownNode returns the recordings' node, in a cluster that no other user of the lab has.
+func ownNode() plan.Node {
+	node := conformance.Recording{}.Options().Node
+	node.Cluster = lab.NodeName("differential")
+	return node
+}
+
+func holdToTheKubelet(t *testing.T, b backend.Backend, facts plan.Node) {
+	n := startVirtualNode(t, b, facts)
+	eachPod(t, func(t *testing.T, c conformance.Recording) {
+		want := recorded(t, c.Name)
+		got := observe(t, n, c, &want.Status, 30*time.Second)
+		findings := n.findingsFor(c.Name)
+		if i := slices.IndexFunc(findings, podbridge.Finding.Refuses); i >= 0 {
+			t.Logf("refused: %v", findings[i])
+			assert.Empty(t, got.Containers, "a pod that was refused has run")
+			if want.Status.Reason != "" {
+				assert.Equal(t, []any{want.Status.Phase, want.Status.Reason}, []any{got.Status.Phase, got.Status.Reason}, "a kubelet rejects it too")
+			}
+			return
+		}
+		for _, d := range differences(want, got) {
+			if f, named := namedBy(d, c.Pod, findings); named {
+				t.Logf("named: %v, by %s (%s)", d, f.Field, f.Code)
+			} else {
+				t.Errorf("no finding: %v", d)
+			}
+		}
+	})
+}
+
+// virtualNode is a provider with its default duties.
+type virtualNode struct {
+	*provider.Provider
+	backend backend.Backend
+	facts   plan.Node
+	source  *source
+
+	mu     sync.Mutex
+	events []provider.Event
+}
+
+func startVirtualNode(t *testing.T, b backend.Backend, facts plan.Node) *virtualNode {
+	n := &virtualNode{backend: b, facts: facts, source: &source{Source: provider.StaticSource(conformance.Recording{}.Options().Sources)}}
+	var err error
+	n.Provider, err = provider.New(b, provider.Config{Node: facts, Source: n.source, OnEvent: func(e provider.Event) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.events = append(n.events, e)
+	}})
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = n.Run(ctx) }) // It only ends with ctx.
+	t.Cleanup(func() {
+		cancel()
+		running.Wait()
+	})
+	return n
+}
+
+// source gives each pod's namespace its own objects.
+type source struct {
+	// Source has the tokens, and the API server's Service.
+	provider.Source
+	byNamespace sync.Map
+}
+
+func (s *source) add(namespace string, c conformance.Recording) {
+	s.byNamespace.Store(namespace, provider.StaticSource(plan.Sources{
+		ConfigMaps: copiesIn(namespace, c.ConfigMaps), Secrets: copiesIn(namespace, c.Secrets), Services: copiesIn(namespace, c.Services),
+	}))
+}
+
+func (s *source) in(namespace string) provider.Source {
+	objects, _ := s.byNamespace.LoadOrStore(namespace, s.Source)
+	return objects.(provider.Source)
+}
+
+func (s *source) ConfigMap(ctx context.Context, namespace, name string) (*v1.ConfigMap, error) {
+	return s.in(namespace).ConfigMap(ctx, namespace, name)
+}
+
+func (s *source) Secret(ctx context.Context, namespace, name string) (*v1.Secret, error) {
+	return s.in(namespace).Secret(ctx, namespace, name)
+}
+
+func (s *source) Services(ctx context.Context, namespace string) ([]*v1.Service, error) {
+	return s.in(namespace).Services(ctx, namespace)
+}
+
+func (s *source) Image(_ context.Context, c *plan.Container) (plan.ImageFacts, error) {
+	return reporterImages[c.Image.Value], nil
+}
+
+func (n *virtualNode) start(t *testing.T, c conformance.Recording, pod *v1.Pod) {
+	pod.UID = types.UID(lab.NodeName("uid"))
+	n.source.add(pod.Namespace, c)
+	require.NoError(t, n.CreatePod(t.Context(), pod))
+	t.Cleanup(func() {
+		ctx := context.Background()
+		if t.Failed() {
+			t.Logf("findings: %v", n.findingsFor(c.Name))
+		}
+		assert.NoError(t, n.DeletePod(ctx, pod))
+		id := podbridge.Identity{Cluster: n.facts.Cluster, Node: n.facts.Name, Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+		assert.Eventually(t, func() bool {
+			_, err := n.backend.Get(ctx, id)
+			return podbridge.KindOf(err) == podbridge.ErrNotFound
+		}, lab.Patience, 2*time.Second, "the workload stays")
+	})
+}
+
+func (n *virtualNode) get(t *testing.T, pod *v1.Pod) (*v1.Pod, bool) {
+	now, err := n.GetPod(t.Context(), pod.Namespace, pod.Name)
+	require.NoError(t, err)
+	return now, settled(now, false) || slices.ContainsFunc(n.findingsFor(pod.Name), podbridge.Finding.Refuses)
+}
+
+func (n *virtualNode) log(pod *v1.Pod, container string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	stream, err := n.Logs(ctx, pod.Namespace, pod.Name, container, backend.LogOptions{})
+	if err != nil {
+		return "", err
+	}
+	defer stream.Close()
+	log, err := io.ReadAll(stream)
+	return string(log), err
+}
+
+// findingsFor returns what a user is told in the events of that pod and of the node.
+func (n *virtualNode) findingsFor(pod string) (findings []podbridge.Finding) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, e := range n.events {
+		if e.Pod == nil || e.Pod.Name == pod {
+			findings = append(findings, e.Findings...)
+		}
+	}
+	return findings
+}
