@@ -5,11 +5,11 @@ export PODBRIDGE_TOOLS ?= /tmp/podbridge-tools-$(shell id -u)
 in_each_module = for module in . host examples/kubelet; do (cd $$module && $(1)) || exit; done
 E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
 LAB := scripts/lab run go test -count=1 -p 1
-ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)
+ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
 DIFFERENTIAL := -timeout 4h -v ./internal/rig/differential -pods "$${PODS:-.}"
 
 # These reach the recipes through the environment, so that the shell leaves their text alone.
-export BACKEND FOCUS PODS
+export BACKEND FOCUS PODS RUN
 
 .PHONY: test race lint api e2e e2e-containers differential record-kubelet node-conformance consumer
 .PHONY: bench bench-e2e bench-kubelet golden tools
@@ -32,8 +32,8 @@ api: ## Compares the exported API with the release's.
 e2e: tools ## The tests against real Nomad and a real API server, on loopback.
 	$(E2E) -timeout 40m -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' ./...
 
-e2e-containers: ## The tests with real containers, in the lab.
-	$(LAB) -timeout 60m -run '$(ON_CONTAINERS)' ./...
+e2e-containers: ## The tests with real containers, in the lab: [RUN=REGEXP].
+	$(LAB) -timeout 60m -run "$${RUN:-$(ON_CONTAINERS)}" ./...
 
 differential: ## Holds both back ends to the kubelet's recordings: [BACKEND=docker|nomad|kubelet] [PODS=REGEXP].
 	$(LAB) -run "(?i)^TestLab($${BACKEND:-docker|nomad})\$$" $(DIFFERENTIAL)
