@@ -60,15 +60,15 @@ func (x *translator) provision(v *plan.Volume, s *source, rule StorageClass) {
 	x.replacedByOperator(v)
 	x.Done(v.Claim.MountOptions.Field)
 	x.Approximate(v.Field.NodeScope(), podbridge.CodeDiffers,
-		"A claim of a class in storageClasses is a volume of the engine, which starts empty and stays when the claim is deleted. Its size, access modes and PersistentVolume have no effect.")
+		"A claim of a class in storageClasses is a volume of the engine, which starts empty and, unless it is ephemeral, stays when the claim is deleted. Its size, access modes and PersistentVolume have no effect.")
 	if spec := v.Claim.Spec; spec.DataSource != nil || spec.DataSourceRef != nil {
 		x.Refuse(v.Field, podbridge.CodeUnsupported, "The volume would start empty, without the data that the claim asks for. Copy the data in an init container.")
 	}
-	if group := x.plan.FSGroup; group.Set() && !v.ReadOnly {
+	if group := x.plan.FSGroup; v.Claim.Ephemeral {
+		x.emptyDir(v.Name, &plan.EmptyDir{})
+	} else if group.Set() && !v.ReadOnly {
 		x.request.Files = append(x.request.Files, File{Path: v.Name, Dir: true, GID: group.Value, Mode: setgid | 0o775})
-		if !v.Claim.Ephemeral {
-			x.Approximate(group.Field.NodeScope(), podbridge.CodeDiffers, "A storage class's volume is given to the fsGroup, but files that are in it already keep their owners.")
-		}
+		x.Approximate(group.Field.NodeScope(), podbridge.CodeDiffers, "A storage class's volume is given to the fsGroup, but files that are in it already keep their owners.")
 	}
 }
 

@@ -79,7 +79,7 @@ func detached(w backend.Workload) backend.Workload {
 }
 
 func newRun(s *container.Summary, when span) run {
-	r := run{id: s.ID, name: strings.Join(s.Names, ","), progress: parseStatus(s.Status)}
+	r := run{id: s.ID, name: nameOf(*s), progress: parseStatus(s.Status)}
 	r.latest = when.to.Add(-r.least)
 	return r
 }
@@ -145,3 +145,5 @@ func parseStatus(text string) progress {
 	whole := time.Duration(n) * unit
 	return progress{state: container.StateRunning, note: note, least: whole - unit/2, most: whole + unit}
 }
+
+func nameOf(s container.Summary) string { return strings.Join(s.Names, ",") }

@@ -102,15 +102,15 @@ func (e engine) stopWithin(ctx context.Context, id string, grace time.Duration, 
 	return retry.Run(ctx, policy, func(ctx context.Context) error { return e.stop(ctx, id, max(grace-time.Since(began), least)) })
 }
 
-// purge removes a pod's containers and volumes. The anchor goes last of the
-// containers, so that what a crash leaves behind still says that the pod is over.
+// purge removes a pod's containers and volumes. Earlier runs go before later ones and the
+// anchor last, so that what a crash leaves behind still says that the pod is over.
 func (e engine) purge(ctx context.Context, id podbridge.Identity) error {
 	containers, err := e.containers(ctx, ofPod(id))
 	if err != nil {
 		return err
 	}
 	slices.SortStableFunc(containers, func(a, b container.Summary) int {
-		return cmp.Compare(len(a.Labels[layout.Members]), len(b.Labels[layout.Members]))
+		return cmp.Or(cmp.Compare(len(a.Labels[layout.Members]), len(b.Labels[layout.Members])), layout.CompareNames(nameOf(a), nameOf(b)))
 	})
 	for _, c := range containers {
 		if err := e.removeContainer(ctx, c.ID); err != nil {

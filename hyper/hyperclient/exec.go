@@ -87,14 +87,14 @@ func (e engine) find(ctx context.Context, id podbridge.Identity, name string) (c
 	if err != nil || len(all) == 0 {
 		return container.Summary{}, cmp.Or(err, notFound(id))
 	}
-	runs := slices.DeleteFunc(all, func(s container.Summary) bool { return s.Labels[layout.Container] != name || len(s.Names) == 0 })
+	runs := slices.DeleteFunc(all, func(s container.Summary) bool { return s.Labels[layout.Container] != name })
 	if len(runs) == 0 {
 		return container.Summary{}, noSuchContainer(id, name)
 	}
 	if i := slices.IndexFunc(runs, func(s container.Summary) bool { return s.State == container.StateRunning }); i >= 0 {
 		return runs[i], nil
 	}
-	return slices.MaxFunc(runs, func(a, b container.Summary) int { return layout.CompareNames(a.Names[0], b.Names[0]) }), nil
+	return slices.MaxFunc(runs, func(a, b container.Summary) int { return layout.CompareNames(nameOf(a), nameOf(b)) }), nil
 }
 
 // exec runs a command in a container, given by its ID.

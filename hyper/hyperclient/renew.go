@@ -24,9 +24,14 @@ import (
 // swapScript makes an uploaded generation the present one. An upload can neither rename nor
 // delete. Its arguments are the volume's directory, the generation, "keep" or "drop" for the
 // older ones, and then pairs: a link and its target, or a directory of links and "".
+//
+// The script of a call that was given up may still run. So it removes no generation that is
+// newer than its own, and does nothing once its own is gone.
 const swapScript = `set -e
 cd "$1"; new=$2 old=$3; shift 3
-mv -T ..data_tmp ..data
+[ -d "$new" ]
+ln -sfn "$new" "..data_tmp$$"
+mv -T "..data_tmp$$" ..data
 while [ $# -gt 0 ]; do
 	if [ -n "$2" ]; then
 		[ -L "./$1" ] || [ -e "./$1" ] || ln -s "$2" "./$1"
@@ -35,7 +40,7 @@ while [ $# -gt 0 ]; do
 	fi
 	shift 2
 done
-[ "$old" = keep ] || for dir in ..2*; do [ "$dir" = "$new" ] || rm -rf "$dir"; done`
+[ "$old" = keep ] || for dir in ..2*; do [ "$dir" != "$new" ] || break; rm -rf "$dir"; done`
 
 // ReplaceFiles implements backend.FileReplacer as a kubelet does: it uploads a new directory,
 // and turns the link ..data to it. A volume that has these files already is left alone.
@@ -77,7 +82,6 @@ func (e engine) swap(ctx context.Context, state podstate.State, g generation) er
 	}
 	a := archiveFor(sandbox)
 	g.addFiles(a)
-	a.addLink(g.volume+"/"+layout.DataLink+"_tmp", g.name)
 	if err := e.upload(ctx, sandbox.ID, a); err != nil {
 		return vanished(err)
 	}
@@ -105,7 +109,7 @@ func (e engine) swap(ctx context.Context, state podstate.State, g generation) er
 // own, and a container finds each through a link that leads through ..data.
 type generation struct {
 	volume string
-	// name is the directory's. It ends in a dot and a digest of the files.
+	// name is the directory's. It starts with the time, and ends in a dot and a digest of the files.
 	name string
 	// files have paths inside the volume.
 	files  []hyper.File
@@ -120,7 +124,7 @@ func newGeneration(volume string, files []hyper.File, points []layout.MountPoint
 	for _, f := range files {
 		fmt.Fprintf(digest, "%q %o %d %d %q\n", f.Path, f.Mode, f.UID, f.GID, f.Content.Reveal())
 	}
-	name := fmt.Sprintf("..%s.%x", time.Now().UTC().Format("2006_01_02_15_04_05"), digest.Sum(nil)[:8])
+	name := fmt.Sprintf("..%s.%x", time.Now().UTC().Format("2006_01_02_15_04_05.000000"), digest.Sum(nil)[:8])
 	g := generation{volume: volume, name: name, files: files, points: points, realDirs: map[string]bool{".": true}}
 	for _, point := range points {
 		dir := point.Path

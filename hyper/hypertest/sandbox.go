@@ -50,13 +50,10 @@ func (s *Server) swap(p *Process, args []string) int {
 		return exitKilled
 	}
 	files, _, _ := b.locate(args[0])
-	next, ok := files["/..data_tmp"]
-	if !ok {
-		fmt.Fprintln(p.Stderr, "mv: can't rename '..data_tmp': No such file or directory")
+	if !files.has("/" + args[1]) {
 		return 1
 	}
-	files["/..data"] = next
-	delete(files, "/..data_tmp")
+	files["/..data"] = File{Mode: fs.ModeSymlink | 0o777, Link: args[1]}
 	for pairs := args[3:]; len(pairs) > 1; pairs = pairs[2:] {
 		if name := path.Join("/", pairs[0]); pairs[1] != "" && !files.has(name) {
 			files[name] = File{Mode: fs.ModeSymlink | 0o777, Link: pairs[1]}
@@ -65,7 +62,7 @@ func (s *Server) swap(p *Process, args []string) int {
 	maps.DeleteFunc(files, func(name string, f File) bool {
 		top, _, _ := strings.Cut(name[1:], "/")
 		dangling := f.Link != "" && !files.has(files.resolve(name))
-		return dangling || strings.HasPrefix(top, "..2") && top != args[1] && args[2] == "drop"
+		return dangling || strings.HasPrefix(top, "..2") && top < args[1] && args[2] == "drop"
 	})
 	return 0
 }
