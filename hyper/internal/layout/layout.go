@@ -43,8 +43,10 @@ const (
 	Renewed = "podbridge.renewed"
 	// Ephemeral is "true" on an ephemeral container. Members does not list those.
 	Ephemeral = "podbridge.ephemeral"
-	// Image is the image as the pod names it, and ImageID the same by digest.
-	Image, ImageID = "podbridge.image", "podbridge.image-id"
+	// Image is the image as the pod names it.
+	Image = "podbridge.image"
+	// ImageID is the image's name by digest.
+	ImageID = "podbridge.image-id"
 )
 
 // Reserve adds, empty, the labels that a container lacks, so that it can't inherit them
