@@ -48,7 +48,7 @@ var aspects = map[string]struct{ fields, words string }{
 }
 
 // excusesNothing holds the codes that say nothing of what a process sees at its start, or that a kubelet does the same.
-var excusesNothing = []podbridge.Code{podbridge.CodeIgnored, podbridge.CodeNotRenewed, podbridge.CodeSecretExposed, podbridge.CodeAssumed}
+var excusesNothing = []podbridge.Code{podbridge.CodeIgnored, podbridge.CodeNotRenewed, podbridge.CodeAssumed}
 
 // namedBy returns the finding that tells the user of the difference.
 func namedBy(d difference, pod *v1.Pod, findings []podbridge.Finding) (podbridge.Finding, bool) {

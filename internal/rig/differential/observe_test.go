@@ -24,7 +24,8 @@ func settled(pod *v1.Pod, warned bool) bool {
 		switch waiting := c.State.Waiting; {
 		case waiting != nil && strings.Contains(waiting.Message, "timed out"):
 			return false // The guest is busy.
-		case waiting != nil && slices.Contains([]string{"CreateContainerConfigError", "CrashLoopBackOff", "ImagePullBackOff"}, waiting.Reason):
+		case waiting != nil && slices.Contains([]string{"CreateContainerConfigError", "ImagePullBackOff"}, waiting.Reason):
+		case waiting != nil && waiting.Reason == "CrashLoopBackOff" && pod.Spec.RestartPolicy == v1.RestartPolicyAlways:
 		case waiting != nil && warned && pod.Status.PodIP == "":
 		// The reporter answers no startup probe.
 		case c.State.Running != nil && pod.Spec.Containers[i].StartupProbe != nil:
@@ -48,7 +49,11 @@ func reporters(st v1.PodStatus) (names []string) {
 
 // steadyStatus keeps what is the same each time that a kubelet runs the pod.
 func steadyStatus(st v1.PodStatus) v1.PodStatus {
-	steady := v1.PodStatus{Phase: st.Phase, Reason: st.Reason, QOSClass: st.QOSClass}
+	steady := v1.PodStatus{Phase: st.Phase, QOSClass: st.QOSClass}
+	// The provider also says here why a pod is Pending, which a kubelet leaves to events.
+	if st.Phase != v1.PodPending {
+		steady.Reason = st.Reason
+	}
 	if st.Phase == v1.PodRunning && st.PodIP != "" {
 		steady.PodIP = conformance.PodIP
 	}
