@@ -48,22 +48,22 @@ func newFileSystem(image Image, cinder map[string]string) fileSystem {
 
 // resolve follows all links in a path, of which the end need not exist.
 func (f fileSystem) resolve(name string) string {
-	real, steps := "/", strings.Split(name, "/")
+	resolved, steps := "/", strings.Split(name, "/")
 	for links := 0; len(steps) > 0 && links < 40; {
-		next := path.Join(real, steps[0])
+		next := path.Join(resolved, steps[0])
 		steps = steps[1:]
 		e := f[next]
 		if e == nil || e.link == "" {
-			real = next
+			resolved = next
 			continue
 		}
 		links++
 		steps = append(strings.Split(e.link, "/"), steps...)
 		if path.IsAbs(e.link) {
-			real = "/"
+			resolved = "/"
 		}
 	}
-	return real
+	return resolved
 }
 
 // put does what Docker does for one entry of an archive. A directory is merged with one
@@ -140,12 +140,12 @@ func (f fileSystem) extract(dir string, archive []byte) error {
 }
 
 func (f fileSystem) read(name string) (File, error) {
-	real := f.resolve(name)
-	e := f[real]
+	resolved := f.resolve(name)
+	e := f[resolved]
 	if e == nil {
 		return File{}, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
 	file := e.File
-	file.Entries = f.children(real)
+	file.Entries = f.children(resolved)
 	return file, nil
 }
