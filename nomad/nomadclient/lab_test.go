@@ -72,7 +72,7 @@ func TestLabFilesThatNeverChange(t *testing.T) {
 restartPolicy: Never
 hostAliases: [{ip: 192.0.2.9, hostnames: [one, two]}]
 volumes:
-- {name: s, secret: {secretName: s, defaultMode: 0404}}
+- {name: s, secret: {secretName: s, defaultMode: 0440}}
 - {name: x, secret: {secretName: s, items: [{key: run, path: run, mode: 0555}]}}
 - {name: c, configMap: {name: s}}
 - {name: odd, configMap: {name: s, items: [{key: text, path: "a b/${NOMAD_TASK_NAME}"}]}}
@@ -83,7 +83,7 @@ containers: [`+box("app", stays, `securityContext: {runAsUser: 1000}, resources:
   {name: odd, mountPath: "/c/${odd}", subPath: "a b/${NOMAD_TASK_NAME}"}, {name: host, mountPath: /host, subPath: bin, readOnly: true}]`)+"]"), opts)
 	p.awaitRunning(t, "app")
 	assert.Equal(t, string(all)+text+text+text, p.sh(t, "app", `cat /secrets/binary /secrets/empty /secrets/text /c/text '/c/${odd}'`))
-	assert.Equal(t, "ran\n404\n1777\n/host/nomad\n30000 100000\n192.0.2.9\tone\ttwo\n",
+	assert.Equal(t, "ran\n440\n1777\n/host/nomad\n30000 100000\n192.0.2.9\tone\ttwo\n",
 		p.sh(t, "app", `/c/in/x/run; stat -c %a /secrets/text /etc/run; ls /host/nomad; cat /sys/fs/cgroup/cpu.max; grep one /etc/hosts`))
 
 	p.sh(t, "app", "echo last words >/dev/termination-log; kill 1")
