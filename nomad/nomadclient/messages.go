@@ -59,11 +59,10 @@ func (c *Client) readMessages(ctx context.Context, rs records) error {
 				continue
 			}
 			group.Go(func() error {
-				if reading.Err() != nil {
-					return nil // It gets its turn in the next list.
-				}
+				// One whose turn comes too late gets another in the next list.
+				inTime := reading.Err() == nil
 				message := c.readMessage(reading, end, run)
-				if ctx.Err() == nil {
+				if inTime && ctx.Err() == nil {
 					c.cache.update(r.jobID, func(e *entry) { e.keepMessage(end, h.Before.End, message) })
 				}
 				return nil
