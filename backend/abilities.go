@@ -7,6 +7,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/status"
 )
 
 // Owner is a back end that knows which node it serves, so that the node's identity need
@@ -57,12 +58,7 @@ type DialOptions struct {
 
 // Run names one run of a container. A call that takes one does nothing, and returns nil,
 // if the container has moved on to a later run, so repeating it is safe.
-type Run struct {
-	// Container is the container's name in the pod.
-	Container string
-	// Restarts is the run's status.Container.Restarts.
-	Restarts int32
-}
+type Run = status.Run
 
 // ContainerStopper is a back end that can stop one container of a pod.
 type ContainerStopper interface {

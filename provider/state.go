@@ -160,6 +160,9 @@ func (d *decision) whenRunning() action {
 		if !slices.Contains(d.reported.events, ReasonClusterMismatch) && (certain || d.due(lostAt)) {
 			return actReportCluster
 		}
+	case d.due(lostAt) && !deadline.IsZero() && !o.missingSince.Before(deadline):
+		// An earlier provider may have deleted it for that, and died before it could say so.
+		return d.onceVerified(lostAt, actFailDeadline)
 	case d.due(lostAt):
 		return d.onceVerified(lostAt, actFailLost)
 	case d.due(deadline) && !d.hasEnded(o.workload):

@@ -87,6 +87,22 @@ func TestNextProviderFailsAPodThatWasStoppedForItsDeadline(t *testing.T) {
 	})
 }
 
+func TestAWorkloadThatIsGoneAfterItsDeadlineIsNotLost(t *testing.T) {
+	bubble(t, func(_ *testing.T, r *rig) {
+		r.start()
+		r.create(newPod("a", withDeadline(60)))
+		pass(time.Second)
+		r.stop()
+		pass(2 * time.Minute)
+		r.fake.forget(r.pod("a").UID)
+
+		r.start()
+		r.create(r.pod("a"))
+		pass(time.Minute)
+		r.is("a", v1.PodFailed, provider.ReasonDeadlineExceeded)
+	})
+}
+
 func TestDeadlineCanBeSwitchedOff(t *testing.T) {
 	bubble(t, func(_ *testing.T, r *rig) {
 		r.cfg.DisabledDuties = podbridge.DutyDeadline

@@ -84,6 +84,14 @@ type Container struct {
 	User      *v1.LinuxContainerUser
 }
 
+// Run names one run of a container.
+type Run struct {
+	// Container is the container's name in the pod.
+	Container string
+	// Restarts is the run's [Container.Restarts].
+	Restarts int32
+}
+
 // State is the state of a container.
 type State int
 

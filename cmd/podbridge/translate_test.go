@@ -59,20 +59,20 @@ func TestAllowAndStrict(t *testing.T) {
 	assert.NotEmpty(t, got.only(t).Request)
 	assert.True(t, got.only(t).finding(t, "spec.hostPID").Waived)
 
-	probed, strict := pod("readinessProbe: {tcpSocket: {port: 80}}", ""), writeFile(t, "c.yaml", "policy: {strict: true}")
+	dropped, strict := pod("restartPolicyRules: [{action: Restart, exitCodes: {operator: In, values: [7]}}]", ""), writeFile(t, "c.yaml", "policy: {strict: true}")
 	for _, tc := range []struct {
 		flags []string
 		want  int
 	}{
 		{nil, exitOK},
 		{[]string{"--strict"}, exitRefused},
-		{[]string{"--strict", "--allow", "spec.containers[*].readinessProbe"}, exitOK},
+		{[]string{"--strict", "--allow", "spec.containers[*].restartPolicyRules"}, exitOK},
 		{[]string{"--strict", "--allow", "Unsupported"}, exitOK},
 		{[]string{"--config", strict}, exitRefused},
 		{[]string{"--config", strict, "--strict=false"}, exitOK},
 	} {
 		for _, command := range []string{"translate", "check"} {
-			assert.Equal(t, tc.want, invoke(probed, append([]string{command, "--to", "docker", "-"}, tc.flags...)...).code, tc.flags)
+			assert.Equal(t, tc.want, invoke(dropped, append([]string{command, "--to", "docker", "-"}, tc.flags...)...).code, tc.flags)
 		}
 	}
 }

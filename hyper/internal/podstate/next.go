@@ -8,8 +8,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/status"
 )
 
 // Action is what a Step does to its container.
@@ -45,8 +45,8 @@ type Due struct {
 	// Steps are all stops, which may run at once, or to be taken in their order.
 	Steps []Step
 	// Release and Restarts are the host's to decide, as in backend.Workload.
-	Release  backend.Run
-	Restarts []backend.Run
+	Release  status.Run
+	Restarts []status.Run
 }
 
 // Next returns what is due. The engine knows nothing of order, so this is what runs
@@ -203,7 +203,7 @@ func (u *unit) mark(mark string) Step {
 }
 
 // Release returns the step that records a run's release, if the pod waits for that.
-func Release(s State, started backend.Run) []Step {
+func Release(s State, started status.Run) []Step {
 	if started.Container == "" || Next(s).Release != started {
 		return nil
 	}
@@ -213,7 +213,7 @@ func Release(s State, started backend.Run) []Step {
 
 // StopRun returns what to record before a run is stopped, and the ID of its container.
 // The ID is empty if the run has ended. Final says that the whole pod is ending.
-func StopRun(s State, run backend.Run, final bool) (marks []Step, id string) {
+func StopRun(s State, run status.Run, final bool) (marks []Step, id string) {
 	g := read(s)
 	if final && !g.over && g.anchor.exists() {
 		marks = []Step{g.anchor.mark(layout.Stopping)}

@@ -11,7 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/status"
@@ -101,12 +100,12 @@ func (u *unit) observe(scheme string, over bool, messages map[string]string) sta
 }
 
 // run names the container's present or last run.
-func (u *unit) run() backend.Run {
+func (u *unit) run() status.Run {
 	restarts := layout.Restarts(u.InspectResponse)
 	if u.is(container.StateRestarting) {
 		restarts-- // The engine counts a restart when it plans one, a kubelet when it makes one.
 	}
-	return backend.Run{Container: u.Name, Restarts: int32(max(0, min(restarts, math.MaxInt32)))}
+	return status.Run{Container: u.Name, Restarts: int32(max(0, min(restarts, math.MaxInt32)))}
 }
 
 func (u *unit) observeRunning(c *status.Container) {
