@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
+	"testing"
 
+	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge/conformance"
@@ -81,17 +84,17 @@ func (all facts) addView(container string, view conformance.View) {
 			add("capabilities", name, value)
 		}
 	}
-	for _, path := range view.OtherMounts {
-		add("mount", path, true)
+	for _, name := range view.OtherMounts {
+		add("mount", name, true)
 	}
-	for path, file := range view.Files {
-		add("file", path, file.Mode[:1] == "d")
-		add("content", path, fmt.Sprintf("%+q", file.Text+string(file.Binary)))
-		add("mode", path, effectiveMode(file))
-		add("owner", path, file.Owner)
-		add("writable", path, file.Writable)
-		add("noExec", path, file.NoExec)
-		add("inMemory", path, file.InMemory)
+	for name, file := range view.Files {
+		add("file", name, file.Mode[:1] == "d")
+		add("content", name, fmt.Sprintf("%+q", file.Text+string(file.Binary)))
+		add("mode", name, effectiveMode(file))
+		add("owner", name, file.Owner)
+		add("writable", name, file.Writable)
+		add("noExec", name, file.NoExec)
+		add("inMemory", name, file.InMemory)
 	}
 }
 
@@ -134,5 +137,46 @@ func differences(want, got conformance.Recording) []difference {
 			gotten.addView(name, other)
 		}
 	}
-	return wanted.differences(gotten)
+	return slices.DeleteFunc(wanted.differences(gotten), func(d difference) bool { return madeForAnother(want.Pod, d.fact) })
+}
+
+// madeForAnother reports whether the fact is about a directory that is only there as another app container's
+// subPath or mount point. App containers start in no order, so it may or may not exist yet.
+func madeForAnother(pod *v1.Pod, f fact) bool {
+	if f.aspect != "file" && !slices.Contains(fileAspects, f.aspect) {
+		return false
+	}
+	own := slices.IndexFunc(pod.Spec.Containers, func(c v1.Container) bool { return c.Name == f.container })
+	if own < 0 || slices.ContainsFunc(pod.Spec.Containers[own].VolumeMounts, func(m v1.VolumeMount) bool { return m.MountPath == f.name }) {
+		return false
+	}
+	at := inVolume(pod.Spec.Containers[own], f.name)
+	for i, other := range pod.Spec.Containers {
+		for _, m := range other.VolumeMounts {
+			isEmptyDir := slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return v.Name == m.Name && v.EmptyDir != nil })
+			if i != own && at != "" && (at == inVolume(other, m.MountPath) || isEmptyDir && at == path.Join(m.Name, m.SubPath)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// inVolume returns "volume/path" for a name that lies below one of the container's mounts.
+func inVolume(c v1.Container, name string) (at string) {
+	innermost := ""
+	for _, m := range c.VolumeMounts {
+		if rest, below := strings.CutPrefix(name, m.MountPath+"/"); below && len(m.MountPath) > len(innermost) {
+			innermost, at = m.MountPath, path.Join(m.Name, m.SubPath, rest)
+		}
+	}
+	return at
+}
+
+func TestOnlyAnotherContainersDirectoriesAreLeftOut(t *testing.T) {
+	pod := recorded(t, "random-09").Pod
+	assert.True(t, madeForAnother(pod, fact{"app", "file", "/mnt/v0/a"}), "the other's subPath")
+	assert.True(t, madeForAnother(pod, fact{"other", "owner", "/mnt/v1/v2"}), "the other's mount point")
+	assert.False(t, madeForAnother(pod, fact{"app", "owner", "/mnt/v1/v2"}), "its own mount")
+	assert.False(t, madeForAnother(pod, fact{"other", "mode", "/mnt/v1/a"}), "a file of the Secret")
 }
