@@ -57,6 +57,10 @@ func (x *translator) noteNetworkNeeds() {
 		x.t.Approximate(field, podbridge.CodeUnconfirmed,
 			"A pod with several containers, a network probe or its IP in env gets Nomad's bridge, and is Unschedulable unless the machines have the CNI plugins.")
 	}
+	if x.network == "" {
+		x.t.Approximate(x.p.RestartPolicy.Field.NodeScope(), podbridge.CodeDiffers,
+			"In Docker's own network, a pod has no podIP until its container has started, and may get another at each restart.")
+	}
 	if (x.network == "" || x.network == networkBridge) && !x.cfg.RouteToPods {
 		x.t.Approximate(field, podbridge.CodeDiffers,
 			"A pod's IP is on a bridge of its Nomad machine, so Services and other machines reach it only with a route. The operator can set network to a CNI network that has one.")

@@ -34,6 +34,8 @@ func eventually(t *testing.T, what string, done func() bool) {
 type host struct {
 	*nomadclient.Client
 	cfg nomadclient.Config
+	// pause is added between two reads of a pod.
+	pause time.Duration
 }
 
 func newHost(t *testing.T, cfg nomadclient.Config) host {
@@ -42,7 +44,7 @@ func newHost(t *testing.T, cfg nomadclient.Config) host {
 	client, err := nomadclient.New(cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, client.Close()) })
-	return host{client, cfg}
+	return host{Client: client, cfg: cfg}
 }
 
 // A pod is one that a test made, with the status that it has reached.
@@ -98,7 +100,7 @@ func (h host) run(t *testing.T, spec string) *pod {
 // await does a provider's work until the pod's status is as wanted.
 func (p *pod) await(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100*time.Millisecond + p.host.pause) {
 		w, err := p.host.Get(t.Context(), p.id)
 		require.NoError(t, err)
 		require.False(t, w.Incomplete)

@@ -27,7 +27,9 @@ import (
 // labHost returns a client of the lab's agent, whose docker driver runs real containers.
 func labHost(t *testing.T, cfg nomad.Config) host {
 	t.Helper()
-	return newHost(t, nomadclient.Config{Address: lab.Require(t).NomadAddr, Node: lab.NodeName("nomad"), Translate: cfg})
+	h := newHost(t, nomadclient.Config{Address: lab.Require(t).NomadAddr, Node: lab.NodeName("nomad"), Translate: cfg})
+	h.pause = time.Second // The guest is too slow to answer more often and start containers too.
+	return h
 }
 
 // box returns a container that runs a script on busybox, and has the given fields too.
