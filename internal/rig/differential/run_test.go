@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	podNames = flag.String("pods", "^(mount-nested|random-05)$", "a regular expression for the pods to run; the default is a sample")
+	podNames = flag.String("pods", "^(mount-nested|random-01)$", "a regular expression for the pods to run; the default is a sample")
 	atOnce   = flag.Int("at-once", 3, "how many pods run at a time")
 )
 
