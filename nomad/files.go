@@ -96,6 +96,12 @@ func (k *task) mountFiles(m *plan.Mount) {
 		return
 	}
 	files, source := m.Files(), path.Join("files", v.Name, m.SubPath.Take(k.t))
+	for i := range v.Files.List {
+		// A file outside the subPath needs no mode or owner. Only a mode of 0 could go wrong in another mount.
+		if file := &v.Files.List[i]; m.SubPath.Set() && file.Mode.Value != 0 {
+			k.t.Done(file.Mode.Field, file.Owner.Field)
+		}
+	}
 	if len(files) != 1 || files[0].Path != "." {
 		k.t.Approximate(m.Field.NodeScope(), podbridge.CodeDiffers,
 			"Where Nomad itself renders a volume, it has no ..data link, and its directories have the mode 0755 and the owner root, whatever the fsGroup.")

@@ -123,6 +123,8 @@ func TestFindings(t *testing.T) {
 		{nomad.Config{Network: "cni/routed"}, fmt.Sprintf(twoApps, ""), ".hostNetwork", ""},
 		{permissive, hostPath + app("volumeMounts: [{name: v, mountPath: /v, subPath: a}]"), ".subPath", "approximated Differs"},
 		{nomad.Config{MemoryOversubscription: true}, app(""), "limits[memory]", ""},
+		{nomad.Config{}, "volumes: [{name: v, downwardAPI: {items: [{path: f, mode: 0600, fieldRef: {fieldPath: metadata.name}}]}}]\n" +
+			app("volumeMounts: [{name: v, mountPath: /v, subPath: other}]"), ".mode", ""},
 		{rawExec, app(""), ".command", "refused Unsupported"},
 		{rawExec, app(command + "workingDir: /srv"), ".workingDir", "refused Unsupported"},
 		{rawExec, app(command + "securityContext: {runAsUser: 5}"), ".runAsUser", "refused Unsupported"},
