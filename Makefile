@@ -6,6 +6,7 @@ in_each_module = for module in . host examples/kubelet; do (cd $$module && $(1))
 E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
 LAB := scripts/lab run go test -count=1 -p 1
 ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
+USE_CONTAINERS := ./hyper/hyperclient ./nomad/nomadclient ./e2e ./internal/rig/released ./internal/rig/differential
 DIFFERENTIAL := -timeout 4h -v ./internal/rig/differential -pods "$${PODS:-.}"
 
 # These reach the recipes through the environment, so that the shell leaves their text alone.
@@ -33,7 +34,7 @@ e2e: tools ## The tests against real Nomad and a real API server, on loopback.
 	$(E2E) -timeout 40m -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' ./...
 
 e2e-containers: ## The tests with real containers, in the lab: [RUN=REGEXP].
-	$(LAB) -timeout 60m -run "$${RUN:-$(ON_CONTAINERS)}" ./...
+	$(LAB) -timeout 60m -v -run "$${RUN:-$(ON_CONTAINERS)}" $(USE_CONTAINERS)
 
 differential: ## Holds both back ends to the kubelet's recordings: [BACKEND=docker|nomad|kubelet] [PODS=REGEXP].
 	$(LAB) -run "(?i)^TestLab($${BACKEND:-docker|nomad})\$$" $(DIFFERENTIAL)
