@@ -15,6 +15,8 @@ const (
 	minListPause = 20 * time.Millisecond
 	// firstListSilence is how long the first list may go without a sign of life.
 	firstListSilence = 110 * time.Second
+	// listPausePerPod keeps full lists to a thousandth of a core, at some microseconds a pod.
+	listPausePerPod = 6 * time.Millisecond
 	// batchSize is how many pods are handled before others get the lock.
 	batchSize = 256
 )
@@ -61,12 +63,14 @@ func (p *Provider) listSilence() time.Duration {
 }
 
 // listInterval returns the time from one list to the next. While the back end names its
-// changes, lists only make up for those that it leaves out.
+// changes, lists only make up for those that it leaves out, and a large node has them rarely.
 func (p *Provider) listInterval(took time.Duration) time.Duration {
 	if !p.readingChanges.Load() {
 		return p.cfg.PollInterval
 	}
-	return min(max(20*took, 12*p.cfg.PollInterval), 120*p.cfg.PollInterval)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return min(max(20*took, time.Duration(len(p.names))*listPausePerPod, 12*p.cfg.PollInterval), 120*p.cfg.PollInterval)
 }
 
 // pause logs a failure and waits before the next try.
