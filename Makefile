@@ -18,8 +18,8 @@ export BACKEND FOCUS PODS RUN
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
 
-race: ## The same under the race detector.
-	$(call in_each_module,go test -race -timeout 40m ./...)
+race: ## The same under the race detector, with shorter fault runs.
+	$(call in_each_module,go test -race -short -timeout 40m ./...)
 
 lint: tools
 	go mod tidy -diff

@@ -297,6 +297,26 @@ func TestCreateThatNeverReturnsIsTriedAgain(t *testing.T) {
 	})
 }
 
+func TestEachOfAFieldsNodeFindingsIsTold(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		about := func(message string) podbridge.Finding {
+			return podbridge.Finding{Field: "spec.restartPolicy", Code: podbridge.CodeDiffers, Severity: podbridge.Approximated, Scope: podbridge.ScopeNode, Message: message}
+		}
+		want := []podbridge.Finding{about("The back-off differs."), about("The address changes.")}
+		r.fake.findings = func(*plan.Plan) []podbridge.Finding { return want }
+		r.start()
+		r.create(newPod("a"))
+		r.create(newPod("b"))
+		pass(time.Minute)
+
+		var told []podbridge.Finding
+		for _, e := range r.takeEvents() {
+			told = append(told, e.Findings...)
+		}
+		assert.Equal(t, want, told)
+	})
+}
+
 func TestFindingsAreToldOnce(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		rounded := podbridge.Finding{Field: "spec.resources", Code: podbridge.CodeRounded, Severity: podbridge.Approximated, Scope: podbridge.ScopePod}

@@ -134,7 +134,9 @@ func (p *Provider) warnOnce(e *entry, why cause, findings []podbridge.Finding) {
 
 // emitForNode sends an event about the node, once for each key. It is called with the lock.
 func (p *Provider) emitForNode(key string, event Event) {
-	if !p.nodeEvents[key] {
+	// An adapter whose messages name each pod would otherwise fill the memory.
+	const maxKeys = 1000
+	if !p.nodeEvents[key] && len(p.nodeEvents) < maxKeys {
 		p.nodeEvents[key] = true
 		p.emit(event)
 	}
@@ -148,7 +150,7 @@ func (p *Provider) reportFindings(e *entry, findings []podbridge.Finding) {
 	var ofPod []podbridge.Finding
 	for _, f := range findings {
 		if f.Scope == podbridge.ScopeNode {
-			p.emitForNode(subscripts.ReplaceAllString(f.Field, "")+" "+string(f.Code), findingsEvent([]podbridge.Finding{f}))
+			p.emitForNode(subscripts.ReplaceAllString(f.Field, "")+" "+string(f.Code)+" "+f.Message, findingsEvent([]podbridge.Finding{f}))
 		} else {
 			ofPod = append(ofPod, f)
 		}

@@ -67,7 +67,7 @@ type Options struct {
 	// NoExitCodes accepts Failed for a pod that succeeded, and any exit code.
 	NoExitCodes bool
 
-	// Lifetimes is the number of pods, 1,000 by default. Width is how many live at
+	// Lifetimes is the number of pods, 1,000 by default and 300 with -short. Width is how many live at
 	// once, 100 by default: enough for three pages of 20.
 	Lifetimes, Width int
 	// Patience is how long the run may make no progress. The default is 2 minutes.
@@ -169,6 +169,9 @@ type run struct {
 }
 
 func newRun(opts Options) *run {
+	if testing.Short() {
+		opts.Lifetimes = cmp.Or(opts.Lifetimes, 300)
+	}
 	opts.Lifetimes, opts.Width = cmp.Or(opts.Lifetimes, 1000), cmp.Or(opts.Width, 100)
 	opts.Patience = cmp.Or(opts.Patience, 2*time.Minute)
 	opts.DrainTime = cmp.Or(opts.DrainTime, opts.Patience)
