@@ -89,7 +89,7 @@ func (x *translator) useLocalDirs(volumes []*plan.Volume) bool {
 		dir := x.emptyDirs[v]
 		dir.source = "../" + podjob.TaskName(x.all[dir.uses[0].place].Name) + "/local"
 		x.t.Approximate(v.Field.NodeScope(), podbridge.CodeDiffers,
-			"An emptyDir can be a directory of Nomad's, whose owner is the user nobody, and which is also at /local in the first container that mounts it.")
+			"An emptyDir can be a directory of Nomad's, with the mode 0777 and the owner nobody, which is also at /local in the first container that mounts it.")
 	}
 	return true
 }
