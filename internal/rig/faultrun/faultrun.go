@@ -130,7 +130,8 @@ func Run(t testing.TB, opts Options) {
 		return
 	}
 	for _, fault := range r.proxy.Faults() {
-		if counts[fault] == 0 {
+		// A short run may end before the rarer faults have had their turn.
+		if counts[fault] == 0 && !testing.Short() {
 			t.Errorf("the fault %q never struck", fault)
 		}
 	}
