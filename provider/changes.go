@@ -6,6 +6,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // minChangesPause is the least time between two calls of Changes that name no pod.
@@ -27,7 +28,7 @@ func (p *Provider) readChanges(ctx context.Context) {
 	for ctx.Err() == nil {
 		began := time.Now()
 		changes, err := p.calls.Changes(ctx, mark)
-		if err != nil && !throttled(err) {
+		if err != nil && !retry.Throttled(err) {
 			mark = ""
 			p.readingChanges.Store(false)
 			p.relist.raise()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
@@ -129,7 +130,7 @@ func reasonFor(err error) string {
 
 // outageReason returns the status.reason of a pod that could not be looked up.
 func outageReason(err error) string {
-	if throttled(err) {
+	if retry.Throttled(err) {
 		return backend.ReasonThrottled
 	}
 	return ReasonBackendUnavailable

@@ -6,6 +6,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -38,7 +39,7 @@ func (p *Provider) fetchImageFacts(ctx context.Context, pl *plan.Plan, refusal e
 		facts, err := src.Image(ctx, c)
 		if err != nil {
 			failure := podbridge.Errorf(podbridge.ErrTransient, "looking up the image %q: %w", c.Image.Value, err)
-			if failure.Reason == "" || throttled(failure) {
+			if failure.Reason == "" || retry.Throttled(failure) {
 				failure.Reason = reasonErrImagePull
 			}
 			return nil, &backend.Pull{Container: c.Name, Image: c.Image.Value, Stage: backend.PullFailed}, scrub.Error(failure, pl.Scrub)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 const (
@@ -42,7 +43,7 @@ func (p *Provider) noteList(err error, since time.Time) {
 		h.listed = true
 		close(p.listed)
 	}
-	if throttled(err) {
+	if retry.Throttled(err) {
 		// The back end has answered, so this is no outage.
 		err = nil
 	}

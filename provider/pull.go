@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -83,7 +84,7 @@ func watchPulls(ctx context.Context) (context.Context, *pullWatcher) {
 // PollInterval, the delays are a kubelet's: 10 s, doubled up to 5 minutes.
 func (p *Provider) notePull(e *entry, failed *backend.Pull, err error) {
 	before, reason := e.observed.pull, detailsOf(err).Reason
-	if failed == nil || reason == "" || throttled(err) {
+	if failed == nil || reason == "" || retry.Throttled(err) {
 		e.observed.pull = nil
 		return
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // A lane is a kind of step. Each has its own queue and its own back-off, so that creates
@@ -209,7 +209,7 @@ func (p *Provider) reportFailedStep(ctx context.Context, e *entry, act action, e
 	p.mu.Lock()
 	text := e.secrets.remove(err.Error())
 	switch {
-	case !repeated || throttled(err):
+	case !repeated || retry.Throttled(err):
 	case act.lane() == laneStop:
 		p.warnOnce(e, cause{ReasonFailedKillPod, "The workload may still run. The node keeps trying to end it: " + text}, nil)
 	case act == actAdvance && e.observed.pull == nil:
@@ -256,5 +256,3 @@ func detailsOf(err error) podbridge.Error {
 }
 
 func retryAfter(err error) time.Duration { return min(detailsOf(err).RetryAfter, callLimit) }
-
-func throttled(err error) bool { return detailsOf(err).Reason == backend.ReasonThrottled }
