@@ -40,6 +40,8 @@ type Client struct {
 	deleted *lru.Cache
 	// missing maps a pod to the time when Get last found no group of it.
 	missing *lru.Cache
+	// unlisted holds the pods whose group Create has asked for, and has not seen listed.
+	unlisted *lru.Cache
 }
 
 var _ interface {
@@ -79,7 +81,7 @@ func New(cfg Config) (*Client, error) {
 	c := &Client{
 		cfg: cfg, endpoint: endpoint, http: clientkit.NewHTTPClient(transport),
 		pacers: newPacers(cmp.Or(cfg.RateShare, 1)), index: newIndex(),
-		deleted: lru.New(rememberedPods), missing: lru.New(rememberedPods),
+		deleted: lru.New(rememberedPods), missing: lru.New(rememberedPods), unlisted: lru.New(rememberedPods),
 	}
 	linger := retry.Delays(cfg.Retry).InitialInterval
 	c.groups = batcher[group]{fetch: c.describeByID, linger: linger}

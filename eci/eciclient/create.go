@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxLookups is how often Create looks for a group that ECI has accepted.
+	// maxLookups is how often Create and Delete look for a group that ECI may have accepted.
 	maxLookups = 6
 	// searchHolds is how long a search that found no group spares Create its own.
 	searchHolds = 10 * time.Second
@@ -66,6 +66,7 @@ func (c *Client) create(ctx context.Context, p *plan.Plan, req *eci.Request) err
 	}
 	params := req.Params()
 	params["ClientToken"] = c.clientToken(params["ClientToken"], id)
+	c.unlisted.Add(eci.GroupName(id), nil)
 	created, err := do[struct {
 		envelope
 		ID string `json:"ContainerGroupId"`
@@ -115,6 +116,9 @@ func (c *Client) awaitListed(ctx context.Context, id podbridge.Identity, groupID
 	return retry.Poll(ctx, c.cfg.Retry, func(ctx context.Context) (bool, error) {
 		lookups++
 		ok, err := listed(ctx)
+		if ok {
+			c.unlisted.Remove(eci.GroupName(id))
+		}
 		if err == nil && !ok && lookups == maxLookups {
 			err = podbridge.Errorf(podbridge.ErrTransient,
 				"eci: ECI has accepted a container group for pod %s but does not list it: it is too new, or was deleted", id)

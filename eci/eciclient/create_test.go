@@ -1,6 +1,7 @@
 package eciclient_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/http/httptest"
@@ -148,6 +149,24 @@ func TestDeleteWaitsUntilTheGroupIsGone(t *testing.T) {
 	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{GracePeriod: new(time.Minute)}))
 	assert.Empty(t, server.IDs(""))
 	assert.Equal(t, 2, server.Calls(remove))
+}
+
+func TestDeleteFindsTheGroupOfAnInterruptedCreate(t *testing.T) {
+	server := ecitest.New(ecitest.Options{CreateLag: 3})
+	ctx, interrupt := context.WithCancel(t.Context())
+	client := connect(t, intercept(server, func(w http.ResponseWriter, form url.Values, pass func(http.ResponseWriter)) {
+		pass(w)
+		if form.Get("Action") == create {
+			interrupt()
+		}
+	}))
+	p := planOf(t, "web")
+	_, err := client.Create(ctx, p)
+	require.Error(t, err)
+	require.Len(t, server.IDs(""), 1)
+
+	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
+	assert.Empty(t, server.IDs(""))
 }
 
 func TestDeleteWithoutGraceForces(t *testing.T) {

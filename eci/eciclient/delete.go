@@ -16,11 +16,18 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 	force := opts.GracePeriod != nil && *opts.GracePeriod <= 0
 	accepted := map[string]bool{}
 	var last string
+	lookups := 0
 	return retry.Poll(ctx, c.cfg.Retry, func(ctx context.Context) (bool, error) {
 		found, err := c.find(ctx, id)
 		if err != nil {
 			return false, err
 		}
+		// A Create that was cut short may have made a group that ECI does not list yet.
+		lookups++
+		if _, unlisted := c.unlisted.Get(eci.GroupName(id)); unlisted && len(found) == 0 && lookups < maxLookups {
+			return false, nil
+		}
+		c.unlisted.Remove(eci.GroupName(id))
 		if len(found) == 0 && last != "" {
 			c.deleted.Add(eci.GroupName(id), last)
 		}

@@ -41,6 +41,9 @@ type record struct {
 	mayExit, mayGo bool
 	// sick is set when the first run begins to fail its probes, restarted when a later one is seen.
 	sick, restarted bool
+	// shown is set once the client has said that the workload exists. A Delete that begins before
+	// then is blind: a Create that was given up on may land after it, which a later list mends.
+	shown, deletedBlind bool
 	// reportedAt is the number of surveys begun when a pod that had run was reported
 	// as finished.
 	reportedAt int
@@ -103,6 +106,22 @@ func (a *audit) allowRemoval(uid types.UID) {
 	a.records[uid].mayGo = true
 }
 
+func (a *audit) noteShown(uid types.UID) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if rec := a.records[uid]; rec != nil {
+		rec.shown = true
+	}
+}
+
+func (a *audit) noteDelete(uid types.UID) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if rec := a.records[uid]; rec != nil && !rec.shown {
+		rec.deletedBlind = true
+	}
+}
+
 // survey asks the server what it holds, and checks that.
 func (a *audit) survey(ask func() ([]Workload, error)) ([]Workload, error) {
 	a.mu.Lock()
@@ -147,7 +166,7 @@ func (a *audit) checkWorkload(rec *record, w Workload) {
 		rec.ran, rec.ranAt = w.ID, a.surveys
 	case rec.ran != w.ID:
 		a.add("doubled: %s, ran as %s and again as %s", rec.what, rec.ran, w.ID)
-	case w.State == Running && rec.reportedAt > 0 && rec.reportedAt < a.surveys:
+	case w.State == Running && rec.reportedAt > 0 && rec.reportedAt < a.surveys && !rec.deletedBlind:
 		a.add("reported as finished: %s, still runs as %s", rec.what, w.ID)
 	}
 }

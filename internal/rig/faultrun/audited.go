@@ -31,6 +31,9 @@ func (b *audited) checked(op string, err error) error {
 
 func (b *audited) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	findings, err := b.client.Create(ctx, p)
+	if err == nil {
+		b.audit.noteShown(p.Identity.UID)
+	}
 	return findings, b.checked("Create", err)
 }
 
@@ -59,6 +62,7 @@ func (b *audited) List(ctx context.Context) ([]backend.Workload, error) {
 }
 
 func (b *audited) Delete(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
+	b.audit.noteDelete(id.UID)
 	return b.checked("Delete", b.client.Delete(ctx, id, opts))
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/status"
 )
 
 // dutyOdds is how many pods come to one with duties, apart from the unhealthy ones.
@@ -41,15 +42,14 @@ func (a *audit) failsProbes(uid types.UID) bool {
 	return rec != nil && rec.sick && !rec.restarted
 }
 
-// noteRuns notes which containers the provider is about to learn have restarted.
+// noteRuns notes what the provider is about to learn: that the workloads exist, and which have restarted.
 func (a *audit) noteRuns(workloads ...backend.Workload) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, w := range workloads {
-		for _, c := range w.Observation.Containers {
-			if rec := a.records[w.Identity.UID]; rec != nil && c.Restarts > 0 {
-				rec.restarted = true
-			}
+		if rec := a.records[w.Identity.UID]; rec != nil {
+			rec.shown = true
+			rec.restarted = rec.restarted || slices.ContainsFunc(w.Observation.Containers, func(c status.Container) bool { return c.Restarts > 0 })
 		}
 	}
 }
