@@ -115,7 +115,8 @@ func testDial(s *session) {
 	defer conn.Close()
 	var answer string
 	err := s.promptly("a request over a dialled connection", func() (err error) {
-		if _, err = io.WriteString(conn, "GET /absent HTTP/1.0\r\n\r\n"); err == nil {
+		_, err = io.WriteString(conn, "GET /absent HTTP/1.0\r\n\r\n")
+		if err == nil {
 			answer, err = bufio.NewReader(conn).ReadString('\n')
 		}
 		return err

@@ -37,7 +37,8 @@ func GoldenRequests[R any](t *testing.T, dir string, tr Translator[R]) {
 
 func (tr Translator[R]) fixtureText(f Fixture) (string, error) {
 	out, err := tr.check(f.Pod, f.Options)
-	if err = errors.Join(err, checkRefusal(f.Want, out), checkSecrets(out)); err != nil {
+	err = errors.Join(err, checkRefusal(f.Want, out), checkSecrets(out))
+	if err != nil {
 		return "", err
 	}
 	var base outcome

@@ -74,7 +74,8 @@ func (tr Translator[R]) walk() (all []Support, errs []error) {
 	translate := func(pod *v1.Pod) (out outcome, err error) {
 		out, ok := seen[pod]
 		if !ok {
-			if out, err = tr.run(pod.DeepCopy(), walkOptions(pod)); err == nil {
+			out, err = tr.run(pod.DeepCopy(), walkOptions(pod))
+			if err == nil {
 				seen[pod] = out
 			}
 		}

@@ -117,7 +117,8 @@ func (b *builder) resourceField(f *Field, own *v1.ResourceRequirements, ref *v1.
 	}
 	amount, ok := podspec.Request(own, name), true
 	if side == "limits" {
-		if amount = own.Limits[name]; amount.IsZero() && !hugePages {
+		amount = own.Limits[name]
+		if amount.IsZero() && !hugePages {
 			amount, ok = b.absentLimit(f, name, inEnv)
 		}
 	}

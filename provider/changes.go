@@ -48,7 +48,7 @@ func (p *Provider) readChanges(ctx context.Context) {
 			p.relist.raise()
 		}
 		if mark != "" && len(changes.Pods) == 0 {
-			sleep(ctx, minChangesPause-time.Since(began))
+			retry.Sleep(ctx, minChangesPause-time.Since(began))
 		}
 		mark = changes.Mark
 		if len(changes.Pods) > 0 {

@@ -112,7 +112,7 @@ func (p *Provider) create(ctx context.Context, e *entry, pod *v1.Pod, pl *plan.P
 
 // reasonFor returns the status.reason of a pod that could not be planned or created.
 func reasonFor(err error) string {
-	reason := detailsOf(err).Reason
+	reason := retry.Details(err).Reason
 	switch kind := podbridge.KindOf(err); {
 	case kind == podbridge.ErrRefused && reason != "":
 		return reason
@@ -157,8 +157,8 @@ func (p *Provider) blocked(ctx context.Context, e *entry, reason string, err err
 	} else {
 		p.setStatus(e, e.waiting(why))
 	}
-	p.warnOnce(e, why, detailsOf(err).Findings)
-	p.warnOfMissingVolume(e, detailsOf(err).Findings)
+	p.warnOnce(e, why, retry.Details(err).Findings)
+	p.warnOfMissingVolume(e, retry.Details(err).Findings)
 	if rejected || reason == ReasonRefused && !always {
 		p.fail(e, why)
 	}

@@ -32,7 +32,7 @@ func (p *Provider) fetchImageFacts(ctx context.Context, pl *plan.Plan, refusal e
 	ctx, cancel := context.WithTimeout(ctx, imageLimit)
 	defer cancel()
 	images := map[string]plan.ImageFacts{}
-	for _, c := range plan.MissingImages(pl, detailsOf(refusal).Findings) {
+	for _, c := range plan.MissingImages(pl, retry.Details(refusal).Findings) {
 		if _, done := images[c.Image.Value]; done {
 			continue
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 func (p *Provider) poll(ctx context.Context) {
 	if _, ok := p.backend.(backend.ChangeReader); ok {
 		// A list that begins before the first mark would have to be repeated.
-		await(ctx, p.relist, min(p.cfg.PollInterval, time.Second))
+		retry.Await(ctx, p.relist, min(p.cfg.PollInterval, time.Second))
 	}
 	delays, silence := p.delays(), firstListSilence
 	for ctx.Err() == nil {
@@ -44,7 +45,7 @@ func (p *Provider) poll(ctx context.Context) {
 		silence = 3 * took
 		// However much changes, lists keep the back end busy for half of the time at most.
 		pause := min(max(took, minListPause), p.cfg.PollInterval)
-		sleep(ctx, pause)
+		retry.Sleep(ctx, pause)
 		select {
 		case <-time.After(p.listInterval(took) - pause):
 		case <-p.watched:
@@ -77,7 +78,7 @@ func (p *Provider) listInterval(took time.Duration) time.Duration {
 func (p *Provider) pause(ctx context.Context, what string, err error, delay time.Duration) {
 	if ctx.Err() == nil {
 		p.cfg.Logger.WarnContext(ctx, what, "error", err)
-		sleep(ctx, max(delay, retryAfter(err)))
+		retry.Sleep(ctx, max(delay, retryAfter(err)))
 	}
 }
 

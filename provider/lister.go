@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // listerPace is the most pods that are compared with the lister's in one PollInterval.
@@ -50,7 +51,7 @@ func (p *Provider) outdated(name types.NamespacedName, uid types.UID) bool {
 // others make to a status, and pods that went while nobody was looking.
 func (p *Provider) followLister(ctx context.Context) {
 	var pending []*entry
-	for sleep(ctx, p.cfg.PollInterval) {
+	for retry.Sleep(ctx, p.cfg.PollInterval) {
 		if len(pending) == 0 {
 			pending = p.snapshot()
 		}

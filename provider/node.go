@@ -97,7 +97,7 @@ func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
 // of the back end, except while lists have been failing for Config.SettleTime, or
 // one hangs. It is never under pressure. The error is always nil.
 func (p *Provider) NodeConditions(ctx context.Context) ([]v1.NodeCondition, error) {
-	await(ctx, p.tried, readinessWait)
+	retry.Await(ctx, p.tried, readinessWait)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := metav1.Now()

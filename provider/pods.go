@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -175,7 +176,7 @@ func (p *Provider) GetPodStatus(ctx context.Context, namespace, name string) (*v
 // GetPods returns all pods and unclaimed workloads, sorted by namespace and name. It
 // waits up to 30 s for the first list of the back end, and fails without one.
 func (p *Provider) GetPods(ctx context.Context) ([]*v1.Pod, error) {
-	await(ctx, p.listed, firstListWait)
+	retry.Await(ctx, p.listed, firstListWait)
 	var pods []*v1.Pod
 	var err error
 	p.locked(func() {
@@ -219,7 +220,7 @@ func (p *Provider) find(ctx context.Context, namespace, name string) (*entry, er
 	lookUp := func() { e, unlisted = p.current(key), p.health.unlisted() }
 	p.locked(lookUp)
 	if e == nil && unlisted != nil {
-		await(ctx, p.tried, firstListWait)
+		retry.Await(ctx, p.tried, firstListWait)
 		p.locked(lookUp)
 	}
 	switch {

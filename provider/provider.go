@@ -131,7 +131,7 @@ func (p *Provider) Run(ctx context.Context) error {
 		callbacks.Wait()
 		close(returned)
 	}()
-	await(context.WithoutCancel(ctx), returned, callbackWait)
+	retry.Await(context.WithoutCancel(ctx), returned, callbackWait)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -151,23 +151,4 @@ func (p *Provider) locked(f func()) {
 // delays returns the pauses between tries of something that keeps failing.
 func (p *Provider) delays() *backoff.ExponentialBackOff {
 	return retry.Delays(backend.RetryPolicy{MinDelay: p.cfg.PollInterval / 10, MaxDelay: 6 * p.cfg.PollInterval})
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// await waits to receive from done, for as long as limit and ctx allow.
-func await(ctx context.Context, done <-chan struct{}, limit time.Duration) {
-	select {
-	case <-done:
-	case <-time.After(limit):
-	case <-ctx.Done():
-	}
 }

@@ -83,7 +83,7 @@ func watchPulls(ctx context.Context) (context.Context, *pullWatcher) {
 // notePull records whether a failed pull is behind a call's error. With the default
 // PollInterval, the delays are a kubelet's: 10 s, doubled up to 5 minutes.
 func (p *Provider) notePull(e *entry, failed *backend.Pull, err error) {
-	before, reason := e.observed.pull, detailsOf(err).Reason
+	before, reason := e.observed.pull, retry.Details(err).Reason
 	if failed == nil || reason == "" || retry.Throttled(err) {
 		e.observed.pull = nil
 		return

@@ -247,12 +247,4 @@ func (p *Provider) backOff(e *entry, act action, err error) {
 // nothing of the back end.
 func interrupted(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
 
-// detailsOf returns the outermost podbridge.Error in err, or an empty one.
-func detailsOf(err error) podbridge.Error {
-	if e, ok := errors.AsType[*podbridge.Error](err); ok {
-		return *e
-	}
-	return podbridge.Error{}
-}
-
-func retryAfter(err error) time.Duration { return min(detailsOf(err).RetryAfter, callLimit) }
+func retryAfter(err error) time.Duration { return min(retry.Details(err).RetryAfter, callLimit) }

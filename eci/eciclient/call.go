@@ -87,7 +87,7 @@ func do[T answer](ctx context.Context, c *Client, call call) (T, error) {
 		if time.Since(began)+pause > throttledDelays*longest {
 			return a, err
 		}
-		if !sleep(ctx, pause) {
+		if !retry.Sleep(ctx, pause) {
 			return a, podbridge.Errorf(podbridge.ErrTransient, "%w, after: %w", ctx.Err(), err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // ECI tells what has changed in the last minute at least, and in the last hour at most. A
@@ -58,7 +59,7 @@ func (c *Client) Changes(ctx context.Context, mark string) (backend.Changes, err
 	if last.IsZero() || time.Since(last)+c.cfg.PollInterval+overlap > longestWindow {
 		return backend.Changes{Mark: markOf(time.Now()), Missed: mark != ""}, nil
 	}
-	if !sleep(ctx, c.cfg.PollInterval) {
+	if !retry.Sleep(ctx, c.cfg.PollInterval) {
 		return backend.Changes{}, httpx.TransportError("eci: waiting for changes", ctx.Err())
 	}
 	next := markOf(time.Now())

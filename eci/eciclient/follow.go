@@ -10,6 +10,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // A follower reads one run's log again and again, with timestamps, and passes on what is new.
@@ -76,7 +77,7 @@ func (f *follower) copy(ctx context.Context, w io.Writer, lines []string) error 
 		if ended {
 			return nil
 		}
-		if !sleep(ctx, f.client.cfg.PollInterval) {
+		if !retry.Sleep(ctx, f.client.cfg.PollInterval) {
 			return httpx.TransportError("eci: following a log", ctx.Err())
 		}
 		var err error

@@ -3,7 +3,6 @@ package eciclient
 import (
 	"context"
 	"math"
-	"time"
 
 	"github.com/podbridge/podbridge/internal/clientkit"
 )
@@ -40,13 +39,3 @@ func newPacers(share float64) pacers {
 }
 
 func (p pacers) wait(ctx context.Context, action string) error { return p[action].Wait(ctx) }
-
-// sleep reports false if the context ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

@@ -34,7 +34,8 @@ type process struct {
 // Create starts the pod's process, unless it has been started before.
 func (b Backend) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	req, findings, err := Translate(p, b.Config)
-	if err = cmp.Or(err, cancelled(ctx)); err != nil {
+	err = cmp.Or(err, cancelled(ctx))
+	if err != nil {
 		return findings, err
 	}
 	life, kill := context.WithCancel(context.Background())
@@ -56,7 +57,8 @@ func (p *process) run(ctx context.Context, req *Request) {
 	for name, value := range req.Env {
 		cmd.Env = append(cmd.Env, name+"="+value.Reveal())
 	}
-	if _ = cmd.Run(); cmd.ProcessState == nil {
+	_ = cmd.Run()
+	if cmd.ProcessState == nil {
 		p.exit = status.Exit{Reason: "StartError", Code: new(int32(128))}
 	} else if cmd.ProcessState.Exited() { // After a signal there is no code, and none is made up.
 		p.exit.Code = new(int32(cmd.ProcessState.ExitCode()))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -74,7 +75,7 @@ func (t target) do(ctx context.Context, a *plan.Action, purpose string, timeout 
 		conn.Close()
 		return result{}
 	case a.Sleep != nil:
-		if !sleep(ctx, *a.Sleep) {
+		if !retry.Sleep(ctx, *a.Sleep) {
 			return result{outcome: unseen, err: ctx.Err()}
 		}
 		return result{}
@@ -113,11 +114,11 @@ func (t target) exec(ctx context.Context, command []plan.Text, timeout time.Dura
 	defer cancel(nil)
 	started := make(chan struct{})
 	t.jobs.Go(func() {
-		began := await(ctx, started, time.Now().Add(callLimit))
+		began := retry.Await(ctx, started, callLimit)
 		t.probes.release()
 		if !began {
 			cancel(nil)
-		} else if timeout > 0 && sleep(ctx, timeout) {
+		} else if timeout > 0 && retry.Sleep(ctx, timeout) {
 			cancel(errTimeout)
 		}
 	})

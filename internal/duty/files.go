@@ -153,7 +153,7 @@ func (p *Pod) refreshFiles(ctx context.Context, f *files) {
 		if f.delays == nil {
 			f.delays = retry.Delays(p.cfg.Retry)
 		}
-		wakeAt(time.Now().Add(max(f.delays.NextBackOff(), errorOf(err).RetryAfter)))
+		wakeAt(time.Now().Add(max(f.delays.NextBackOff(), retry.Details(err).RetryAfter)))
 	}
 	for _, v := range f.volumes {
 		if !v.failing {
@@ -237,7 +237,7 @@ func (p *Pod) noteVolume(ctx context.Context, v *volume, err error) {
 
 // problemOf returns an error's text, or the message of the finding behind it.
 func (p *Pod) problemOf(ctx context.Context, err error) string {
-	findings := errorOf(err).Findings
+	findings := retry.Details(err).Findings
 	if i := slices.IndexFunc(findings, podbridge.Finding.Refuses); i >= 0 {
 		return findings[i].Message
 	}

@@ -31,7 +31,7 @@ func (p *Pod) hook(ctx context.Context, r *run, hook *plan.Hook) result {
 			// If the run has ended, Sync cancels the job.
 			res.outcome = notRun
 		}
-		if res.outcome != notRun || !sleep(ctx, min(delays.NextBackOff(), maxHookRetryDelay)) {
+		if res.outcome != notRun || !retry.Sleep(ctx, min(delays.NextBackOff(), maxHookRetryDelay)) {
 			return res
 		}
 	}
@@ -76,7 +76,7 @@ func (p *Pod) preStop(ctx context.Context, c *container, r *run, deadline time.T
 		}
 		done = r.preStopped
 	})
-	return done == nil || await(ctx, done, deadline)
+	return done == nil || retry.Await(ctx, done, time.Until(deadline))
 }
 
 func (c *container) hasPreStop() bool { return c.actions != nil && c.actions.preStop != nil }

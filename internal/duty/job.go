@@ -2,7 +2,6 @@ package duty
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/podbridge/podbridge"
@@ -71,7 +70,7 @@ func (p *Pod) persist(ctx context.Context, reason, container, what string, call 
 		if final || failures == 2 {
 			p.tell(ctx, warning(reason, container, "Failed to %s: %s", what, p.host.Scrub(ctx, err.Error())))
 		}
-		if final || !sleep(ctx, max(delays.NextBackOff(), errorOf(err).RetryAfter)) {
+		if final || !retry.Sleep(ctx, max(delays.NextBackOff(), retry.Details(err).RetryAfter)) {
 			return false
 		}
 	}
@@ -81,14 +80,6 @@ func (p *Pod) logFailure(ctx context.Context, what string, err error) {
 	if ctx.Err() == nil {
 		p.cfg.Logger.WarnContext(ctx, "a duty failed", "pod", p.id.String(), "duty", what, "error", p.host.Scrub(ctx, err.Error()))
 	}
-}
-
-// errorOf returns the library's error in err, or an empty one.
-func errorOf(err error) *podbridge.Error {
-	if e, ok := errors.AsType[*podbridge.Error](err); ok {
-		return e
-	}
-	return &podbridge.Error{}
 }
 
 // A limit bounds how many calls are in flight.
@@ -115,21 +106,4 @@ func (l limit) do(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	return call(ctx)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	await(ctx, nil, time.Now().Add(d))
-	return ctx.Err() == nil
-}
-
-// await reports whether done was ready before the deadline, and before ctx ended.
-func await(ctx context.Context, done <-chan struct{}, deadline time.Time) bool {
-	select {
-	case <-done:
-		return true
-	case <-time.After(time.Until(deadline)):
-	case <-ctx.Done():
-	}
-	return false
 }

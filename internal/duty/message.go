@@ -10,6 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -87,7 +88,7 @@ func (p *Pod) AwaitMessages(ctx context.Context) {
 		}
 	})
 	for _, done := range pending {
-		await(ctx, done, time.Now().Add(2*messageWait))
+		retry.Await(ctx, done, 2*messageWait)
 	}
 }
 
@@ -109,7 +110,7 @@ func (p *Pod) readMessage(ctx context.Context, container string, previous bool) 
 		switch {
 		case err == nil, kind == podbridge.ErrUnsupported:
 			return string(end)
-		case kind != podbridge.ErrTransient && kind != "", !sleep(ctx, time.Second):
+		case kind != podbridge.ErrTransient && kind != "", !retry.Sleep(ctx, time.Second):
 			return "Error on reading termination message from logs: " + err.Error()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -65,7 +66,7 @@ func (pr *prober) firstDelay() time.Duration {
 }
 
 func (pr *prober) loop(ctx context.Context) {
-	if !sleep(ctx, pr.firstDelay()) {
+	if !retry.Sleep(ctx, pr.firstDelay()) {
 		return
 	}
 	ticker := time.NewTicker(pr.probe.Period.Value)

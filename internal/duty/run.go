@@ -10,6 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/restart"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -182,7 +183,7 @@ func (p *Pod) syncRestart(c *container, seen *status.Container, messagePending b
 }
 
 func (p *Pod) restart(ctx context.Context, ended backend.Run, delay time.Duration) {
-	if !sleep(ctx, delay) {
+	if !retry.Sleep(ctx, delay) {
 		return
 	}
 	p.insist(ctx, ended.Container, "restart container "+ended.Container, func(ctx context.Context) error {
@@ -202,7 +203,7 @@ func (p *Pod) insist(ctx context.Context, container, what string, call func(cont
 		})
 	}
 	for p.persist(ctx, ReasonFailedSync, container, what, try) {
-		if !sleep(ctx, repeatAfter) {
+		if !retry.Sleep(ctx, repeatAfter) {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -155,7 +156,7 @@ func (p *Pod) stopInOrder(ctx context.Context, grace time.Duration) (deadline ti
 			// The containers are in the order of starting.
 			for _, later := range turns[i+1:] {
 				if t.container.role == roleSidecar && later.container.role != roleEphemeral {
-					await(ctx, later.stopped, deadline)
+					retry.Await(ctx, later.stopped, time.Until(deadline))
 				}
 			}
 			defer close(t.stopped)

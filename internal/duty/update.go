@@ -131,11 +131,11 @@ func (p *Pod) update(ctx context.Context) {
 		}
 		p.logFailure(ctx, "update", err)
 		delay := delays.NextBackOff()
-		if errorOf(err).Reason == "" {
+		if retry.Details(err).Reason == "" {
 			// Only a registry needs to be spared for minutes.
 			delay = min(delay, retry.Delays(p.cfg.Retry).MaxInterval)
 		}
-		await(ctx, u.wake, time.Now().Add(max(delay, errorOf(err).RetryAfter)))
+		retry.Await(ctx, u.wake, max(delay, retry.Details(err).RetryAfter))
 	}
 }
 
@@ -179,7 +179,7 @@ func (p *Pod) beginReplace(c *container, ch change, deadline time.Time) {
 	}
 	p.host.Tell(normal(ReasonKilling, c.name, message, c.name))
 	p.keep(&r.jobs[jobReplace], c.hasPreStop(), func(ctx context.Context) {
-		if sleep(ctx, time.Until(deadline)) {
+		if retry.Sleep(ctx, time.Until(deadline)) {
 			stop := func() error { return p.stopRun(ctx, r, backend.StopOptions{GracePeriod: minGrace}) }
 			p.persist(ctx, ReasonFailedKillPod, c.name, "stop container "+c.name, stop)
 		}
@@ -268,7 +268,7 @@ func (p *Pod) showUpdates(seen *status.Observation) {
 		switch {
 		case !ch.restarts && ch.duty != podbridge.DutyEphemeral:
 		case u.err != nil:
-			wait(ch.container, cmp.Or(errorOf(u.err).Reason, "CreateContainerError"), u.err.Error())
+			wait(ch.container, cmp.Or(retry.Details(u.err).Reason, "CreateContainerError"), u.err.Error())
 		default:
 			// The end of the old run is not the container's, whatever its restart policy.
 			wait(ch.container, "ContainerCreating", "")

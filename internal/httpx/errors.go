@@ -43,7 +43,8 @@ func KindOfStatus(code int) podbridge.Kind {
 // is the server's own text, which the caller has scrubbed.
 func StatusError(op string, code int, header http.Header, detail string) *podbridge.Error {
 	message := op + ": HTTP " + strconv.Itoa(code)
-	if detail = strings.TrimSpace(detail); len(detail) > maxDetail {
+	detail = strings.TrimSpace(detail)
+	if len(detail) > maxDetail {
 		detail = strings.ToValidUTF8(detail[:maxDetail], "") + "..."
 	}
 	if detail != "" {

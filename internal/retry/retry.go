@@ -1,4 +1,4 @@
-// Package retry carries out a backend.RetryPolicy, for every client.
+// Package retry carries out a backend.RetryPolicy for every client, and waits between tries.
 package retry
 
 import (
@@ -69,15 +69,20 @@ func Stream[T any](ctx context.Context, p backend.RetryPolicy, op func(context.C
 }
 
 // Throttled reports whether the server has asked the client to slow down.
-func Throttled(err error) bool {
-	e, ok := errors.AsType[*podbridge.Error](err)
-	return ok && e.Reason == backend.ReasonThrottled
+func Throttled(err error) bool { return Details(err).Reason == backend.ReasonThrottled }
+
+// Details returns the outermost podbridge.Error in err, or an empty one.
+func Details(err error) podbridge.Error {
+	if e, ok := errors.AsType[*podbridge.Error](err); ok {
+		return *e
+	}
+	return podbridge.Error{}
 }
 
 // whenToRetry tells the backoff library what to do after err.
 func whenToRetry(ctx context.Context, err error) error {
-	e, ok := errors.AsType[*podbridge.Error](err)
-	if !ok || e.Kind != podbridge.ErrTransient || e.RetryAfter > maxRetryAfter {
+	e := Details(err)
+	if e.Kind != podbridge.ErrTransient || e.RetryAfter > maxRetryAfter {
 		return backoff.Permanent(err)
 	}
 	if e.RetryAfter <= 0 {
@@ -97,10 +102,8 @@ func Poll(ctx context.Context, p backend.RetryPolicy, done func(context.Context)
 		if ok, err := done(ctx); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !Sleep(ctx, delays.NextBackOff()) {
 			return ended(ctx, nil)
-		case <-time.After(delays.NextBackOff()):
 		}
 	}
 }

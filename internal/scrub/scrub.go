@@ -74,7 +74,8 @@ func forms(secret string, room int) []string {
 	var all []string
 	whole := strings.TrimSpace(secret)
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= 2*minInner || line == whole && line != "" {
+		line = strings.TrimSpace(line)
+		if len(line) >= 2*minInner || line == whole && line != "" {
 			all = append(all, line)
 		}
 	}

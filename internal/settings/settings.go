@@ -56,7 +56,8 @@ func (cfg *File) Read(path string) error {
 	case len(docs) > 1:
 		problems = append(problems, yamldoc.Problem{Line: docs[1].Line, Message: "a second document; the settings must be in one"})
 	default:
-		if problems = docs[0].Decode(cfg); problems == nil {
+		problems = docs[0].Decode(cfg)
+		if problems == nil {
 			problems = cfg.validate(docs[0])
 		}
 	}
