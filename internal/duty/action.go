@@ -49,6 +49,17 @@ type target struct {
 	run *run
 	// ip is the pod's address, if it is known.
 	ip string
+	// patient lengthens the timeout by the time that the back end took to reach the container.
+	// The answer comes back the same way, and is late too if that way is congested.
+	patient bool
+}
+
+// timeoutAfter returns an action's timeout, given when the back end was asked to reach the container.
+func (t target) timeoutAfter(asked time.Time, timeout time.Duration) time.Duration {
+	if t.patient {
+		return timeout + time.Since(asked)
+	}
+	return timeout
 }
 
 func (p *Pod) target(r *run) target {
@@ -112,13 +123,13 @@ func (t target) exec(ctx context.Context, command []plan.Text, timeout time.Dura
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	started := make(chan struct{})
+	started, asked := make(chan struct{}), time.Now()
 	t.jobs.Go(func() {
 		began := retry.Await(ctx, started, callLimit)
 		t.probes.release()
 		if !began {
 			cancel(nil)
-		} else if timeout > 0 && retry.Sleep(ctx, timeout) {
+		} else if timeout > 0 && retry.Sleep(ctx, t.timeoutAfter(asked, timeout)) {
 			cancel(errTimeout)
 		}
 	})

@@ -79,6 +79,7 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	asked := time.Now()
 	conn, err := x.dial(x.ctx, backend.DialOptions{Host: x.host, Port: int32(port), Timeout: cmp.Or(x.left, hookDialTimeout)})
 	x.dialErr = err
 	if err != nil {
@@ -86,6 +87,7 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	x.conn, x.since = conn, time.Now()
 	if x.left != 0 {
+		x.left = x.timeoutAfter(asked, x.left)
 		x.timer = time.AfterFunc(x.left, func() { x.cancel(errTimeout) })
 	}
 	if req.URL.Scheme == "http" && !x.http2 {

@@ -1,6 +1,7 @@
 package duty_test
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -198,6 +199,25 @@ func TestAConnectionThatTheBackEndLosesFailsNoProbe(t *testing.T) {
 		assert.Len(r.t, r.called("dial"), 6)
 		assert.Empty(r.t, r.told("Unhealthy", "Killing"))
 	})
+}
+
+func TestAnAnswerThatTheBackEndDelaysRestartsNothing(t *testing.T) {
+	for delay, restarts := range map[time.Duration]bool{2500 * time.Millisecond: false, 3500 * time.Millisecond: true} {
+		for kind, handler := range map[string]v1.ProbeHandler{
+			"HTTP": {HTTPGet: get(80, "/")},
+			"exec": execProbe(fmt.Sprint("sleep ", delay.Seconds())).ProbeHandler,
+		} {
+			withRig(t, func(r *rig) {
+				r.serve(func(_ http.ResponseWriter, req *http.Request) { wait(req.Context(), delay) })
+				r.reach = 2 * time.Second
+				app := container("app")
+				app.LivenessProbe = &v1.Probe{ProbeHandler: handler, TimeoutSeconds: 1, FailureThreshold: 1}
+				r.start(newPod(app))
+				r.pass(time.Minute)
+				assert.Equal(r.t, restarts, len(r.told("Killing")) > 0, "%s, with an answer after %s", kind, delay)
+			})
+		}
+	}
 }
 
 func TestRequestsHaveAKubeletsHeaders(t *testing.T) {

@@ -82,7 +82,10 @@ func (pr *prober) loop(ctx context.Context) {
 
 // attempt runs the probe, and makes sure that a failure is the container's.
 func (pr *prober) attempt(ctx context.Context) result {
-	res := pr.once(ctx)
+	if pr.ip == "" && pr.probe.Exec == nil {
+		pr.locked(func() { pr.target = pr.Pod.target(pr.run) })
+	}
+	res := pr.do(ctx, &pr.probe.Action, "probe", pr.probe.Timeout.Value)
 	decisive := pr.healthy && pr.streak+1 >= pr.probe.FailureThreshold.Value
 	if res.outcome != silent && (res.outcome != refused || !decisive) {
 		return res
@@ -91,20 +94,15 @@ func (pr *prober) attempt(ctx context.Context) result {
 		return result{outcome: notRun, err: podbridge.Errorf(podbridge.ErrTransient, "the back end or the container went away during the probe")}
 	}
 	if decisive && res.outcome == silent {
-		// The back end may have been away for just that moment.
-		res = pr.once(ctx)
+		// The back end may have been away, or slow, for just that moment.
+		again := pr.target
+		again.patient = true
+		res = again.do(ctx, &pr.probe.Action, "probe", pr.probe.Timeout.Value)
 		if res.outcome == silent && !pr.stillRuns(ctx, pr.run) {
 			res.outcome = notRun
 		}
 	}
 	return res
-}
-
-func (pr *prober) once(ctx context.Context) result {
-	if pr.ip == "" && pr.probe.Exec == nil {
-		pr.locked(func() { pr.target = pr.Pod.target(pr.run) })
-	}
-	return pr.do(ctx, &pr.probe.Action, "probe", pr.probe.Timeout.Value)
 }
 
 // count tells of a result, and changes the verdict once a threshold is reached.
