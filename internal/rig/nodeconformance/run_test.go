@@ -20,7 +20,7 @@ import (
 var (
 	backend = flag.String("backend", "", "docker or nomad; or kubelet, for the real one")
 	focus   = flag.String("focus", "", "run only the tests whose names match this regular expression")
-	procs   = flag.Int("procs", 4, "how many tests run at a time, beside those that only wait")
+	procs   = flag.Int("procs", 3, "how many tests run at a time, beside those that only wait")
 	outDir  = flag.String("out", "", "the folder for logs and reports (default: a new one)")
 )
 
