@@ -63,13 +63,15 @@ func holdToTheKubelet(t *testing.T, b backend.Backend, facts plan.Node) {
 			}
 			return
 		}
+		namedFields := map[string]int{}
 		for _, d := range differences(want, got) {
 			if f, named := namedBy(d, c.Pod, findings); named {
-				t.Logf("named: %v, by %s (%s)", d, f.Field, f.Code)
+				namedFields[f.Field]++
 			} else {
 				t.Errorf("no finding: %v", d)
 			}
 		}
+		t.Logf("differences that findings name, by field: %v", namedFields)
 	})
 }
 
