@@ -9,7 +9,10 @@ ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
 USE_CONTAINERS := ./hyper/hyperclient ./nomad/nomadclient ./e2e ./internal/rig/released ./internal/rig/differential
 DIFFERENTIAL := -timeout 4h -v ./internal/rig/differential -pods "$${PODS:-.}"
 
-# These reach the recipes through the environment, so that the shell leaves their text alone.
+# These reach the recipes unexpanded and through the environment, so that make and the shell leave their text alone.
+override FOCUS := $(value FOCUS)
+override PODS := $(value PODS)
+override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
 .PHONY: test race lint api e2e e2e-containers differential record-kubelet node-conformance consumer

@@ -64,7 +64,9 @@ func namedBy(d difference, pod *v1.Pod, findings []podbridge.Finding) (podbridge
 	for _, f := range findings {
 		// A finding on a whole container, or the whole spec, is on all of its fields.
 		onField := fields.MatchString(f.Field) || whole.MatchString(f.Field) && aspect.words != "."
-		if onField && words.MatchString(f.Message) && !slices.Contains(excusesNothing, f.Code) && concerns(f, d, pod) {
+		// A finding on one limit names the resource in its field.
+		_, limit, _ := strings.Cut(f.Field, ".resources.limits")
+		if onField && words.MatchString(f.Message+limit) && !slices.Contains(excusesNothing, f.Code) && concerns(f, d, pod) {
 			return f, true
 		}
 	}
@@ -117,6 +119,8 @@ func TestOnlyAFindingThatTellsOfADifferenceNamesIt(t *testing.T) {
 		{mode, "spec.containers[0].image", "The mode of the pull is another.", false},
 		{fact{"app", "env", "NOMAD_DC"}, "spec.containers[0].env", "Nomad adds NOMAD_* variables.", true},
 		{fact{"app", "env", "HOME"}, "spec.containers[0].env", "Nomad adds NOMAD_* variables.", false},
+		{fact{"app", "cpu.max", ""}, "spec.resources.limits[cpu]", "This limit is not enforced.", true},
+		{fact{"app", "cpu.max", ""}, "spec.resources.limits[memory]", "This limit is not enforced.", false},
 		{fact{"app", "argv", ""}, "spec.containers[0]", "It differs.", false},
 		{fact{"app", "argv", ""}, "spec.containers[1].args", "It differs.", false},
 	} {
