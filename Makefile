@@ -6,6 +6,10 @@ in_each_module = for module in . host examples/kubelet; do (cd $$module && $(1))
 E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
 LAB := scripts/lab run go test -count=1 -p 1
 ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
+# These packages start no goroutine, so the race detector passes over them.
+PURE := /(plan|status|manifest|eci|zun|nomad|hyper|rig/support)$$
+# Naming the packages spares linking the others' tests.
+USE_SERVERS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestE2E' .)))
 USE_CONTAINERS := ./hyper/hyperclient ./nomad/nomadclient ./e2e ./internal/rig/released ./internal/rig/differential
 DIFFERENTIAL := -timeout 4h -v ./internal/rig/differential -pods "$${PODS:-.}"
 
@@ -21,8 +25,8 @@ export BACKEND FOCUS PODS RUN
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
 
-race: ## The same under the race detector, with shorter fault runs.
-	$(call in_each_module,go test -race -short -timeout 40m ./...)
+race: ## The same under the race detector, with shorter fault runs and without the pure packages.
+	$(call in_each_module,go test -race -short -timeout 40m $$(go list ./... | grep -vE '$(PURE)'))
 
 lint: tools
 	go mod tidy -diff
@@ -34,7 +38,7 @@ api: ## Compares the exported API with the release's.
 	scripts/check-api
 
 e2e: tools ## The tests against real Nomad and a real API server, on loopback.
-	$(E2E) -timeout 40m -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' ./...
+	$(E2E) -timeout 40m -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' $(USE_SERVERS)
 
 e2e-containers: ## The tests with real containers, in the lab: [RUN=REGEXP].
 	$(LAB) -timeout 60m -v -run "$${RUN:-$(ON_CONTAINERS)}" $(USE_CONTAINERS)
