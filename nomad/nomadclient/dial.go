@@ -19,9 +19,10 @@ import (
 
 // Nomad has no tunnel to a task, so the client runs nc in the pod's helper task. Once the port has
 // accepted, the relay writes one byte. It then copies both ways, and ends when either side does.
+// BusyBox's cat would not do: its sendfile locks the pipe against its reader until more input comes.
 const (
 	dialScript  = `exec 3<&0 4>&1; exec nc -w "$1" "$2" "$3" -e sh -c "$4"`
-	relayScript = `printf + >&4; (cat <&3; kill $$) 4>&- 2>&- & exec cat >&4`
+	relayScript = `exec 2>/dev/null; printf + >&4; (dd bs=32768 <&3; kill $$) 4>&- & exec dd bs=32768 >&4`
 )
 
 // Dial connects through the pod's helper task, or directly if the settings say that there is a

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -186,6 +187,29 @@ containers:
 	all, err := h.List(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, all, "the tasks' own Variables are gone too")
+}
+
+// gRPC and TLS wait for an answer on a connection that stays open, so no byte may wait for a later one.
+func TestLabDialCarriesAConversation(t *testing.T) {
+	h := labHost(t, nomad.Config{PortForward: true})
+	p := h.start(t, parsePod(t, "echo", "containers: ["+box("app", "nc -ll -p 8080 -e dd bs=4096 & "+stays, "")+"]"), withData(nil))
+	p.awaitRunning(t, "app")
+	var conn net.Conn
+	eventually(t, "the port to accept", func() bool {
+		conn, _ = h.Dial(t.Context(), p.id, backend.DialOptions{Port: 8080})
+		return conn != nil
+	})
+	defer conn.Close()
+	require.NoError(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+	for i := range 20 {
+		sent := fmt.Appendf(nil, "\x00\xff%d", i)
+		_, err := conn.Write(sent)
+		require.NoError(t, err)
+		got := make([]byte, len(sent))
+		_, err = io.ReadFull(conn, got)
+		require.NoError(t, err)
+		require.Equal(t, sent, got)
+	}
 }
 
 func TestLabLinkAtASubPath(t *testing.T) {
