@@ -2,9 +2,10 @@
 # When the tests run as root the servers run as nobody, who must be able to read this directory.
 export PODBRIDGE_TOOLS ?= /tmp/podbridge-tools-$(shell id -u)
 
-in_each_module = for module in . host examples/kubelet; do (cd $$module && $(1)) || exit; done
+MODULES := . host examples/kubelet
+in_each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
-LAB := scripts/lab run go test -count=1 -p 1
+LAB := scripts/lab run go test -count=1 -p 2
 ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
 # These packages start no goroutine, so the race detector passes over them.
 PURE := /(plan|status|manifest|eci|zun|nomad|hyper|rig/support)$$
@@ -25,7 +26,7 @@ export BACKEND FOCUS PODS RUN
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
 
-race: ## The same under the race detector, with shorter fault runs and without the pure packages.
+race: ## The same under the race detector, with shorter fault runs and without the pure packages: [MODULES=DIRS].
 	$(call in_each_module,go test -race -short -timeout 40m $$(go list ./... | grep -vE '$(PURE)'))
 
 lint: tools

@@ -33,7 +33,7 @@ const (
 
 func TestNodeConformance(t *testing.T) {
 	if *backend == "" {
-		t.Skip("takes half an hour: run `make node-conformance BACKEND=docker`")
+		t.Skip("takes up to an hour: run `make node-conformance BACKEND=docker`")
 	}
 	require.Contains(t, []string{"docker", "nomad", "kubelet"}, *backend, "BACKEND")
 	expected, err := readFailures("testdata/" + *backend + "-failures.yaml")
