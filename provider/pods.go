@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/status"
 )
@@ -255,13 +256,7 @@ func gracePeriod(pod *v1.Pod) *time.Duration {
 	if pod.DeletionGracePeriodSeconds == nil {
 		return nil
 	}
-	return new(seconds(*pod.DeletionGracePeriodSeconds))
-}
-
-// seconds converts without overflow: anything over a century is a century.
-func seconds(n int64) time.Duration {
-	const century = 100 * 365 * 24 * 60 * 60
-	return time.Duration(min(max(n, 0), century)) * time.Second
+	return new(podspec.Seconds(*pod.DeletionGracePeriodSeconds))
 }
 
 func (e *entry) podOrPlaceholder() *v1.Pod {

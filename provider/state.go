@@ -3,6 +3,8 @@ package provider
 import (
 	"slices"
 	"time"
+
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // tombstoneLife is how long a deleted pod is remembered.
@@ -211,7 +213,7 @@ func (d *decision) deadline() time.Time {
 	if !d.deadlines || limit == nil || start == nil {
 		return time.Time{}
 	}
-	return start.Add(seconds(*limit))
+	return start.Add(podspec.Seconds(*limit))
 }
 
 // startLimit returns when the pod has waited too long for the back end, or the zero time.

@@ -187,7 +187,7 @@ func overran(pod *v1.Pod, w *backend.Workload) bool {
 			last = c.Exit.FinishedAt
 		}
 	}
-	return !first.IsZero() && last.Sub(first) > seconds(*pod.Spec.ActiveDeadlineSeconds)
+	return !first.IsZero() && last.Sub(first) > podspec.Seconds(*pod.Spec.ActiveDeadlineSeconds)
 }
 
 // hasEnded reports whether the pod's workload is over, by w alone, which may be nil.

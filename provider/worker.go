@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -191,7 +192,7 @@ func (e *entry) timeLimit(act action) time.Duration {
 	case e.desired.grace != nil:
 		return callLimit + *e.desired.grace
 	case e.claimed():
-		return callLimit + seconds(ptr.Deref(e.desired.pod.spec().TerminationGracePeriodSeconds, 0))
+		return callLimit + podspec.Seconds(ptr.Deref(e.desired.pod.spec().TerminationGracePeriodSeconds, 0))
 	}
 	return callLimit
 }

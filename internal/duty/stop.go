@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -28,9 +29,7 @@ type kill struct {
 
 // gracePeriod returns the pod's own, cut to what a time.Duration can hold.
 func gracePeriod(pod *v1.Pod) time.Duration {
-	const century = 100 * 365 * 24 * 60 * 60
-	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds)
-	return time.Duration(min(max(seconds, 0), century)) * time.Second
+	return podspec.Seconds(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds))
 }
 
 // graceLeft returns the time to the deadline in whole seconds, as a kubelet counts it.
