@@ -66,8 +66,11 @@ func TestEachFlawIsCaught(t *testing.T) {
 		bareErrors:      "not a *podbridge.Error",
 	} {
 		t.Run(string(f), func(t *testing.T) {
+			// A run ends at its first problem. Some flaws need a fault at the right call, which a short one may not bring.
+			opts := toy(t, f)
+			opts.Lifetimes = 20_000
 			v := &verdicts{TB: t}
-			faultrun.Run(v, toy(t, f))
+			faultrun.Run(v, opts)
 			assert.Contains(t, v.String(), want)
 		})
 	}
