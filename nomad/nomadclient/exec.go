@@ -68,7 +68,7 @@ func (c *Client) exec(ctx context.Context, allocID, task string, argv []string, 
 	}
 	code, err := (&session{socket: socket, streams: streams}).run(ctx)
 	if err != nil {
-		return 0, execError(ctx, r, err)
+		return 0, c.refreshStale(ctx, allocID, task, execError(ctx, r, err))
 	}
 	return code, nil
 }

@@ -119,7 +119,10 @@ func (l *taskLog) call(i int, follow bool) call {
 
 // rest returns what one log holds beyond what was read.
 func (l *taskLog) rest(ctx context.Context, i int) ([]byte, error) {
-	data, err := l.client.api.read(ctx, l.call(i, false))
+	data, err := retry.Do(ctx, l.client.api.retry, func(ctx context.Context) ([]byte, error) {
+		data, _, err := l.client.api.fetch(ctx, l.call(i, false))
+		return data, l.client.refreshStale(ctx, l.allocID, l.task, err)
+	})
 	l.offsets[i] += int64(len(data))
 	return data, err
 }
