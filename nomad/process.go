@@ -31,7 +31,8 @@ func (k *task) image() {
 	if k.duties.Has(podbridge.DutyImages) {
 		template := k.render(privateDir+"image", podjob.ImageTemplate(k.jobID, k.Name))
 		template.Envvars, template.ChangeMode, template.Splay = new(true), new("restart"), new(time.Duration(0))
-		template.Wait = &api.WaitConfig{Min: new(100 * time.Millisecond), Max: new(time.Second)}
+		// The task's first start waits for this too.
+		template.Wait = &api.WaitConfig{Min: new(time.Millisecond), Max: new(time.Second)}
 	}
 	switch policy := c.PullPolicy.Take(k.t); {
 	case policy == v1.PullAlways:
