@@ -18,7 +18,7 @@ import (
 
 // Identity names one pod on one node of one cluster. A pod that is re-created under
 // the same name has another UID, and so another identity. An empty Cluster stands
-// for "default".
+// for [DefaultCluster].
 type Identity struct {
 	Cluster   string    `json:"cluster"`
 	Node      string    `json:"node"`
@@ -26,6 +26,9 @@ type Identity struct {
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid"`
 }
+
+// DefaultCluster is the name of a cluster that was given none.
+const DefaultCluster = "default"
 
 // Names and labels stay on users' running workloads, so every later release must
 // read this format.
@@ -38,17 +41,16 @@ const (
 	labelName      = "podbridge.name"
 	labelUID       = "podbridge.uid"
 
-	formatVersion  = "1"
-	defaultCluster = "default"
-	maxLabelValue  = 128
-	digestLength   = 16
+	formatVersion = "1"
+	maxLabelValue = 128
+	digestLength  = 16
 )
 
 // IdentityOf returns the identity of a pod on the given node. An empty cluster or
 // namespace becomes "default", and an empty node the pod's spec.nodeName.
 func IdentityOf(cluster, node string, pod *v1.Pod) Identity {
 	return Identity{
-		Cluster:   cmp.Or(cluster, defaultCluster),
+		Cluster:   cmp.Or(cluster, DefaultCluster),
 		Node:      cmp.Or(node, pod.Spec.NodeName),
 		Namespace: cmp.Or(pod.Namespace, v1.NamespaceDefault),
 		Name:      pod.Name,
@@ -59,11 +61,11 @@ func IdentityOf(cluster, node string, pod *v1.Pod) Identity {
 // String returns "namespace/name".
 func (id Identity) String() string { return id.Namespace + "/" + id.Name }
 
-func (id Identity) cluster() string { return cmp.Or(id.Cluster, defaultCluster) }
+func (id Identity) cluster() string { return cmp.Or(id.Cluster, DefaultCluster) }
 
 // OwnedBy reports whether the pod belongs to the given cluster and node.
 func (id Identity) OwnedBy(cluster, node string) bool {
-	return id.cluster() == cmp.Or(cluster, defaultCluster) && id.Node == node
+	return id.cluster() == cmp.Or(cluster, DefaultCluster) && id.Node == node
 }
 
 // WorkloadName returns a name for the pod's workload: as much of "namespace-name"
@@ -90,7 +92,7 @@ func (id Identity) WorkloadName(maxLen int) string {
 // OwnerLabel returns the one label that all workloads of a cluster's node share, for
 // a back end's list filter.
 func OwnerLabel(cluster, node string) (key, value string) {
-	return labelOwner, digest(cmp.Or(cluster, defaultCluster), node)
+	return labelOwner, digest(cmp.Or(cluster, DefaultCluster), node)
 }
 
 // Labels returns labels that hold the exact identity and a format version. Values

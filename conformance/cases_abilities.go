@@ -40,7 +40,7 @@ func supported(call string, err error) {
 
 func testOwner(s *session) {
 	cluster, node := ability[backend.Owner](s).Owner()
-	if cmp.Or(cluster, "default") != s.cluster || node != s.name {
+	if cmp.Or(cluster, podbridge.DefaultCluster) != s.cluster || node != s.name {
 		failf("Owner returned node %q of cluster %q; want %q of %q", node, cluster, s.name, s.cluster)
 	}
 }

@@ -15,8 +15,6 @@ import (
 // changed, every workload seems lost, though all run on. Failing their pods would start each
 // a second time, so this file tells that case from a real loss.
 
-const defaultCluster = "default"
-
 // takeIdentity fills in the cluster and node from a back end that knows them.
 func (c *Config) takeIdentity(b backend.Backend) error {
 	owner, ok := b.(backend.Owner)
@@ -28,7 +26,7 @@ func (c *Config) takeIdentity(b backend.Backend) error {
 		// A wrapper has the method even if the client behind it does not.
 		return nil
 	}
-	cluster = cmp.Or(cluster, defaultCluster)
+	cluster = cmp.Or(cluster, podbridge.DefaultCluster)
 	c.Node.Cluster, c.Node.Name = cmp.Or(c.Node.Cluster, cluster), cmp.Or(c.Node.Name, node)
 	if c.Node.Cluster != cluster || c.Node.Name != node {
 		return podbridge.Errorf(podbridge.ErrInvalid,
@@ -81,5 +79,5 @@ func (p *Provider) warnIfLeftBehind(e *entry) {
 func (p *Provider) warnOfOtherOwner(id podbridge.Identity) {
 	p.emitForNode(ReasonClusterMismatch, Event{Type: v1.EventTypeWarning, Reason: ReasonClusterMismatch, Message: fmt.Sprintf(
 		"The back end lists workloads of the cluster %q and the node %q, but the provider's are %q and %q. They are left as they are.",
-		cmp.Or(id.Cluster, defaultCluster), id.Node, p.cfg.Node.Cluster, p.cfg.Node.Name)})
+		cmp.Or(id.Cluster, podbridge.DefaultCluster), id.Node, p.cfg.Node.Cluster, p.cfg.Node.Name)})
 }

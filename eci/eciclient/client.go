@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/utils/lru"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/retry"
@@ -75,7 +76,7 @@ func New(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Cluster = cmp.Or(cfg.Cluster, "default")
+	cfg.Cluster = cmp.Or(cfg.Cluster, podbridge.DefaultCluster)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 2*time.Second)
 	cfg.Capacity = cfg.Capacity.DeepCopy()
 	c := &Client{

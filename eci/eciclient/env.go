@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/internal/clientkit"
 )
@@ -33,7 +34,7 @@ func ConfigFromEnv(getenv func(string) string) (Config, error) {
 	// Values that come from a Secret often end in a newline.
 	get := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	cfg := Config{
-		Cluster: cmp.Or(get("ECI_CLUSTER_NAME"), "default"), Region: get("ECI_REGION"),
+		Cluster: cmp.Or(get("ECI_CLUSTER_NAME"), podbridge.DefaultCluster), Region: get("ECI_REGION"),
 		Endpoint: get("ECI_ENDPOINT"), CAFile: get("ECI_CA_FILE"),
 		Translate: eci.Config{
 			SecurityGroup: get("ECI_SECURITY_GROUP"), ResourceGroup: get("ECI_RESOURCE_GROUP"),

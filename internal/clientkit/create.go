@@ -57,7 +57,7 @@ func (c Creation[R]) Prepare(p *plan.Plan) (R, []podbridge.Finding, error) {
 	id := p.Identity
 	if !id.OwnedBy(c.Cluster, c.Node) {
 		return request, findings, podbridge.Errorf(podbridge.ErrInvalid, "%s: pod %s was planned for node %q of cluster %q, but the client serves node %q of cluster %q",
-			c.Backend, id, id.Node, id.Cluster, c.Node, cmp.Or(c.Cluster, "default"))
+			c.Backend, id, id.Node, id.Cluster, c.Node, cmp.Or(c.Cluster, podbridge.DefaultCluster))
 	}
 	return request, findings, scrub.Error(c.mutate(id, request), p.Scrub)
 }

@@ -17,7 +17,7 @@ type Locks struct {
 
 // Lock waits for the pod's turn, or for the context to end.
 func (l *Locks) Lock(ctx context.Context, id podbridge.Identity) (unlock func(), err error) {
-	id.Cluster = cmp.Or(id.Cluster, "default")
+	id.Cluster = cmp.Or(id.Cluster, podbridge.DefaultCluster)
 	released := make(chan struct{})
 	for {
 		other, taken := l.held.LoadOrStore(id, released)
