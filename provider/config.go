@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/restart"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -48,6 +49,9 @@ type Config struct {
 	// every twelfth interval or less. Failed calls are repeated after a tenth of this time
 	// at first, and six times it at most. The default is 5 s.
 	PollInterval time.Duration
+	// BackOff is the first delay of a container that keeps crashing, or whose image can't be
+	// pulled. It doubles, up to 30 times itself. The default is a kubelet's 10 s.
+	BackOff time.Duration
 	// StartTimeout is how long a pod waits for a back end that is away or full, before
 	// it fails. The default is 15 minutes; a negative value means for ever.
 	StartTimeout time.Duration
@@ -70,6 +74,8 @@ func (c *Config) validate() error {
 		return invalid("Node.Name", "is required")
 	case c.PollInterval < 0:
 		return invalid("PollInterval", "is negative")
+	case c.BackOff < 0:
+		return invalid("BackOff", "is negative")
 	case c.SettleTime < 0:
 		return invalid("SettleTime", "is negative")
 	case c.Workers < 0:
@@ -87,8 +93,9 @@ func (c *Config) planOptions() plan.Options {
 }
 
 func (c *Config) setDefaults() {
-	c.Node.Cluster = cmp.Or(c.Node.Cluster, defaultCluster)
+	c.Node.Cluster = cmp.Or(c.Node.Cluster, podbridge.DefaultCluster)
 	c.PollInterval = cmp.Or(c.PollInterval, 5*time.Second)
+	c.BackOff = cmp.Or(c.BackOff, restart.DefaultDelay)
 	c.StartTimeout = cmp.Or(c.StartTimeout, 15*time.Minute)
 	c.SettleTime = cmp.Or(c.SettleTime, 30*time.Second)
 	c.Workers = cmp.Or(c.Workers, 32)

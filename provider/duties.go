@@ -31,9 +31,8 @@ func (p *Provider) initDuties() {
 	_, canStop := p.backend.(backend.ContainerStopper)
 	cfg := duty.Config{
 		Backend: p.calls, CanStop: canStop, Lock: &p.mu, Options: p.cfg.planOptions(), Fetch: p.fetchFiles,
-		Retry: backend.RetryPolicy{MinDelay: p.cfg.PollInterval / 10, MaxDelay: 6 * p.cfg.PollInterval},
-		// With the default PollInterval this is a kubelet's 10 s, as for pulls.
-		RestartDelay: 2 * p.cfg.PollInterval,
+		Retry:        backend.RetryPolicy{MinDelay: p.cfg.PollInterval / 10, MaxDelay: 6 * p.cfg.PollInterval},
+		RestartDelay: p.cfg.BackOff,
 		Logger:       p.cfg.Logger,
 	}
 	if watcher, ok := p.cfg.Source.(SourceWatcher); ok {

@@ -24,6 +24,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"Node.Name":    {},
 		"node.ip":      {Node: plan.Node{Name: "node", IP: "localhost"}},
 		"PollInterval": {Node: node, PollInterval: -1},
+		"BackOff":      {Node: node, BackOff: -1},
 		"SettleTime":   {Node: node, SettleTime: -1},
 		"Workers":      {Node: node, Workers: -1},
 		"spec.nothing": {Node: node, Policy: podbridge.Policy{Allow: []string{"spec.nothing"}}},

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/restart"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/status"
 )
@@ -80,8 +81,7 @@ func watchPulls(ctx context.Context) (context.Context, *pullWatcher) {
 	return backend.WithTrace(ctx, trace), w
 }
 
-// notePull records whether a failed pull is behind a call's error. With the default
-// PollInterval, the delays are a kubelet's: 10 s, doubled up to 5 minutes.
+// notePull records whether a failed pull is behind a call's error.
 func (p *Provider) notePull(e *entry, failed *backend.Pull, err error) {
 	before, reason := e.observed.pull, retry.Details(err).Reason
 	if failed == nil || reason == "" || retry.Throttled(err) {
@@ -90,10 +90,10 @@ func (p *Provider) notePull(e *entry, failed *backend.Pull, err error) {
 	}
 	f := &pullFailure{
 		cause: cause{reason, clip(e.secrets.remove(err.Error()))}, container: failed.Container, image: failed.Image,
-		delay: 2 * p.cfg.PollInterval, backOffAt: time.Now().Add(p.cfg.PollInterval),
+		delay: p.cfg.BackOff, backOffAt: time.Now().Add(p.cfg.BackOff / 2),
 	}
 	if before != nil && before.container == f.container && before.image == f.image {
-		f.delay = min(2*before.delay, 60*p.cfg.PollInterval)
+		f.delay = restart.Longer(before.delay, p.cfg.BackOff)
 	}
 	e.observed.pull = f
 }

@@ -47,6 +47,7 @@ func TestFailedPullShowsAndBacksOffAsOnAKubelet(t *testing.T) {
 					w.Observation.Containers = []status.Container{{Name: "main", State: status.Waiting}, {Name: "proxy", State: status.Waiting}}
 				}
 				r.fake.hookBefore(failToPullProxy, op)
+				r.cfg.PollInterval = time.Second // It has no part in the delays.
 				r.withAbilities().start()
 				r.create(newPod("a", withProxy))
 				for _, delay := range []time.Duration{10, 20, 40, 80, 160, 300, 300, 300} {

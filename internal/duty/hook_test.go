@@ -178,6 +178,7 @@ func TestAJobsSidecarsStopWhenItsWorkIsDone(t *testing.T) {
 
 func TestRestartsBackOff(t *testing.T) {
 	withRig(t, func(r *rig) {
+		r.cfg.PollInterval = time.Second // It has no part in the delays.
 		r.start(newPod(container("app")))
 		r.exit("app", 1)
 		r.exit("app", 2)

@@ -35,8 +35,13 @@ func (b *Backoff) Next(startedAt, finishedAt time.Time) time.Duration {
 		b.Reset()
 	}
 	delay := b.next
-	b.next = min(max(2*delay, initial), maxFactor*initial)
+	b.next = Longer(delay, initial)
 	return delay
+}
+
+// Longer returns the delay that follows another, for restarts and for pulls.
+func Longer(delay, initial time.Duration) time.Duration {
+	return min(max(2*delay, initial), maxFactor*initial)
 }
 
 // Reset makes the next restart immediate, as a new image does on a kubelet.

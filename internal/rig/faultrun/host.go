@@ -43,7 +43,7 @@ func (r *run) startHost(ctx context.Context) (*host, error) {
 		Policy: r.Policy,
 		Source: provider.StaticSource(plan.Sources{Secrets: []*v1.Secret{secret}}), Pods: r.api.lister,
 		OnEvent:      func(e provider.Event) { r.audit.checkText("an event", e.Message) },
-		PollInterval: 50 * time.Millisecond, SettleTime: time.Second, StartTimeout: -1, Workers: 16,
+		PollInterval: 50 * time.Millisecond, BackOff: 100 * time.Millisecond, SettleTime: time.Second, StartTimeout: -1, Workers: 16,
 	})
 	if err != nil {
 		return nil, err
