@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,7 +111,15 @@ func (p placement) helperIsStarting() bool {
 		return false
 	}
 	helper := p.alloc.TaskStates[podjob.Helper]
-	return helper != nil && helper.State == podjob.TaskPending && helper.Restarts == 0 && len(helper.Events) > 1
+	if helper == nil || helper.State != podjob.TaskPending || helper.Restarts > 0 {
+		return false
+	}
+	// An agent reports a task's state at once, but its events up to a second later. So the app
+	// containers can show that the helper's turn has come before the helper does.
+	return len(helper.Events) > 1 || !slices.ContainsFunc(podjob.List(p.job.Meta[podjob.MetaApps]), func(name string) bool {
+		app := p.alloc.TaskStates[name]
+		return app == nil || app.State == podjob.TaskPending
+	})
 }
 
 func (c *Client) publish(ctx context.Context, allocID string, v *plan.Volume, dir string) error {

@@ -121,7 +121,13 @@ containers: [`+box("app", stays, `securityContext: {runAsUser: 1000}, volumeMoun
 
 	spec.Spec.Containers[0].Image = "busybox:1"
 	next := h.plan(t, spec, options("second", map[string]string{"a": "3", ".new": "4"})).plan
-	require.NoError(t, h.ReplaceFiles(t.Context(), p.id, next.Volumes))
+	eventually(t, "the helper to take the files", func() bool {
+		err := h.ReplaceFiles(t.Context(), p.id, next.Volumes)
+		if podbridge.KindOf(err) != podbridge.ErrTransient {
+			require.NoError(t, err)
+		}
+		return err == nil
+	})
 	const fresh = ".: .new a in in: .new a 331second 440:2000\n"
 	eventually(t, "the new files", func() bool { return p.sh(t, "app", read) == fresh })
 
