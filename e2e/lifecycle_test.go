@@ -20,7 +20,7 @@ func (n nomadNode) testDelete(t *testing.T) {
 	}{
 		"delete-running":  {"trap \"echo TERM >" + n.file("delete") + "; exit 0\" TERM; echo up; while :; do sleep 0.2; done", v1.PodRunning, nil},
 		"delete-finished": {"echo up", v1.PodSucceeded, nil},
-		"delete-forced":   {"echo up; exec sleep 600", v1.PodRunning, []string{"--force", "--grace-period=0"}},
+		"delete-forced":   {`trap "" TERM; echo up; exec sleep 600`, v1.PodRunning, []string{"--force", "--grace-period=0"}},
 	} {
 		// The grace period outlasts the test: a pod that has stopped must go at once.
 		n.run(t, name, `

@@ -7,7 +7,6 @@ import (
 
 	vknode "github.com/virtual-kubelet/virtual-kubelet/node"
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -41,22 +40,6 @@ func (p *Provider) configurePods(c *vknode.PodControllerConfig) {
 	c.SyncPodsFromKubernetesRateLimiter = limiter()
 	c.DeletePodsFromKubernetesRateLimiter = limiter()
 	c.SyncPodStatusFromProviderRateLimiter = limiter()
-}
-
-// removeIfStopped ends a deletion as soon as the pod has stopped, as a kubelet does.
-// virtual-kubelet waits out the whole grace period, which remains the fallback.
-func (p *Provider) removeIfStopped(ctx context.Context, pod *v1.Pod) {
-	grace := pod.DeletionGracePeriodSeconds
-	if !podspec.Terminal(pod.Status.Phase) || grace == nil || *grace == 0 {
-		return
-	}
-	err := p.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
-		GracePeriodSeconds: new(int64(0)),
-		Preconditions:      &metav1.Preconditions{UID: &pod.UID},
-	})
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		p.cfg.Logger.Warn("removing a stopped pod failed", "pod", pod.Namespace+"/"+pod.Name, "error", err)
-	}
 }
 
 // statusClient keeps a status update from undoing what others have written. After a

@@ -209,7 +209,10 @@ func (p *Provider) run(ctx context.Context, filled func()) error {
 		go p.clientCA.Run(ctx, 1)
 	}
 	if _, err := p.caches.pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		UpdateFunc: func(_, pod any) { p.removeIfStopped(ctx, pod.(*v1.Pod)) },
+		UpdateFunc: func(before, pod any) {
+			p.stopIfForced(ctx, before.(*v1.Pod), pod.(*v1.Pod))
+			p.removeIfStopped(ctx, pod.(*v1.Pod))
+		},
 	}); err != nil {
 		return err
 	}
