@@ -11,8 +11,8 @@ ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
 PURE := /(plan|status|manifest|eci|zun|nomad|hyper|rig/support)$$
 # Naming the packages spares linking the others' tests.
 USE_SERVERS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestE2E' .)))
-USE_CONTAINERS := ./hyper/hyperclient ./nomad/nomadclient ./e2e ./internal/rig/released ./internal/rig/differential
-DIFFERENTIAL := -timeout 4h -v ./internal/rig/differential -pods "$${PODS:-.}"
+USE_CONTAINERS := ./hyper/hyperclient ./nomad/nomadclient ./e2e ./test/rig/released ./test/rig/differential
+DIFFERENTIAL := -timeout 4h -v ./test/rig/differential -pods "$${PODS:-.}"
 
 # These reach the recipes unexpanded and through the environment, so that make and the shell leave their text alone.
 override FOCUS := $(value FOCUS)
@@ -52,7 +52,7 @@ record-kubelet: ## Rewrites conformance/recordings from a real kubelet: [PODS=RE
 
 node-conformance: ## Kubernetes' node tests: BACKEND=docker|nomad|kubelet [FOCUS=REGEXP] [PROCS=N] [OUT=DIR].
 	$(if $(filter docker nomad kubelet,$(BACKEND)),,$(error Give BACKEND=docker, nomad or kubelet))
-	$(LAB) -timeout 4h -v -run '^TestNodeConformance$$' ./internal/rig/nodeconformance \
+	$(LAB) -timeout 4h -v -run '^TestNodeConformance$$' ./test/rig/nodeconformance \
 		-backend "$$BACKEND" -focus "$$FOCUS" $(if $(PROCS),-procs $(PROCS)) $(if $(OUT),-out '$(abspath $(OUT))')
 
 consumer: tools ## Uses the modules from outside, as a user would.
@@ -65,7 +65,7 @@ bench-e2e: tools
 	$(E2E) -timeout 40m -run '^$$' -bench '^BenchmarkE2E' -benchtime 1x ./...
 
 bench-kubelet: ## Times one pod on a real kubelet, Docker and Nomad, in turns. It needs a quiet machine.
-	$(LAB) -timeout 60m -run '^$$' -bench '^BenchmarkLab' -benchtime 5x ./internal/rig/nodeconformance
+	$(LAB) -timeout 60m -run '^$$' -bench '^BenchmarkLab' -benchtime 5x ./test/rig/nodeconformance
 
 golden: ## Rewrites the golden files and docs/support.md. Read the diff.
 	PODBRIDGE_UPDATE=1 go test ./...

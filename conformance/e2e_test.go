@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podbridge/podbridge/internal/podspec"
-	"github.com/podbridge/podbridge/internal/rig/servers"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 func TestE2EAPIServer(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/podbridge/podbridge/internal/rig/servers"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 // patience bounds every wait. It is generous because the machine may be busy.

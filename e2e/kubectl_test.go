@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/podbridge/podbridge/internal/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/lab"
 )
 
 // A session is a kubectl command that runs until its test ends.

@@ -12,7 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge/hyper/hypertest"
-	"github.com/podbridge/podbridge/internal/rig/servers"
+	"github.com/podbridge/podbridge/test/rig/servers"
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/podbridge/podbridge/internal/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/lab"
 )
 
 // webService is ready while /tmp/ready exists, answers each line of its input, and exits

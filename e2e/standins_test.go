@@ -18,7 +18,7 @@ import (
 
 	"github.com/podbridge/podbridge/eci/ecitest"
 	"github.com/podbridge/podbridge/hyper/hypertest"
-	"github.com/podbridge/podbridge/internal/rig/servers"
+	"github.com/podbridge/podbridge/test/rig/servers"
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/internal/rig/property"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/property"
 )
 
 func requestWithSecret(t *testing.T) *eci.Request {

@@ -15,9 +15,9 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/hyper"
-	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
+	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 func dialects() map[string]hyper.Config {

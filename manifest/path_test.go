@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 // inTree makes the test's working directory one that holds the given files.

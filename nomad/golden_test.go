@@ -10,9 +10,9 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
-	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 // permissive is a cluster on which as many pods run as can.

@@ -11,8 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 const twoDirs = `volumes: [{name: a, emptyDir: {}}, {name: b, emptyDir: {}}]`

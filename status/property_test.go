@@ -8,8 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
-	"github.com/podbridge/podbridge/internal/rig/property"
 	"github.com/podbridge/podbridge/status"
+	"github.com/podbridge/podbridge/test/rig/property"
 )
 
 var observations = rapid.Custom(func(t *rapid.T) status.Observation {

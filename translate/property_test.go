@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/rig/property"
+	"github.com/podbridge/podbridge/test/rig/property"
 )
 
 const generatedPods = 1000

@@ -15,7 +15,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/rig/faultproxy"
+	"github.com/podbridge/podbridge/test/rig/faultproxy"
 	"github.com/podbridge/podbridge/web"
 )
 

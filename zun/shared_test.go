@@ -15,8 +15,8 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
-	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/outside"
 	"github.com/podbridge/podbridge/zun"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/podbridge/podbridge/internal/rig/outside"
+	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 // These inputs were reduced from public bug reports. Each row has what the output must hold, and must not.

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/rig/outside"
+	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 func TestTheFirstExample(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/internal/rig/faultproxy"
-	"github.com/podbridge/podbridge/internal/rig/faultrun"
+	"github.com/podbridge/podbridge/test/rig/faultproxy"
+	"github.com/podbridge/podbridge/test/rig/faultrun"
 )
 
 func TestLifecycle(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/podbridge/podbridge/hyper/hyperclient"
 	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/internal/rig/faultproxy"
-	"github.com/podbridge/podbridge/internal/rig/faultrun"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/faultproxy"
+	"github.com/podbridge/podbridge/test/rig/faultrun"
 )
 
 func lifecycle(r *rig) {

@@ -15,8 +15,8 @@ import (
 	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/hyper/internal/enginespec"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
-	"github.com/podbridge/podbridge/internal/rig/outside"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 // Each fixture says what a kubelet would give its containers. That must be what they

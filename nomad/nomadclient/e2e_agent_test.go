@@ -17,8 +17,8 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 // reboot kills the agent with its tasks, and starts it again on the same data, with more

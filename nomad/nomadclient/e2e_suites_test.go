@@ -21,15 +21,15 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/conformance"
-	"github.com/podbridge/podbridge/internal/rig/faultproxy"
-	"github.com/podbridge/podbridge/internal/rig/faultrun"
-	"github.com/podbridge/podbridge/internal/rig/outside"
-	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/manifest"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/faultproxy"
+	"github.com/podbridge/podbridge/test/rig/faultrun"
+	"github.com/podbridge/podbridge/test/rig/outside"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 func TestE2EConformance(t *testing.T) {

@@ -17,10 +17,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 // An agent is a real Nomad agent, whose tasks are plain processes.

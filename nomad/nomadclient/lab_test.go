@@ -17,12 +17,12 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/rig/lab"
-	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 // labHost returns a client of the lab's agent, whose docker driver runs real containers.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/rig/faultproxy"
-	"github.com/podbridge/podbridge/internal/rig/faultrun"
+	"github.com/podbridge/podbridge/test/rig/faultproxy"
+	"github.com/podbridge/podbridge/test/rig/faultrun"
 	"github.com/podbridge/podbridge/zun"
 	"github.com/podbridge/podbridge/zun/zunclient"
 	"github.com/podbridge/podbridge/zun/zuntest"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/internal/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/lab"
 )
 
 const timedPod = `

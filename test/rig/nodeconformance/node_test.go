@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/internal/rig/lab"
-	"github.com/podbridge/podbridge/internal/rig/servers"
+	"github.com/podbridge/podbridge/test/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 func command(t testing.TB, program string, args ...string) {

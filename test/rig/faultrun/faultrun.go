@@ -26,7 +26,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/rig/faultproxy"
+	"github.com/podbridge/podbridge/test/rig/faultproxy"
 )
 
 // Container is the name of each pod's one app container.

@@ -21,9 +21,9 @@ import (
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci/ecitest"
 	"github.com/podbridge/podbridge/hyper/hypertest"
-	"github.com/podbridge/podbridge/internal/rig/lab"
-	"github.com/podbridge/podbridge/internal/rig/servers"
 	"github.com/podbridge/podbridge/status"
+	"github.com/podbridge/podbridge/test/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/servers"
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
 

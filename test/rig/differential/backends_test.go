@@ -17,11 +17,11 @@ import (
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/hyper/hyperclient"
-	"github.com/podbridge/podbridge/internal/rig/lab"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
+	"github.com/podbridge/podbridge/test/rig/lab"
 )
 
 func TestLabDocker(t *testing.T) {

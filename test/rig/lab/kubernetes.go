@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/internal/rig/servers"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 // The guest reaches these loopback ports of this machine at gatewayIP.

@@ -22,8 +22,8 @@ import (
 
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/internal/jsontext"
-	"github.com/podbridge/podbridge/internal/rig/lab"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/lab"
 )
 
 // TestLabKubelet holds the recordings to a real kubelet. With PODBRIDGE_UPDATE=1 it writes them.

@@ -1,6 +1,6 @@
 // A module of its own, so that no build of podbridge sees k8s.io/kubernetes.
 // That names its staging modules at v0.0.0, so each of them needs a replace directive.
-module github.com/podbridge/podbridge/internal/rig/nodeconformance/suite
+module github.com/podbridge/podbridge/test/rig/nodeconformance/suite
 
 go 1.26.0
 

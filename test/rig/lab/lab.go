@@ -17,7 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/internal/rig/servers"
+	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
 // These addresses are those of scripts/lab.

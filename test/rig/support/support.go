@@ -20,7 +20,7 @@ type Column struct {
 
 const head = `# Supported fields
 
-<!-- Generated: PODBRIDGE_UPDATE=1 go test ./internal/rig/support -->
+<!-- Generated: PODBRIDGE_UPDATE=1 go test ./test/rig/support -->
 
 What each back end makes of each field of a pod's spec, with its default settings, on a running node: what the host does
 in a back end's place counts. The tables come from [the field walk](conformance.md#the-field-walk).

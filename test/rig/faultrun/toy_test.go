@@ -19,9 +19,9 @@ import (
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/journal"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/internal/rig/faultrun"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
+	"github.com/podbridge/podbridge/test/rig/faultrun"
 )
 
 const pageSize = 10

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/internal/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/lab"
 )
 
 var (

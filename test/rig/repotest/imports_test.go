@@ -63,7 +63,7 @@ func TestABackEndLinksNoOthersSDK(t *testing.T) {
 			assert.False(t, under(dep, "k8s.io/client-go", "github.com/virtual-kubelet"), "%s links %s", name, dep)
 			for backEnd, sdk := range sdks {
 				if under(dep, sdk, module+"/"+backEnd) {
-					assert.True(t, under(name, backEnd, "translate", "cmd", "examples", "internal/settings", "internal/rig"), "%s links %s", name, dep)
+					assert.True(t, under(name, backEnd, "translate", "cmd", "examples", "internal/settings", "test/rig"), "%s links %s", name, dep)
 				}
 			}
 		}
@@ -131,7 +131,7 @@ func checkPure(t *testing.T, path string) {
 func TestOnlyTestsBuildOnTheRigs(t *testing.T) {
 	for name, p := range packages(t) {
 		for _, dep := range p.Deps {
-			assert.False(t, under(dep, module+"/internal/rig") && !under(name, "internal/rig"), "%s links %s", name, dep)
+			assert.False(t, under(dep, module+"/test/rig") && !under(name, "test/rig"), "%s links %s", name, dep)
 		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/rig/faultproxy"
-	"github.com/podbridge/podbridge/internal/rig/faultrun"
+	"github.com/podbridge/podbridge/test/rig/faultproxy"
+	"github.com/podbridge/podbridge/test/rig/faultrun"
 )
 
 func toy(t *testing.T, f flaw) faultrun.Options {

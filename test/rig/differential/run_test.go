@@ -19,8 +19,8 @@ import (
 
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/internal/podspec"
-	"github.com/podbridge/podbridge/internal/rig/lab"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/test/rig/lab"
 )
 
 var (
