@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -179,7 +180,7 @@ func TestGoldenStatuses(t *testing.T) {
 	}
 	life := StatusCase[status.Observation]{Name: "job", Pod: LoadFixture(t, "restart-on-failure").Pod, States: []status.Observation{
 		seen(status.Container{State: status.Running, Restarts: 1}),
-		seen(status.Container{State: status.Exited, Exit: status.Exit{Code: new(int32(0))}}),
+		seen(status.Container{State: status.Exited, Exit: status.Exit{Code: ptr.To(int32(0))}}),
 		{},
 	}}
 	GoldenStatuses(t, "testdata/statuses", status.Compute, []StatusCase[status.Observation]{life})

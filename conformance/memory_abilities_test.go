@@ -14,6 +14,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -117,7 +118,7 @@ func (c *memoryClient) StopContainer(ctx context.Context, id podbridge.Identity,
 		if c.has("does not stop") || target.Restarts != run.Restarts && !c.has("ignores the run") {
 			return nil
 		}
-		target.State, target.Exit.Code = status.Exited, new(int32(143))
+		target.State, target.Exit.Code = status.Exited, ptr.To(int32(143))
 		switch {
 		case !w.duties.Has(podbridge.DutyRestarts):
 		case c.has("restarts by itself"):

@@ -12,6 +12,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -133,7 +134,7 @@ func (s *session) podOn(n *node, namespace, name string, scripts ...Script) *tes
 	last := len(containers) - 1
 	pod.Spec = v1.PodSpec{
 		NodeName: n.name, InitContainers: containers[:last:last], Containers: containers[last:],
-		RestartPolicy: v1.RestartPolicyNever, DNSPolicy: v1.DNSDefault, TerminationGracePeriodSeconds: new(int64(1)),
+		RestartPolicy: v1.RestartPolicyNever, DNSPolicy: v1.DNSDefault, TerminationGracePeriodSeconds: ptr.To(int64(1)),
 	}
 	p := &testPod{Pod: pod, node: n, scripts: scripts, opts: plan.Options{Node: plan.Node{Cluster: n.cluster, Name: n.name}}}
 	if s.Prepare != nil {

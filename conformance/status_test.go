@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/status"
 )
@@ -55,7 +56,7 @@ func observed(t *testing.T, name, words string) status.Container {
 	number := func(text string) *int32 {
 		n, err := strconv.ParseInt(text, 10, 32)
 		require.NoError(t, err)
-		return new(int32(n))
+		return ptr.To(int32(n))
 	}
 	c := status.Container{Name: name}
 	rest := strings.Fields(words)
@@ -76,7 +77,7 @@ func observed(t *testing.T, name, words string) status.Container {
 			c.Restarts = *number(value)
 		default:
 			require.Contains(t, []string{"ready", "unready"}, key)
-			c.Ready = new(key == "ready")
+			c.Ready = ptr.To(key == "ready")
 		}
 	}
 	return c

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -43,7 +44,7 @@ func walkOptions(pod *v1.Pod) plan.Options {
 	})
 	// The claim that the control plane makes for the ephemeral volume "data" of the pod "walk".
 	generated := boundClaim(meta("walk-data"), "pv-one")
-	generated.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "walk", UID: podUID, Controller: new(true)}}
+	generated.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "walk", UID: podUID, Controller: ptr.To(true)}}
 	s.Claims = append(s.Claims, generated)
 
 	opts := nodeOptions(s)

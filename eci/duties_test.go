@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
@@ -58,7 +59,7 @@ func TestTheHostGetsOnlyWhatECICannotDo(t *testing.T) {
 func TestObserveLeavesTheHostItsDuties(t *testing.T) {
 	const app = "Status: Running, Containers: [{Name: app, Image: 'app:2', Ready: true, " + running + "}]"
 	plain := eci.Observe(stateOf[eci.State](t, app)).Containers[0]
-	assert.Equal(t, new(true), plain.Ready)
+	assert.Equal(t, ptr.To(true), plain.Ready)
 	assert.Empty(t, plain.Image)
 
 	tagged := stateOf[eci.State](t, app+", Tags: [{Key: podbridge.duties, Value: 'readiness,images,newer'}]")

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/plan"
@@ -15,7 +16,7 @@ func Example() {
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec: v1.PodSpec{Containers: []v1.Container{{
 			Name: "app", Image: "nginx:1.29", Args: []string{"-g", "daemon off;"},
-			SecurityContext: &v1.SecurityContext{RunAsUser: new(int64(101))},
+			SecurityContext: &v1.SecurityContext{RunAsUser: ptr.To(int64(101))},
 		}}},
 	}
 	req, _, err := plan.Translate(pod, plan.Options{}, eci.Config{}, eci.Translate)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/status"
@@ -116,16 +117,16 @@ func (s *State) observe(c *Container) status.Container {
 	now := &c.CurrentState
 	out := status.Container{Name: c.Name, Restarts: c.RestartCount}
 	if c.PreviousState.State == runTerminated {
-		out.Last = new(exitOf(&c.PreviousState, false))
+		out.Last = ptr.To(exitOf(&c.PreviousState, false))
 	}
 	switch {
 	case now.State == runTerminated:
 		out.State, out.Exit = status.Exited, exitOf(now, s.Status == groupSucceeded)
 	case s.Status == groupSucceeded:
 		// The group's status is the newer word, and means that every container exited with 0.
-		out.State, out.Exit = status.Exited, status.Exit{Code: new(int32(0)), StartedAt: parseTime(now.StartTime)}
+		out.State, out.Exit = status.Exited, status.Exit{Code: ptr.To(int32(0)), StartedAt: parseTime(now.StartTime)}
 	case now.State == "Running":
-		out.State, out.StartedAt, out.Ready = status.Running, parseTime(now.StartTime), new(c.Ready)
+		out.State, out.StartedAt, out.Ready = status.Running, parseTime(now.StartTime), ptr.To(c.Ready)
 	case now.State == "Waiting":
 		out.State, out.Reason, out.Message = status.Waiting, now.Reason, now.Message
 	}
@@ -142,9 +143,9 @@ func exitOf(run *ContainerState, succeeded bool) status.Exit {
 	}
 	switch {
 	case run.ExitCode != nil:
-		exit.Code = new(*run.ExitCode)
+		exit.Code = ptr.To(*run.ExitCode)
 	case succeeded || run.Reason == "Completed":
-		exit.Code = new(int32(0))
+		exit.Code = ptr.To(int32(0))
 	}
 	return exit
 }

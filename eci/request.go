@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge/internal/scrub"
 )
 
@@ -67,7 +69,7 @@ func (r *Request) Get(name string) (string, bool) {
 func (r *Request) Set(name, value string) {
 	params := r.Params()
 	params[name] = value
-	r.content = new(&content{edited: params, secrets: r.read().secrets})
+	r.content = ptr.To(&content{edited: params, secrets: r.read().secrets})
 }
 
 // Delete removes a parameter and all below it: "Container.1.LivenessProbe" removes the
@@ -76,7 +78,7 @@ func (r *Request) Delete(name string) {
 	isBelow := func(other string) bool { return strings.HasPrefix(other+".", name+".") }
 	params := r.Params()
 	maps.DeleteFunc(params, func(other, _ string) bool { return isBelow(other) })
-	r.content = new(&content{edited: params, secrets: slices.DeleteFunc(slices.Clone(r.read().secrets), isBelow)})
+	r.content = ptr.To(&content{edited: params, secrets: slices.DeleteFunc(slices.Clone(r.read().secrets), isBelow)})
 }
 
 // Reveal returns a copy whose JSON shows secret values.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
 	"github.com/podbridge/podbridge"
@@ -103,7 +104,7 @@ func TestSpec(t *testing.T) {
 	assert.Equal(t, []eci.ContainerSpec{{
 		Name: "app", Image: "app:1", ImagePullPolicy: "IfNotPresent", Arg: []string{"a", "", "c"},
 		EnvironmentVar: []eci.EnvironmentVar{{Key: "KEY", Value: "hunter2"}}, EnvironmentVarHide: true,
-		SecurityContext: eci.SecurityContext{RunAsUser: new(int64(1))}, TerminationMessagePath: "/dev/termination-log",
+		SecurityContext: eci.SecurityContext{RunAsUser: ptr.To(int64(1))}, TerminationMessagePath: "/dev/termination-log",
 		LivenessProbe: &eci.Probe{
 			Exec: eci.ExecAction{Command: []string{"check", "now"}}, PeriodSeconds: 10, TimeoutSeconds: 1, SuccessThreshold: 1, FailureThreshold: 3,
 		},

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	sdk "github.com/aliyun/alibaba-cloud-sdk-go/services/eci"
+	"k8s.io/utils/ptr"
 )
 
 // State is a container group as DescribeContainerGroups shows it. It decodes from an
@@ -100,7 +101,7 @@ func runFromSDK(s sdk.DescribeContainerGroupsCurrentState2) ContainerState {
 		StartTime: s.StartTime, FinishTime: s.FinishTime,
 	}
 	if s.ExitCode != 0 {
-		run.ExitCode = new(narrow(s.ExitCode))
+		run.ExitCode = ptr.To(narrow(s.ExitCode))
 	}
 	return run
 }

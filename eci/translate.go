@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -33,7 +35,7 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 	if err != nil {
 		return nil, findings, err
 	}
-	return &Request{content: new(&content{spec: b.spec, secrets: b.secrets})}, findings, nil
+	return &Request{content: ptr.To(&content{spec: b.spec, secrets: b.secrets})}, findings, nil
 }
 
 // GroupName returns the name of a pod's container group.
@@ -70,7 +72,7 @@ func (b *builder) takeOptional(part plan.Part[int64]) *int64 {
 	if !part.Set() {
 		return nil
 	}
-	return new(part.Take(b.t))
+	return ptr.To(part.Take(b.t))
 }
 
 func inSeconds(d plan.Part[time.Duration]) plan.Part[int64] {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/units"
@@ -113,7 +114,7 @@ func (b *builder) file(file *plan.File) ConfigFile {
 	}
 	sent := ConfigFile{Path: file.Path, Content: encoded}
 	if mode := file.Mode.Take(b.t); mode != defaultFileMode {
-		sent.Mode = new(int64(mode))
+		sent.Mode = ptr.To(int64(mode))
 		b.t.Approximate(file.Mode.Field, podbridge.CodeUnconfirmed,
 			"The mode is sent as a decimal number, as in Kubernetes' own API, but ECI's manual writes modes in octal. Check a file's mode once in a running pod.")
 	}

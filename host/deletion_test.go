@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	k8stesting "k8s.io/client-go/testing"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -19,7 +20,7 @@ import (
 // terminating returns a copy of a pod as an API server marks it for deletion.
 func terminating(pod *v1.Pod, at time.Time, grace int64) *v1.Pod {
 	pod = pod.DeepCopy()
-	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(at.Add(time.Duration(grace)*time.Second))), &grace
+	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = ptr.To(metav1.NewTime(at.Add(time.Duration(grace)*time.Second))), &grace
 	return pod
 }
 
@@ -77,7 +78,7 @@ func TestAForcedDeletionReachesTheBackEndThoughThePodGoesAtOnce(t *testing.T) {
 	updates.Delete(pod)
 	select {
 	case opts := <-b.deletes:
-		assert.Equal(t, new(time.Duration(0)), opts.GracePeriod)
+		assert.Equal(t, ptr.To(time.Duration(0)), opts.GracePeriod)
 	case <-time.After(time.Minute):
 		require.Fail(t, "the back end got no Delete")
 	}

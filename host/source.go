@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/imagefacts"
@@ -100,7 +101,7 @@ func (s *Source) Volume(ctx context.Context, name string) (*v1.PersistentVolume,
 // Token returns a new service-account token that ends with the pod, if not sooner.
 func (s *Source) Token(ctx context.Context, pod *v1.Pod, want plan.Token) (string, error) {
 	request := &authv1.TokenRequest{Spec: authv1.TokenRequestSpec{
-		ExpirationSeconds: new(cmp.Or(int64(s.tokenLifetime.Seconds()), want.ExpirationSeconds)),
+		ExpirationSeconds: ptr.To(cmp.Or(int64(s.tokenLifetime.Seconds()), want.ExpirationSeconds)),
 		BoundObjectRef:    &authv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
 	}}
 	if want.Audience != "" {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	statsv1 "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -174,7 +175,7 @@ func (u *usage) add(other usage) {
 }
 
 func (u usage) cpuStats() *statsv1.CPUStats {
-	return &statsv1.CPUStats{Time: metav1.NewTime(u.at), UsageNanoCores: &u.nanoCores, UsageCoreNanoSeconds: new(uint64(u.cpu))}
+	return &statsv1.CPUStats{Time: metav1.NewTime(u.at), UsageNanoCores: &u.nanoCores, UsageCoreNanoSeconds: ptr.To(uint64(u.cpu))}
 }
 
 func (u usage) memoryStats() *statsv1.MemoryStats {

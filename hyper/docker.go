@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/go-connections/nat"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
@@ -97,7 +98,7 @@ func (x *translator) sandbox() *Container {
 		host.IpcMode = container.IPCModeHost
 	}
 	if p.ShareProcessNamespace.Take(t) {
-		host.Init = new(true) // The pod's first process must reap orphans.
+		host.Init = ptr.To(true) // The pod's first process must reap orphans.
 	}
 	if p.FSGroup.Set() {
 		cfg.Labels[layout.FSGroup] = strconv.FormatInt(p.FSGroup.Value, 10)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/internal/jsontext"
@@ -146,7 +147,7 @@ func (c *Container) shown() *container.Config {
 		}
 	}
 	if cfg.Healthcheck != nil {
-		cfg.Healthcheck = new(*cfg.Healthcheck)
+		cfg.Healthcheck = ptr.To(*cfg.Healthcheck)
 		cfg.Healthcheck.Test = args(cfg.Healthcheck.Test)
 	}
 	return &cfg

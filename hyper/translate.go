@@ -11,6 +11,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
@@ -90,7 +91,7 @@ func (x *translator) container(name, member string) *Container {
 	cfg.Labels[layout.Container], cfg.Labels[layout.Members], cfg.Labels[layout.SecretEnv] = member, "", ""
 	cfg.Labels[layout.Grace] = strconv.Itoa(x.grace)
 	if x.cfg.Dialect == Docker {
-		cfg.StopTimeout = new(x.grace)
+		cfg.StopTimeout = ptr.To(x.grace)
 		cfg.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // A kubelet does not run the image's HEALTHCHECK.
 	}
 	return &Container{Name: name, Create: container.CreateRequest{Config: cfg, HostConfig: &container.HostConfig{}}}

@@ -57,7 +57,7 @@ func (k *task) mountClaim(m *plan.Mount, mapped Volume) {
 		k.group.Volumes = map[string]*api.VolumeRequest{}
 	}
 	k.group.Volumes[v.Name] = request
-	mount := &api.VolumeMount{Volume: new(v.Name), Destination: new(k.uninterpolated(m.Path)), ReadOnly: new(m.ReadOnly.Take(k.t))}
+	mount := &api.VolumeMount{Volume: ptr.To(v.Name), Destination: ptr.To(k.uninterpolated(m.Path)), ReadOnly: ptr.To(m.ReadOnly.Take(k.t))}
 	switch m.Propagation.Take(k.t) {
 	case v1.MountPropagationHostToContainer:
 		mount.PropagationMode = new(api.VolumeMountPropagationHostToTask)

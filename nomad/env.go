@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -169,5 +171,5 @@ func (k *task) finishEnvironment() {
 		}
 	}
 	template := k.render(privateDir+"env", before+k.env.lines.String()+after)
-	template.Envvars, template.Perms = new(true), new("0600")
+	template.Envvars, template.Perms = ptr.To(true), ptr.To("0600")
 }

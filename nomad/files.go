@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -203,12 +204,12 @@ func (k *task) renderFile(v *plan.Volume, file *plan.File, at string) {
 	mode := file.Mode.Value
 	if file.Owner.Set() {
 		owner := file.Owner.Take(k.t)
-		template.Uid, template.Gid, mode = new(int(owner.UID)), new(int(owner.GID)), owner.Mode
+		template.Uid, template.Gid, mode = ptr.To(int(owner.UID)), ptr.To(int(owner.GID)), owner.Mode
 	}
 	// Nomad takes a mode of 0 for none, so that one is left over.
 	if mode != 0 {
 		k.t.Done(file.Mode.Field)
-		template.Perms = new("0" + strconv.FormatInt(int64(mode), 8))
+		template.Perms = ptr.To("0" + strconv.FormatInt(int64(mode), 8))
 	}
 }
 

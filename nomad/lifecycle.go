@@ -23,7 +23,7 @@ func (x *translator) lifecycle() {
 	if slices.ContainsFunc(x.p.Containers, func(c *plan.Container) bool { return c.Restart.Value == v1.RestartPolicyAlways }) {
 		x.job.Type = new(api.JobTypeService)
 		// No deployment: it would fail a pod that is slow to get ready.
-		x.group.Update = &api.UpdateStrategy{MaxParallel: new(0), ProgressDeadline: new(time.Duration(0))}
+		x.group.Update = &api.UpdateStrategy{MaxParallel: ptr.To(0), ProgressDeadline: ptr.To(time.Duration(0))}
 	}
 	x.job.Meta[podjob.MetaLaunch] = "0"
 	x.outlastSilence()
@@ -48,7 +48,7 @@ func (x *translator) outlastSilence() {
 	case podjob.VersionBefore(x.cfg.Version, "1.8.0"):
 		x.group.MaxClientDisconnect = &wait //nolint:staticcheck // These versions know nothing else.
 	default:
-		x.group.Disconnect = &api.DisconnectStrategy{LostAfter: &wait, Replace: new(false), Reconcile: new(api.ReconcileOptionKeepOriginal)}
+		x.group.Disconnect = &api.DisconnectStrategy{LostAfter: &wait, Replace: ptr.To(false), Reconcile: new(api.ReconcileOptionKeepOriginal)}
 	}
 }
 
@@ -79,7 +79,7 @@ func (x *translator) order() {
 }
 
 func restartAfter(delay time.Duration) *api.RestartPolicy {
-	return &api.RestartPolicy{Attempts: new(1), Mode: new("delay"), Delay: &delay, Interval: new(delay)}
+	return &api.RestartPolicy{Attempts: ptr.To(1), Mode: ptr.To("delay"), Delay: &delay, Interval: ptr.To(delay)}
 }
 
 func (k *task) restarts() {
@@ -93,7 +93,7 @@ func (k *task) restarts() {
 	}
 	switch {
 	case policy == v1.RestartPolicyNever && (c.Init || len(k.p.Containers) == 1):
-		k.RestartPolicy = &api.RestartPolicy{Attempts: new(0), Mode: new("fail")}
+		k.RestartPolicy = &api.RestartPolicy{Attempts: ptr.To(0), Mode: ptr.To("fail")}
 	case policy == v1.RestartPolicyNever:
 		// Were the task to fail, Nomad would kill the others.
 		k.RestartPolicy = restartAfter(podjob.Forever)
@@ -111,7 +111,7 @@ var signals = []v1.Signal{
 }
 
 func (k *task) stopping() {
-	k.KillTimeout = new(k.p.GracePeriod.Value)
+	k.KillTimeout = ptr.To(k.p.GracePeriod.Value)
 	if signal := k.c.StopSignal; slices.Contains(signals, signal.Value) {
 		k.KillSignal = string(signal.Take(k.t))
 	} else if !k.docker() {

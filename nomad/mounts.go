@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -61,7 +62,7 @@ func (k *task) messageFile() {
 		return
 	}
 	template := k.render(podjob.MessageFile, "{{/* The container writes this file. */}}")
-	template.Perms, template.Wait = new("0666"), neverAgain()
+	template.Perms, template.Wait = ptr.To("0666"), neverAgain()
 	k.addMount("bind", podjob.MessageFile, k.hcl(at.Field, path.Clean(at.Take(k.t))), false)
 	k.addToList(podjob.MetaMessages, k.Name)
 }

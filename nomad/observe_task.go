@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/status"
@@ -42,7 +43,7 @@ func (s *State) container(alloc *api.AllocationListStub, name string, task *api.
 		s.probe(&c, name)
 		if alloc.ClientStatus == api.AllocClientStatusUnknown {
 			// The machine is silent, as a node whose pods Kubernetes marks as not ready.
-			c.State, c.Ready = status.Running, new(false)
+			c.State, c.Ready = status.Running, ptr.To(false)
 		}
 	case h.Current.End != nil && (final || task.State == podjob.TaskRunning && !relaunches):
 		c.State, c.Exit = status.Exited, s.exit(h.Current)
@@ -56,7 +57,7 @@ func (s *State) container(alloc *api.AllocationListStub, name string, task *api.
 		}
 	}
 	if last.End != nil {
-		c.Last = new(s.exit(last))
+		c.Last = ptr.To(s.exit(last))
 	}
 	return c
 }
@@ -70,7 +71,7 @@ func (s *State) probe(c *status.Container, task string) {
 		c.State = status.Unknown
 		return
 	}
-	c.Ready = new(false)
+	c.Ready = ptr.To(false)
 	for _, check := range s.Checks {
 		if check.Check == podjob.ReadinessCheck(task) {
 			*c.Ready = check.Status == "success" && check.Timestamp >= c.StartedAt.Unix()
@@ -96,11 +97,11 @@ func (s *State) exit(r podjob.Run) status.Exit {
 	exit := status.Exit{StartedAt: r.Started, FinishedAt: time.Unix(0, r.End.Time)}
 	switch code := r.End.ExitCode; {
 	case r.End.Type == api.TaskDriverFailure:
-		exit.Code, exit.Reason, exit.Message = new(int32(exitCodeStartError)), reasonStartError, s.clean(r.End.DriverError)
+		exit.Code, exit.Reason, exit.Message = ptr.To(int32(exitCodeStartError)), reasonStartError, s.clean(r.End.DriverError)
 	case code < 0, code > math.MaxInt32, code == 0 && r.End.Message != "":
 		// The driver lost track of the process, and the code is no real one.
 	default:
-		exit.Code = new(int32(code))
+		exit.Code = ptr.To(int32(code))
 		if r.End.Details["oom_killed"] == "true" {
 			exit.Reason = "OOMKilled"
 		}

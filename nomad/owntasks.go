@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
@@ -63,10 +64,10 @@ func (x *translator) ownTask(name, script string) *task {
 		"readonly_rootfs": true, "security_opt": []string{"no-new-privileges"},
 		"cap_drop": []string{"all"}, "cap_add": []string{"chown", "dac_override", "fowner", "fsetid"},
 	}
-	k.User, k.KillSignal, k.KillTimeout = "0", "SIGKILL", new(5*time.Second)
-	k.Resources = &api.Resources{CPU: new(max(1, x.cfg.MHzPerCore/50)), MemoryMB: new(32)}
+	k.User, k.KillSignal, k.KillTimeout = "0", "SIGKILL", ptr.To(5*time.Second)
+	k.Resources = &api.Resources{CPU: ptr.To(max(1, x.cfg.MHzPerCore/50)), MemoryMB: ptr.To(32)}
 	// Each task's log costs the machine two processes.
-	k.LogConfig = &api.LogConfig{Disabled: new(true), MaxFiles: new(1), MaxFileSizeMB: new(1)}
+	k.LogConfig = &api.LogConfig{Disabled: ptr.To(true), MaxFiles: ptr.To(1), MaxFileSizeMB: ptr.To(1)}
 	k.Lifecycle = &api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart}
 	return k
 }

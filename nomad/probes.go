@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -79,7 +80,7 @@ func (k *task) liveness(p *plan.Probe) {
 	check := k.check(k.Name+"-live", p)
 	check.CheckRestart = &api.CheckRestart{
 		Limit: int(p.FailureThreshold.Take(k.t)),
-		Grace: new(time.Duration(min(grace, podjob.Forever.Seconds())) * time.Second),
+		Grace: ptr.To(time.Duration(min(grace, podjob.Forever.Seconds())) * time.Second),
 	}
 	k.addCheck(check)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -30,7 +31,7 @@ func (k *task) image() {
 	k.Config["image"], k.Config["image_pull_timeout"] = k.hcl(c.Image.Field, image), pullTimeout
 	if k.duties.Has(podbridge.DutyImages) {
 		template := k.render(privateDir+"image", podjob.ImageTemplate(k.jobID, k.Name))
-		template.Envvars, template.ChangeMode, template.Splay = new(true), new("restart"), new(time.Duration(0))
+		template.Envvars, template.ChangeMode, template.Splay = ptr.To(true), ptr.To("restart"), ptr.To(time.Duration(0))
 		// The task's first start waits for this too.
 		template.Wait = &api.WaitConfig{Min: new(time.Millisecond), Max: new(time.Second)}
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/hashicorp/nomad/api"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/units"
@@ -28,11 +29,11 @@ const (
 )
 
 func (k *task) resources() {
-	k.Resources = &api.Resources{CPU: new(k.cpu())}
+	k.Resources = &api.Resources{CPU: ptr.To(k.cpu())}
 	if k.cfg.MemoryOversubscription && k.cfg.Driver != DriverRawExec {
 		k.oversubscribeMemory()
 	} else {
-		k.Resources.MemoryMB = new(k.memory())
+		k.Resources.MemoryMB = ptr.To(k.memory())
 	}
 	for _, e := range k.c.Resources.Extended {
 		device, ok := k.cfg.Devices[e.Name]
@@ -41,7 +42,7 @@ func (k *task) resources() {
 			continue
 		}
 		k.t.Done(e.Field)
-		k.Resources.Devices = append(k.Resources.Devices, &api.RequestedDevice{Name: device, Count: new(uint64(max(e.Amount, 0)))})
+		k.Resources.Devices = append(k.Resources.Devices, &api.RequestedDevice{Name: device, Count: ptr.To(uint64(max(e.Amount, 0)))})
 	}
 }
 
@@ -76,8 +77,8 @@ func (k *task) oversubscribeMemory() {
 	}
 	reserved, _ := units.Steps(cmp.Or(r.MemoryRequest.Take(k.t), k.p.DefaultMemory), units.MiB)
 	reserved = max(reserved, minMemoryMB)
-	k.Resources.MemoryMB = new(k.bounded(r.MemoryRequest.Field, reserved))
-	k.Resources.MemoryMaxMB = new(k.bounded(cmp.Or(r.MemoryLimit.Field, k.p.Resources.MemoryLimit.Field), max(most, reserved)))
+	k.Resources.MemoryMB = ptr.To(k.bounded(r.MemoryRequest.Field, reserved))
+	k.Resources.MemoryMaxMB = ptr.To(k.bounded(cmp.Or(r.MemoryLimit.Field, k.p.Resources.MemoryLimit.Field), max(most, reserved)))
 }
 
 // memoryLimit returns a limit in MiB.
@@ -135,5 +136,5 @@ func (x *translator) ephemeralDisk() {
 		return c.Resources.StorageRequest.Take(x.t)
 	}), units.MiB)
 	logs := int64(len(x.all)) * 2 * logFiles * logFileMB
-	x.group.EphemeralDisk = &api.EphemeralDisk{SizeMB: new(x.bounded(field, requested+logs))}
+	x.group.EphemeralDisk = &api.EphemeralDisk{SizeMB: ptr.To(x.bounded(field, requested+logs))}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -79,11 +80,11 @@ func (x *translator) docker() bool { return x.cfg.Driver == DriverDocker }
 
 func (x *translator) request() *Request {
 	x.group = &api.TaskGroup{
-		Name: new(podjob.Group), Count: new(1),
-		ReschedulePolicy: &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)},
+		Name: new(podjob.Group), Count: ptr.To(1),
+		ReschedulePolicy: &api.ReschedulePolicy{Attempts: ptr.To(0), Unlimited: ptr.To(false)},
 	}
 	x.job = &api.Job{
-		ID: new(x.jobID), Name: new(x.jobID), Meta: x.p.Identity.Labels(), TaskGroups: []*api.TaskGroup{x.group},
+		ID: ptr.To(x.jobID), Name: ptr.To(x.jobID), Meta: x.p.Identity.Labels(), TaskGroups: []*api.TaskGroup{x.group},
 		Region: optional(x.cfg.Region), Namespace: optional(x.cfg.Namespace), NodePool: optional(x.cfg.NodePool), Datacenters: x.datacenters(),
 	}
 	x.secrets.open(x.jobID, x.job.Meta, len(x.all))
@@ -129,7 +130,7 @@ func optional(s string) *string {
 	if s == "" {
 		return nil
 	}
-	return new(s)
+	return ptr.To(s)
 }
 
 func (x *translator) datacenters() []string {
@@ -189,10 +190,10 @@ const privateDir = "private/"
 
 // render adds a template that fails on a missing key, and whose changes don't disturb the task.
 func (k *task) render(path, text string) *api.Template {
-	template := &api.Template{DestPath: &path, EmbeddedTmpl: &text, ChangeMode: new("noop"), ErrMissingKey: new(true)}
+	template := &api.Template{DestPath: &path, EmbeddedTmpl: &text, ChangeMode: ptr.To("noop"), ErrMissingKey: ptr.To(true)}
 	if !k.cfg.UnlimitedRetries {
 		// From Nomad 2.0.3, a watch that runs out of retries kills the task.
-		template.Once = new(true)
+		template.Once = ptr.To(true)
 	}
 	k.Templates = append(k.Templates, template)
 	return template

@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podbridge/podbridge"
@@ -181,7 +182,7 @@ func TestRestartPolicies(t *testing.T) {
 			got += " " + describe(task.RestartPolicy)
 		}
 		assert.Equal(t, want, got, spec)
-		assert.Equal(t, &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)}, o.group().ReschedulePolicy)
+		assert.Equal(t, &api.ReschedulePolicy{Attempts: ptr.To(0), Unlimited: ptr.To(false)}, o.group().ReschedulePolicy)
 	}
 }
 
@@ -217,14 +218,14 @@ func TestClaims(t *testing.T) {
 	assert.Equal(t, map[string]*api.VolumeRequest{"v": {
 		Name: "v", Type: "csi", Source: "vol-1", ReadOnly: true, AccessMode: "single-node-writer", AttachmentMode: "file-system",
 	}}, o.group().Volumes)
-	assert.Equal(t, []*api.VolumeMount{{Volume: new("v"), Destination: new("/data"), ReadOnly: new(true)}}, o.task().VolumeMounts)
+	assert.Equal(t, []*api.VolumeMount{{Volume: ptr.To("v"), Destination: ptr.To("/data"), ReadOnly: ptr.To(true)}}, o.task().VolumeMounts)
 
 	assert.Nil(t, translate(t, cfg, fmt.Sprintf(spec, "d")+app("volumeMounts: [{name: v, mountPath: /data}]")).Request, "the claim of another namespace")
 	assert.Equal(t, "refused Unsupported", translate(t, cfg, fmt.Sprintf(spec, "c")+app("volumeMounts: [{name: v, mountPath: /data, subPath: a}]")).on(".subPath"))
 }
 
 func TestClaimsByClass(t *testing.T) {
-	claim := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Spec: v1.PersistentVolumeClaimSpec{StorageClassName: new("fast")}}
+	claim := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "c"}, Spec: v1.PersistentVolumeClaimSpec{StorageClassName: ptr.To("fast")}}
 	opts := plan.Options{Sources: plan.Sources{Claims: []*v1.PersistentVolumeClaim{claim}}}
 	spec := "volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]\n" + app("volumeMounts: [{name: v, mountPath: /data}]")
 	rule := func(class, kind, source string) nomad.Config {

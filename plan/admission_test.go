@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -155,10 +156,10 @@ func TestWhatOnlyAClusterFillsInIsAssumed(t *testing.T) {
 
 func TestUnreachableToleration(t *testing.T) {
 	for tolerations, want := range map[string]*time.Duration{
-		"[{key: other, operator: Exists}]":         new(300 * time.Second),
-		"[{operator: Exists, effect: NoSchedule}]": new(300 * time.Second),
+		"[{key: other, operator: Exists}]":         ptr.To(300 * time.Second),
+		"[{operator: Exists, effect: NoSchedule}]": ptr.To(300 * time.Second),
 		"[{operator: Exists}]":                     nil,
-		"[{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}]": new(20 * time.Second),
+		"[{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}]": ptr.To(20 * time.Second),
 	} {
 		assert.Equal(t, want, mustPlan(t, podWith(t, "", "tolerations: "+tolerations), objects()).UnreachableToleration, tolerations)
 	}

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 )
 
 // The annotations that a kubelet or its runtime acts on.
@@ -66,7 +67,7 @@ func (b *builder) annotatedAppArmor(container *Field, name string) (profile Part
 	case text == v1.DeprecatedAppArmorBetaProfileNameUnconfined:
 		profile.Value.Type = v1.AppArmorProfileTypeUnconfined
 	case isLocal && local != "":
-		profile.Value = v1.AppArmorProfile{Type: v1.AppArmorProfileTypeLocalhost, LocalhostProfile: new(local)}
+		profile.Value = v1.AppArmorProfile{Type: v1.AppArmorProfileTypeLocalhost, LocalhostProfile: ptr.To(local)}
 	default:
 		b.invalid(profile.Field, "An AppArmor profile must be runtime/default, unconfined or localhost/NAME.")
 	}

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -37,7 +38,7 @@ func ExampleTracker() {
 	p, err := plan.New(&v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{
 		Name:            "app",
 		Image:           "app:1",
-		SecurityContext: &v1.SecurityContext{RunAsUser: new(int64(1000))},
+		SecurityContext: &v1.SecurityContext{RunAsUser: ptr.To(int64(1000))},
 	}}}}, plan.Options{})
 	if err != nil {
 		fmt.Println(err)

@@ -1,6 +1,10 @@
 package plan
 
-import "strings"
+import (
+	"strings"
+
+	"k8s.io/utils/ptr"
+)
 
 // A scope finds the value of a variable that a field names. A nil scope stands for no
 // expansion at all.
@@ -70,7 +74,7 @@ func (b *builder) finish(f *Field, t *textBuilder) Text {
 		if strings.HasPrefix(t.gaps[0].fieldPath, "status.hostIP") {
 			left = leftNodeIP
 		}
-		return Text{rare: &rareText{value: new(t.String()), secret: t.secret, gaps: t.gaps, deferred: b.field(f, "", left)}}
+		return Text{rare: &rareText{value: ptr.To(t.String()), secret: t.secret, gaps: t.gaps, deferred: b.field(f, "", left)}}
 	case t.secret:
 		return b.secret(t.String())
 	}

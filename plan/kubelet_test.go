@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -212,9 +213,9 @@ func TestOnlyTheAPIServersOwnTokenVolumeIsADefault(t *testing.T) {
 		"another place": func(_ *v1.ProjectedVolumeSource, m *v1.VolumeMount) { m.MountPath = "/etc/app" },
 		"a subPath":     func(_ *v1.ProjectedVolumeSource, m *v1.VolumeMount) { m.SubPathExpr = "token" },
 		"mount options": func(_ *v1.ProjectedVolumeSource, m *v1.VolumeMount) { m.BindMountOptions = []string{"noexec"} },
-		"a mode":        func(s *v1.ProjectedVolumeSource, _ *v1.VolumeMount) { s.DefaultMode = new(int32(0o400)) },
+		"a mode":        func(s *v1.ProjectedVolumeSource, _ *v1.VolumeMount) { s.DefaultMode = ptr.To(int32(0o400)) },
 		"an owner": func(s *v1.ProjectedVolumeSource, _ *v1.VolumeMount) {
-			s.Sources[0].ServiceAccountToken.User = new(int64(7))
+			s.Sources[0].ServiceAccountToken.User = ptr.To(int64(7))
 		},
 		"another name": func(s *v1.ProjectedVolumeSource, _ *v1.VolumeMount) {
 			s.Sources[1].ConfigMap.Items[0].Path = "app.conf"

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // lifetime plans how the pod runs and ends.
@@ -46,10 +47,10 @@ func unreachableToleration(tolerations []v1.Toleration) *time.Duration {
 		case t.TolerationSeconds == nil:
 			return nil
 		default:
-			return new(seconds(max(0, *t.TolerationSeconds)))
+			return ptr.To(seconds(max(0, *t.TolerationSeconds)))
 		}
 	}
-	return new(defaultToleration)
+	return ptr.To(defaultToleration)
 }
 
 // seconds returns n seconds, or as near as a Duration comes.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -29,7 +30,7 @@ func TestHostname(t *testing.T) {
 	pod := podWith(t, "")
 	pod.Name = strings.Repeat("a", 61) + ".-tail"
 	assert.Equal(t, strings.Repeat("a", 61), mustPlan(t, pod, objects()).Hostname.Value)
-	pod.Spec.Subdomain, pod.Spec.SetHostnameAsFQDN = "s", new(true)
+	pod.Spec.Subdomain, pod.Spec.SetHostnameAsFQDN = "s", ptr.To(true)
 	assert.Equal(t, []string{"spec.setHostnameAsFQDN Invalid"}, refusals(t, pod, objects()))
 }
 

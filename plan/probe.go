@@ -111,7 +111,7 @@ func (b *builder) hook(c *Container, d *purpose, spec *v1.LifecycleHandler) *Hoo
 		return nil
 	}
 	if spec.Sleep != nil {
-		return &Hook{f, Action{Sleep: new(seconds(spec.Sleep.Seconds))}}
+		return &Hook{f, Action{Sleep: ptr.To(seconds(spec.Sleep.Seconds))}}
 	}
 	if spec.TCPSocket != nil {
 		f.left = ignored("A hook can't open a TCP connection, " + d.broken + " Use exec, httpGet or sleep.")

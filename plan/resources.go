@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/units"
@@ -66,7 +67,7 @@ func (p *Plan) Limits() v1.ResourceList {
 
 // resourcePod returns a pod that has the plan's resources and nothing else.
 func (p *Plan) resourcePod() *v1.Pod {
-	spec := v1.PodSpec{Overhead: p.overhead.DeepCopy(), Resources: new(p.Resources.requirements())}
+	spec := v1.PodSpec{Overhead: p.overhead.DeepCopy(), Resources: ptr.To(p.Resources.requirements())}
 	for _, c := range p.AllContainers() {
 		container, list := v1.Container{Resources: c.Resources.requirements()}, &spec.Containers
 		if c.Init {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // A program may be built with a newer k8s.io/api than this package was written for. What
@@ -46,7 +47,7 @@ func fieldsNotIn(known map[string]string) fieldSet {
 // unknownFields reports each of the given fields that the pod sets.
 func (b *builder) unknownFields(newer fieldSet) {
 	if len(newer) > 0 {
-		b.search(newer, b.root, reflect.ValueOf(new(b.spec)))
+		b.search(newer, b.root, reflect.ValueOf(ptr.To(b.spec)))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 )
@@ -26,7 +27,7 @@ func TestANewerFieldIsRefusedWhereItIsSet(t *testing.T) {
 		older[typ] = strings.Replace(older[typ], field, "", 1)
 	}
 	pod := &v1.Pod{Spec: v1.PodSpec{
-		Volumes: []v1.Volume{{Name: "v", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Mode: new(int32(0))}}}},
+		Volumes: []v1.Volume{{Name: "v", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Mode: ptr.To(int32(0))}}}},
 		Containers: []v1.Container{{VolumeMounts: []v1.VolumeMount{
 			{BindMountOptions: []string{}}, {BindMountOptions: []string{"noexec"}},
 		}}},

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
@@ -92,7 +93,7 @@ func TestOneWorkloadFromBeforeTheUpgradeProvesTheCluster(t *testing.T) {
 		r.startIn("prod", "lost", "found")
 		pass(settle)
 		r.is("lost", v1.PodFailed, provider.ReasonWorkloadLost)
-		assert.Equal(t, "cluster=prod", podspec.Condition(new(r.status("found")), conditionCreated).Message)
+		assert.Equal(t, "cluster=prod", podspec.Condition(ptr.To(r.status("found")), conditionCreated).Message)
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 )
@@ -95,7 +97,7 @@ func (p *Provider) observe(e *entry, w *backend.Workload) bool {
 		return !o.missingSince.Equal(wasMissing)
 	}
 	// The copy lets go of the list that w is a part of.
-	o.workload, o.verifiedAt, o.stopped = new(*w), time.Time{}, false
+	o.workload, o.verifiedAt, o.stopped = ptr.To(*w), time.Time{}, false
 	e.secrets.unreadable = false
 	p.confirmCluster(e)
 	if !e.claimed() {

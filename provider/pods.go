@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
@@ -256,7 +257,7 @@ func gracePeriod(pod *v1.Pod) *time.Duration {
 	if pod.DeletionGracePeriodSeconds == nil {
 		return nil
 	}
-	return new(podspec.Seconds(*pod.DeletionGracePeriodSeconds))
+	return ptr.To(podspec.Seconds(*pod.DeletionGracePeriodSeconds))
 }
 
 func (e *entry) podOrPlaceholder() *v1.Pod {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -103,7 +104,7 @@ func (s *registry) Image(context.Context, *plan.Container) (plan.ImageFacts, err
 func TestFactsAboutImagesAreFetchedWhenAskedFor(t *testing.T) {
 	nonRootProxy := func(pod *v1.Pod) {
 		withProxy(pod)
-		pod.Spec.Containers[1].SecurityContext = &v1.SecurityContext{RunAsNonRoot: new(true)}
+		pod.Spec.Containers[1].SecurityContext = &v1.SecurityContext{RunAsNonRoot: ptr.To(true)}
 	}
 	bubble(t, func(t *testing.T, r *rig) {
 		src := &registry{Source: provider.StaticSource(plan.Sources{})}

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/plan"
@@ -150,7 +151,7 @@ func (r *rig) update(name string, change func(*v1.Pod)) {
 
 func (r *rig) delete(name string, grace int64) {
 	require.NoError(r.t, r.DeletePod(r.t.Context(), r.edit(name, func(pod *v1.Pod) {
-		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.Now()), &grace
+		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = ptr.To(metav1.Now()), &grace
 	})))
 	synctest.Wait()
 }

@@ -7,6 +7,7 @@ import (
 	"unique"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/scrub"
@@ -72,7 +73,7 @@ func mapMessages(w *backend.Workload, change func(string) string) *backend.Workl
 		c := &seen.Containers[i]
 		c.Message, c.Exit.Message = change(c.Message), change(c.Exit.Message)
 		if c.Last != nil {
-			c.Last = new(*c.Last)
+			c.Last = ptr.To(*c.Last)
 			c.Last.Message = change(c.Last.Message)
 		}
 	}

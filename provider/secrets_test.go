@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -24,7 +25,7 @@ func quoting(text string) func(*backend.Workload) {
 		for i := range w.Observation.Containers {
 			c := &w.Observation.Containers[i]
 			c.Message, c.Exit.Message = "saw "+text, "saw "+text
-			c.Last = &status.Exit{Code: new(int32(1)), Message: "saw " + text}
+			c.Last = &status.Exit{Code: ptr.To(int32(1)), Message: "saw " + text}
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
@@ -93,7 +94,7 @@ func TestPodStartsWhenItsSecretArrives(t *testing.T) {
 }
 
 func TestOnlyNotFoundIsForgivenForAnOptionalSecret(t *testing.T) {
-	optional := func(pod *v1.Pod) { pod.Spec.Containers[0].EnvFrom[0].SecretRef.Optional = new(true) }
+	optional := func(pod *v1.Pod) { pod.Spec.Containers[0].EnvFrom[0].SecretRef.Optional = ptr.To(true) }
 	bubble(t, func(t *testing.T, r *rig) {
 		r.start()
 		r.create(newPod("absent", withSecret, optional))

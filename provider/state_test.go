@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -20,7 +21,7 @@ func TestNextAction(t *testing.T) {
 	type facts []func(*entry)
 	claimed := func(e *entry) {
 		e.desired.pod = storePod(&v1.Pod{Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{Name: "main"}}}})
-		e.reported.status = &v1.PodStatus{Phase: v1.PodPending, StartTime: new(metav1.NewTime(at(-100)))}
+		e.reported.status = &v1.PodStatus{Phase: v1.PodPending, StartTime: ptr.To(metav1.NewTime(at(-100)))}
 	}
 	created := func(e *entry) { e.observed.created = true }
 	listed := func(e *entry) { e.observed.created, e.observed.workload = true, &backend.Workload{} }
@@ -36,7 +37,7 @@ func TestNextAction(t *testing.T) {
 	wants := func(g goal) func(*entry) { return func(e *entry) { e.desired.goal = g } }
 	cluster := func(name string) func(*entry) { return func(e *entry) { e.observed.cluster = name } }
 	deadline := func(s int64) func(*entry) {
-		return func(e *entry) { e.desired.pod.deadline = new(100 + s) }
+		return func(e *entry) { e.desired.pod.deadline = ptr.To(100 + s) }
 	}
 	missing := func(s int) func(*entry) { return func(e *entry) { e.observed.missingSince = at(s) } }
 	verified := func(s int) func(*entry) { return func(e *entry) { e.observed.verifiedAt = at(s) } }

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/podspec"
@@ -29,7 +30,7 @@ const clusterPrefix = "cluster="
 
 // claim joins the host's pod to an entry that had none, and carries on from its status.
 func (p *Provider) claim(e *entry, pod *v1.Pod) {
-	st, o := new(pod.Status), &e.observed
+	st, o := ptr.To(pod.Status), &e.observed
 	e.desired.pod, e.reported.status = storePod(pod), st
 	o.created = o.created || hadWorkload(st)
 	if created := podspec.Condition(st, conditionCreated); created != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/provider"
@@ -114,7 +115,7 @@ func TestSecondDeleteOnlyShortensTheGracePeriod(t *testing.T) {
 		pass(time.Hour)
 		r.delete("a", 0)
 		r.stop()
-		assert.Equal(t, []*time.Duration{new(time.Hour), new(time.Duration(0))}, r.fake.graces)
+		assert.Equal(t, []*time.Duration{new(time.Hour), ptr.To(time.Duration(0))}, r.fake.graces)
 	})
 }
 

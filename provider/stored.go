@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // A storedPod is a pod without its status, kept small. A spec is most of a pod's memory, and
@@ -28,7 +29,7 @@ func storePod(pod *v1.Pod) *storedPod {
 	if err == nil && decoded.Unmarshal(encoded) == nil && reflect.DeepEqual(&decoded, &pod.Spec) {
 		s.encoded = encoded
 	} else {
-		s.plain = new(pod.Spec)
+		s.plain = ptr.To(pod.Spec)
 	}
 	return s
 }

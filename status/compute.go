@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/podspec"
 )
@@ -36,7 +37,7 @@ func Compute(pod *v1.Pod, seen Observation, now time.Time) v1.PodStatus {
 		st.Reason, st.Message = seen.Reason, clip(seen.Message, maxPodMessage)
 	}
 	if st.StartTime == nil {
-		st.StartTime = new(stampOr(seen.StartedAt, c.now))
+		st.StartTime = ptr.To(stampOr(seen.StartedAt, c.now))
 	}
 	if st.QOSClass == "" {
 		st.QOSClass = qosClass(&pod.Spec)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podbridge/podbridge/status"
@@ -79,7 +80,7 @@ const (
 
 func TestPhaseAndStates(t *testing.T) {
 	type steps = []status.Observation
-	backOff := status.Container{Name: "a", State: status.Waiting, Restarts: 2, Last: &status.Exit{Code: new(int32(1))}}
+	backOff := status.Container{Name: "a", State: status.Waiting, Restarts: 2, Last: &status.Exit{Code: ptr.To(int32(1))}}
 	for _, c := range []struct {
 		name, spec string
 		steps      steps
@@ -212,7 +213,7 @@ func TestAnEphemeralContainerIsReportedAndDecidesNothing(t *testing.T) {
 	running := observe(status.Container{State: status.Running})
 	assert.NotNil(t, running.State.Running)
 	assert.False(t, running.Ready)
-	assert.NotNil(t, observe(status.Container{State: status.Exited, Exit: status.Exit{Code: new(int32(1))}}).State.Terminated)
+	assert.NotNil(t, observe(status.Container{State: status.Exited, Exit: status.Exit{Code: ptr.To(int32(1))}}).State.Terminated)
 	assert.NotNil(t, observe(status.Container{State: status.Waiting}).State.Terminated, "it never restarts")
 
 	assert.Equal(t, "app:1", pod.Status.ContainerStatuses[0].Image, "the image that runs, not the one that is wanted")

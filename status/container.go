@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/podspec"
 )
@@ -48,7 +49,7 @@ func (c *computation) containers(specs []v1.Container, r role, previous []v1.Con
 			c.end(st)
 		}
 		if st.State.Running == nil {
-			st.Started, st.Ready = new(false), false
+			st.Started, st.Ready = ptr.To(false), false
 		}
 		if r == initRole && !podspec.IsSidecar(spec) {
 			st.Ready = st.State.Terminated != nil && st.State.Terminated.ExitCode == 0
@@ -103,7 +104,7 @@ func (c *computation) observe(st *v1.ContainerStatus, seen *Container) {
 			since = old.Running.StartedAt
 		}
 		st.State.Running = &v1.ContainerStateRunning{StartedAt: stampOr(seen.StartedAt, since)}
-		st.Started = new(seen.Started == nil || *seen.Started)
+		st.Started = ptr.To(seen.Started == nil || *seen.Started)
 		st.Ready = *st.Started && (seen.Ready == nil || *seen.Ready)
 	case Exited:
 		st.State.Terminated = c.terminated(&seen.Exit, st.ContainerID, old)

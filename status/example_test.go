@@ -5,6 +5,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/status"
 )
@@ -14,7 +15,7 @@ func ExampleCompute() {
 	st := status.Compute(pod, status.Observation{Containers: []status.Container{{
 		Name:     "app",
 		State:    status.Waiting,
-		Last:     &status.Exit{Code: new(int32(1))},
+		Last:     &status.Exit{Code: ptr.To(int32(1))},
 		Restarts: 4,
 	}}}, time.Now())
 

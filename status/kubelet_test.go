@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/status"
 )
@@ -18,7 +19,7 @@ import (
 func TestAStatusSurvivesStorage(t *testing.T) {
 	huge, far := "x"+strings.Repeat("é", 1<<20), time.Unix(1<<40, 0)
 	for name, text := range map[string]string{"huge": huge, "not UTF-8": "a\xffb"} {
-		ended := status.Exit{Code: new(int32(1)), Message: text, StartedAt: time.Unix(0, 0), FinishedAt: far}
+		ended := status.Exit{Code: ptr.To(int32(1)), Message: text, StartedAt: time.Unix(0, 0), FinishedAt: far}
 		o := seen(status.Container{Name: "a", State: status.Exited, Exit: ended}, status.Container{Name: "b", State: status.Waiting, Message: text, Last: &ended})
 		o.Message, o.Disruption, o.StartedAt = text, "Reclaimed", far
 		st := after(podOf(t, two), o)

@@ -3,6 +3,7 @@ package status
 import (
 	v1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/podspec"
 )
@@ -34,6 +35,6 @@ func (q *qos) add(r *v1.ResourceRequirements) {
 	for _, name := range [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
 		limit, request := r.Limits[name], podspec.Request(r, name)
 		q.asks = q.asks || limit.Sign() > 0 || request.Sign() > 0
-		q.guaranteed = q.guaranteed && limit.Sign() > 0 && new(podspec.Bounded(limit)).Cmp(podspec.Bounded(request)) == 0
+		q.guaranteed = q.guaranteed && limit.Sign() > 0 && ptr.To(podspec.Bounded(limit)).Cmp(podspec.Bounded(request)) == 0
 	}
 }

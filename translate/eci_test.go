@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
@@ -68,7 +69,7 @@ func BenchmarkContainerGroupToPodStatus(b *testing.B) {
 func runningGroup(pod *v1.Pod, opts translate.Options) (eci.State, bool) {
 	const then = "2029-12-31T23:59:00Z"
 	state := eci.State{ID: "eci-bp17ay9wz3k4mq2xv8ht", Status: "Running", CreationTime: then, IntranetIP: "192.0.2.10"}
-	done := eci.ContainerState{State: "Terminated", ExitCode: new(int32(0)), Reason: "Completed", StartTime: then, FinishTime: then}
+	done := eci.ContainerState{State: "Terminated", ExitCode: ptr.To(int32(0)), Reason: "Completed", StartTime: then, FinishTime: then}
 	for _, c := range pod.Spec.InitContainers {
 		state.InitContainers = append(state.InitContainers, eci.Container{Name: c.Name, CurrentState: done})
 	}

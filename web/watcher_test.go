@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/web"
@@ -128,7 +129,7 @@ func listing(t *testing.T, pods ...*v1.Pod) http.Handler {
 
 func TestWatcherTellsNamesakesApart(t *testing.T) {
 	old, current := newPod("a"), newPod("a")
-	old.UID, old.DeletionTimestamp, old.Status.Phase = "old", new(metav1.Now()), v1.PodFailed
+	old.UID, old.DeletionTimestamp, old.Status.Phase = "old", ptr.To(metav1.Now()), v1.PodFailed
 	current.Status.Phase = v1.PodRunning
 	s := newStepper(t, newMemory())
 	s.expect(t, listing(t, old, current), "uid-a Running")

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge/status"
 	"github.com/podbridge/podbridge/zun/internal/record"
 )
@@ -93,7 +95,7 @@ func observeContainer(name string, s *ContainerState) status.Container {
 	case "Running":
 		c.State, c.StartedAt = status.Running, parseTime(s.UpdatedAt)
 	case "Paused":
-		c.State, c.Ready = status.Running, new(false)
+		c.State, c.Ready = status.Running, ptr.To(false)
 	case "Stopped", "Dead", "Deleted":
 		c.State, c.Exit = status.Exited, observeExit(s)
 	case "Error":

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/status"
@@ -78,7 +79,7 @@ func ObservePlain(s PlainState) status.Observation {
 	case s.Status == "Running":
 		c.State, c.StartedAt = status.Running, run.startedAt
 	case s.Status == "Paused":
-		c.State, c.StartedAt, c.Ready = status.Running, run.startedAt, new(false)
+		c.State, c.StartedAt, c.Ready = status.Running, run.startedAt, ptr.To(false)
 	case s.Status == "Restarting":
 		c.State, c.Reason = status.Waiting, "CrashLoopBackOff"
 	case s.Status == "Unknown":

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -172,7 +173,7 @@ func TestDeleteFindsTheGroupOfAnInterruptedCreate(t *testing.T) {
 func TestDeleteWithoutGraceForces(t *testing.T) {
 	server := ecitest.New(ecitest.Options{DeleteLag: 1 << 30})
 	client := connect(t, server)
-	require.NoError(t, client.Delete(t.Context(), start(t, client, "web").Identity, backend.DeleteOptions{GracePeriod: new(time.Duration(0))}))
+	require.NoError(t, client.Delete(t.Context(), start(t, client, "web").Identity, backend.DeleteOptions{GracePeriod: ptr.To(time.Duration(0))}))
 	assert.Empty(t, server.IDs(""))
 }
 

@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -59,9 +60,9 @@ func (p *process) run(ctx context.Context, req *Request) {
 	}
 	_ = cmd.Run()
 	if cmd.ProcessState == nil {
-		p.exit = status.Exit{Reason: "StartError", Code: new(int32(128))}
+		p.exit = status.Exit{Reason: "StartError", Code: ptr.To(int32(128))}
 	} else if cmd.ProcessState.Exited() { // After a signal there is no code, and none is made up.
-		p.exit.Code = new(int32(cmd.ProcessState.ExitCode()))
+		p.exit.Code = ptr.To(int32(cmd.ProcessState.ExitCode()))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/client"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper/internal/podstate"
@@ -146,7 +147,7 @@ func (e engine) rename(ctx context.Context, id, name string) error {
 // stop waits for as long as ctx allows.
 func (e engine) stop(ctx context.Context, id string, grace time.Duration) error {
 	_, err := once(ctx, e, "stop container", noResult(func(ctx context.Context, api *client.Client) error {
-		return api.ContainerStop(ctx, id, container.StopOptions{Timeout: new(wholeSeconds(grace))})
+		return api.ContainerStop(ctx, id, container.StopOptions{Timeout: ptr.To(wholeSeconds(grace))})
 	}))
 	return unlessGone(err)
 }

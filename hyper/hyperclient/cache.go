@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -72,7 +73,7 @@ func detached(w backend.Workload) backend.Workload {
 		c := &w.Observation.Containers[i]
 		c.Resources, c.User = c.Resources.DeepCopy(), c.User.DeepCopy()
 		if c.Last != nil {
-			c.Last = new(*c.Last)
+			c.Last = ptr.To(*c.Last)
 		}
 	}
 	return w

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -387,7 +388,7 @@ func TestOOMKill(t *testing.T) {
 }
 
 func TestStopUsesTheGracePeriod(t *testing.T) {
-	for want, opts := range map[string]backend.DeleteOptions{"600": {}, "0": {GracePeriod: new(time.Duration(0))}, "45": {GracePeriod: new(45 * time.Second)}} {
+	for want, opts := range map[string]backend.DeleteOptions{"600": {}, "0": {GracePeriod: ptr.To(time.Duration(0))}, "45": {GracePeriod: ptr.To(45 * time.Second)}} {
 		stops := make(chan string, 9)
 		s := standIn(t, hypertest.Options{}, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 			if strings.HasSuffix(r.URL.Path, "/stop") {

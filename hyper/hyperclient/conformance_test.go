@@ -8,6 +8,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -30,7 +31,7 @@ func lifecycle(r *rig) {
 		},
 		Held:    r.held,
 		Busybox: true,
-		Prepare: func(pod *v1.Pod, _ *plan.Options) { pod.Spec.TerminationGracePeriodSeconds = new(int64(1)) },
+		Prepare: func(pod *v1.Pod, _ *plan.Options) { pod.Spec.TerminationGracePeriodSeconds = ptr.To(int64(1)) },
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/client"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/hyper/internal/layout"
@@ -109,6 +110,6 @@ func noteEvent(exit *status.Exit, m *events.Message) {
 	case m.Action == events.ActionOOM:
 		exit.Reason = "OOMKilled"
 	case err == nil:
-		exit.Code, exit.FinishedAt = new(int32(code)), at
+		exit.Code, exit.FinishedAt = ptr.To(int32(code)), at
 	}
 }

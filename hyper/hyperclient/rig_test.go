@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -129,7 +130,7 @@ func (r *rig) pod(spec string, objects ...string) *subject {
 		}
 	}
 	if pod.Spec.TerminationGracePeriodSeconds == nil {
-		pod.Spec.TerminationGracePeriodSeconds = new(int64(1))
+		pod.Spec.TerminationGracePeriodSeconds = ptr.To(int64(1))
 	}
 	s := &subject{rig: r, pod: pod, sources: pods[0].Sources}
 	s.id = s.replan().Identity

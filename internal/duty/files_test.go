@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/provider"
 )
@@ -34,7 +35,7 @@ func TestFilesFollowTheirSources(t *testing.T) {
 		r.source.put("settings", map[string]string{"a": "1", "b": "2"})
 		r.start(podWithVolumes(map[string]v1.VolumeSource{
 			"config": settingsVolume(),
-			"later":  {Secret: &v1.SecretVolumeSource{SecretName: "later", Optional: new(true)}},
+			"later":  {Secret: &v1.SecretVolumeSource{SecretName: "later", Optional: ptr.To(true)}},
 			"labels": {DownwardAPI: &v1.DownwardAPIVolumeSource{Items: []v1.DownwardAPIVolumeFile{
 				{Path: "all", FieldRef: &v1.ObjectFieldSelector{FieldPath: "metadata.labels"}},
 			}}},

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -110,11 +111,11 @@ func TestPreStopStaysInsideTheGracePeriod(t *testing.T) {
 			r.delete(3)
 		}, []string{"0s exec app: sleep 99", "8s signal app, kill in 2s"}},
 		"a deadline": {"sleep 4", func(r *rig) {
-			r.update(func(pod *v1.Pod) { pod.Spec.ActiveDeadlineSeconds = new(int64(20)) })
+			r.update(func(pod *v1.Pod) { pod.Spec.ActiveDeadlineSeconds = ptr.To(int64(20)) })
 		}, []string{"20s exec app: sleep 4", "24s signal app, kill in 26s"}},
 		"a deletion while no provider ran": {"sleep 4", func(r *rig) {
 			r.shutDown()
-			r.edit(func(pod *v1.Pod) { pod.DeletionTimestamp = new(pod.CreationTimestamp) })
+			r.edit(func(pod *v1.Pod) { pod.DeletionTimestamp = ptr.To(pod.CreationTimestamp) })
 			r.boot()
 		}, []string{"0s exec app: sleep 4", "4s signal app, kill in 26s"}},
 	} {

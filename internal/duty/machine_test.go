@@ -14,6 +14,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -174,7 +175,7 @@ func (c *process) exit(code int32) {
 }
 
 func (c *process) again() {
-	c.Last, c.Exit, c.State = new(c.Exit), status.Exit{}, status.Waiting
+	c.Last, c.Exit, c.State = ptr.To(c.Exit), status.Exit{}, status.Waiting
 	c.Restarts++
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -42,7 +43,7 @@ func (p *Pod) syncMessages(c *container, spec *v1.Container, seen *status.Contai
 		return false
 	}
 	if seen.Last != nil {
-		seen.Last = new(*seen.Last)
+		seen.Last = ptr.To(*seen.Last)
 		pending = p.fillMessage(c, seen.Last, seen.State != status.Waiting)
 	}
 	if seen.State == status.Exited {

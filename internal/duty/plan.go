@@ -2,6 +2,7 @@ package duty
 
 import (
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -66,7 +67,7 @@ func skeleton(pod *v1.Pod, fill func(from, to *v1.Container)) *v1.Pod {
 		Containers:         strip(pod.Spec.Containers),
 		RestartPolicy:      pod.Spec.RestartPolicy,
 		ServiceAccountName: pod.Spec.ServiceAccountName,
-		EnableServiceLinks: new(false),
+		EnableServiceLinks: ptr.To(false),
 	}}
 }
 

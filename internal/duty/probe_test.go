@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -45,7 +46,7 @@ func TestLivenessRestartsOneContainer(t *testing.T) {
 		app := container("app")
 		app.Env = []v1.EnvVar{{Name: "WHY", Value: "broken"}}
 		app.LivenessProbe = execProbe("echo $(WHY)")
-		app.LivenessProbe.FailureThreshold, app.LivenessProbe.TerminationGracePeriodSeconds = 2, new(int64(7))
+		app.LivenessProbe.FailureThreshold, app.LivenessProbe.TerminationGracePeriodSeconds = 2, ptr.To(int64(7))
 		app.Lifecycle = &v1.Lifecycle{PreStop: execHook("sleep 3")}
 		r.start(newPod(app, container("other")))
 		r.pass(25 * time.Second)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -121,7 +122,9 @@ func (r *rig) update(change func(*v1.Pod)) {
 }
 
 func (r *rig) delete(grace int64) {
-	pod := r.edit(func(pod *v1.Pod) { pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.Now()), &grace })
+	pod := r.edit(func(pod *v1.Pod) {
+		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = ptr.To(metav1.Now()), &grace
+	})
 	require.NoError(r.t, r.provider.DeletePod(r.t.Context(), pod))
 	r.pass(0)
 }

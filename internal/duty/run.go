@@ -144,7 +144,7 @@ func showRun(r *run, actions *actions, hooked, started bool, seen *status.Contai
 		seen.Started = &started
 	}
 	if actions.readiness != nil {
-		seen.Ready = new(r.ready)
+		seen.Ready = ptr.To(r.ready)
 	}
 }
 
@@ -166,10 +166,10 @@ func (p *Pod) syncRestart(c *container, seen *status.Container, messagePending b
 	}
 	exit := seen.Last
 	if seen.State == status.Exited || exit == nil {
-		exit = new(seen.Exit)
+		exit = ptr.To(seen.Exit)
 	}
 	if r.delay == nil {
-		r.delay = new(c.backoff.Next(exit.StartedAt, exit.FinishedAt))
+		r.delay = ptr.To(c.backoff.Next(exit.StartedAt, exit.FinishedAt))
 		if *r.delay > 0 {
 			p.host.Tell(warning(ReasonBackOff, c.name, "Back-off restarting failed container %s in pod %s_%s(%s)", c.name, p.id.Name, p.id.Namespace, p.id.UID))
 		}

@@ -111,7 +111,7 @@ func (p *Pod) Stop(ctx context.Context, given *time.Duration) (*time.Duration, e
 	if err != nil {
 		p.record(ctx, func() { p.stopBy = time.Time{} })
 	}
-	return new(graceLeft(deadline)), err
+	return ptr.To(graceLeft(deadline)), err
 }
 
 // beginStop sets the deadline, and tells of each container that is to be stopped, once.

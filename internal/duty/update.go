@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -246,7 +247,7 @@ func (p *Pod) showUpdates(seen *status.Observation) {
 			c = &seen.Containers[len(seen.Containers)-1]
 		}
 		if c.State == status.Exited {
-			c.Last = new(c.Exit)
+			c.Last = ptr.To(c.Exit)
 		}
 		if c.State != status.Running {
 			c.State, c.Reason, c.Message = status.Waiting, reason, message

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 )
 
 // The API server's defaults that k8s.io/api has no constant for.
@@ -47,7 +48,7 @@ func Default(pod *v1.Pod) {
 var (
 	noSecurityContext = &v1.PodSecurityContext{}
 	serviceLinks      = new(v1.DefaultEnableServiceLinks)
-	gracePeriod       = new(int64(v1.DefaultTerminationGracePeriodSeconds))
+	gracePeriod       = ptr.To(int64(v1.DefaultTerminationGracePeriodSeconds))
 )
 
 // DefaultSpec defaults the fields of spec itself, and writes to nothing that they point to.
@@ -60,7 +61,7 @@ func DefaultSpec(spec *v1.PodSpec) {
 	spec.EnableServiceLinks = cmp.Or(spec.EnableServiceLinks, serviceLinks)
 	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, gracePeriod)
 	if *spec.TerminationGracePeriodSeconds < 0 {
-		spec.TerminationGracePeriodSeconds = new(int64(1))
+		spec.TerminationGracePeriodSeconds = ptr.To(int64(1))
 	}
 }
 
@@ -165,7 +166,7 @@ func PullPolicy(image string) v1.PullPolicy {
 
 func fill[T any](field **T, value T) {
 	if *field == nil {
-		*field = new(value)
+		*field = ptr.To(value)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -88,7 +89,7 @@ func (m *mock) planned(t *testing.T) (p *pod, secrets, job, gate string) {
 }
 
 func TestCreateWritesTheGateLast(t *testing.T) {
-	m := newMock(t, nomadclient.Config{Mutate: func(_ podbridge.Identity, r *nomad.Request) error { r.Job.Priority = new(77); return nil }})
+	m := newMock(t, nomadclient.Config{Mutate: func(_ podbridge.Identity, r *nomad.Request) error { r.Job.Priority = ptr.To(77); return nil }})
 	p, secrets, job, gate := m.planned(t)
 	_, err := m.host.Create(t.Context(), p.plan)
 	require.NoError(t, err)
@@ -133,8 +134,8 @@ func TestAnswersToRegistration(t *testing.T) {
 func TestCreateRefusesBeforeAnyCall(t *testing.T) {
 	for name, change := range map[string]func(*nomad.Request){
 		"error":     nil,
-		"ID":        func(r *nomad.Request) { r.Job.ID = new("other") },
-		"namespace": func(r *nomad.Request) { r.Job.Namespace = new("other") },
+		"ID":        func(r *nomad.Request) { r.Job.ID = ptr.To("other") },
+		"namespace": func(r *nomad.Request) { r.Job.Namespace = ptr.To("other") },
 		"Meta":      func(r *nomad.Request) { r.Job.Meta = nil },
 		"no gate":   func(r *nomad.Request) { r.Variables = r.Variables[:1] },
 		"Variable":  func(r *nomad.Request) { r.Variables = append(r.Variables, &api.Variable{Path: "a"}) },
@@ -190,7 +191,7 @@ func TestSettingsAreLearned(t *testing.T) {
 		_, err := m.host.Create(t.Context(), p.plan)
 		require.NoError(t, err)
 	}
-	assert.Equal(t, &api.Resources{CPU: new(1500), MemoryMB: new(64), MemoryMaxMB: new(1024)}, sent.Tasks[0].Resources)
+	assert.Equal(t, &api.Resources{CPU: ptr.To(1500), MemoryMB: ptr.To(64), MemoryMaxMB: ptr.To(1024)}, sent.Tasks[0].Resources)
 	assert.Nil(t, sent.Disconnect, "these versions have max_client_disconnect")
 	assert.Equal(t, 1, strings.Count(fmt.Sprint(m.take()), "/v1/nodes"))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -180,7 +181,7 @@ func (a agent) testStop(t *testing.T) {
 	p.awaitPhase(t, v1.PodRunning)
 	p.awaitLog(t, "polite", "up")
 	p.awaitLog(t, "deaf", "up")
-	require.NoError(t, p.host.Stop(t.Context(), p.id, backend.DeleteOptions{GracePeriod: new(8 * time.Second)}))
+	require.NoError(t, p.host.Stop(t.Context(), p.id, backend.DeleteOptions{GracePeriod: ptr.To(8 * time.Second)}))
 	p.await(t, "seen", func() bool { return true })
 	assert.Equal(t, v1.PodFailed, p.Status.Phase)
 	assert.Empty(t, p.Status.Reason, "it is no eviction")
@@ -198,8 +199,8 @@ const withSecret = "restartPolicy: Never\ncontainers: [{name: app, image: app, c
 
 func (a agent) testInvalidJob(t *testing.T) {
 	for want, change := range map[string]func(*nomad.Request){
-		"minimum MemoryMB":      func(r *nomad.Request) { r.Job.TaskGroups[0].Tasks[0].Resources.MemoryMB = new(1) },
-		"nonexistent node pool": func(r *nomad.Request) { r.Job.NodePool = new("absent") },
+		"minimum MemoryMB":      func(r *nomad.Request) { r.Job.TaskGroups[0].Tasks[0].Resources.MemoryMB = ptr.To(1) },
+		"nonexistent node pool": func(r *nomad.Request) { r.Job.NodePool = ptr.To("absent") },
 	} {
 		cfg := a.config()
 		cfg.Mutate = func(_ podbridge.Identity, r *nomad.Request) error { change(r); return nil }

@@ -3,6 +3,8 @@ package nomadclient_test
 import (
 	"fmt"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
@@ -17,7 +19,7 @@ func ExampleNew() {
 	}
 	cfg.Cluster, cfg.Node = "production", "nomad-1"
 	cfg.Mutate = func(_ podbridge.Identity, r *nomad.Request) error {
-		r.Job.Priority = new(30)
+		r.Job.Priority = ptr.To(30)
 		return nil
 	}
 	client, err := nomadclient.New(cfg)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podbridge/podbridge"
@@ -87,7 +88,7 @@ func (h host) start(t *testing.T, p *v1.Pod, opts plan.Options) *pod {
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
-		require.NoError(t, h.Delete(ctx, started.id, backend.DeleteOptions{GracePeriod: new(time.Duration(0))}))
+		require.NoError(t, h.Delete(ctx, started.id, backend.DeleteOptions{GracePeriod: ptr.To(time.Duration(0))}))
 	})
 	return started
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
@@ -39,7 +41,7 @@ func (c *Client) Exec(ctx context.Context, id podbridge.Identity, container stri
 	out := cmp.Or(streams.Stdout, streams.Stderr, io.Discard)
 	switch {
 	case errors.Is(err, errExecTimeout):
-		answer = execAnswer{Output: "Zun has stopped waiting for the command, which may still be running.\n", ExitCode: new(exitCodeTimeout)}
+		answer = execAnswer{Output: "Zun has stopped waiting for the command, which may still be running.\n", ExitCode: ptr.To(exitCodeTimeout)}
 		out = cmp.Or(streams.Stderr, out)
 	case err != nil:
 		return 0, err

@@ -18,6 +18,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podbridge/podbridge"
@@ -460,7 +461,7 @@ func TestStopIsForGood(t *testing.T) {
 	for _, tc := range []struct {
 		override *time.Duration
 		want     time.Duration
-	}{{nil, 45 * time.Second}, {new(1500 * time.Millisecond), 2 * time.Second}, {new(time.Duration(0)), 0}} {
+	}{{nil, 45 * time.Second}, {ptr.To(1500 * time.Millisecond), 2 * time.Second}, {ptr.To(time.Duration(0)), 0}} {
 		c := newCloud(t, zuntest.Options{})
 		p := podWith(t, "web", "", "terminationGracePeriodSeconds: 45")
 		c.run(p)

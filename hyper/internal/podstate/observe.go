@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/hyper/internal/layout"
 	"github.com/podbridge/podbridge/internal/scrub"
@@ -72,13 +73,13 @@ func (u *unit) observe(scheme string, over bool, messages map[string]string) sta
 		Resources: resources(u.HostConfig), User: user(u.InspectResponse),
 	}
 	if u.previous != nil {
-		c.Last = new(u.previous.exit(messages))
+		c.Last = ptr.To(u.previous.exit(messages))
 	}
 	switch {
 	case u.running():
 		u.observeRunning(&c)
 	case u.is(container.StateRestarting):
-		c.Last = new(u.exit(messages))
+		c.Last = ptr.To(u.exit(messages))
 	case !u.tried() && u.is(container.StateCreated):
 		c.ID = ""
 		if u.previous != nil { // A restart counts once it is made.
@@ -91,7 +92,7 @@ func (u *unit) observe(scheme string, over bool, messages map[string]string) sta
 	case over || u.done():
 		c.State, c.Exit = status.Exited, u.exit(messages)
 	default:
-		c.Last = new(u.exit(messages))
+		c.Last = ptr.To(u.exit(messages))
 		if u.State.Error != "" {
 			c.Reason, c.Message = "RunContainerError", c.Last.Message
 		}
@@ -111,18 +112,18 @@ func (u *unit) run() status.Run {
 func (u *unit) observeRunning(c *status.Container) {
 	c.State, c.StartedAt = status.Running, u.started
 	if u.Has(layout.Startup) {
-		c.Started = new(u.health() == container.Healthy)
+		c.Started = ptr.To(u.health() == container.Healthy)
 	}
 	if u.Has(layout.Readiness) {
-		c.Ready = new(u.health() == container.Healthy)
+		c.Ready = ptr.To(u.health() == container.Healthy)
 	}
 	if u.is(container.StatePaused) {
-		c.Ready = new(false)
+		c.Ready = ptr.To(false)
 	}
 }
 
 func (u *unit) exit(messages map[string]string) status.Exit {
-	exit := status.Exit{Code: new(int32(u.State.ExitCode)), StartedAt: u.started, FinishedAt: layout.ParseTime(u.State.FinishedAt)}
+	exit := status.Exit{Code: ptr.To(int32(u.State.ExitCode)), StartedAt: u.started, FinishedAt: layout.ParseTime(u.State.FinishedAt)}
 	if message := cmp.Or(u.State.Error, messages[u.ID]); message != "" {
 		exit.Message = scrub.Text(message, layout.Secrets(u.Config)...)
 	}

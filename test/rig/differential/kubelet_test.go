@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/internal/jsontext"
@@ -145,7 +146,7 @@ func (k *kubelet) start(t *testing.T, c conformance.Recording, pod *v1.Pod) {
 		})
 	}
 	require.NoError(t, k.call(http.MethodPost, "namespaces", v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}}, new(string)))
-	create("serviceaccounts", &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: "default"}, AutomountServiceAccountToken: new(false)})
+	create("serviceaccounts", &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: "default"}, AutomountServiceAccountToken: ptr.To(false)})
 	for _, object := range copiesIn(pod.Namespace, c.ConfigMaps) {
 		create("configmaps", object)
 	}

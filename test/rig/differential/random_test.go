@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/plan"
 )
@@ -21,8 +22,8 @@ func randomPod(seed uint64) (*v1.Pod, plan.Sources) {
 	r := rand.New(rand.NewPCG(seed, 1))
 	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("random-%02d", seed), Labels: map[string]string{"tier": "web"}}}
 	pod.Spec.SecurityContext = &v1.PodSecurityContext{
-		RunAsUser:          oneOf(r, nil, nil, new(int64(1000)), new(int64(4321))),
-		FSGroup:            oneOf(r, nil, new(int64(2000))),
+		RunAsUser:          oneOf(r, nil, nil, ptr.To(int64(1000)), ptr.To(int64(4321))),
+		FSGroup:            oneOf(r, nil, ptr.To(int64(2000))),
 		SupplementalGroups: oneOf(r, nil, nil, []int64{7, 5000}),
 		SeccompProfile:     oneOf(r, nil, &v1.SeccompProfile{Type: v1.SeccompProfileTypeRuntimeDefault}, &v1.SeccompProfile{Type: v1.SeccompProfileTypeUnconfined}),
 		Sysctls:            oneOf(r, nil, nil, nil, []v1.Sysctl{{Name: "net.ipv4.ip_local_port_range", Value: "20000 30000"}}),
@@ -47,8 +48,8 @@ func randomPod(seed uint64) (*v1.Pod, plan.Sources) {
 // randomVolume returns an emptyDir, or a volume that has a file named a.
 func randomVolume(r *rand.Rand) v1.VolumeSource {
 	files := v1.LocalObjectReference{Name: "files"}
-	mode := oneOf(r, nil, new(int32(0o400)), new(int32(0o440)), new(int32(0o755)))
-	items := oneOf(r, nil, []v1.KeyToPath{{Key: "a", Path: "a"}, {Key: "b", Path: "deep/b", Mode: new(int32(0o600))}})
+	mode := oneOf(r, nil, ptr.To(int32(0o400)), ptr.To(int32(0o440)), ptr.To(int32(0o755)))
+	items := oneOf(r, nil, []v1.KeyToPath{{Key: "a", Path: "a"}, {Key: "b", Path: "deep/b", Mode: ptr.To(int32(0o600))}})
 	labels := []v1.DownwardAPIVolumeFile{{Path: "labels", FieldRef: &v1.ObjectFieldSelector{FieldPath: "metadata.labels"}}}
 	return oneOf(r,
 		v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{}},
@@ -65,9 +66,9 @@ func randomVolume(r *rand.Rand) v1.VolumeSource {
 
 func randomContainer(r *rand.Rand, name string, pod *v1.Pod) v1.Container {
 	c := v1.Container{Name: name, Image: reporterImage, SecurityContext: &v1.SecurityContext{
-		RunAsUser:                oneOf(r, nil, nil, new(int64(0)), new(int64(1000))),
-		AllowPrivilegeEscalation: oneOf(r, nil, new(false)),
-		ReadOnlyRootFilesystem:   oneOf(r, nil, new(true)),
+		RunAsUser:                oneOf(r, nil, nil, ptr.To(int64(0)), ptr.To(int64(1000))),
+		AllowPrivilegeEscalation: oneOf(r, nil, ptr.To(false)),
+		ReadOnlyRootFilesystem:   oneOf(r, nil, ptr.To(true)),
 		Capabilities: oneOf(r, nil,
 			&v1.Capabilities{Drop: []v1.Capability{"ALL"}},
 			&v1.Capabilities{Drop: []v1.Capability{"ALL"}, Add: []v1.Capability{"NET_BIND_SERVICE"}},
@@ -75,7 +76,7 @@ func randomContainer(r *rand.Rand, name string, pod *v1.Pod) v1.Container {
 	}}
 	// A group without a user depends on the runtime.
 	if c.SecurityContext.RunAsUser != nil || pod.Spec.SecurityContext.RunAsUser != nil {
-		c.SecurityContext.RunAsGroup = oneOf(r, nil, new(int64(3000)))
+		c.SecurityContext.RunAsGroup = oneOf(r, nil, ptr.To(int64(3000)))
 	}
 	c.Resources.Limits = oneOf(r, nil, nil, v1.ResourceList{v1.ResourceCPU: resource.MustParse("400m"), v1.ResourceMemory: resource.MustParse("96Mi")})
 	// Mounts go below the root, or into an earlier mount of a whole volume.

@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
@@ -45,7 +46,7 @@ func (a *apiServer) markDeleted(name string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	pod := *a.pods[name]
-	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.Now()), pod.Spec.TerminationGracePeriodSeconds
+	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = ptr.To(metav1.Now()), pod.Spec.TerminationGracePeriodSeconds
 	a.store(pod)
 	a.dirty[name] = true
 }

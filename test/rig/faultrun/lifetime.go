@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/podspec"
 )
@@ -95,7 +96,7 @@ func newPod(l *lifetime) *v1.Pod {
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: l.name, UID: l.uid, CreationTimestamp: metav1.Now()},
 		Spec: v1.PodSpec{
-			NodeName: Node, RestartPolicy: v1.RestartPolicyNever, TerminationGracePeriodSeconds: new(int64(1)),
+			NodeName: Node, RestartPolicy: v1.RestartPolicyNever, TerminationGracePeriodSeconds: ptr.To(int64(1)),
 			Containers: []v1.Container{{
 				Name: Container, Image: "registry.example.com/app:1", Command: []string{"sleep", "3600"},
 				Resources: v1.ResourceRequirements{Requests: size, Limits: size.DeepCopy()},
@@ -107,7 +108,7 @@ func newPod(l *lifetime) *v1.Pod {
 		Status: v1.PodStatus{Phase: v1.PodPending},
 	}
 	if l.fate == expires {
-		pod.Spec.ActiveDeadlineSeconds = new(int64(2))
+		pod.Spec.ActiveDeadlineSeconds = ptr.To(int64(2))
 	}
 	return pod
 }

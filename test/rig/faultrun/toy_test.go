@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -109,7 +110,7 @@ func (s *toyServer) exit(w faultrun.Workload, code int) error {
 	defer s.mu.Unlock()
 	for key, j := range s.jobs {
 		if j.ID == w.ID {
-			j.Code = new(int32(code))
+			j.Code = ptr.To(int32(code))
 			s.jobs[key] = j
 			s.changes.Add(j.Identity)
 			return nil
@@ -191,7 +192,7 @@ func (c *toyClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Findi
 func (c *toyClient) workload(j job) backend.Workload {
 	main := status.Container{Name: faultrun.Container, State: status.Running, Restarts: j.Restarts}
 	if c.flaw == endsEarly || c.flaw == losesExitCodes && j.Code != nil {
-		j.Code = new(int32(0))
+		j.Code = ptr.To(int32(0))
 	}
 	if j.Code != nil {
 		main.State, main.Exit.Code = status.Exited, j.Code
