@@ -34,11 +34,22 @@ const (
 	// DutyMessages takes a failed container's termination message from the end of its log,
 	// where the container's terminationMessagePolicy asks for that.
 	DutyMessages
+	// DutyOrder starts each container in its turn: after the init containers before it, and
+	// after the postStart hook of the one before.
+	DutyOrder
+	// DutyEnv reads a container's env each time that it starts. An object that is missing
+	// then holds up no other container. Only a backend.Runtime can leave this to the host.
+	DutyEnv
+	// DutyEviction ends a pod that writes more to the disk than its limits allow.
+	DutyEviction
 
 	// DutyProbes is the three kinds of probe.
 	DutyProbes = DutyLiveness | DutyReadiness | DutyStartup
 	// DutyUpdates is the three kinds of change to a running pod.
 	DutyUpdates = DutyImages | DutyResize | DutyEphemeral
+	// DutyStarts is the duties that start containers. They can't be switched off, since
+	// nothing else would start them.
+	DutyStarts = DutyOrder | DutyRestarts | DutyEnv
 )
 
 // DutiesLabel is the label under which a workload keeps the duties that it leaves to the host,
@@ -46,7 +57,7 @@ const (
 const DutiesLabel = "podbridge.duties"
 
 // dutyNames are in the order of the bits. They stay on running workloads, so none may change.
-var dutyNames = [...]string{"liveness", "readiness", "startup", "hooks", "restarts", "files", "deadline", "images", "resize", "ephemeral", "messages"}
+var dutyNames = [...]string{"liveness", "readiness", "startup", "hooks", "restarts", "files", "deadline", "images", "resize", "ephemeral", "messages", "order", "env", "eviction"}
 
 // AllDuties returns every duty that this release knows.
 func AllDuties() Duties { return 1<<len(dutyNames) - 1 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestDutiesKeepTheirStoredNames(t *testing.T) {
-	const stored = "liveness,readiness,startup,hooks,restarts,files,deadline,images,resize,ephemeral,messages"
+	const stored = "liveness,readiness,startup,hooks,restarts,files,deadline,images,resize,ephemeral,messages,order,env,eviction"
 	assert.Equal(t, stored, podbridge.AllDuties().String())
 
 	read, err := podbridge.ParseDuties("ephemeral, liveness")

@@ -25,6 +25,10 @@ type Identity struct {
 	Namespace string    `json:"namespace"`
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid"`
+	// ClusterUID is the UID of the cluster's namespace kube-system. It tells apart clusters
+	// of one name, and is in a workload's labels but not in its name. It is empty on the
+	// workloads of a host that does not know it.
+	ClusterUID types.UID `json:"clusterUID,omitempty"`
 }
 
 // DefaultCluster is the name of a cluster that was given none.
@@ -33,13 +37,14 @@ const DefaultCluster = "default"
 // Names and labels stay on users' running workloads, so every later release must
 // read this format.
 const (
-	labelFormat    = "podbridge.format"
-	labelOwner     = "podbridge.owner"
-	labelCluster   = "podbridge.cluster"
-	labelNode      = "podbridge.node"
-	labelNamespace = "podbridge.namespace"
-	labelName      = "podbridge.name"
-	labelUID       = "podbridge.uid"
+	labelFormat     = "podbridge.format"
+	labelOwner      = "podbridge.owner"
+	labelCluster    = "podbridge.cluster"
+	labelClusterUID = "podbridge.cluster-uid"
+	labelNode       = "podbridge.node"
+	labelNamespace  = "podbridge.namespace"
+	labelName       = "podbridge.name"
+	labelUID        = "podbridge.uid"
 
 	formatVersion = "1"
 	maxLabelValue = 128
@@ -110,6 +115,7 @@ func (id Identity) Labels() map[string]string {
 func (id Identity) AllLabels() iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
 		_ = putLabel(yield, labelCluster, id.cluster()) &&
+			putLabel(yield, labelClusterUID, string(id.ClusterUID)) &&
 			yield(labelFormat, formatVersion) &&
 			putLabel(yield, labelName, id.Name) &&
 			putLabel(yield, labelNamespace, id.Namespace) &&
@@ -136,7 +142,7 @@ func IdentityFromLabels(labels map[string]string) (Identity, bool) {
 		ok = ok && err == nil
 		return value
 	}
-	id := Identity{get(labelCluster), get(labelNode), get(labelNamespace), get(labelName), types.UID(get(labelUID))}
+	id := Identity{get(labelCluster), get(labelNode), get(labelNamespace), get(labelName), types.UID(get(labelUID)), types.UID(get(labelClusterUID))}
 	if !ok || id.Cluster == "" {
 		return Identity{}, false
 	}

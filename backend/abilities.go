@@ -17,6 +17,14 @@ type Owner interface {
 	Owner() (cluster, node string)
 }
 
+// Delegator is a back end that says which duties it leaves to the host. Package provider
+// refuses one that lacks an ability that they take. Any other back end is offered the duties
+// that its abilities allow, apart from podbridge.DutyResize.
+type Delegator interface {
+	// Duties returns every duty that a workload may leave to the host, with the client's settings.
+	Duties() podbridge.Duties
+}
+
 // ChangeReader is a back end that can name the pods whose workloads have changed.
 type ChangeReader interface {
 	// Changes blocks until a workload may have changed since the call that returned the
@@ -102,6 +110,7 @@ type Updater interface {
 	// Update brings the workload's images, resources and ephemeral containers to the
 	// plan's, as far as the plan offers those duties and [Workload.Duties] has them. It
 	// leaves alone what is right already. podbridge.ErrUnsupported says what it can't change.
+	// A [Runtime] changes only the resources of the containers that run.
 	Update(ctx context.Context, p *plan.Plan) error
 }
 

@@ -54,6 +54,8 @@ type Workload struct {
 	// returned when it was created. The host does no others, so a workload that runs its
 	// own probes gets no second set.
 	Duties podbridge.Duties
+	// Sandbox is for a [Runtime].
+	Sandbox Sandbox
 	// AwaitsRelease is a run that holds up the containers after it until the host calls
 	// [Releaser.Release]. Its Container is empty if there is none.
 	AwaitsRelease Run

@@ -20,7 +20,7 @@ import (
 // dutyPod returns a pod that keeps running, for which the host offers every duty.
 func (s *session) dutyPod(name string) *testPod {
 	p := s.pod(name, sleeps)
-	p.opts.Duties = podbridge.AllDuties()
+	p.opts.DisabledDuties = 0
 	return p
 }
 
@@ -89,12 +89,12 @@ func testDuties(s *session) {
 		skipf("the back end has none of the abilities that this pod's duties take")
 	}
 	p := s.dutyPod("duties")
-	p.opts.Duties &^= podbridge.DutyStartup | podbridge.DutyResize
+	p.opts.DisabledDuties |= podbridge.DutyStartup | podbridge.DutyResize
 	app := &p.Spec.Containers[0]
 	p.Spec.RestartPolicy, app.LivenessProbe, app.ReadinessProbe = v1.RestartPolicyAlways, echoProbe(), echoProbe()
 	s.startOrSkip(p)
 	duties := p.workload.Duties
-	if unwanted := duties &^ p.opts.Duties; unwanted != 0 {
+	if unwanted := duties & p.opts.DisabledDuties; unwanted != 0 {
 		failf("the workload leaves %q to the host, which did not offer that", unwanted)
 	}
 	// A new client stands for the host after its restart.
@@ -183,7 +183,7 @@ func testRestartContainer(s *session) {
 func testRelease(s *session) {
 	releaser := ability[backend.Releaser](s)
 	p := s.pod("release", Script{Container: "first"}, sleeps)
-	p.opts.Duties = podbridge.AllDuties()
+	p.opts.DisabledDuties = 0
 	p.Spec.Containers, p.Spec.InitContainers = slices.Concat(p.Spec.InitContainers, p.Spec.Containers), nil
 	p.Spec.Containers[0].Lifecycle = &v1.Lifecycle{PostStart: &v1.LifecycleHandler{Exec: echoProbe().Exec}}
 	s.startOrSkip(p)

@@ -14,7 +14,7 @@ import (
 func TestTheHostGetsOnlyWhatECICannotDo(t *testing.T) {
 	const duties, ready = "Tag.6.Value", "Container.1.ReadinessProbe."
 	const grpc, tcp = "readinessProbe: {grpc: {port: 90}}", "{tcpSocket: {port: 80}}"
-	offered, inVPC := plan.Options{Duties: podbridge.AllDuties()}, eci.Config{InVPC: true}
+	offered, inVPC := plan.Options{}, eci.Config{InVPC: true}
 	runRows(t, map[string]row{
 		"nothing is offered": {
 			container: grpc, cfg: inVPC, want: params{duties: absent, ready + "TcpSocket.Port": "90"},

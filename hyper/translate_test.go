@@ -55,7 +55,7 @@ func translate(t *testing.T, cfg hyper.Config, spec string, objects ...string) r
 func translateFor(t *testing.T, duties podbridge.Duties, cfg hyper.Config, spec string, objects ...string) result {
 	t.Helper()
 	p := parse(t, spec, objects...)
-	opts := plan.Options{Sources: p.Sources, Duties: duties, Policy: podbridge.Policy{Allow: []string{"spec"}}}
+	opts := plan.Options{Sources: p.Sources, DisabledDuties: ^duties, Policy: podbridge.Policy{Allow: []string{"spec"}}}
 	request, findings, err := plan.Translate(p.Pod, opts, cfg, hyper.Translate)
 	require.NoError(t, err)
 	r := result{Request: request}

@@ -273,7 +273,7 @@ func TestOnlyPodsThatNeedThemGetOwnTasks(t *testing.T) {
 	)
 	mountToken := "volumeMounts: [{name: kube-api-access-x, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}]"
 	opts := withSecret(map[string]string{"a": "1"})
-	opts.Duties, opts.Sources.Tokens = podbridge.AllDuties(), map[string]string{"": "jwt"}
+	opts.Sources.Tokens = map[string]string{"": "jwt"}
 	watching := nomad.Config{UnlimitedRetries: true}
 	for _, c := range []struct {
 		cfg        nomad.Config

@@ -58,7 +58,7 @@ func (b *builder) start(p *Plan, spec *v1.PodSpec, opts *Options) {
 	podspec.DefaultSpec(&b.spec)
 	b.spec.Resources = podspec.PodResources(spec)
 	b.root = b.field(nil, "spec", nil)
-	if !opts.Duties.Has(podbridge.DutyEphemeral) {
+	if opts.DisabledDuties.Has(podbridge.DutyEphemeral) {
 		for i := range spec.EphemeralContainers {
 			b.item(b.root, "ephemeralContainers", i, leftEphemeral)
 		}

@@ -82,6 +82,7 @@ func (d *delegation) containers(given []*Container) []*Container {
 		if c.mayRestart() {
 			d.duties |= d.can & podbridge.DutyRestarts
 		}
+		d.duties |= d.can & (podbridge.DutyOrder | podbridge.DutyEnv | podbridge.DutyEviction)
 		copies[i] = &rest
 	}
 	return copies

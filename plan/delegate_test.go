@@ -27,7 +27,7 @@ ephemeralContainers: [{name: debug, image: tools:1, targetContainerName: app}]`
 
 func offering(duties podbridge.Duties) plan.Options {
 	opts := objects()
-	opts.Duties = duties
+	opts.DisabledDuties = ^duties
 	return opts
 }
 

@@ -76,10 +76,11 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 		labels:        maps.Clone(pod.Labels),
 		overhead:      pod.Spec.Overhead.DeepCopy(),
 		policy:        opts.Policy,
-		offered:       opts.Duties,
+		offered:       podbridge.AllDuties() &^ opts.DisabledDuties,
 		unsafeSysctls: slices.Clone(opts.Node.AllowedUnsafeSysctls),
 		fields:        make([]*Field, 0, usualFields),
 	}
+	p.Identity.ClusterUID = opts.Node.ClusterUID
 	p.policy.Allow, p.policy.Refuse = slices.Clone(p.policy.Allow), slices.Clone(p.policy.Refuse)
 
 	var b builder

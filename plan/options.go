@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
 )
@@ -25,9 +26,9 @@ type Options struct {
 	// by default. Env values are then not expanded again, no service links are added,
 	// and every value counts as secret, since it is no longer known which were.
 	EnvResolved bool
-	// Duties are those that the host offers to do. With none, the back end does what it
-	// can, and the rest is a finding. See [Plan.Delegate].
-	Duties podbridge.Duties
+	// DisabledDuties are those that the host does not do. By default it does all that the
+	// back end leaves to it. See [Plan.Delegate].
+	DisabledDuties podbridge.Duties
 	// LookUpImages says that the host can fetch facts about images. Those that an adapter
 	// needs and Sources lacks are then missing references.
 	LookUpImages bool
@@ -37,6 +38,9 @@ type Options struct {
 type Node struct {
 	// Cluster tells clusters apart that share a back end. The default is "default".
 	Cluster string `json:"cluster,omitempty"`
+	// ClusterUID is the UID of the namespace kube-system, which workloads are stamped with.
+	// It is no setting: the host reads it from the cluster.
+	ClusterUID types.UID `json:"-"`
 	// Name is the node's name. The default is the pod's spec.nodeName.
 	Name string `json:"name,omitempty"`
 	// IP is the node's address, for status.hostIP in env.

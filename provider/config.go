@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"time"
 
@@ -35,6 +36,14 @@ type Config struct {
 	// does. With it, the provider follows readiness gates, never reports stale labels
 	// or conditions, and removes workloads whose deletion the host missed.
 	Pods func(namespace, name string) (*v1.Pod, error)
+	// Lease returns an error unless the host is sure, by a monotonic clock, that it alone
+	// works for the node. Nothing on the back end is changed meanwhile. It is called before
+	// each change, and must return at once. With nil, the host must run one provider at a time.
+	Lease func() error
+	// Admit returns the findings on a pod that come from the cluster around it, such as a
+	// NetworkPolicy that is not enforced. It is asked before each try to create a workload, and
+	// Policy applies to its findings. After an error the pod waits.
+	Admit func(context.Context, *v1.Pod) ([]podbridge.Finding, error)
 	// OnEvent receives what users should be told. It gets one event at a time, and may
 	// block: while 10,000 wait for it, further events are dropped.
 	OnEvent func(Event)
@@ -88,7 +97,7 @@ func (c *Config) planOptions() plan.Options {
 	_, lookUp := c.Source.(ImageSource)
 	return plan.Options{
 		Policy: c.Policy, Node: c.Node, EnvResolved: c.EnvResolved,
-		Duties: podbridge.AllDuties() &^ c.DisabledDuties, LookUpImages: lookUp,
+		DisabledDuties: c.DisabledDuties, LookUpImages: lookUp,
 	}
 }
 

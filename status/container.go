@@ -116,7 +116,7 @@ func (c *computation) observe(st *v1.ContainerStatus, seen *Container) {
 // clip cuts a container's message to its share.
 func (c *computation) clip(message string) string {
 	containers := len(c.pod.Spec.InitContainers) + len(c.pod.Spec.Containers)
-	return clip(message, min(maxContainerMessage, maxContainerMessages/containers))
+	return clip(message, min(maxContainerMessage, maxContainerMessages/max(containers, 1)))
 }
 
 // ephemeral returns the statuses of the ephemeral containers, which are never ready. One that
@@ -156,7 +156,7 @@ func (c *computation) waitingReason(st *v1.ContainerStatus) string {
 // terminated describes an exit. Times that are not known come from old, the previous
 // report on the same run.
 func (c *computation) terminated(exit *Exit, id string, old v1.ContainerState) *v1.ContainerStateTerminated {
-	t := &v1.ContainerStateTerminated{Signal: exit.Signal, Reason: exit.Reason, Message: c.clip(exit.Message), ContainerID: id}
+	t := &v1.ContainerStateTerminated{Signal: exit.Signal, Reason: exit.Reason, Message: c.clip(cmp.Or(exit.Message, exit.TerminationMessage)), ContainerID: id}
 	switch {
 	case exit.Code == nil:
 		t.ExitCode, t.Reason = exitCodeLost, reasonLost

@@ -21,7 +21,10 @@ type Observation struct {
 	// IPs are the pod's addresses, the primary one first. Malformed ones, and all
 	// but the first of each family, are left out.
 	IPs []string
-	// HostIP is the address of the node or machine.
+	// Unrouted is set if the cluster can't reach those addresses. Package provider then keeps
+	// them from the Services that select the pod.
+	Unrouted bool
+	// HostIP is the address of the machine that runs the pod.
 	HostIP string
 	// StartedAt is when the back end accepted the workload.
 	StartedAt time.Time
@@ -113,7 +116,10 @@ type Exit struct {
 	Code   *int32
 	Signal int32
 	// Reason is for what the code does not say: "OOMKilled", "StartError". An empty
-	// one becomes "Completed" or "Error". Message is the termination message.
-	Reason, Message       string
+	// one becomes "Completed" or "Error". Message is what the back end says of the exit, which
+	// package provider removes the pod's secrets from.
+	Reason, Message string
+	// TerminationMessage is what the container itself wrote. It arrives unchanged.
+	TerminationMessage    string
 	StartedAt, FinishedAt time.Time
 }

@@ -69,7 +69,7 @@ func inputs() *rapid.Generator[input] {
 		}
 		in.opts.AssumeReferences = r.IntN(4) == 0
 		if r.IntN(2) == 0 {
-			in.opts.Duties = podbridge.AllDuties() &^ podbridge.Duties(r.Uint32()&r.Uint32())
+			in.opts.DisabledDuties = podbridge.Duties(r.Uint32() & r.Uint32())
 			in.opts.LookUpImages = in.opts.AssumeReferences
 		}
 		if r.IntN(2) == 0 {

@@ -21,7 +21,7 @@ import (
 // plain is waived for a plain container, under a host that offers the given duties.
 func plain(t *testing.T, cfg zun.Config, duties podbridge.Duties, spec string) (*zun.PlainRequest, []string) {
 	t.Helper()
-	req, findings, err := plan.Translate(podFrom(t, spec), plan.Options{Sources: secrets, Policy: allowAll, Duties: duties}, cfg, zun.TranslatePlain)
+	req, findings, err := plan.Translate(podFrom(t, spec), plan.Options{Sources: secrets, Policy: allowAll, DisabledDuties: ^duties}, cfg, zun.TranslatePlain)
 	require.NoError(t, err, spec)
 	return req, podFindings(findings)
 }
@@ -136,7 +136,7 @@ func TestDuties(t *testing.T) {
 	}
 
 	for fields, want := range map[string]string{"readinessProbe: " + get + ", livenessProbe: " + get: "readiness", "readinessProbe: " + exec + "}": ""} {
-		req, _, err := plan.Translate(podFrom(t, app(fields)), plan.Options{Duties: all}, routed, zun.Translate)
+		req, _, err := plan.Translate(podFrom(t, app(fields)), plan.Options{DisabledDuties: ^all}, routed, zun.Translate)
 		require.NoError(t, err)
 		assert.Equal(t, want, req.Template.Metadata.Labels["podbridge.duties"], "a capsule with %s", fields)
 	}

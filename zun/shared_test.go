@@ -117,7 +117,7 @@ func TestCorpusAsPlainContainers(t *testing.T) {
 	pods := outside.Corpus(t)
 	accepted := 0
 	for _, p := range pods {
-		asCheckDoes := plan.Options{Sources: p.Sources, AssumeReferences: true, LookUpImages: true, Duties: podbridge.AllDuties()}
+		asCheckDoes := plan.Options{Sources: p.Sources, AssumeReferences: true, LookUpImages: true}
 		_, _, err := plan.Translate(p.Pod, asCheckDoes, zun.Config{}, zun.TranslatePlain)
 		if err == nil {
 			accepted++

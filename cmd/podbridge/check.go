@@ -74,7 +74,7 @@ func runCheck(o *options, c console) error {
 		return err
 	}
 	// A pod is judged by what it gets under package provider.
-	j.options.Duties, j.options.LookUpImages, j.options.AssumeReferences = podbridge.AllDuties(), true, true
+	j.options.LookUpImages, j.options.AssumeReferences = true, true
 	var outcome error
 	rows := make([]row, len(j.pods))
 	for i, pod := range j.pods {

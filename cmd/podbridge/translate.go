@@ -32,7 +32,7 @@ func runTranslate(o *options, c console) error {
 		return j.unread
 	}
 	if o.duties {
-		j.options.Duties = podbridge.AllDuties()
+		j.options.DisabledDuties = 0
 	}
 	refused, causes := 0, map[podbridge.Code]bool{}
 	var refusals []podbridge.Finding

@@ -21,7 +21,7 @@ func withSpec(t *testing.T, members string) func(*v1.Pod, *plan.Options) {
 	return func(pod *v1.Pod, opts *plan.Options) {
 		pod.Spec = v1.PodSpec{}
 		require.NoError(t, yaml.UnmarshalStrict([]byte("{"+members+"}"), &pod.Spec))
-		opts.Duties = podbridge.AllDuties()
+		opts.DisabledDuties = 0
 		opts.Sources.Secrets = append(opts.Sources.Secrets, &v1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Name: "pull"}, Type: v1.SecretTypeDockercfg,
 			StringData: map[string]string{v1.DockerConfigKey: `{"*.example.com": {"username": "robot", "password": "hunter2"}}`},

@@ -146,7 +146,7 @@ func (r *rig) pod(spec string, objects ...string) *subject {
 func (s *subject) replan() *plan.Plan {
 	s.t.Helper()
 	var err error
-	s.plan, err = plan.New(s.pod, plan.Options{Sources: s.sources, Node: s.node, Duties: s.duties})
+	s.plan, err = plan.New(s.pod, plan.Options{Sources: s.sources, Node: s.node, DisabledDuties: ^s.duties})
 	require.NoError(s.t, err)
 	return s.plan
 }

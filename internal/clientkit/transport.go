@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
 )
 
@@ -25,5 +26,27 @@ func NewTransport(settings *tls.Config) *http.Transport {
 
 // NewHTTPClient returns a client that follows no redirect, so that credentials reach one host only.
 func NewHTTPClient(transport http.RoundTripper) *http.Client {
-	return &http.Client{Transport: transport, CheckRedirect: httpx.NoRedirects}
+	return &http.Client{Transport: Leased(transport), CheckRedirect: httpx.NoRedirects}
+}
+
+// Leased returns a transport that sends no change without the host's lease.
+func Leased(transport http.RoundTripper) http.RoundTripper { return leased{transport} }
+
+type leased struct{ http.RoundTripper }
+
+func (l leased) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Method != http.MethodGet && req.Method != http.MethodHead {
+		if err := backend.CheckLease(req.Context()); err != nil {
+			if req.Body != nil {
+				req.Body.Close()
+			}
+			return nil, err
+		}
+	}
+	return l.RoundTripper.RoundTrip(req)
+}
+
+// CloseIdleConnections passes on the call of an http.Client.
+func (l leased) CloseIdleConnections() {
+	(&http.Client{Transport: l.RoundTripper}).CloseIdleConnections()
 }

@@ -37,7 +37,7 @@ func (p *Pod) syncMessages(c *container, spec *v1.Container, seen *status.Contai
 	duties := p.duties
 	if c.role == roleEphemeral {
 		// The workload's duties were settled before it had this container.
-		duties = p.cfg.Options.Duties
+		duties = ^p.cfg.Options.DisabledDuties
 	}
 	if spec.TerminationMessagePolicy != v1.TerminationMessageFallbackToLogsOnError || !duties.Has(podbridge.DutyMessages) {
 		return false

@@ -80,7 +80,7 @@ func (p *Pod) Created(pod *v1.Pod, pl *plan.Plan) {
 	p.created, p.containers = true, nil
 	p.addContainers(pod)
 	p.updates.podResources = amountsOf(pod.Spec.Resources)
-	if p.cfg.Options.Duties.Has(podbridge.DutyFiles) {
+	if !p.cfg.Options.DisabledDuties.Has(podbridge.DutyFiles) {
 		p.files = filesOf(pod)
 		p.files.written(pod, pl.Volumes)
 	}
@@ -137,7 +137,7 @@ func (p *Pod) Close() {
 
 // begin finds out what the workload leaves to the host.
 func (p *Pod) begin(pod *v1.Pod, w *backend.Workload) {
-	p.duties = w.Duties & p.cfg.Options.Duties
+	p.duties = w.Duties &^ p.cfg.Options.DisabledDuties
 	if !p.created {
 		p.addContainers(pod)
 		p.adoptDefinitions(pod, &w.Observation)

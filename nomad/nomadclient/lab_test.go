@@ -43,7 +43,7 @@ const stays = "trap exit TERM; sleep 3600 & wait"
 // withData returns options that offer all duties, with a ConfigMap and a Secret "s" of the same data.
 func withData(data map[string]string) plan.Options {
 	opts := secret(data)
-	opts.Duties, opts.Sources.ConfigMaps = podbridge.AllDuties(), []*v1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "s"}, Data: data}}
+	opts.Sources.ConfigMaps = []*v1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "s"}, Data: data}}
 	return opts
 }
 
@@ -70,7 +70,7 @@ func TestLabFilesThatNeverChange(t *testing.T) {
 	}
 	const text = " {{ env \"HOME\" }} ${HOME} e\u0301\x00\r\n\n"
 	opts := withData(map[string]string{"binary": string(all), "empty": "", "text": text, "run": "#!/bin/sh\necho ran"})
-	opts.Duties, opts.Sources.ConfigMaps[0].Data = 0, map[string]string{"text": text}
+	opts.DisabledDuties, opts.Sources.ConfigMaps[0].Data = podbridge.AllDuties(), map[string]string{"text": text}
 	p := labHost(t, nomad.Config{AllowVolumes: true}).start(t, parsePod(t, "files", `
 restartPolicy: Never
 hostAliases: [{ip: 192.0.2.9, hostnames: [one, two]}]

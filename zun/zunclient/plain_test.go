@@ -59,7 +59,7 @@ func podWith(t *testing.T, name, fields string, podFields ...string) *testPod {
 	spec := "{containers: [{name: app, image: 'app:1', " + fields + "}], nodeName: " + node + ", " + strings.Join(podFields, ", ") + "}"
 	require.NoError(t, yaml.UnmarshalStrict([]byte(spec), &pod.Spec))
 	id := podbridge.IdentityOf("", node, pod)
-	return &testPod{pod: pod, id: id, name: zun.CapsuleName(id), opts: plan.Options{Duties: podbridge.AllDuties(), Sources: plan.Sources{
+	return &testPod{pod: pod, id: id, name: zun.CapsuleName(id), opts: plan.Options{Sources: plan.Sources{
 		ConfigMaps: []*v1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Name: "conf"}, Data: map[string]string{"a": "one", "b": "two"}}},
 		Secrets: []*v1.Secret{
 			{ObjectMeta: metav1.ObjectMeta{Name: "db"}, Data: map[string][]byte{"key": {0, 0xff}}},
@@ -479,7 +479,7 @@ func TestStopIsForGood(t *testing.T) {
 func TestDockersOwnRestarts(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
 	p := podWith(t, "web", "")
-	p.opts.Duties = 0
+	p.opts.DisabledDuties = podbridge.AllDuties()
 	client := c.run(p)
 	err := client.StopContainer(t.Context(), p.id, backend.Run{Container: "app"}, backend.StopOptions{})
 	assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err))

@@ -31,7 +31,7 @@ func walk[C any, R any, P interface {
 	Reveal() P
 }](t *testing.T, translate func(*plan.Plan, C) (*R, []podbridge.Finding, error), cfg C) []conformance.Support {
 	return conformance.Walk(t, func(pod *v1.Pod, opts plan.Options) (*carriedOut, []podbridge.Finding, error) {
-		opts.Duties, opts.Sources.Images = podbridge.AllDuties(), map[string]plan.ImageFacts{}
+		opts.Sources.Images = map[string]plan.ImageFacts{}
 		duties := []any{pod.Spec.ActiveDeadlineSeconds, pod.Spec.EphemeralContainers}
 		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			opts.Sources.Images[c.Image] = plan.ImageFacts{User: "1234", Entrypoint: []string{"/start"}, Digest: "sha256:" + strings.Repeat("0", 64)}

@@ -1,0 +1,30 @@
+package backend
+
+import (
+	"context"
+
+	"github.com/podbridge/podbridge"
+)
+
+// DiskReader is a back end that measures the disk that pods write to. The host evicts a pod
+// that passes its limits, and reports DiskPressure.
+type DiskReader interface {
+	// DiskUsage returns what one pod has written.
+	DiskUsage(ctx context.Context, id podbridge.Identity) (DiskUsage, error)
+	// DiskSpace returns the size of the disk. For several machines it is that of the one
+	// with the most room.
+	DiskSpace(ctx context.Context) (DiskSpace, error)
+}
+
+// DiskUsage is what a pod has written, in bytes. What was not measured is left out.
+type DiskUsage struct {
+	// Volumes holds the size of each emptyDir that is on disk, by its name in the pod.
+	Volumes map[string]int64
+	// Containers holds the size of each container's logs and writable layer.
+	Containers map[string]int64
+}
+
+// DiskSpace is the size of a disk and the room on it, in bytes. Both are 0 if they are not known.
+type DiskSpace struct {
+	Capacity, Available int64
+}
