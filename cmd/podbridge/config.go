@@ -1,6 +1,6 @@
 package main
 
-import "github.com/podbridge/podbridge/internal/settings"
+import "github.com/podbridge/podbridge/settings"
 
 // loadConfig returns the settings of the file, if there is one, and of the flags.
 func (o *options) loadConfig() (*settings.File, error) {

@@ -28,8 +28,6 @@ Usage:
 Flags:
       --to BACKEND      eci, zun, zun-container, nomad, docker or hyper (required)
       --show-secrets    print secret values, which are otherwise redacted
-      --duties          leave probes, hooks and the like to the host, as a
-                        running node does
 ` + commonHelp + `
 Examples:
   podbridge translate --to eci pod.yaml

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/podbridge/podbridge/internal/settings"
 	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/settings"
 )
 
 const (
@@ -25,7 +25,6 @@ type options struct {
 	config       string
 	showSecrets  bool
 	lookUpImages bool
-	duties       bool
 	output       string
 	// table, refusals and summary each cut the output of check down to that part.
 	table, refusals, summary bool

@@ -16,7 +16,6 @@ import (
 
 func translateFlags(flags *pflag.FlagSet, o *options) {
 	flags.BoolVar(&o.showSecrets, "show-secrets", false, "")
-	flags.BoolVar(&o.duties, "duties", false, "")
 }
 
 func runTranslate(o *options, c console) error {
@@ -30,9 +29,6 @@ func runTranslate(o *options, c console) error {
 	// The pods that were read might need what the other files hold.
 	if j.unread != nil {
 		return j.unread
-	}
-	if o.duties {
-		j.options.DisabledDuties = 0
 	}
 	refused, causes := 0, map[podbridge.Code]bool{}
 	var refusals []podbridge.Finding

@@ -8,8 +8,8 @@ import (
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/hyper/hyperclient"
-	"github.com/podbridge/podbridge/internal/settings"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
+	"github.com/podbridge/podbridge/settings"
 	"github.com/podbridge/podbridge/zun/zunclient"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/host"
-	"github.com/podbridge/podbridge/internal/settings"
+	"github.com/podbridge/podbridge/settings"
 )
 
 var backends = []string{"nomad", "eci", "zun", "docker", "hyper", "web"}

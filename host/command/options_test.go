@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/podbridge/podbridge/internal/settings"
 	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/settings"
 )
 
 func parse(args string) (*options, error) {

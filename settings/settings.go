@@ -1,4 +1,5 @@
-// Package settings reads the file of --config, for the command and for the kubelet.
+// Package settings reads the file that the podbridge command and the kubelet take as --config.
+// Each of its sections is a Config type of this module, and takes that type's JSON names.
 package settings
 
 import (
@@ -27,7 +28,8 @@ type File struct {
 	Nomad  nomad.Config     `json:"nomad"`
 	Docker hyper.Config     `json:"docker"`
 	Hyper  hyper.Config     `json:"hyper"`
-	// RegistryMirrors is imagefacts.Options.Mirrors.
+	// RegistryMirrors holds, by a registry's host or "*", the URLs that are asked in its place
+	// for facts about images.
 	RegistryMirrors map[string][]string `json:"registryMirrors"`
 }
 
