@@ -2,7 +2,7 @@
 # When the tests run as root the servers run as nobody, who must be able to read this directory.
 export PODBRIDGE_TOOLS ?= /tmp/podbridge-tools-$(shell id -u)
 
-MODULES := . host examples/kubelet
+MODULES := . host
 in_each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
 LAB := scripts/lab run go test -count=1 -p 2

@@ -22,7 +22,6 @@ const programsEnv = "PODBRIDGE_E2E_PROGRAMS"
 // The programs, by their folders. Each is built once for all tests.
 const (
 	commandProgram = "../host/cmd/podbridge-kubelet"
-	exampleProgram = "../examples/kubelet"
 	wholeProgram   = "../host/examples/whole"
 	partsProgram   = "../host/examples/parts"
 )
@@ -69,8 +68,8 @@ func startProgram(t testing.TB, folder string, env []string, args ...string) *se
 	return p
 }
 
-// startExample runs examples/kubelet, and waits until it says that it is ready.
-func startExample(t testing.TB, env []string, args ...string) *servers.Process {
+// startKubelet runs podbridge-kubelet, and waits until it says that it is ready.
+func startKubelet(t testing.TB, env []string, args ...string) *servers.Process {
 	t.Helper()
 	if args[slices.Index(args, "--backend")+1] != "web" {
 		// No image is looked up outside this machine. A test's own --config comes later, and wins.
@@ -78,7 +77,7 @@ func startExample(t testing.TB, env []string, args ...string) *servers.Process {
 		require.NoError(t, os.WriteFile(config, []byte(`registryMirrors: {"*": ["http://`+freeAddress(t)+`"]}`), 0o644))
 		args = append([]string{"--config", config}, args...)
 	}
-	p := startProgram(t, exampleProgram, env, args...)
+	p := startProgram(t, commandProgram, env, args...)
 	awaitLog(t, p, "INFO ready ")
 	return p
 }
@@ -93,7 +92,7 @@ func awaitLog(t testing.TB, p *servers.Process, text string) {
 	}))
 }
 
-// node is a virtual node: examples/kubelet, registered with a cluster.
+// node is a virtual node: podbridge-kubelet, registered with a cluster.
 type node struct {
 	*cluster
 	name, listen string
@@ -110,7 +109,7 @@ func (c *cluster) startNode(t testing.TB, name string, env []string, args ...str
 
 func (n *node) start(t testing.TB) {
 	t.Helper()
-	n.kubelet = startExample(t,
+	n.kubelet = startKubelet(t,
 		append([]string{"KUBECONFIG=" + n.kubeletConfig}, n.env...),
 		append([]string{"--node", n.name, "--listen", n.listen}, n.args...)...)
 }

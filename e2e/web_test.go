@@ -16,11 +16,11 @@ import (
 	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
-// testWeb runs the example twice: as a kubelet with --backend web, and as its broker for Nomad.
+// testWeb runs the command twice: as a kubelet with --backend web, and as its broker for Nomad.
 func testWeb(t *testing.T, c *cluster, nomad *servers.Nomad) {
 	address, token := freeAddress(t), "WEB_ENDPOINT_TOKEN="+rand.Text()
 	startBroker := func() *servers.Process {
-		return startExample(t, []string{"KUBECONFIG=" + c.kubeletConfig, "NOMAD_ADDR=" + nomad.Addr, token},
+		return startKubelet(t, []string{"KUBECONFIG=" + c.kubeletConfig, "NOMAD_ADDR=" + nomad.Addr, token},
 			"--broker", "--listen", address, "--node", "web", "--backend", "nomad", "--nomad-driver", "raw_exec")
 	}
 	broker := startBroker()

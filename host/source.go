@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/imagefacts"
+	"github.com/podbridge/podbridge/imagefacts"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
 )

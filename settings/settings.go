@@ -11,7 +11,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/hyper"
-	"github.com/podbridge/podbridge/internal/imagefacts"
+	"github.com/podbridge/podbridge/imagefacts"
 	"github.com/podbridge/podbridge/internal/yamldoc"
 	"github.com/podbridge/podbridge/manifest"
 	"github.com/podbridge/podbridge/nomad"

@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/imagefacts"
+	"github.com/podbridge/podbridge/imagefacts"
 	"github.com/podbridge/podbridge/manifest"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/translate"

@@ -1,3 +1,3 @@
 // Package nodeconformance runs Kubernetes' own [NodeConformance] tests against
-// examples/kubelet, with real containers in the lab. See docs/node-conformance.md.
+// podbridge-kubelet, with real containers in the lab. See docs/node-conformance.md.
 package nodeconformance

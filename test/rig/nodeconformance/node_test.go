@@ -21,15 +21,15 @@ func command(t testing.TB, program string, args ...string) {
 	require.NoError(t, err, "%s: %s", program, out)
 }
 
-// startNode starts the real kubelet, or examples/kubelet as the checkout has it. The latter's log goes to the folder out.
+// startNode starts the real kubelet, or podbridge-kubelet as the checkout has it. The latter's log goes to the folder out.
 func startNode(t testing.TB, l *lab.Lab, k *lab.Kubernetes, backend, node, out string) {
 	if backend == "kubelet" {
 		l.StartKubelet(t, k, node, "10.0.2.15")
 		return
 	}
 	dir := servers.Dir(t)
-	program, config := filepath.Join(dir, "example-kubelet"), filepath.Join(dir, "settings.yaml")
-	command(t, "go", "build", "-C", "../../../examples/kubelet", "-ldflags=-w", "-o", program)
+	program, config := filepath.Join(dir, "podbridge-kubelet"), filepath.Join(dir, "settings.yaml")
+	command(t, "go", "build", "-C", "../../../host/cmd/podbridge-kubelet", "-ldflags=-w", "-o", program)
 	settings, err := os.ReadFile("testdata/settings.yaml")
 	require.NoError(t, err)
 	variables := map[string]string{"API_SERVER": k.GuestAddr, "REGISTRY": lab.Registry}

@@ -1,3 +1,0 @@
-module github.com/podbridge/podbridge/examples/kubelet
-
-go 1.26.0
