@@ -20,7 +20,7 @@ override PODS := $(value PODS)
 override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
-.PHONY: test race lint api e2e e2e-containers differential record-kubelet node-conformance consumer
+.PHONY: test race lint api e2e e2e-containers differential record-kubelet node-conformance live consumer
 .PHONY: bench bench-e2e bench-kubelet golden tools
 
 test: ## The tests that need Go alone.
@@ -54,6 +54,10 @@ node-conformance: ## Kubernetes' node tests: BACKEND=docker|nomad|kubelet [FOCUS
 	$(if $(filter docker nomad kubelet,$(BACKEND)),,$(error Give BACKEND=docker, nomad or kubelet))
 	$(LAB) -timeout 4h -v -run '^TestNodeConformance$$' ./test/rig/nodeconformance \
 		-backend "$$BACKEND" -focus "$$FOCUS" $(if $(PROCS),-procs $(PROCS)) $(if $(OUT),-out '$(abspath $(OUT))')
+
+live: ## The lifecycle suite and the unconfirmed points on a real cloud, at your account's cost: BACKEND=eci|zun.
+	$(if $(filter eci zun,$(BACKEND)),,$(error Give BACKEND=eci or zun))
+	go test -count=1 -timeout 0 -v -run '^TestLive$$' ./test/rig/live -backend "$$BACKEND"
 
 consumer: tools ## Uses the modules from outside, as a user would.
 	scripts/check-consumer
