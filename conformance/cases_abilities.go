@@ -83,7 +83,7 @@ func testDial(s *session) {
 		skipf("the harness has neither Busybox nor Listen, so no port can be opened")
 	}
 	open, closed := int32(8080), int32(8081)
-	p := s.dutyPod("dial")
+	p := s.dutyPod("dial", sleeps)
 	app := &p.Spec.Containers[0]
 	app.StartupProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{TCPSocket: &v1.TCPSocketAction{Port: intstr.FromInt32(open)}}}
 	if s.Busybox {
@@ -135,7 +135,10 @@ func testDial(s *session) {
 
 func testStats(s *session) {
 	reader := ability[backend.StatsReader](s)
-	p := s.start(s.pod("stats", exits("first", 0), sleeps).withoutInitIf(s.cannot(InitContainers)))
+	p := s.pod("stats", exits("first", 0), sleeps).withoutInitIf(s.cannot(InitContainers))
+	s.runOnHost(p)
+	s.play(p, p.scripts...)
+	s.await(p, "it to run", p.running)
 	read := func() (stats backend.ContainerStats) {
 		// A back end may need a moment for its first measurement.
 		s.eventually("Stats", func() error {

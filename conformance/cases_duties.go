@@ -14,12 +14,13 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/provider"
 	"github.com/podbridge/podbridge/status"
 )
 
-// dutyPod returns a pod that keeps running, for which the host offers every duty.
-func (s *session) dutyPod(name string) *testPod {
-	p := s.pod(name, sleeps)
+// dutyPod returns a pod for which the host offers every duty.
+func (s *session) dutyPod(name string, scripts ...Script) *testPod {
+	p := s.pod(name, scripts...)
 	p.opts.DisabledDuties = 0
 	return p
 }
@@ -31,14 +32,14 @@ func (s *session) startOrSkip(p *testPod) {
 		skipf("the back end refuses the pod: %v", err)
 	}
 	ok("Create "+p.id.String(), err)
-	s.play(p, p.scripts[0])
-	first := p.scripts[0].Container
-	s.await(p, "it to run", func() bool { return containerStatus(p.Status, first).State.Running != nil })
+	p.unstarted = true
+	s.play(p, p.scripts...)
+	s.await(p, "it to run", p.running)
 }
 
 // needs skips the case unless the workload leaves the duty to the host.
 func (p *testPod) needs(duty podbridge.Duties) {
-	if !p.workload.Duties.Has(duty) {
+	if !p.leaves(duty) {
 		skipf("the workload does not leave %q to the host", duty)
 	}
 }
@@ -75,9 +76,11 @@ func (s *session) wantSameRun(p *testPod, run backend.Run, when string) {
 
 var stopSoon = backend.StopOptions{GracePeriod: time.Second}
 
-func echoProbe() *v1.Probe {
-	return &v1.Probe{ProbeHandler: v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{"echo", "hello"}}}}
+func execProbe(argv ...string) *v1.Probe {
+	return &v1.Probe{ProbeHandler: v1.ProbeHandler{Exec: &v1.ExecAction{Command: argv}}}
 }
+
+func echoProbe() *v1.Probe { return execProbe("echo", "hello") }
 
 func is[I any](b backend.Backend) bool {
 	_, is := b.(I)
@@ -85,10 +88,13 @@ func is[I any](b backend.Backend) bool {
 }
 
 func testDuties(s *session) {
-	if !is[backend.Execer](s.Backend) && !is[backend.ContainerRestarter](s.Backend) && !is[backend.Updater](s.Backend) {
+	// This fails if the back end declares a duty without the ability that it takes.
+	_, err := provider.New(s.Backend, provider.Config{Node: plan.Node{Cluster: s.cluster, Name: s.name}})
+	ok("provider.New", err)
+	if !is[backend.Execer](s.Backend) && !is[backend.Delegator](s.Backend) && !is[backend.Updater](s.Backend) {
 		skipf("the back end has none of the abilities that this pod's duties take")
 	}
-	p := s.dutyPod("duties")
+	p := s.dutyPod("duties", sleeps)
 	p.opts.DisabledDuties |= podbridge.DutyStartup | podbridge.DutyResize
 	app := &p.Spec.Containers[0]
 	p.Spec.RestartPolicy, app.LivenessProbe, app.ReadinessProbe = v1.RestartPolicyAlways, echoProbe(), echoProbe()
@@ -101,21 +107,15 @@ func testDuties(s *session) {
 	if listed := s.wantListed(s.newNode(s.cluster, s.name), p)[0].Duties; listed != duties {
 		failf("a new client lists the duties %q; want %q, as Get gave", listed, duties)
 	}
-	for duty, able := range map[podbridge.Duties]bool{
-		podbridge.DutyProbes:   is[backend.Execer](s.Backend),
-		podbridge.DutyLiveness: is[backend.ContainerStopper](s.Backend),
-		podbridge.DutyRestarts: is[backend.ContainerRestarter](s.Backend),
-		podbridge.DutyUpdates:  is[backend.Updater](s.Backend),
-	} {
-		if duties.Has(duty) && !able {
-			failf("the workload leaves %q to the host, and the back end lacks an interface for that", duties&duty)
-		}
+	if delegator, declares := s.Backend.(backend.Delegator); declares && duties&^delegator.Duties() != 0 {
+		failf("the workload leaves %q to the host, which Delegator.Duties does not declare", duties&^delegator.Duties())
 	}
-	if !duties.Has(podbridge.DutyProbes) {
+	execer, can := s.Backend.(backend.Execer)
+	if !can || !duties.Has(podbridge.DutyProbes) {
 		return
 	}
 	started := make(chan struct{})
-	_, err := s.Backend.(backend.Execer).Exec(s.ctx(), p.id, "app", app.LivenessProbe.Exec.Command, backend.Streams{Stdout: io.Discard, Started: started})
+	_, err = execer.Exec(s.ctx(), p.id, "app", app.LivenessProbe.Exec.Command, backend.Streams{Stdout: io.Discard, Started: started})
 	ok("Exec of a probe's command", err)
 	select {
 	case <-started:
@@ -126,7 +126,7 @@ func testDuties(s *session) {
 
 func testStopContainer(s *session) {
 	stopper := ability[backend.ContainerStopper](s)
-	p := s.dutyPod("stop-container")
+	p := s.dutyPod("stop-container", sleeps)
 	p.Spec.Containers[0].LivenessProbe = echoProbe()
 	s.startOrSkip(p)
 	run := p.run("app")
@@ -138,7 +138,7 @@ func testStopContainer(s *session) {
 
 func testStopContainerForGood(s *session) {
 	stopper := ability[backend.ContainerStopper](s)
-	p := s.dutyPod("stop-for-good")
+	p := s.dutyPod("stop-for-good", sleeps)
 	p.Spec.RestartPolicy = v1.RestartPolicyAlways
 	s.startOrSkip(p)
 	run := p.run("app")
@@ -154,54 +154,9 @@ func testStopContainerForGood(s *session) {
 	}
 }
 
-func testRestartContainer(s *session) {
-	stopper, restarter := ability[backend.ContainerStopper](s), ability[backend.ContainerRestarter](s)
-	p := s.dutyPod("restart")
-	p.Spec.RestartPolicy = v1.RestartPolicyAlways
-	s.startOrSkip(p)
-	p.needs(podbridge.DutyRestarts)
-	first := p.run("app")
-	ok("StopContainer", stopper.StopContainer(s.ctx(), p.id, first, stopSoon))
-	s.await(p, "its run to be in AwaitsRestart", func() bool { return slices.Contains(p.workload.AwaitsRestart, first) })
-	if st := s.fresh(p); p.app().State.Running != nil {
-		failf("the container has started again without RestartContainer: %s", compact(st))
-	}
-
-	ok("RestartContainer", restarter.RestartContainer(s.ctx(), p.id, first))
-	s.play(p, sleeps)
-	s.await(p, "it to run again", p.running)
-	second := backend.Run{Container: "app", Restarts: first.Restarts + 1}
-	s.wantSameRun(p, second, "after RestartContainer")
-	if len(p.workload.AwaitsRestart) > 0 {
-		failf("AwaitsRestart holds %v after the restart", p.workload.AwaitsRestart)
-	}
-	ok("a late RestartContainer", restarter.RestartContainer(s.ctx(), p.id, first))
-	ok("a late StopContainer", stopper.StopContainer(s.ctx(), p.id, first, stopSoon))
-	s.wantSameRun(p, second, "after late calls for its first run")
-}
-
-func testRelease(s *session) {
-	releaser := ability[backend.Releaser](s)
-	p := s.pod("release", Script{Container: "first"}, sleeps)
-	p.opts.DisabledDuties = 0
-	p.Spec.Containers, p.Spec.InitContainers = slices.Concat(p.Spec.InitContainers, p.Spec.Containers), nil
-	p.Spec.Containers[0].Lifecycle = &v1.Lifecycle{PostStart: &v1.LifecycleHandler{Exec: echoProbe().Exec}}
-	s.startOrSkip(p)
-	p.needs(podbridge.DutyHooks)
-	run := p.run("first")
-	s.await(p, "its first container to be in AwaitsRelease", func() bool { return p.workload.AwaitsRelease == run })
-	s.wantHeldBack(p, "has not been released")
-
-	for _, call := range []string{"Release", "a second Release"} {
-		ok(call, releaser.Release(s.ctx(), p.id, run))
-	}
-	s.play(p, sleeps)
-	s.await(p, "it to run, with nothing in AwaitsRelease", func() bool { return p.running() && p.workload.AwaitsRelease.Container == "" })
-}
-
 func testReplaceFiles(s *session) {
 	replacer := ability[backend.FileReplacer](s)
-	p := s.dutyPod("files")
+	p := s.dutyPod("files", sleeps)
 	p.Spec.Volumes = append(p.Spec.Volumes, v1.Volume{Name: "config", VolumeSource: v1.VolumeSource{
 		ConfigMap: &v1.ConfigMapVolumeSource{LocalObjectReference: v1.LocalObjectReference{Name: "config"}},
 	}})
@@ -252,74 +207,23 @@ func (s *session) readFile(p *testPod, path string) (string, error) {
 	return out.String(), err
 }
 
-// updatable starts a pod, and skips the case unless the workload leaves the duty to the host.
-func (s *session) updatable(p *testPod, duty podbridge.Duties) (update func(call string)) {
-	updater := ability[backend.Updater](s)
-	p.Spec.RestartPolicy = v1.RestartPolicyAlways
-	s.startOrSkip(p)
-	p.needs(duty)
-	return func(call string) { ok(call, updater.Update(s.ctx(), p.plan())) }
-}
-
-func testUpdateImage(s *session) {
-	p := s.dutyPod("image")
-	update := s.updatable(p, podbridge.DutyImages)
-	first := p.run("app")
-	update("an Update that changes nothing")
-	s.wantSameRun(p, first, "after an Update that changes nothing")
-
-	// Harness.Prepare may give images other names.
-	changed := &v1.Pod{ObjectMeta: p.ObjectMeta, Spec: v1.PodSpec{Containers: []v1.Container{{Name: "app", Image: "busybox:1"}}}}
-	if s.Prepare != nil {
-		s.Prepare(changed, &plan.Options{})
-	}
-	image := changed.Spec.Containers[0].Image
-	if image == p.Spec.Containers[0].Image {
-		skipf("Harness.Prepare gives every container the same image")
-	}
-	p.Spec.Containers[0].Image = image
-	update("Update with a new image")
-	s.play(p, sleeps)
-	s.await(p, "a new run of the image "+image, func() bool {
-		return p.running() && p.observed("app").Image == image && p.run("app").Restarts > first.Restarts
-	})
-	second := p.run("app")
-	update("a second Update")
-	s.wantSameRun(p, second, "after a second Update")
-}
-
 func testResize(s *session) {
-	p := s.dutyPod("resize")
+	updater := ability[backend.Updater](s)
+	p := s.dutyPod("resize", sleeps)
 	setMemory := func(amount string) {
 		memory := v1.ResourceList{v1.ResourceMemory: resource.MustParse(amount)}
 		p.Spec.Containers[0].Resources = v1.ResourceRequirements{Requests: memory, Limits: memory}
 	}
 	setMemory("64Mi")
-	update := s.updatable(p, podbridge.DutyResize)
+	p.Spec.RestartPolicy = v1.RestartPolicyAlways
+	s.startOrSkip(p)
+	p.needs(podbridge.DutyResize)
 	run := p.run("app")
 	setMemory("96Mi")
-	update("Update with more memory")
+	ok("Update with more memory", updater.Update(s.ctx(), p.plan()))
 	s.await(p, "a memory limit of 96Mi", func() bool {
 		resources := p.observed("app").Resources
 		return resources != nil && resources.Limits.Memory().Equal(resource.MustParse("96Mi"))
 	})
 	s.wantSameRun(p, run, "after a resize")
-}
-
-func testEphemeralContainer(s *session) {
-	p := s.dutyPod("ephemeral")
-	update := s.updatable(p, podbridge.DutyEphemeral)
-	run, app := p.run("app"), p.Spec.Containers[0]
-	p.Spec.EphemeralContainers = []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{
-		Name: "debugger", Image: app.Image, ImagePullPolicy: app.ImagePullPolicy, Command: app.Command,
-	}}}
-	update("Update with an ephemeral container")
-	s.play(p, Script{Container: "debugger"})
-	s.await(p, "its ephemeral container to run", func() bool { return p.observed("debugger").State == status.Running })
-	held := s.held(p)
-	update("a second Update")
-	if now := s.held(p); now != held {
-		failf("the server holds %d things for the pod after a second Update; want %d", now, held)
-	}
-	s.wantSameRun(p, run, "after an ephemeral container was added")
 }

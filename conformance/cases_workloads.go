@@ -56,6 +56,7 @@ func (s *session) createAgain(p *testPod) {
 	was := p.app()
 	p.node = s.newNode(s.cluster, s.name)
 	s.create(p)
+	p.unstarted = false
 	s.wantListed(p.node, p)
 	if now := s.held(p); now > held {
 		failf("the server held %d things for the pod, and holds %d after a second Create", held, now)
@@ -160,7 +161,8 @@ func testPaging(s *session) {
 	}
 	s.eventually("List", func() error { return catch(func() { s.wantListed(s.node, pods...) }) })
 	for _, p := range []*testPod{pods[0], pods[len(pods)-1]} {
-		ok("observing", s.observe(p))
+		_, err := s.Get(s.ctx(), p.id)
+		ok("Get "+p.id.String(), err)
 	}
 	// Not every back end can delete a workload that is still starting.
 	for _, p := range pods {

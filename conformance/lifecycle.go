@@ -17,9 +17,8 @@ import (
 // Harness connects [Lifecycle] to a back end. Only New is required.
 //
 // The suite's pods have the image busybox, or busybox:1 after an update, and run short sh
-// scripts. Its exec commands are "echo hello" and "false". The cases for the interfaces
-// in which duties are done run only on a back end that has them, and skip if it answers
-// podbridge.ErrUnsupported for a duty that it does not leave to the host.
+// scripts. Its exec commands, probes and hooks are "echo hello" and "false". A case for an
+// optional interface or a duty skips, with the reason, on a back end that does not have it.
 type Harness struct {
 	// New returns a back end that serves the given cluster's node. All that it
 	// returns must share one server. Each case has node names of its own.
@@ -46,6 +45,12 @@ type Harness struct {
 	PageSize int
 	// Cannot lists what the back end can't do. The suite then requires it to say so.
 	Cannot []Ability
+	// ChecksStamp says that the back end leaves a workload alone whose Identity.ClusterUID
+	// differs from the call's. The suite then tests that.
+	ChecksStamp bool
+	// ChecksLease says that the back end asks backend.CheckLease before it changes anything.
+	// The suite then tests that.
+	ChecksLease bool
 	// Timeout bounds each call and each wait. The default is a minute.
 	Timeout time.Duration
 }
@@ -97,8 +102,9 @@ const (
 	InitContainers Ability = "InitContainers"
 )
 
-// Lifecycle tests that a back end keeps the promises of package backend. Each case is
-// a subtest, and deletes what it has created. A later release may have more cases.
+// Lifecycle tests that a back end keeps the promises of package backend. Some cases call single
+// methods, and the others run whole pods through package provider. Each case is a subtest, and
+// deletes what it has created. A later release may have more cases.
 func Lifecycle(t *testing.T, h Harness) {
 	t.Helper()
 	if h.New == nil {
@@ -126,15 +132,15 @@ var lifecycleCases = []lifecycleCase{
 	{"Refusal", testRefusal},
 	{"Namesakes", testNamesakes},
 	{"OtherNodes", testOtherNodes},
+	{"Stamp", testStamp},
+	{"Lease", testLease},
 	{"Paging", testPaging},
 	{"NotFound", testNotFound},
 	{"DeleteTwice", testDeleteTwice},
 	{"Cancellation", testCancellation},
 	{"Capacity", testCapacity},
 	{"ExitCodes", testExitCodes},
-	{"InitContainers", testInitContainers},
 	{"Stop", testStop},
-	{"Watch", testWatch},
 	{"Logs", testLogs},
 	{"LogTail", testLogTail},
 	{"LogFollow", testLogFollow},
@@ -145,12 +151,21 @@ var lifecycleCases = []lifecycleCase{
 	{"Dial", testDial},
 	{"StopContainer", testStopContainer},
 	{"StopContainerForGood", testStopContainerForGood},
-	{"RestartContainer", testRestartContainer},
-	{"Release", testRelease},
+	{"RunContainer", testRunContainer},
+	{"StartError", testStartError},
+	{"StartContainer", testStartContainer},
 	{"ReplaceFiles", testReplaceFiles},
-	{"UpdateImage", testUpdateImage},
 	{"Resize", testResize},
+	{"Attach", testAttach},
+
+	// These go through package provider.
+	{"Adoption", testAdoption},
+	{"InitContainers", testInitContainers},
+	{"Sidecar", testSidecar},
+	{"Restarts", testRestarts},
+	{"Probes", testProbes},
+	{"Hooks", testHooks},
+	{"UpdateImage", testUpdateImage},
 	{"EphemeralContainer", testEphemeralContainer},
 	{"Stats", testStats},
-	{"Attach", testAttach},
 }

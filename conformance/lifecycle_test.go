@@ -16,17 +16,32 @@ func memoryHarness(fault string) Harness {
 	m := &memory{fault: fault, volumes: map[podbridge.Identity]int{}}
 	return Harness{
 		New: func(_ *testing.T, cluster, node string) backend.Backend {
-			return &memoryClient{m, cluster, node, map[podbridge.Identity]bool{}, podbridge.AllDuties()}
+			can := podbridge.AllDuties() &^ (podbridge.DutyOrder | podbridge.DutyEnv | podbridge.DutyEviction)
+			return &memoryClient{memory: m, cluster: cluster, node: node, created: map[podbridge.Identity]bool{}, can: can}
 		},
 		Play: m.play, Held: m.held, Listen: m.listen, ReadFile: m.readFile, PageSize: memoryPageSize,
+		ChecksStamp: true, ChecksLease: true,
 	}
+}
+
+func runtimeHarness(fault string) Harness {
+	h := memoryHarness(fault)
+	whole := h.New
+	h.New = func(t *testing.T, cluster, node string) backend.Backend {
+		c := whole(t, cluster, node).(*memoryClient)
+		c.single, c.can = true, c.can|podbridge.DutyStarts
+		return memoryRuntime{c}
+	}
+	return h
 }
 
 // plain hides a back end's optional interfaces.
 func plain(h Harness) Harness {
 	full := h.New
 	h.New = func(t *testing.T, cluster, node string) backend.Backend {
-		return struct{ backend.Backend }{full(t, cluster, node)}
+		c := full(t, cluster, node).(*memoryClient)
+		c.can = 0
+		return struct{ backend.Backend }{c}
 	}
 	return h
 }
@@ -39,12 +54,21 @@ func runCase(t *testing.T, name string, h Harness) (err error) {
 	return err
 }
 
-func TestLifecyclePassesASoundBackEnd(t *testing.T) { Lifecycle(t, memoryHarness("")) }
+// passes runs the whole suite on a fake clock.
+func passes(t *testing.T, h Harness) {
+	for _, c := range lifecycleCases {
+		t.Run(c.name, func(t *testing.T) { assert.NoError(t, runCase(t, c.name, h)) })
+	}
+}
+
+func TestLifecyclePassesASoundBackEnd(t *testing.T) { passes(t, memoryHarness("")) }
+
+func TestLifecyclePassesASoundRuntime(t *testing.T) { passes(t, runtimeHarness("")) }
 
 func TestLifecyclePassesAnHonestPlainBackEnd(t *testing.T) {
 	h := plain(memoryHarness(""))
 	h.Cannot = []Ability{Logs, Exec, Stop}
-	Lifecycle(t, h)
+	passes(t, h)
 }
 
 func TestLifecycleCatchesBrokenBackEnds(t *testing.T) {
@@ -77,7 +101,8 @@ func TestLifecycleCatchesBrokenBackEnds(t *testing.T) {
 		{"starts init containers all at once", "InitContainers", "before it still runs"},
 		{"goes on after a failed init container", "InitContainers", "init-fails: waiting for it to finish"},
 		{"does not stop", "Stop", "has not finished after Stop"},
-		{"misses a change between two waits", "Watch", "deadline exceeded"},
+		{"ignores the stamp", "Stamp", "ClusterUID"},
+		{"ignores the Lease", "Lease", "Create without the Lease succeeded"},
 		{"loses a log line", "Logs", `the log is "two\nthree\n"`},
 		{"serves any container's logs", "Logs", "the pod lacks succeeded"},
 		{"ignores log options", "Logs", "LimitBytes 6"},
@@ -97,10 +122,12 @@ func TestLifecycleCatchesBrokenBackEnds(t *testing.T) {
 		{"closes a connection with its context", "Dial", "closed pipe"},
 		{"does not stop", "StopContainer", "waiting for it to finish"},
 		{"restarts by itself", "StopContainerForGood", "runs after a final"},
-		{"restarts by itself", "RestartContainer", "AwaitsRestart"},
-		{"counts no restarts", "RestartContainer", "has had 0 restarts"},
-		{"ignores the run", "RestartContainer", "after late calls"},
-		{"starts init containers all at once", "Release", "has not been released"},
+		{"restarts by itself", "StartContainer", "with no restart"},
+		{"counts no restarts", "StartContainer", "has had 0 restarts"},
+		{"ignores the run", "StartContainer", "after late calls"},
+		{"starts a run twice", "StartContainer", "a second start"},
+		{"fails every command", "Probes", "readinessProbe"},
+		{"loses exec's exit code", "Probes", "livenessProbe"},
 		{"keeps removed files", "ReplaceFiles", "can still be read"},
 		{"ignores updates", "UpdateImage", "a new run of the image"},
 		{"restarts at every update", "UpdateImage", "changes nothing"},
@@ -111,6 +138,20 @@ func TestLifecycleCatchesBrokenBackEnds(t *testing.T) {
 		{"detaches at once", "Attach", "returned while its container runs"},
 	} {
 		t.Run(c.fault, func(t *testing.T) { assert.ErrorContains(t, runCase(t, c.by, memoryHarness(c.fault)), c.says) })
+	}
+}
+
+func TestLifecycleCatchesBrokenRuntimes(t *testing.T) {
+	for _, c := range []struct{ fault, by, says string }{
+		{"starts containers in Create", "RunContainer", "has had no run"},
+		{"starts a run twice", "RunContainer", "a second start"},
+		{"forgets the run before", "RunContainer", "Last is null"},
+		{"counts no restarts", "RunContainer", "has had 0 restarts"},
+		{"reports every failure as 1", "ExitCodes", "exitCode"},
+		{"reports every failure as 1", "Restarts", "exitCode 3"},
+		{"does not stop", "Sidecar", "its sidecar to be stopped"},
+	} {
+		t.Run(c.fault, func(t *testing.T) { assert.ErrorContains(t, runCase(t, c.by, runtimeHarness(c.fault)), c.says) })
 	}
 }
 

@@ -38,7 +38,9 @@ func (c *memoryClient) Owner() (cluster, node string) {
 	return c.cluster, c.node
 }
 
+// Changes answers after a moment, since it may return when nothing has changed.
 func (c *memoryClient) Changes(ctx context.Context, mark string) (changes backend.Changes, err error) {
+	time.Sleep(10 * time.Millisecond)
 	err = c.call(ctx, func() error {
 		changes.Mark = strconv.Itoa(len(c.changes))
 		if from, err := strconv.Atoi(mark); err == nil && !c.has("misses a change between two waits") {
@@ -112,39 +114,56 @@ func (c boundConn) Write(data []byte) (int, error) {
 	return c.Conn.Write(data)
 }
 
-func (c *memoryClient) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, opts backend.StopOptions) error {
+func (c *memoryClient) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, _ backend.StopOptions) error {
 	return c.with(ctx, id, func(w *memoryWorkload) error {
 		target := w.container(run.Container)
-		if c.has("does not stop") || target.Restarts != run.Restarts && !c.has("ignores the run") {
+		if target == nil || target.State != status.Running || c.has("does not stop") || target.Restarts != run.Restarts && !c.has("ignores the run") {
 			return nil
 		}
 		target.State, target.Exit.Code = status.Exited, ptr.To(int32(143))
-		switch {
-		case !w.duties.Has(podbridge.DutyRestarts):
-		case c.has("restarts by itself"):
+		if w.duties.Has(podbridge.DutyRestarts) && c.has("restarts by itself") {
 			target.State = status.Running
-		case !opts.Final:
-			w.awaitsRestart = []backend.Run{run}
 		}
 		return nil
 	})
 }
 
-func (c *memoryClient) RestartContainer(ctx context.Context, id podbridge.Identity, ended backend.Run) error {
+func (c *memoryClient) StartContainer(ctx context.Context, id podbridge.Identity, run backend.Run) error {
 	return c.with(ctx, id, func(w *memoryWorkload) error {
-		if target := w.container(ended.Container); slices.Contains(w.awaitsRestart, ended) {
-			target.State, w.awaitsRestart = status.Running, nil
-			if !c.has("counts no restarts") {
-				target.Restarts++
-			}
-		}
+		c.start(w.container(run.Container), run)
 		return nil
 	})
 }
 
-func (c *memoryClient) Release(ctx context.Context, id podbridge.Identity, _ backend.Run) error {
-	return c.with(ctx, id, func(w *memoryWorkload) error {
-		w.awaitsRelease, w.containers[1].State = backend.Run{}, status.Running
+// start begins a run of a container that has had one, and reports whether it did.
+func (c *memoryClient) start(target *status.Container, run backend.Run) bool {
+	if run.Restarts <= target.Restarts && !c.has("starts a run twice") {
+		return false
+	}
+	c.serial++
+	target.ID, target.State = fmt.Sprint("memory://", c.serial), status.Running
+	if !c.has("forgets the run before") {
+		target.Last = ptr.To(target.Exit)
+	}
+	if !c.has("counts no restarts") {
+		target.Restarts = run.Restarts
+	}
+	return true
+}
+
+// A memoryRuntime is a memoryClient that leaves the start of each container to the host.
+type memoryRuntime struct{ *memoryClient }
+
+func (c memoryRuntime) RunContainer(ctx context.Context, p *plan.Plan, run backend.Run) error {
+	return c.with(ctx, p.Identity, func(w *memoryWorkload) error {
+		all := slices.Concat(p.AllContainers(), p.EphemeralContainers)
+		image := all[slices.IndexFunc(all, func(c *plan.Container) bool { return c.Name == run.Container })].Image.Value
+		if target := w.container(run.Container); target == nil {
+			c.serial++
+			w.containers = append(w.containers, status.Container{Name: run.Container, Image: image, ID: fmt.Sprint("memory://", c.serial), State: status.Running})
+		} else if c.start(target, run) {
+			target.Image = image
+		}
 		return nil
 	})
 }
@@ -184,6 +203,7 @@ func (c *memoryClient) Update(ctx context.Context, p *plan.Plan) error {
 			return nil
 		}
 		app := w.container("app")
+		c.changes = append(c.changes, w.id)
 		if image := p.Containers[0].Image.Value; app.Image != image || c.has("restarts at every update") {
 			app.Image = image
 			app.Restarts++

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,9 +41,9 @@ type memoryWorkload struct {
 	output     string
 	outcome    status.Outcome
 
-	duties        podbridge.Duties
-	awaitsRelease backend.Run
-	awaitsRestart []backend.Run
+	duties podbridge.Duties
+	// single is set on a runtime's workload, which starts nothing by itself.
+	single bool
 }
 
 func (m *memory) has(fault string) bool { return m.fault == fault }
@@ -51,7 +52,11 @@ func (m *memory) play(id podbridge.Identity, s Script) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w := m.workloads[slices.IndexFunc(m.workloads, func(w *memoryWorkload) bool { return w.id == id })]
+	m.changes = append(m.changes, id)
 	i := slices.IndexFunc(w.containers, func(c status.Container) bool { return c.Name == s.Container })
+	if i < 0 {
+		return errNoContainer
+	}
 	w.output += s.Output
 	if !s.Exits {
 		return nil
@@ -64,7 +69,7 @@ func (m *memory) play(id podbridge.Identity, s Script) error {
 		code = min(code, 1)
 	}
 	w.containers[i].State, w.containers[i].Exit.Code = status.Exited, &code
-	if i+1 < len(w.containers) && (code == 0 || m.has("goes on after a failed init container")) {
+	if !w.single && i+1 < len(w.containers) && (code == 0 || m.has("goes on after a failed init container")) {
 		w.containers[i+1].State = status.Running
 	}
 	return nil
@@ -81,11 +86,15 @@ type memoryClient struct {
 	cluster, node string
 	created       map[podbridge.Identity]bool
 	can           podbridge.Duties
+	single        bool
 }
 
 // call runs do with the server locked.
 func (c *memoryClient) call(ctx context.Context, do func() error) error {
 	if err := ctx.Err(); err != nil && !c.has("ignores the context") {
+		return podbridge.Errorf(podbridge.ErrTransient, "%w", err)
+	}
+	if err := backend.CheckLease(ctx); err != nil && !c.has("ignores the Lease") {
 		return podbridge.Errorf(podbridge.ErrTransient, "%w", err)
 	}
 	c.mu.Lock()
@@ -112,6 +121,9 @@ func (c *memoryClient) with(ctx context.Context, id podbridge.Identity, do func(
 
 func (c *memoryClient) find(id podbridge.Identity) *memoryWorkload {
 	key := func(id podbridge.Identity) podbridge.Identity {
+		if c.has("ignores the stamp") {
+			id.ClusterUID = ""
+		}
 		if c.has("ignores the UID") {
 			id.UID = ""
 		}
@@ -153,15 +165,15 @@ func (c *memoryClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Fi
 		default:
 			return nil
 		}
-		w := &memoryWorkload{id: p.Identity, duties: duties}
-		if first := p.Containers[0]; first.AwaitsRelease {
-			w.awaitsRelease.Container = first.Name
+		w := &memoryWorkload{id: p.Identity, duties: duties, single: c.single}
+		if c.single && !c.has("starts containers in Create") {
+			names = nil
 		}
 		c.files, c.changes = filesOf(p.Volumes), append(c.changes, w.id)
 		for i, name := range names {
 			c.serial++
 			w.containers = append(w.containers, status.Container{Name: name, Image: "busybox", ID: fmt.Sprint("memory://", c.serial), State: status.Waiting})
-			if i == 0 || c.has("starts init containers all at once") {
+			if i == 0 || len(p.InitContainers) == 0 || c.has("starts init containers all at once") {
 				w.containers[i].State = status.Running
 			}
 		}
@@ -173,7 +185,7 @@ func (c *memoryClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Fi
 func (w *memoryWorkload) view() backend.Workload {
 	return backend.Workload{
 		Identity: w.id, Observation: status.Observation{Containers: slices.Clone(w.containers), Outcome: w.outcome},
-		Duties: w.duties, AwaitsRelease: w.awaitsRelease, AwaitsRestart: w.awaitsRestart,
+		Duties: w.duties,
 	}
 }
 
@@ -215,7 +227,7 @@ func (c *memoryClient) Delete(ctx context.Context, id podbridge.Identity, _ back
 		}
 		return nil
 	})
-	if ctx.Err() == nil && !c.has("fails a second delete") {
+	if podbridge.KindOf(err) == podbridge.ErrNotFound && !c.has("fails a second delete") {
 		return nil
 	}
 	return err
@@ -232,20 +244,14 @@ func (c *memoryClient) Stop(ctx context.Context, id podbridge.Identity, _ backen
 	return c.with(ctx, id, func(w *memoryWorkload) error {
 		if !c.has("does not stop") {
 			w.outcome = status.Ended
+			for i := range w.containers {
+				if w.containers[i].State == status.Running {
+					w.containers[i].State = status.Exited
+				}
+			}
 		}
 		return nil
 	})
-}
-
-func (c *memoryClient) WaitForChange(ctx context.Context, mark string) (string, error) {
-	var now string
-	if err := c.call(ctx, func() error { now = fmt.Sprint(c.serial); return nil }); err != nil {
-		return "", err
-	}
-	if mark == now || mark != "" && c.has("misses a change between two waits") {
-		<-ctx.Done()
-	}
-	return now, nil
 }
 
 var (
@@ -289,15 +295,17 @@ func (c *memoryClient) Logs(ctx context.Context, id podbridge.Identity, containe
 }
 
 func (c *memoryClient) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (code int, err error) {
-	err = c.with(ctx, id, func(*memoryWorkload) (err error) {
+	err = c.with(ctx, id, func(w *memoryWorkload) (err error) {
 		if streams.Started != nil && !c.has("never closes Started") {
 			close(streams.Started)
 		}
 		switch {
-		case container != "app":
+		case w.container(container) == nil:
 			err = errNoContainer
+		case argv[0] == "echo" && c.has("fails every command"):
+			code = 1
 		case argv[0] == "echo":
-			_, err = fmt.Fprintln(streams.Stdout, argv[1])
+			_, err = fmt.Fprintln(cmp.Or(streams.Stdout, io.Discard), argv[1])
 		case c.has("takes an exit code for an error"):
 			err = errors.New("exit status 1")
 		case !c.has("loses exec's exit code"):
@@ -312,7 +320,7 @@ func (c *memoryClient) Exec(ctx context.Context, id podbridge.Identity, containe
 func containerNames(p *plan.Plan) (names []string, _ []podbridge.Finding, _ error) {
 	t := p.Track()
 	for _, c := range p.AllContainers() {
-		t.Done(c.Field, c.Image.Field, c.Command.Field)
+		t.Done(c.Field, c.Image.Field, c.Command.Field, c.Sidecar.Field, c.Restart.Field)
 		names = append(names, c.Name)
 		for _, m := range c.Mounts {
 			if m.Volume.Files != nil {

@@ -26,6 +26,8 @@ type session struct {
 	*node
 	t    *testing.T
 	pods []*testPod
+	// host runs the pod that was last given to runOnHost.
+	host *host
 }
 
 // A node is a back end, and whom it serves.
@@ -43,6 +45,8 @@ type testPod struct {
 	scripts []Script
 	// workload is what the status was computed from.
 	workload backend.Workload
+	// unstarted is set from a direct Create until the pod's one container has had a run.
+	unstarted bool
 }
 
 // A failure ends a case. It is carried by a panic, so that a case reads like a test
@@ -77,10 +81,12 @@ func (c lifecycleCase) run(t *testing.T, h Harness) error {
 	s := &session{Harness: h, t: t}
 	s.node = s.newNode("conformance", "node-"+string(newUID()[:8]))
 	errs := []error{catch(func() { c.test(s) })}
+	s.stopHost()
 	for _, p := range s.pods {
 		errs = append(errs, catch(func() { s.delete(p) }))
 	}
-	if reason, ok := errors.AsType[skip](errs[0]); ok {
+	var reason skip
+	if errors.As(errs[0], &reason) {
 		errs[0] = nil
 		if errors.Join(errs...) == nil {
 			t.Skip(string(reason))
@@ -173,13 +179,15 @@ func wantKind(call string, err error, kinds ...podbridge.Kind) {
 	}
 }
 
+// create calls Create for a pod of one container. Where the host has to start that, observe does.
 func (s *session) create(p *testPod) []podbridge.Finding {
 	findings, err := p.node.Create(s.ctx(), p.plan())
 	ok("Create "+p.id.String(), err)
+	p.unstarted = true
 	return findings
 }
 
-// start creates a pod, and waits until its last container runs.
+// start creates a pod of one container, and waits until that runs.
 func (s *session) start(p *testPod) *testPod {
 	s.create(p)
 	s.play(p, p.scripts...)
@@ -195,6 +203,10 @@ func (p *testPod) running() bool {
 
 func (p *testPod) finished() bool { return finished(p.Status.Phase) }
 
+func (p *testPod) anyRuns() bool {
+	return slices.ContainsFunc(p.workload.Observation.Containers, func(c status.Container) bool { return c.State == status.Running })
+}
+
 func (s *session) play(p *testPod, scripts ...Script) {
 	if s.Play == nil {
 		return
@@ -209,7 +221,8 @@ func (s *session) play(p *testPod, scripts ...Script) {
 	}
 }
 
-// observe does what a provider does in each round: it updates the pod's status, and advances the workload.
+// observe reads the pod's workload and updates its status. It also makes the calls without
+// which the workload would not move on.
 func (s *session) observe(p *testPod) error {
 	w, err := p.node.Get(s.ctx(), p.id)
 	if err != nil {
@@ -218,15 +231,57 @@ func (s *session) observe(p *testPod) error {
 	if w.Identity != p.id {
 		failf("Get of %#v returned %#v", p.id, w.Identity)
 	}
-	p.Status, p.workload = status.Compute(p.Pod, w.Observation, time.Now()), w
+	p.workload = w
+	if s.host.runs(p) {
+		p.Status = s.hostStatus(p)
+	} else {
+		p.Status = status.Compute(p.Pod, w.Observation, time.Now())
+	}
 	if w.NeedsAdvance {
 		advancer, can := p.node.Backend.(backend.Advancer)
 		if !can {
 			failf("the workload has NeedsAdvance set, and the back end is no Advancer")
 		}
-		return advancer.Advance(s.ctx(), p.id)
+		if err := advancer.Advance(s.ctx(), p.id); err != nil {
+			return err
+		}
+	}
+	if p.unstarted {
+		return s.startFirstRun(p)
 	}
 	return nil
+}
+
+// startFirstRun starts the pod's one container, if the back end leaves that to the host.
+func (s *session) startFirstRun(p *testPod) error {
+	app := p.observed("app")
+	if app.Name != "" || !p.leaves(podbridge.DutyOrder) {
+		p.unstarted = app.State != status.Running && app.State != status.Exited
+		return nil
+	}
+	err := p.startRun(s.ctx(), backend.Run{Container: "app"})
+	if kind := podbridge.KindOf(err); kind != podbridge.ErrTransient && kind != podbridge.ErrNoCapacity {
+		ok("starting the container of "+p.id.String(), err)
+	}
+	p.unstarted = err != nil
+	return err
+}
+
+// startRun calls RunContainer or StartContainer, whichever the back end has.
+func (p *testPod) startRun(ctx context.Context, run backend.Run) error {
+	switch b := p.node.Backend.(type) {
+	case backend.Runtime:
+		return b.RunContainer(ctx, p.plan(), run)
+	case backend.ContainerStarter:
+		return b.StartContainer(ctx, p.id, run)
+	}
+	failf("the workload leaves %q to the host, and the back end is no Runtime and no ContainerStarter", p.workload.Duties&podbridge.DutyStarts)
+	return nil
+}
+
+// leaves reports whether the workload leaves any of the duties to the host.
+func (p *testPod) leaves(duties podbridge.Duties) bool {
+	return p.workload.Duties.Has(duties) || is[backend.Runtime](p.node.Backend) && duties.Has(podbridge.DutyStarts)
 }
 
 // fresh returns the status that a host would compute if it knew no earlier one.
@@ -241,10 +296,10 @@ func (s *session) await(p *testPod, what string, done func() bool) {
 		if err := s.observe(p); err != nil || done() {
 			return err
 		}
-		if p.finished() {
-			failf("pod %s: waiting for %s, but it has finished: %s", p.id, what, compact(p.Status))
+		if p.finished() && !p.anyRuns() {
+			failf("pod %s: waiting for %s, but it has finished: %s%s", p.id, what, compact(p.Status), s.host.warnings())
 		}
-		return fmt.Errorf("its status is %s", compact(p.Status))
+		return fmt.Errorf("its status is %s%s", compact(p.Status), s.host.warnings())
 	})
 }
 

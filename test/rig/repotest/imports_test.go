@@ -79,7 +79,7 @@ func TestLayers(t *testing.T) {
 		"translate":   {"", "plan", "status", "eci", "zun", "nomad", "hyper"},
 		"provider":    {"", "plan", "status", "backend"},
 		"web":         {"", "plan", "status", "backend"},
-		"conformance": {"", "plan", "status", "backend", "manifest"},
+		"conformance": {"", "plan", "status", "backend", "manifest", "provider"},
 		// A stand-in shares nothing with the encoder that it checks.
 		"eci/ecitest": {""}, "zun/zuntest": {""}, "hyper/hypertest": {""},
 	} {
