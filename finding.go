@@ -24,6 +24,18 @@ type Finding struct {
 	// NamedWaiver, if set, is an entry for [Policy.Allow] that waives this refusal
 	// together with others of its kind, such as [AllowRestricted].
 	NamedWaiver string `json:"namedWaiver,omitempty"`
+	// Missing is set if the code is [CodeMissingReference].
+	Missing Missing `json:"-"`
+}
+
+// Missing holds what a host needs to report a missing reference as a kubelet does.
+type Missing struct {
+	// Volume or Container is the name of what waits for the object. Both are empty if the
+	// whole pod does.
+	Volume, Container string
+	// Problem is the finding's message without its advice, such as
+	// `Secret "login" was not found.`
+	Problem string
 }
 
 // Severity is how far a back end departs from a kubelet.
@@ -36,7 +48,8 @@ const (
 	// the same.
 	Dropped Severity = "dropped"
 	// Refused is for what would give the process other argv, env, files or
-	// confinement, or lose data that it was promised to keep. The pod does not run.
+	// confinement, lose data that it was promised to keep, skip a hook, or call it Ready
+	// when it may not be. The pod does not run.
 	Refused Severity = "refused"
 )
 
@@ -76,7 +89,7 @@ const (
 	CodeAltered Code = "Altered"
 	// CodeSecretExposed means that a secret value goes where more people can read it.
 	CodeSecretExposed Code = "SecretExposed"
-	// CodeNotRenewed means that files keep the content they had when the pod started.
+	// CodeNotRenewed means that files or env keep the content they had when the pod started.
 	CodeNotRenewed Code = "NotRenewed"
 	// CodeUnobservable means that the back end does not report what a status needs.
 	CodeUnobservable Code = "Unobservable"

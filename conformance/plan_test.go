@@ -110,7 +110,7 @@ func facts(p *plan.Plan) map[string]string {
 		"searches":      strings.Join(p.DNS.Searches.Value, " "),
 		"dnsOptions":    strings.Join(p.DNS.Options.Value, " "),
 		"hostAliases":   words(p.HostAliases.Value, func(a v1.HostAlias) string { return a.IP + "=" + strings.Join(a.Hostnames, ",") }),
-		"requests":      amounts(p.Requests()),
+		"requests":      amounts(requestsOf(p)),
 	}
 	for _, v := range p.Volumes {
 		all["volume."+v.Name] = volumeFact(v)
@@ -189,6 +189,16 @@ func resourceList(cpu, memory, storage plan.Part[int64], extended []plan.Extende
 		list[e.Name] = *resource.NewQuantity(e.Amount, resource.DecimalSI)
 	}
 	return list
+}
+
+// requestsOf returns the pod's own requests, or else the most that its containers need at once.
+func requestsOf(p *plan.Plan) v1.ResourceList {
+	cpu := max(p.Resources.CPURequest.Value, p.Peak(func(c *plan.Container) int64 { return c.Resources.CPURequest.Value }))
+	memory := max(p.Resources.MemoryRequest.Value, p.Peak(func(c *plan.Container) int64 { return c.Resources.MemoryRequest.Value }))
+	return v1.ResourceList{
+		v1.ResourceCPU:    *resource.NewMilliQuantity(cpu, resource.DecimalSI),
+		v1.ResourceMemory: *resource.NewQuantity(memory, resource.BinarySI),
+	}
 }
 
 func amounts(list v1.ResourceList) string {

@@ -18,7 +18,7 @@ import (
 // takeAll is the adapter of a back end that can do all that a plan can say.
 func takeAll(p *plan.Plan, _ struct{}) (*any, []podbridge.Finding, error) {
 	t := p.Track()
-	request := any([]any{take(t, reflect.ValueOf(p)), p.Requests(), p.Limits()})
+	request := take(t, reflect.ValueOf(p))
 	findings, err := t.Finish()
 	return &request, findings, err
 }

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -130,8 +129,7 @@ func (b *builder) actionPort(c *Container, f *Field, d *purpose, name string, po
 		}
 		parsed, err := strconv.ParseInt(port.StrVal, 10, 32)
 		if err != nil {
-			b.report(f.Child(name), podbridge.Dropped, podbridge.CodeIgnored,
-				"The container has no port named "+quote(port.StrVal)+", "+d.broken+" Name the port, or give its number.")
+			b.note(f.Child(name), *d.unusable("The container has no port named "+quote(port.StrVal), "Name the port, or give its number."))
 			return 0, false
 		}
 		number = int32(parsed)

@@ -46,6 +46,8 @@ type builder struct {
 	// envFromMissing and envRefused say why the container at hand may lack a variable: an
 	// object that might have set any is absent, or one's value can't be worked out.
 	envFromMissing, envRefused bool
+	// envMayChange is that container's first reference to an object that can be edited.
+	envMayChange *Field
 
 	text, files, mounted, logins budget
 	// tooLarge is set once a budget is passed. The pod is refused, so planning may stop.
@@ -135,7 +137,7 @@ func deepCopies[T any, P interface {
 
 // report adds a finding that holds on every back end.
 func (b *builder) report(f *Field, severity podbridge.Severity, code podbridge.Code, message string) {
-	b.note(f, leftover{severity, code, message})
+	b.note(f, leftover{severity: severity, code: code, message: message})
 }
 
 func (b *builder) note(f *Field, what leftover) { b.plan.notes = append(b.plan.notes, note{f, what}) }

@@ -112,12 +112,15 @@ func (b *builder) containers() {
 		c.Target = part(b, c.Field, "targetContainerName", leftTarget, spec.TargetContainerName)
 		add(&p.EphemeralContainers, c, v1.Container(spec.EphemeralContainerCommon))
 		c.Restart.Value = v1.RestartPolicyNever
+		if spec.RestartPolicy != nil {
+			b.invalid(c.Field.Child("restartPolicy"), "An ephemeral container never restarts, and can't have a restart policy.")
+		}
 	}
 }
 
 func (b *builder) container(c *Container, spec *v1.Container) {
 	f := c.Field
-	c.Name = spec.Name
+	c.Name, f.itemName = spec.Name, spec.Name
 	b.restart(c, spec)
 	b.image(c, spec)
 

@@ -20,12 +20,14 @@ type data struct {
 	bytes           map[string][]byte
 	secret          bool
 	found, optional bool
+	immutable       bool
 }
 
 func (b *builder) configMap(f *Field, name string, optional *bool) data {
 	d := data{field: f, kind: "ConfigMap", name: name, optional: ptr.Deref(optional, false)}
 	if o := b.configMaps.find(name); o != nil {
 		d.texts, d.bytes, d.found = o.Data, o.BinaryData, true
+		d.immutable = ptr.Deref(o.Immutable, false)
 	}
 	b.require(&d)
 	return d
@@ -35,6 +37,7 @@ func (b *builder) secretData(f *Field, name string, optional *bool) data {
 	d := data{field: f, kind: "Secret", name: name, optional: ptr.Deref(optional, false), secret: true}
 	if o := b.secrets.find(name); o != nil {
 		d.texts, d.bytes, d.found = o.StringData, o.Data, true
+		d.immutable = ptr.Deref(o.Immutable, false)
 	}
 	b.require(&d)
 	return d
@@ -53,9 +56,9 @@ func (b *builder) missing(f *Field, what string) {
 
 func (b *builder) absence(what, outlook string) *leftover {
 	if b.opts.AssumeReferences {
-		return &leftover{podbridge.Approximated, podbridge.CodeAssumed, what + " was not given, and is assumed to exist. Give it to have it checked too."}
+		return &leftover{severity: podbridge.Approximated, code: podbridge.CodeAssumed, message: what + " was not given, and is assumed to exist. Give it to have it checked too."}
 	}
-	return &leftover{podbridge.Refused, podbridge.CodeMissingReference, what + " was not found. " + outlook}
+	return missingReference(what+" was not found.", outlook)
 }
 
 func (d *data) String() string { return d.kind + " " + quote(d.name) }
@@ -105,8 +108,7 @@ func (b *builder) requiredValue(d *data, f *Field, key string) (Text, bool) {
 	case ok || d.optional:
 		return value, ok
 	case d.found:
-		b.report(f, podbridge.Refused, podbridge.CodeMissingReference,
-			d.String()+" has no key "+quote(key)+". The pod can start once it has.")
+		b.note(f, *missingReference(d.String()+" has no key "+quote(key)+".", "The pod can start once it has."))
 	}
 	// The placeholder lets the rest of the pod be checked without findings that only
 	// follow from this one.

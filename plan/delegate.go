@@ -2,22 +2,51 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/podbridge/podbridge"
 )
 
-// pausingDuties are those whose absence a running pod feels while the host is down.
-const pausingDuties = podbridge.DutyProbes | podbridge.DutyHooks | podbridge.DutyRestarts | podbridge.DutyFiles | podbridge.DutyDeadline
+// dutyWords says what the host does for each duty that a pod relies on even if it never changes.
+var dutyWords = []struct {
+	duty  podbridge.Duties
+	words string
+}{
+	{podbridge.DutyOrder, "starting containers in their order"},
+	{podbridge.DutyRestarts, "restarts"},
+	{podbridge.DutyEnv, "reading env at each start"},
+	{podbridge.DutyStartup, "startup probes"},
+	{podbridge.DutyLiveness, "liveness probes"},
+	{podbridge.DutyReadiness, "readiness probes"},
+	{podbridge.DutyHooks, "hooks"},
+	{podbridge.DutyFiles, "renewing files"},
+	{podbridge.DutyDeadline, "the deadline"},
+	{podbridge.DutyEviction, "eviction"},
+	{podbridge.DutyMessages, "termination messages from logs"},
+}
 
-var dutiesPause = note{At("spec.nodeName").NodeScope(), *difference(
-	"The virtual kubelet does for pods what the back end can't, such as probes, hooks and renewing files. That pauses while it is down, as it does on a node whose kubelet is down.")}
+// leftToHost returns the note that names a pod's duties, if it has any such.
+func leftToHost(duties podbridge.Duties) []note {
+	var named []string
+	for _, d := range dutyWords {
+		if duties.Has(d.duty) {
+			named = append(named, d.words)
+		}
+	}
+	if len(named) == 0 {
+		return nil
+	}
+	return []note{{At("spec.nodeName").NodeScope(), *difference("The request leaves this to the virtual kubelet: " + strings.Join(named, ", ") +
+		". Package provider does that while it runs. If the request is sent without it, nothing does.")}}
+}
 
 // Delegate hands duties to the host. An adapter calls it before [Plan.Track], with the duties
 // that its client has the abilities for and that its back end can't do exactly.
 //
 // It returns those of them that the host offers and this pod needs, and a plan in which they
-// are accounted for: it lacks their probes, hooks and deadline, and no finding is made of
-// them. The adapter stores the duties with the workload, for backend.Workload.Duties.
+// are accounted for: it lacks their probes, hooks and deadline, and one finding of node scope
+// names them all. The adapter stores the duties with the workload, for
+// backend.Workload.Duties.
 func (p *Plan) Delegate(can podbridge.Duties) (*Plan, podbridge.Duties) {
 	can &= p.offered
 	if can == 0 && len(p.EphemeralContainers) == 0 {
@@ -36,13 +65,13 @@ func (p *Plan) Delegate(can podbridge.Duties) (*Plan, podbridge.Duties) {
 		switch f.left {
 		case leftNotRenewed, leftTokenExpires:
 			d.take(podbridge.DutyFiles, f)
+		case leftEnvReadOnce:
+			d.take(podbridge.DutyEnv, f)
 		case leftResizePolicy:
 			d.take(podbridge.DutyResize, f)
 		}
 	}
-	if d.duties.Has(pausingDuties) {
-		rest.notes = append(slices.Clip(p.notes), dutiesPause)
-	}
+	rest.notes = slices.Concat(p.notes, leftToHost(d.duties))
 	return &rest, d.duties
 }
 

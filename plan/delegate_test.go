@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -61,11 +62,19 @@ func TestOnlyWhatIsOfferedPossibleAndNeededIsDelegated(t *testing.T) {
 	assert.False(t, rest.NeedsDial)
 	assert.Empty(t, rest.EphemeralContainers)
 	assert.Subset(t, brief(leftOver(rest, nil), podbridge.ScopePod), []string{
-		"spec.containers[0].livenessProbe dropped Unsupported", "spec.containers[0].lifecycle.preStop dropped Unsupported",
+		"spec.containers[0].livenessProbe dropped Unsupported", "spec.containers[0].lifecycle.preStop refused Unsupported",
 		"spec.ephemeralContainers[0] dropped Unsupported",
 	})
 
 	rest, duties = mustPlan(t, podWith(t, "", "restartPolicy: Never"), offering(podbridge.AllDuties())).Delegate(podbridge.AllDuties())
-	assert.Equal(t, podbridge.DutyUpdates, duties)
+	assert.Equal(t, podbridge.DutyUpdates|podbridge.DutyOrder|podbridge.DutyEnv|podbridge.DutyEviction, duties)
+	assert.Contains(t, fmt.Sprint(leftOver(rest, nil)), "virtual kubelet: starting containers in their order, reading env at each start, eviction.")
+
+	rest, _ = mustPlan(t, podWith(t, ""), objects()).Delegate(podbridge.DutyUpdates)
 	assert.NotContains(t, brief(leftOver(rest, nil), podbridge.ScopeNode), "spec.nodeName approximated Differs")
+}
+
+func TestTheDutiesThatStartContainersStayOn(t *testing.T) {
+	_, duties := mustPlan(t, podWith(t, ""), offering(0)).Delegate(podbridge.AllDuties())
+	assert.Equal(t, podbridge.DutyStarts, duties)
 }

@@ -48,7 +48,7 @@ func (b *builder) envField(f *Field, fieldPath string) Text {
 		}
 		fallthrough
 	case "status.podIP", "status.podIPs":
-		// A pod IP in the status is that of an earlier workload, or of this one: using it
+		// An address in the status is that of an earlier workload, or of this one: using it
 		// would make the plan change once the pod runs.
 		return b.finish(f, &textBuilder{gaps: []gap{{0, fieldPath}}})
 	}

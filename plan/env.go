@@ -60,7 +60,7 @@ func (e *environment) set(v EnvVar) {
 func (b *builder) env(c *Container, spec *v1.Container) {
 	e := &environment{links: b.links, places: make(map[string]int, len(spec.Env))}
 	e.vars = slices.Grow(e.vars, len(spec.Env)+len(b.links))
-	b.envFromMissing, b.envRefused = false, false
+	b.envFromMissing, b.envRefused, b.envMayChange = false, false, nil
 	lookup := func(f *Field, name string) (Text, bool) {
 		if value, ok := e.lookup(name); ok {
 			return value, true
@@ -88,6 +88,18 @@ func (b *builder) env(c *Container, spec *v1.Container) {
 	}
 	slices.SortFunc(e.vars, byName)
 	c.Env = e.vars
+	// A container that starts at once, and only once, can't tell when its env was read.
+	if b.envMayChange != nil && (c.mayRestart() || len(b.plan.InitContainers) > 0) {
+		b.field(b.envMayChange, "", leftEnvReadOnce)
+	}
+}
+
+// envSource notes that the container's env comes from an object.
+func (b *builder) envSource(d data) data {
+	if b.envMayChange == nil && !d.immutable && (d.found || d.optional || b.opts.AssumeReferences) {
+		b.envMayChange = d.field
+	}
+	return d
 }
 
 func (b *builder) setEnv(e *environment, v EnvVar) {
@@ -101,9 +113,9 @@ func (b *builder) envFrom(e *environment, f *Field, from *v1.EnvFromSource) {
 	var source data
 	switch {
 	case from.ConfigMapRef != nil:
-		source = b.configMap(b.field(f, "configMapRef", nil), from.ConfigMapRef.Name, from.ConfigMapRef.Optional).withoutBinary()
+		source = b.envSource(b.configMap(b.field(f, "configMapRef", nil), from.ConfigMapRef.Name, from.ConfigMapRef.Optional).withoutBinary())
 	case from.SecretRef != nil:
-		source = b.secretData(b.field(f, "secretRef", nil), from.SecretRef.Name, from.SecretRef.Optional)
+		source = b.envSource(b.secretData(b.field(f, "secretRef", nil), from.SecretRef.Name, from.SecretRef.Optional))
 	default:
 		b.invalid(f, "This needs a configMapRef or a secretRef.")
 	}
@@ -151,11 +163,11 @@ func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (T
 		return value, ok
 	case from.ConfigMapKeyRef != nil:
 		ref := from.ConfigMapKeyRef
-		source := b.configMap(b.field(f, "valueFrom.configMapKeyRef", nil), ref.Name, ref.Optional).withoutBinary()
+		source := b.envSource(b.configMap(b.field(f, "valueFrom.configMapKeyRef", nil), ref.Name, ref.Optional).withoutBinary())
 		return b.requiredValue(&source, source.field, ref.Key)
 	case from.SecretKeyRef != nil:
 		ref := from.SecretKeyRef
-		source := b.secretData(b.field(f, "valueFrom.secretKeyRef", nil), ref.Name, ref.Optional)
+		source := b.envSource(b.secretData(b.field(f, "valueFrom.secretKeyRef", nil), ref.Name, ref.Optional))
 		return b.requiredValue(&source, source.field, ref.Key)
 	case from.FileKeyRef != nil:
 		b.envRefused = true

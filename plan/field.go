@@ -16,6 +16,8 @@ type Field struct {
 	left *leftover
 	// name is one or more steps of the path, and may be empty.
 	name string
+	// itemName is set on an item of the pod's volumes or containers.
+	itemName string
 	// index follows the name if it is not negative.
 	index int32
 	// id is the field's place in its plan, counted from 1; 0 for one made outside.
@@ -38,6 +40,20 @@ func (f *Field) Key(key string) *Field { return f.below("["+key+"]", -1) }
 
 func (f *Field) below(name string, index int) *Field {
 	return &Field{parent: f, name: name, index: int32(index), nodeScope: f.IsNodeScope()}
+}
+
+// holder returns the name of the volume or the container that the field is part of.
+func (f *Field) holder() (volume, container string) {
+	for ; f != nil; f = f.parent {
+		switch {
+		case f.itemName == "":
+		case f.name == "volumes":
+			return f.itemName, ""
+		default:
+			return "", f.itemName
+		}
+	}
+	return "", ""
 }
 
 // NodeScope returns the same field with node scope, for a finding that holds for

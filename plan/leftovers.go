@@ -3,26 +3,35 @@ package plan
 import "github.com/podbridge/podbridge"
 
 // What is reported for each part that an adapter leaves over. A part is refused if the
-// process would get other argv, env, files or confinement without it.
+// process would get other argv, env, files or confinement without it, or if a hook or
+// the truth of its readiness would be lost.
 
 func refusal(message string) *leftover {
-	return &leftover{podbridge.Refused, podbridge.CodeUnsupported, message}
+	return &leftover{severity: podbridge.Refused, code: podbridge.CodeUnsupported, message: message}
 }
 
 func loss(message string) *leftover {
-	return &leftover{podbridge.Dropped, podbridge.CodeUnsupported, message}
+	return &leftover{severity: podbridge.Dropped, code: podbridge.CodeUnsupported, message: message}
 }
 
 func ignored(message string) *leftover {
-	return &leftover{podbridge.Dropped, podbridge.CodeIgnored, message}
+	return &leftover{severity: podbridge.Dropped, code: podbridge.CodeIgnored, message: message}
 }
 
 func unconfigured(message string) *leftover {
-	return &leftover{podbridge.Dropped, podbridge.CodeNotConfigured, message}
+	return &leftover{severity: podbridge.Dropped, code: podbridge.CodeNotConfigured, message: message}
 }
 
 func difference(message string) *leftover {
-	return &leftover{podbridge.Approximated, podbridge.CodeDiffers, message}
+	return &leftover{severity: podbridge.Approximated, code: podbridge.CodeDiffers, message: message}
+}
+
+func missingReference(problem, outlook string) *leftover {
+	return &leftover{severity: podbridge.Refused, code: podbridge.CodeMissingReference, message: problem, outlook: outlook}
+}
+
+func notRenewed(message string) *leftover {
+	return &leftover{severity: podbridge.Approximated, code: podbridge.CodeNotRenewed, message: message}
 }
 
 const removeOrMove = " Remove it, or run the pod on a real node."
@@ -36,7 +45,7 @@ var (
 	leftResourceClaim  = refusal("Dynamically allocated devices can't be attached." + removeOrMove)
 	leftOS             = refusal("The back end runs Linux containers only. Run the pod on a real node.")
 	leftRuntimeClass   = refusal("The back end's own runtime would run the pod, not this class's." + removeOrMove)
-	leftUnknown        = &leftover{podbridge.Refused, podbridge.CodeUnknownField, "This field is newer than the node's podbridge library, which can't tell what it asks for. Remove it, or upgrade the node."}
+	leftUnknown        = &leftover{severity: podbridge.Refused, code: podbridge.CodeUnknownField, message: "This field is newer than the node's podbridge library, which can't tell what it asks for. Remove it, or upgrade the node."}
 )
 
 // Names and the network.
@@ -59,7 +68,7 @@ var (
 var (
 	leftNoClusterDNS = unconfigured("The node has no cluster DNS address, so the back end's resolver applies and Service names don't resolve. Use addresses or outside names. Where the back end takes resolver settings, the operator can set clusterDNS.")
 	leftNoAPIServer  = unconfigured("KUBERNETES_SERVICE_HOST and its like are not set, since neither the Service default/kubernetes nor an API server address was given. The operator can set apiServer.")
-	leftUnlinked     = &leftover{podbridge.Refused, podbridge.CodeNotConfigured, "This needs the API server's address, which was not given, so the reference would stay as it is written. The operator can set apiServer."}
+	leftUnlinked     = &leftover{severity: podbridge.Refused, code: podbridge.CodeNotConfigured, message: "This needs the API server's address, which was not given, so the reference would stay as it is written. The operator can set apiServer."}
 	leftNoToken      = unconfigured("The node was given no service-account token, so none is mounted and pods can't authenticate to the API server.")
 )
 
@@ -102,8 +111,8 @@ var (
 	leftSidecar           = refusal("This sidecar would not run beside the other containers. Make it an ordinary container, or run the pod on a real node.")
 	leftRestartRules      = loss("The exit code does not decide whether the container restarts; its restart policy alone does.")
 	leftImage             = refusal("The back end would not run this image. Run the pod on a real node.")
-	leftImageFactsMissing = &leftover{podbridge.Refused, podbridge.CodeMissingReference, "The back end needs to know the image's user or entrypoint. The pod can start once the node has read them from the registry."}
-	leftImageFactsAssumed = &leftover{podbridge.Approximated, podbridge.CodeAssumed, "The image was not looked up, so it is assumed to have a numeric user that is not root, and no entrypoint. The node checks that before the pod starts."}
+	leftImageFactsMissing = missingReference("The back end needs to know the image's user or entrypoint.", "The pod can start once the node has read them from the registry.")
+	leftImageFactsAssumed = &leftover{severity: podbridge.Approximated, code: podbridge.CodeAssumed, message: "The image was not looked up, so it is assumed to have a numeric user that is not root, and no entrypoint. The node checks that before the pod starts."}
 	leftTarget            = refusal("The container would not see its target's processes." + removeOrMove)
 	leftPullPolicy        = loss("The back end decides when it pulls the image. Name the image by digest to be sure of its content.")
 	leftCredential        = loss("These credentials are not offered to the registry, so the pull may fail.")
@@ -111,9 +120,10 @@ var (
 	leftArgs              = refusal("The process would not get these arguments. Build them into the image, or run the pod on a real node.")
 	leftWorkingDir        = refusal("The process would start in the image's directory, not this one." + removeOrMove)
 	leftEnv               = refusal("The process would lack this part of its env." + removeOrMove)
+	leftEnvReadOnce       = notRenewed("The container's env keeps the values that its ConfigMaps and Secrets had when the pod was created. A kubelet reads them each time that the container starts. Re-create the pod to see changes.")
 	leftLinks             = loss("The variables that give Services' addresses are not set.")
 	leftPodIP             = refusal("The pod's IP is not known before the pod starts, and the back end can't fill it in here. Have the process look it up.")
-	leftNodeIP            = &leftover{podbridge.Refused, podbridge.CodeNotConfigured, "The node's IP was not given, and the back end can't fill it in here. The operator can set the node's ip."}
+	leftNodeIP            = &leftover{severity: podbridge.Refused, code: podbridge.CodeNotConfigured, message: "The node's IP was not given, and the back end can't fill it in here. The operator can set the node's ip."}
 	leftStdin             = loss("The process's stdin is not kept open, so it reads an end of file.")
 	leftStdinOnce         = loss("The process's stdin is not closed when the first client detaches.")
 	leftTTY               = loss("The process gets no terminal.")
@@ -133,9 +143,10 @@ var (
 // Probes and hooks.
 var (
 	leftLiveness    = loss("The probe does not run, so a container that hangs is not restarted.")
-	leftReadiness   = loss("The probe does not run, so the container is Ready as soon as it starts.")
+	leftReadiness   = refusal("The probe would not run, so the container would be Ready as soon as it starts." + removeOrMove)
 	leftStartup     = loss("The probe does not run, so the container counts as started at once.")
-	leftHook        = loss("The hook does not run. Do its work in the container's command, or on the stop signal.")
+	leftOnlyStartup = refusal("The probe would not run, and there is no readiness probe, so the container would be Ready as soon as it starts." + removeOrMove)
+	leftHook        = refusal("The hook would not run. Do its work in the container's command, or on the stop signal.")
 	leftProbeTiming = loss("The back end's own timing applies to the probe, not this.")
 	leftActionPart  = loss("The request is made without this setting, so it may fail where a kubelet's passes.")
 )
@@ -160,12 +171,13 @@ var (
 	leftHarmlessOwner = difference("Mounted files belong to root, and every user in the container can read them.")
 	leftMedium        = refusal("The directory would be on disk, not in memory." + removeOrMove)
 	leftSizeLimit     = loss("The directory's size is not limited to this.")
+	leftMemorySize    = loss("The directory does not get the size that a kubelet gives it, which is all the memory that the pod may use.")
 	leftHostPathType  = loss("The path is neither checked nor made beforehand as this type asks.")
 	leftFSType        = loss("The back end decides the volume's file system, whatever its fsType.")
 	leftAttributes    = refusal("The volume would be attached without its driver's attributes or options. Remove them, or run the pod on a real node.")
 	leftDriverSecret  = refusal("The volume's driver would not get its Secret. Use a volume that needs none, or run the pod on a real node.")
 	leftMountOptions  = loss("The volume is mounted with the back end's own options, not its PersistentVolume's mountOptions.")
-	leftNotRenewed    = &leftover{podbridge.Approximated, podbridge.CodeNotRenewed, "Mounted files keep the content that they had when the pod started. Re-create the pod to see changes."}
-	leftTokenExpires  = &leftover{podbridge.Approximated, podbridge.CodeNotRenewed, "The service-account token is not renewed, so it stops working when it expires. Give it a lifetime as long as the pod's."}
+	leftNotRenewed    = notRenewed("Mounted files keep the content that they had when the pod started. Re-create the pod to see changes.")
+	leftTokenExpires  = notRenewed("The service-account token is not renewed, so it stops working when it expires. Give it a lifetime as long as the pod's.")
 	leftProjection    = refusal("The node can't produce these files. Put them in a Secret or ConfigMap, or run the pod on a real node.")
 )

@@ -222,11 +222,11 @@ func (b *builder) subPathExpr(f *Field, expr string, env scope) string {
 		return text.Reveal()
 	}
 	// A path can't be kept private, so it is made only if the operator allows that.
-	exposed := leftover{podbridge.Refused, podbridge.CodeSecretExposed,
-		"A secret value would become part of a path, which the back end shows to all who can see the workload. Build the path from other variables."}
+	exposed := leftover{severity: podbridge.Refused, code: podbridge.CodeSecretExposed,
+		message: "A secret value would become part of a path, which the back end shows to all who can see the workload. Build the path from other variables."}
 	if b.opts.EnvResolved {
-		exposed = leftover{podbridge.Approximated, podbridge.CodeSecretExposed,
-			"The path is built from env that may be secret, and the back end shows it to all who can see the workload."}
+		exposed = leftover{severity: podbridge.Approximated, code: podbridge.CodeSecretExposed,
+			message: "The path is built from env that may be secret, and the back end shows it to all who can see the workload."}
 	}
 	b.note(f, exposed)
 	if _, err := b.plan.policy.Apply(findingsOf([]note{{f, exposed}})); err != nil {

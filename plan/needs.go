@@ -21,7 +21,8 @@ type References struct {
 	// ServiceLinks asks for all Services of the pod's namespace. The Service
 	// default/kubernetes is always wanted.
 	ServiceLinks bool
-	// Tokens are to be requested for the pod's service account, bound to the pod.
+	// Tokens are to be requested for the pod's service account, bound to the pod, and put in
+	// [Sources.IssuedTokens]. As on a kubelet, only projections that ask for the same share one.
 	Tokens []Token
 }
 
@@ -29,9 +30,13 @@ type References struct {
 type Token struct {
 	// Audience is empty for the API server.
 	Audience string
-	// ExpirationSeconds is the longest lifetime that the pod asks for with this audience.
+	// ExpirationSeconds is the lifetime that the pod asks for.
 	// Where podbridge.DutyFiles is not done, the token is never renewed.
 	ExpirationSeconds int64
+}
+
+func tokenFor(projection *v1.ServiceAccountTokenProjection) Token {
+	return Token{projection.Audience, ptr.Deref(projection.ExpirationSeconds, podspec.TokenSeconds)}
 }
 
 // Needs returns what a host has to fetch for a pod's [Sources]. Which facts about images
@@ -56,9 +61,9 @@ func Needs(pod *v1.Pod) References {
 		*names = slices.DeleteFunc(slices.Compact(*names), func(name string) bool { return name == "" })
 	}
 	slices.SortFunc(r.Tokens, func(a, b Token) int {
-		return cmp.Or(cmp.Compare(a.Audience, b.Audience), cmp.Compare(b.ExpirationSeconds, a.ExpirationSeconds))
+		return cmp.Or(cmp.Compare(a.Audience, b.Audience), cmp.Compare(a.ExpirationSeconds, b.ExpirationSeconds))
 	})
-	r.Tokens = slices.CompactFunc(r.Tokens, func(a, b Token) bool { return a.Audience == b.Audience })
+	r.Tokens = slices.Compact(r.Tokens)
 	return r
 }
 
@@ -100,7 +105,7 @@ func (r *References) addVolume(pod string, v *v1.Volume) {
 			case s.Secret != nil:
 				r.Secrets = append(r.Secrets, s.Secret.Name)
 			case token != nil:
-				r.Tokens = append(r.Tokens, Token{token.Audience, ptr.Deref(token.ExpirationSeconds, podspec.TokenSeconds)})
+				r.Tokens = append(r.Tokens, tokenFor(token))
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -68,15 +67,15 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	}
 	p := &Plan{
 		Identity:      podbridge.IdentityOf(opts.Node.Cluster, opts.Node.Name, pod),
-		NodeIP:        cmp.Or(opts.Node.IP, pod.Status.HostIP),
+		NodeIP:        opts.Node.IP,
 		Annotations:   maps.Clone(pod.Annotations),
 		NodeSelector:  maps.Clone(pod.Spec.NodeSelector),
 		DefaultCPU:    amountOf(v1.ResourceCPU, opts.Node.DefaultResources[v1.ResourceCPU]),
 		DefaultMemory: amountOf(v1.ResourceMemory, opts.Node.DefaultResources[v1.ResourceMemory]),
 		labels:        maps.Clone(pod.Labels),
-		overhead:      pod.Spec.Overhead.DeepCopy(),
 		policy:        opts.Policy,
-		offered:       podbridge.AllDuties() &^ opts.DisabledDuties,
+		assumes:       opts.AssumeReferences,
+		offered:       podbridge.AllDuties()&^opts.DisabledDuties | podbridge.DutyStarts,
 		unsafeSysctls: slices.Clone(opts.Node.AllowedUnsafeSysctls),
 		fields:        make([]*Field, 0, usualFields),
 	}
@@ -94,6 +93,7 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 	b.serviceLinks()
 	b.pullSecrets()
 	b.containers()
+	b.sizeMemoryVolumes()
 	b.unknownFields(newerFields())
 	return p, nil
 }

@@ -13,6 +13,8 @@ type leftover struct {
 	severity podbridge.Severity
 	code     podbridge.Code
 	message  string
+	// outlook follows the message of a missing reference, and says when the pod can start.
+	outlook string
 }
 
 // A note is a finding whose field is not written out yet.
@@ -44,6 +46,18 @@ func (n *note) scope() podbridge.Scope {
 	return podbridge.ScopePod
 }
 
+func (n *note) finding() podbridge.Finding {
+	f := podbridge.Finding{Field: n.field.String(), Code: n.code, Severity: n.severityShown(), Scope: n.scope(), Message: n.message}
+	if n.outlook != "" {
+		f.Message += " " + n.outlook
+	}
+	if n.code == podbridge.CodeMissingReference {
+		f.Missing.Problem = n.message
+		f.Missing.Volume, f.Missing.Container = n.field.holder()
+	}
+	return f
+}
+
 // findingsOf returns the notes as findings, sorted and without repeats. Of node-scope
 // notes that differ only in their field, the first stays.
 func findingsOf(notes []note) []podbridge.Finding {
@@ -52,8 +66,7 @@ func findingsOf(notes []note) []podbridge.Finding {
 	}
 	findings := make([]podbridge.Finding, len(notes))
 	for i := range notes {
-		n := &notes[i]
-		findings[i] = podbridge.Finding{Field: n.field.String(), Code: n.code, Severity: n.severityShown(), Scope: n.scope(), Message: n.message}
+		findings[i] = notes[i].finding()
 	}
 	slices.SortFunc(findings, compareFindings)
 	told := map[string]podbridge.Code{}

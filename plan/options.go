@@ -27,7 +27,7 @@ type Options struct {
 	// and every value counts as secret, since it is no longer known which were.
 	EnvResolved bool
 	// DisabledDuties are those that the host does not do. By default it does all that the
-	// back end leaves to it. See [Plan.Delegate].
+	// back end leaves to it, and it always does podbridge.DutyStarts. See [Plan.Delegate].
 	DisabledDuties podbridge.Duties
 	// LookUpImages says that the host can fetch facts about images. Those that an adapter
 	// needs and Sources lacks are then missing references.
@@ -43,7 +43,8 @@ type Node struct {
 	ClusterUID types.UID `json:"-"`
 	// Name is the node's name. The default is the pod's spec.nodeName.
 	Name string `json:"name,omitempty"`
-	// IP is the node's address, for status.hostIP in env.
+	// IP is the address of the machine that runs the pods, for status.hostIP in env. Without
+	// it, the back end fills the value in: see [Text.Deferred].
 	IP string `json:"ip,omitempty"`
 	// ClusterDNS holds the addresses of the cluster's DNS service, as pods reach it.
 	// Without any, Service names don't resolve.

@@ -17,7 +17,7 @@ import (
 // concurrent use.
 type Plan struct {
 	Identity podbridge.Identity
-	// NodeIP is the node's address, if it is known. With HostNetwork it is the pod's too.
+	// NodeIP is [Node.IP]. With HostNetwork it is the pod's too.
 	NodeIP string
 	// Annotations and NodeSelector are the pod's, for a back end's own settings.
 	Annotations, NodeSelector map[string]string
@@ -77,8 +77,8 @@ type Plan struct {
 	NeedsDial bool
 
 	labels        map[string]string
-	overhead      v1.ResourceList
 	policy        podbridge.Policy
+	assumes       bool
 	offered       podbridge.Duties
 	unsafeSysctls []string
 	// fields are in the order of their ids, and delegated holds those that the host carries out.

@@ -93,8 +93,6 @@ func TestInitContainersAndSidecars(t *testing.T) {
 	assert.Equal(t, []string{"first OnFailure", "side Always", "second OnFailure", "app Always"}, got)
 	assert.EqualValues(t, 4000, p.Peak(func(c *plan.Container) int64 { return c.Resources.CPULimit.Value }))
 	assert.EqualValues(t, 6, p.Peak(func(c *plan.Container) int64 { return c.Resources.MemoryLimit.Value }))
-	requests, limits := p.Requests(), p.Limits()
-	assert.EqualValues(t, []int64{4010, 6}, []int64{requests.Cpu().MilliValue(), limits.Memory().Value()})
 }
 
 func TestProbesAndHooks(t *testing.T) {
@@ -109,10 +107,10 @@ func TestProbesAndHooks(t *testing.T) {
 	assert.True(t, c.PostStart.HTTP.HTTPS.Value)
 	assert.Equal(t, 5*time.Second, *c.PreStop.Sleep)
 	assert.Equal(t, []string{
-		"spec.containers[0].lifecycle.postStart dropped Unsupported",
-		"spec.containers[0].lifecycle.preStop dropped Unsupported",
+		"spec.containers[0].lifecycle.postStart refused Unsupported",
+		"spec.containers[0].lifecycle.preStop refused Unsupported",
 		"spec.containers[0].livenessProbe.tcpSocket.port dropped Ignored",
-		"spec.containers[0].readinessProbe dropped Unsupported",
+		"spec.containers[0].readinessProbe refused Unsupported",
 		"spec.containers[0].startupProbe.failureThreshold dropped Unsupported",
 	}, brief(leftOver(p, func(t *plan.Tracker) { t.Done(c.Startup.Field) }), podbridge.ScopePod))
 }

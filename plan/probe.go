@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -39,25 +40,39 @@ type purpose struct {
 	left  *leftover
 	// broken says what follows from an action that can't be taken.
 	broken string
+	// gatesReady is set if a kubelet calls no container Ready before the action has passed.
+	gatesReady bool
+}
+
+// unusable returns the finding on an action that no node can take.
+func (d *purpose) unusable(problem, advice string) *leftover {
+	left := ignored(problem + ", " + d.broken + " " + advice)
+	if d.gatesReady {
+		left.severity = podbridge.Refused
+	}
+	return left
 }
 
 const (
 	neverRuns  = "so this never runs, on a kubelet either."
-	neverReady = "so the probe is left out. On a kubelet the container would never be Ready."
+	neverReady = "so the probe would be left out. On a kubelet the container would never be Ready."
 )
 
 var (
-	liveness  = purpose{"livenessProbe", leftLiveness, neverRuns}
-	readiness = purpose{"readinessProbe", leftReadiness, neverReady}
-	startup   = purpose{"startupProbe", leftStartup, neverReady}
-	postStart = purpose{"lifecycle.postStart", leftHook, "so the hook is left out. A kubelet would stop the container each time it starts."}
-	preStop   = purpose{"lifecycle.preStop", leftHook, neverRuns}
+	liveness  = purpose{"livenessProbe", leftLiveness, neverRuns, false}
+	readiness = purpose{"readinessProbe", leftReadiness, neverReady, true}
+	startup   = purpose{"startupProbe", leftStartup, neverReady, true}
+	postStart = purpose{"lifecycle.postStart", leftHook, "so the hook would be left out. A kubelet would stop the container each time it starts.", true}
+	preStop   = purpose{"lifecycle.preStop", leftHook, neverRuns, false}
 )
 
 func (b *builder) probes(c *Container, spec *v1.Container) {
 	c.Liveness = b.probe(c, spec, &liveness, spec.LivenessProbe)
 	c.Readiness = b.probe(c, spec, &readiness, spec.ReadinessProbe)
 	c.Startup = b.probe(c, spec, &startup, spec.StartupProbe)
+	if c.Startup != nil && c.Readiness == nil {
+		c.Startup.Field.left = leftOnlyStartup
+	}
 	if life := spec.Lifecycle; life != nil {
 		c.PostStart = b.hook(c, &postStart, life.PostStart)
 		c.PreStop = b.hook(c, &preStop, life.PreStop)
@@ -114,7 +129,7 @@ func (b *builder) hook(c *Container, d *purpose, spec *v1.LifecycleHandler) *Hoo
 		return &Hook{f, Action{Sleep: ptr.To(seconds(spec.Sleep.Seconds))}}
 	}
 	if spec.TCPSocket != nil {
-		f.left = ignored("A hook can't open a TCP connection, " + d.broken + " Use exec, httpGet or sleep.")
+		f.left = d.unusable("A hook can't open a TCP connection", "Use exec, httpGet or sleep.")
 		return nil
 	}
 	action, ok := b.action(c, f, d, &v1.ProbeHandler{Exec: spec.Exec, HTTPGet: spec.HTTPGet}, nil)

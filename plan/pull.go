@@ -69,7 +69,7 @@ func (b *builder) malformedPullSecret(f *Field, what string) {
 	what += " is not a Docker configuration: its JSON, or the base64 of user:password in an \"auth\", is malformed."
 	for c := range allContainers(&b.spec) {
 		if c.ImagePullPolicy != v1.PullNever {
-			b.report(f, podbridge.Refused, podbridge.CodeMissingReference, what+" The pod can start once that is fixed.")
+			b.note(f, *missingReference(what, "The pod can start once that is fixed."))
 			return
 		}
 	}

@@ -1,14 +1,11 @@
 package plan
 
 import (
-	"maps"
 	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	resourcehelper "k8s.io/component-helpers/resource"
-	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/units"
@@ -54,52 +51,6 @@ func (r *Resources) CPUShares() int64 {
 	return max(least, min(min(r.CPURequest.Value, most)*perCore/1000, most))
 }
 
-// Requests returns what the scheduler reserves for the pod: init containers, sidecars,
-// pod-level resources and overhead included.
-func (p *Plan) Requests() v1.ResourceList {
-	return resourcehelper.PodRequests(p.resourcePod(), resourcehelper.PodResourcesOptions{})
-}
-
-// Limits is [Plan.Requests] for limits. A container without a limit counts as 0.
-func (p *Plan) Limits() v1.ResourceList {
-	return resourcehelper.PodLimits(p.resourcePod(), resourcehelper.PodResourcesOptions{})
-}
-
-// resourcePod returns a pod that has the plan's resources and nothing else.
-func (p *Plan) resourcePod() *v1.Pod {
-	spec := v1.PodSpec{Overhead: p.overhead.DeepCopy(), Resources: ptr.To(p.Resources.requirements())}
-	for _, c := range p.AllContainers() {
-		container, list := v1.Container{Resources: c.Resources.requirements()}, &spec.Containers
-		if c.Init {
-			list = &spec.InitContainers
-		}
-		if c.Sidecar.Value {
-			container.RestartPolicy = new(v1.ContainerRestartPolicyAlways)
-		}
-		*list = append(*list, container)
-	}
-	return &v1.Pod{Spec: spec}
-}
-
-func (r *Resources) requirements() v1.ResourceRequirements {
-	list := func(cpu, memory, storage int64) v1.ResourceList {
-		amounts := v1.ResourceList{
-			v1.ResourceCPU:              *resource.NewMilliQuantity(cpu, resource.DecimalSI),
-			v1.ResourceMemory:           *resource.NewQuantity(memory, resource.BinarySI),
-			v1.ResourceEphemeralStorage: *resource.NewQuantity(storage, resource.BinarySI),
-		}
-		for _, e := range r.Extended {
-			amounts[e.Name] = *resource.NewQuantity(e.Amount, resource.BinarySI)
-		}
-		maps.DeleteFunc(amounts, func(_ v1.ResourceName, q resource.Quantity) bool { return q.IsZero() })
-		return amounts
-	}
-	return v1.ResourceRequirements{
-		Requests: list(r.CPURequest.Value, r.MemoryRequest.Value, r.StorageRequest.Value),
-		Limits:   list(r.CPULimit.Value, r.MemoryLimit.Value, r.StorageLimit.Value),
-	}
-}
-
 // Peak returns the most that the containers that run at one time need together, given
 // what each needs. It is for a back end that rounds or defaults each container's amount
 // before it sizes the pod.
@@ -116,6 +67,20 @@ func (p *Plan) Peak(need func(*Container) int64) int64 {
 		running = units.Add(running, need(c))
 	}
 	return max(peak, running)
+}
+
+// podMemoryLimit returns the limit that a kubelet sets for the pod as a whole, or 0 if one of
+// its containers may use any amount.
+func (b *builder) podMemoryLimit() int64 {
+	limitOf := func(c *Container) int64 { return c.Resources.MemoryLimit.Value }
+	limit := b.plan.Resources.MemoryLimit.Value
+	if limit == 0 {
+		if slices.ContainsFunc(b.plan.AllContainers(), func(c *Container) bool { return limitOf(c) <= 0 }) {
+			return 0
+		}
+		limit = b.plan.Peak(limitOf)
+	}
+	return units.Add(limit, max(0, amountOf(v1.ResourceMemory, b.spec.Overhead[v1.ResourceMemory])))
 }
 
 func (b *builder) podResources() {

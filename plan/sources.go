@@ -9,8 +9,8 @@ import (
 
 // Sources holds the objects that a pod refers to; more do no harm. An object without
 // a namespace counts as one of the pod's, unless there is one that names it. Of two
-// objects with the same name, the later one counts. Printing Sources shows no content,
-// but its JSON does, as a Secret's does: keep it from JSON loggers.
+// objects with the same name, the later one counts. Printed, logged or marshalled, Sources
+// shows only how many objects it has.
 type Sources struct {
 	ConfigMaps []*v1.ConfigMap
 	// Secrets may hold stringData, as manifests do.
@@ -20,18 +20,33 @@ type Sources struct {
 	Claims   []*v1.PersistentVolumeClaim
 	// Volumes are those that the claims are bound to.
 	Volumes []*v1.PersistentVolume
-	// Tokens holds the pod's service-account tokens by audience. The empty audience is
-	// the API server's.
+	// IssuedTokens holds a service-account token for each of [References.Tokens].
+	IssuedTokens map[Token]string
+	// Tokens holds tokens by audience, for a host that can't choose their lifetimes. They serve
+	// where IssuedTokens has none. The empty audience is the API server's.
 	Tokens map[string]string
 	// Images holds facts about images, by their names as the pod writes them.
 	Images map[string]ImageFacts
 }
 
+// Token returns the token for a projection, from IssuedTokens or else from Tokens.
+func (s Sources) Token(asked Token) (string, bool) {
+	if token, ok := s.IssuedTokens[asked]; ok {
+		return token, true
+	}
+	token, ok := s.Tokens[asked.Audience]
+	return token, ok
+}
+
 // Format prints how many objects there are, whatever the verb.
 func (s Sources) Format(f fmt.State, _ rune) {
 	fmt.Fprintf(f, "Sources(%d ConfigMaps, %d Secrets, %d Services, %d claims, %d volumes, %d tokens)",
-		len(s.ConfigMaps), len(s.Secrets), len(s.Services), len(s.Claims), len(s.Volumes), len(s.Tokens))
+		len(s.ConfigMaps), len(s.Secrets), len(s.Services), len(s.Claims), len(s.Volumes), len(s.IssuedTokens)+len(s.Tokens))
 }
+
+// MarshalText returns what Format prints. Loggers and encoders of JSON and YAML call it, also
+// where Sources is part of a larger value.
+func (s Sources) MarshalText() ([]byte, error) { return fmt.Append(nil, s), nil }
 
 type object interface {
 	comparable

@@ -55,9 +55,9 @@ func isTokenMount(m *v1.VolumeMount) bool {
 
 // admitTokenVolume gives the token volume node scope. It reports false if the host
 // has no token for it.
-func (b *builder) admitTokenVolume(v *Volume) bool {
+func (b *builder) admitTokenVolume(v *Volume, spec *v1.ProjectedVolumeSource) bool {
 	v.Field.defaultIf(true)
-	if _, ok := b.opts.Sources.Tokens[""]; !ok && !b.opts.AssumeReferences {
+	if _, ok := b.opts.Sources.Token(tokenFor(spec.Sources[0].ServiceAccountToken)); !ok && !b.opts.AssumeReferences {
 		v.Field.left = leftNoToken
 		return false
 	}
@@ -77,7 +77,7 @@ func (b *builder) lacksRootCA(f *Field, source *v1.ConfigMapProjection) bool {
 
 func (b *builder) projectToken(p *projection, f *Field, source *v1.ServiceAccountTokenProjection) {
 	content := SecretText(placeholder)
-	if token, ok := b.opts.Sources.Tokens[source.Audience]; ok {
+	if token, ok := b.opts.Sources.Token(tokenFor(source)); ok {
 		content = b.secret(token)
 	} else if source.Audience == "" {
 		b.missing(f, "A service-account token")

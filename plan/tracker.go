@@ -49,13 +49,13 @@ func (t *Tracker) Done(fields ...*Field) {
 // Approximate marks a field as carried out, but not exactly or not for certain. The
 // parts inside it are not marked.
 func (t *Tracker) Approximate(f *Field, code podbridge.Code, message string) {
-	t.report(f, handled, leftover{podbridge.Approximated, code, message})
+	t.report(f, handled, leftover{severity: podbridge.Approximated, code: code, message: message})
 }
 
 // Drop reports that a field is left out while argv, env, files and confinement stay
 // the same. That accounts for the parts inside it too, and for a volume's mounts.
 func (t *Tracker) Drop(f *Field, code podbridge.Code, message string) {
-	t.report(f, lost, leftover{podbridge.Dropped, code, message})
+	t.report(f, lost, leftover{severity: podbridge.Dropped, code: code, message: message})
 }
 
 // Refuse reports that a field can't be carried out, and that the pod would be another
@@ -63,8 +63,18 @@ func (t *Tracker) Drop(f *Field, code podbridge.Code, message string) {
 // The adapter goes on without the field, since the policy may waive the refusal. On a
 // field of node scope, a waivable refusal becomes "dropped".
 func (t *Tracker) Refuse(f *Field, code podbridge.Code, message string) {
-	t.report(f, lost, leftover{podbridge.Refused, code, message})
+	t.report(f, lost, leftover{severity: podbridge.Refused, code: code, message: message})
 }
+
+// Waives reports whether the policy would waive a refusal of the field with this code, as if the
+// field had pod scope. It is for what an adapter does only with the operator's consent.
+func (t *Tracker) Waives(f *Field, code podbridge.Code) bool {
+	_, err := t.plan.policy.Apply([]podbridge.Finding{{Field: f.String(), Code: code, Severity: podbridge.Refused, Scope: podbridge.ScopePod}})
+	return err == nil
+}
+
+// Assumes reports whether the pod is only being checked, with [Options.AssumeReferences].
+func (t *Tracker) Assumes() bool { return t.plan.assumes }
 
 // Finish returns all findings, sorted by field: the plan's own, the adapter's, and one
 // for each part that was left over. The plan's policy is applied to them. If any then

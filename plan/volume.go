@@ -43,7 +43,8 @@ type EmptyDir struct {
 	Memory Part[bool]
 	// HugePages is a medium such as "HugePages-2Mi".
 	HugePages Part[v1.StorageMedium]
-	// SizeLimit is in bytes.
+	// SizeLimit is in bytes. For a directory in memory it is the size that a kubelet mounts:
+	// the least of its sizeLimit, the pod's memory limit and the node's allocatable memory.
 	SizeLimit Part[int64]
 	// Mode is set if it is not 0777.
 	Mode Part[int32]
@@ -82,6 +83,7 @@ func (b *builder) volumes() {
 	used := usedVolumes(&b.spec)
 	for i := range b.spec.Volumes {
 		spec, f := &b.spec.Volumes[i], b.item(b.root, "volumes", i, nil)
+		f.itemName = spec.Name
 		var v *Volume
 		// A kubelet sets up no volume that nothing uses.
 		if asToken, ok := used[spec.Name]; ok && !b.tooLarge {
@@ -103,7 +105,7 @@ func (b *builder) volume(item *Field, spec *v1.Volume, isToken bool) *Volume {
 		b.invalid(item, "A volume can have only one source.")
 	}
 	v := &Volume{Field: b.field(item, kind, leftVolume), Name: spec.Name, Kind: kind}
-	if isToken && !b.admitTokenVolume(v) {
+	if isToken && !b.admitTokenVolume(v, spec.Projected) {
 		return nil
 	}
 	switch s := &spec.VolumeSource; {
@@ -184,6 +186,31 @@ func (b *builder) emptyDir(f *Field, spec v1.EmptyDirVolumeSource) *EmptyDir {
 		b.checkMode(dir.Mode, 0o1777)
 	}
 	return dir
+}
+
+// sizeMemoryVolumes bounds each emptyDir in memory, once the containers' limits are known.
+func (b *builder) sizeMemoryVolumes() {
+	dirs := slices.DeleteFunc(slices.Clone(b.plan.Volumes), func(v *Volume) bool { return v.EmptyDir == nil || !v.EmptyDir.Memory.Set() })
+	if len(dirs) == 0 {
+		return
+	}
+	podLimit := b.podMemoryLimit()
+	most := leastSet(podLimit, amountOf(v1.ResourceMemory, b.opts.Node.Allocatable[v1.ResourceMemory]))
+	for _, v := range dirs {
+		size := &v.EmptyDir.SizeLimit
+		if !size.Set() && most > 0 {
+			size.Field = b.field(v.Field, "sizeLimit", leftMemorySize).inside(v.EmptyDir.Memory.Field).defaultIf(podLimit == 0)
+		}
+		size.Value = leastSet(size.Value, most)
+	}
+}
+
+// leastSet returns the smaller of two amounts, where 0 stands for no bound.
+func leastSet(a, b int64) int64 {
+	if a <= 0 || b <= 0 {
+		return max(a, b, 0)
+	}
+	return min(a, b)
 }
 
 func (b *builder) nfs(v *Volume, spec *v1.NFSVolumeSource) {

@@ -93,7 +93,7 @@ func TestNeeds(t *testing.T) {
 		ConfigMaps: []string{"c1", "c2", "c3"},
 		Secrets:    []string{"pull", "s1", "s2", "s3"},
 		Claims:     []string{"data", "web-e"},
-		Tokens:     []plan.Token{{Audience: "", ExpirationSeconds: 3600}, {Audience: "x", ExpirationSeconds: 7200}},
+		Tokens:     []plan.Token{{Audience: "", ExpirationSeconds: 3600}, {Audience: "x", ExpirationSeconds: 600}, {Audience: "x", ExpirationSeconds: 7200}},
 	}, plan.Needs(pod))
 	assert.True(t, plan.Needs(podWith(t, "")).ServiceLinks)
 }
