@@ -35,6 +35,10 @@ func New(cfg Config) (*Client, error) {
 	if base.User != nil && cfg.Token != "" {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "web: give a token or a user in the URL, not both")
 	}
+	if (base.User != nil || cfg.Token != "") && base.Scheme != "https" && !isLoopback(base.Hostname()) {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid,
+			"web: the token or password would cross the network to %s unencrypted; give the broker an https:// URL, or reach it on loopback", base.Host)
+	}
 	var client http.Client
 	if cfg.HTTPClient != nil {
 		client = *cfg.HTTPClient

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 
@@ -17,7 +18,8 @@ type Config struct {
 	// URL is the broker's address. The protocol's paths are added to its own. A user
 	// and password in it are sent as basic authentication.
 	URL string
-	// Token, if set, is sent as a bearer token.
+	// Token, if set, is sent as a bearer token. With a token or a password, the URL must
+	// be https, unless its host is a loopback address or "localhost".
 	Token string `json:"-"`
 	// HTTPClient, if set, makes the requests: give one for a private CA or a client
 	// certificate. Redirects are never followed.
@@ -71,6 +73,12 @@ func parseURL(setting, text string) (*url.URL, error) {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "web: %s must be the broker's address, such as https://broker.example.com:3000", setting)
 	}
 	return u, nil
+}
+
+// isLoopback reports whether a URL's host is this machine, without asking a resolver.
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // checkToken refuses what a header can't carry unchanged.

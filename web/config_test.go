@@ -1,17 +1,23 @@
 package web_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/web"
 )
 
@@ -36,6 +42,51 @@ func TestBadConfigs(t *testing.T) {
 		require.ErrorIs(t, err, podbridge.ErrInvalid)
 		assert.NotContains(t, fmt.Sprint(err, cfg), "hunter2")
 	}
+}
+
+// New contacts no one, so these addresses are only text.
+func TestCredentialsNeverCrossTheNetworkUnencrypted(t *testing.T) {
+	for host, loopback := range map[string]bool{
+		"127.0.0.1:3000": true, "127.8.0.1": true, "[::1]:3000": true, "LocalHost:3000": true,
+		"broker.example.com": false, "192.0.2.1:3000": false, "[2001:db8::1]": false, "0.0.0.0": false,
+		"localhost.example.com": false, "127.0.0.1.example.com": false,
+	} {
+		for _, cfg := range []web.Config{{URL: "http://" + host, Token: "hunter2"}, {URL: "HTTP://me:hunter2@" + host}} {
+			_, err := web.New(cfg)
+			if loopback {
+				require.NoError(t, err, host)
+				continue
+			}
+			require.ErrorIs(t, err, podbridge.ErrInvalid, host)
+			require.ErrorContains(t, err, "https://")
+			assert.NotContains(t, err.Error(), "hunter2")
+		}
+		for _, cfg := range []web.Config{{URL: "https://" + host, Token: "hunter2"}, {URL: "http://" + host}} {
+			_, err := web.New(cfg)
+			require.NoError(t, err, host)
+		}
+	}
+}
+
+func TestNoPodIsSentWithoutTheLease(t *testing.T) {
+	var requests atomic.Int32
+	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}))
+	client := newClient(t, web.Config{URL: url, Retry: backend.RetryPolicy{Attempts: 3, MinDelay: time.Millisecond}})
+	// The Lease runs out between the first try and the second.
+	lost := errors.New("the Lease has run out")
+	ctx := backend.WithLease(t.Context(), func() error {
+		if requests.Load() > 0 {
+			return lost
+		}
+		return nil
+	})
+	for _, send := range []func(context.Context, *v1.Pod) error{client.CreatePod, client.UpdatePod, client.DeletePod} {
+		require.ErrorIs(t, send(ctx, newPod("web")), lost)
+	}
+	assert.EqualValues(t, 1, requests.Load())
 }
 
 func TestSettingsPrintNoSecret(t *testing.T) {

@@ -80,6 +80,9 @@ func (c *conn) send(ctx context.Context, r route, pod *v1.Pod) error {
 }
 
 func (c *conn) sendOnce(ctx context.Context, call call) error {
+	if err := backend.CheckLease(ctx); err != nil {
+		return podbridge.Errorf(podbridge.ErrTransient, "%s: %w", call.op(), err)
+	}
 	resp, err := c.do(ctx, call)
 	if err != nil {
 		return err
