@@ -2,6 +2,8 @@
 // It imports no back end.
 //
 //   - [Fixtures] are small pods, each with what a kubelet would run.
+//   - [ReadBack] holds a translator's requests to the fixtures, and to what a real
+//     kubelet ran in the [Recordings].
 //   - [GoldenRequests], [GoldenManifests], [GoldenStatuses] and [Golden] compare
 //     what a translator makes with files kept in the repository.
 //   - [Walk] sets every field of a pod's spec in turn, and fails if a translator

@@ -23,6 +23,9 @@ import (
 // have it yet: the back end fills it in, or refuses.
 const PodIP = "192.0.2.10"
 
+// HostIP is the address of the machine that [Expected] takes the pod to run on.
+const HostIP = "192.0.2.1"
+
 const (
 	nodeName     = "node-1"
 	podUID       = "00000000-0000-4000-8000-000000000001"
@@ -169,7 +172,7 @@ func (doc expectedDoc) expected() Expected {
 func nodeOptions(sources plan.Sources) plan.Options {
 	sources.Tokens = map[string]string{"": accountToken, "vault": accountToken}
 	return plan.Options{Sources: sources, Node: plan.Node{
-		Name: nodeName, IP: "192.0.2.1", ClusterDNS: []string{"198.51.100.10"}, ClusterDomain: "cluster.local",
+		Name: nodeName, IP: HostIP, ClusterDNS: []string{"198.51.100.10"}, ClusterDomain: "cluster.local",
 		Allocatable: v1.ResourceList{v1.ResourceCPU: resource.MustParse("4"), v1.ResourceMemory: resource.MustParse("8Gi")},
 	}}
 }

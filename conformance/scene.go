@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -43,6 +44,8 @@ type trial struct {
 	via           []string
 	alone         bool // whether nothing must change along with the field
 	before, after *v1.Pod
+	// undecodable is set, in place of the pods, if they have a field that k8s.io/api does not have yet.
+	undecodable error
 }
 
 const (
@@ -59,7 +62,11 @@ var (
 		must(yaml.UnmarshalStrict(walkYAML, &s))
 		return s
 	})
-	walkTrials = sync.OnceValue(func() (all []trial) {
+	// walkTrials leaves out the trials that this k8s.io/api can't hold.
+	walkTrials = sync.OnceValue(func() []trial {
+		return slices.DeleteFunc(slices.Clone(allTrials()), func(t trial) bool { return t.undecodable != nil })
+	})
+	allTrials = sync.OnceValue(func() (all []trial) {
 		for _, s := range walkScript().Scenes {
 			for _, at := range s.At {
 				for _, container := range containerKinds {
@@ -119,11 +126,14 @@ func (s scene) trials(at, container string) []trial {
 	}
 
 	var all []trial
-	before := podOf(spec)
+	before, errBefore := podOf(spec)
 	add := func(path string, value any, label string) {
 		path = join(at, path)
-		after := podOf(put(putAll(spec, s.Along), path, value))
-		all = append(all, trial{field: join("spec", path), value: label, via: via, alone: s.Along == nil, before: before, after: after})
+		after, errAfter := podOf(put(putAll(spec, s.Along), path, value))
+		all = append(all, trial{
+			field: join("spec", path), value: label, via: via, alone: s.Along == nil,
+			before: before, after: after, undecodable: cmp.Or(errBefore, errAfter),
+		})
 	}
 	for _, path := range slices.Sorted(maps.Keys(s.Try)) {
 		add(path, s.Try[path], "")
@@ -152,15 +162,28 @@ func (s scene) stage(at, container string) (spec any, via []string) {
 	return spec, via
 }
 
-func podOf(spec any) *v1.Pod {
+func podOf(spec any) (*v1.Pod, error) {
 	data, err := json.Marshal(spec)
 	must(err)
 	pod := barePod("default", "walk")
 	pod.Spec = v1.PodSpec{}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	dec.DisallowUnknownFields()
-	must(dec.Decode(&pod.Spec))
-	return pod
+	return pod, dec.Decode(&pod.Spec)
+}
+
+// skippedFields returns the fields whose trials this k8s.io/api can't hold, by the reason.
+func skippedFields() map[string][]string {
+	skipped := map[string][]string{}
+	for _, t := range allTrials() {
+		if t.undecodable == nil {
+			continue
+		}
+		if reason, leaf := t.undecodable.Error(), leafOf(t.field); !slices.Contains(skipped[reason], leaf) {
+			skipped[reason] = append(skipped[reason], leaf)
+		}
+	}
+	return skipped
 }
 
 // exemptions writes walk.yaml's short paths out in full.
@@ -181,7 +204,7 @@ func (s script) exemptions() []Exemption {
 // unknownLeaves reports the leaves of a pod spec type that are neither tried nor exempt.
 func unknownLeaves(spec reflect.Type) []error {
 	tried := map[string]bool{}
-	for _, t := range walkTrials() {
+	for _, t := range allTrials() {
 		tried[leafOf(t.field)] = true
 	}
 	var exempt []string
@@ -197,7 +220,7 @@ func unknownLeaves(spec reflect.Type) []error {
 			errs = append(errs, fmt.Errorf("%s: k8s.io/api has a field that this version of podbridge does not know", leaf))
 		}
 	}
-	if known := walkScript().ExemptLeaves; exempted != known {
+	if known := walkScript().ExemptLeaves; exempted > known {
 		errs = append(errs, fmt.Errorf("the exempt fields of k8s.io/api hold %d leaves, and this version of podbridge knows %d", exempted, known))
 	}
 	return errs

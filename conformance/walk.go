@@ -3,6 +3,7 @@ package conformance
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -54,7 +55,7 @@ func Exemptions() []Exemption { return walkScript().exemptions() }
 // It fails the test unless the requests differ or a finding concerns the field: one
 // that names it, something around it, or something that it acts through. Only the
 // [Exemptions] are left out. A field that k8s.io/api has gained since this release
-// fails the test too.
+// fails the test too. One that an older k8s.io/api lacks is skipped, and the log says so.
 //
 // The translator gets a policy that waives every refusal, and should pass it on.
 // Walk sees that a request changes, not that it changes rightly: golden files show that.
@@ -62,6 +63,10 @@ func Exemptions() []Exemption { return walkScript().exemptions() }
 // such as a probe's period with each kind of probe, has the best of its verdicts.
 func Walk[R any](t testing.TB, tr Translator[R]) []Support {
 	t.Helper()
+	skipped := skippedFields()
+	for _, reason := range slices.Sorted(maps.Keys(skipped)) {
+		t.Logf("skipped, since this version of k8s.io/api is too old (%s): %s", reason, strings.Join(skipped[reason], ", "))
+	}
 	all, errs := tr.walk()
 	for _, err := range append(unknownLeaves(reflect.TypeFor[v1.PodSpec]()), errs...) {
 		t.Error(err)

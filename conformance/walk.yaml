@@ -9,7 +9,7 @@
 exempt:
   - reason: The scheduler has acted on it before the pod reaches a node.
     fields: [affinity, nodeName, nodeSelector, preemptionPolicy, priority, priorityClassName, schedulerName,
-      schedulingGates, schedulingGroup, tolerations, topologySpreadConstraints]
+      schedulingGates, schedulingGroup, tolerations, topologySpreadConstraints, workloadRef]
   - reason: The control plane acts on it. A node sees only the result, such as a token volume, a claim or a deletion.
     fields: [automountServiceAccountToken, evictionResponders, volumes.ephemeral.volumeClaimTemplate]
   - reason: It shapes the pod's status, not what runs. Package status applies it on every back end.
@@ -24,7 +24,7 @@ exempt:
       - volumes.downwardAPI.items.fieldRef.apiVersion
       - volumes.projected.sources.downwardAPI.items.fieldRef.apiVersion
 
-# How many leaves the exempt fields hold, so that a new one below them is noticed too.
+# The most leaves that the exempt fields hold in any known version, so that a new one below them is noticed too.
 exemptLeaves: 126
 
 scenes:

@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"testing"
@@ -120,13 +119,27 @@ func TestWalkNoticesANewField(t *testing.T) {
 	type newer struct {
 		v1.PodSpec `json:",inline"`
 		Teleport   bool `json:"teleport"`
-		Affinity   struct {
-			Moon bool `json:"moon"`
+		// The exempt fields of an older k8s.io/api hold fewer leaves, so there are many new ones.
+		Affinity struct {
+			Moon v1.Affinity `json:"moon"`
 		} `json:"affinity"`
 	}
 	err := errors.Join(unknownLeaves(reflect.TypeFor[newer]())...)
 	assert.ErrorContains(t, err, "spec.teleport: k8s.io/api has a field")
-	assert.ErrorContains(t, err, fmt.Sprintf("hold %d leaves", walkScript().ExemptLeaves+1))
+	assert.ErrorContains(t, err, "the exempt fields of k8s.io/api hold")
+}
+
+func TestWalkSkipsOnlyWhatTheAPILacks(t *testing.T) {
+	_, err := podOf(put(bareSpec(), "teleport", true))
+	require.ErrorContains(t, err, `unknown field "teleport"`)
+	known := leaves("spec", reflect.TypeFor[v1.PodSpec]())
+	for reason, fields := range skippedFields() {
+		assert.Contains(t, reason, "unknown field")
+		for _, field := range fields {
+			tried := slices.ContainsFunc(walkTrials(), func(t trial) bool { return leafOf(t.field) == field })
+			assert.True(t, tried || !slices.Contains(known, field), "%s exists, and is tried only beside a newer field", field)
+		}
+	}
 }
 
 // A trial whose pods differed elsewhere too could pass on another field's merit.
