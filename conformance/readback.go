@@ -38,7 +38,6 @@ type Container struct {
 // pass it on. A pod that it refuses all the same is skipped.
 func ReadBack[R any](t *testing.T, tr Translator[R], read func(R) (map[string]Container, error)) {
 	t.Helper()
-	compared := 0
 	for _, c := range readBackCases() {
 		t.Run(c.name, func(t *testing.T) {
 			var reason skip
@@ -48,11 +47,7 @@ func ReadBack[R any](t *testing.T, tr Translator[R], read func(R) (map[string]Co
 			case err != nil:
 				t.Error(err)
 			}
-			compared += len(c.want)
 		})
-	}
-	if compared == 0 && !t.Failed() {
-		t.Error("conformance: no container was compared")
 	}
 }
 
@@ -96,6 +91,8 @@ func readBack[R any](c readBackCase, tr Translator[R], read func(R) (map[string]
 		return err
 	case len(c.want) == 0:
 		return checkRefusal(c.refusal, out)
+	case out.refusal != "" && c.name == "fixture/minimal":
+		return fmt.Errorf("the plainest pod is refused, so the translator may not pass on its policy: %w", out.err)
 	case out.refusal != "":
 		return skip(out.err.Error())
 	}

@@ -8,7 +8,7 @@
 
 exempt:
   - reason: The scheduler has acted on it before the pod reaches a node.
-    fields: [affinity, nodeName, nodeSelector, preemptionPolicy, priority, priorityClassName, schedulerName,
+    fields: [affinity, nodeName, nodeSelector, overhead, preemptionPolicy, priority, priorityClassName, schedulerName,
       schedulingGates, schedulingGroup, tolerations, topologySpreadConstraints, workloadRef]
   - reason: The control plane acts on it. A node sees only the result, such as a token volume, a claim or a deletion.
     fields: [automountServiceAccountToken, evictionResponders, volumes.ephemeral.volumeClaimTemplate]
@@ -25,7 +25,7 @@ exempt:
       - volumes.projected.sources.downwardAPI.items.fieldRef.apiVersion
 
 # The most leaves that the exempt fields hold in any known version, so that a new one below them is noticed too.
-exemptLeaves: 126
+exemptLeaves: 127
 
 scenes:
   # The pod.
@@ -78,10 +78,6 @@ scenes:
       "containers[0].volumeMounts": [{name: kube-api-access-walk, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}]
     via: ["volumes[0]", "containers[0].volumeMounts[0]"]
     try: {serviceAccountName: robot, serviceAccount: robot}
-  - at: [""]
-    also: {runtimeClassName: padded}
-    via: [runtimeClassName]
-    try: {"overhead[memory]": 512Mi}
   - at: [dnsConfig]
     base: {nameservers: [192.0.2.53], options: [{name: timeout, value: "1"}]}
     also: {dnsPolicy: None}

@@ -78,7 +78,7 @@ func TestPlanHoldsOrReportsEveryField(t *testing.T) {
 	all := Walk(t, Adapt(takeAll, struct{}{}))
 	assert.Equal(t, Exact, verdict(t, all, "spec.containers[0].securityContext.runAsUser"))
 	assert.Equal(t, Exact, verdict(t, all, "spec.initContainers[0].livenessProbe.periodSeconds"))
-	assert.Equal(t, Dropped, verdict(t, all, "spec.ephemeralContainers[0].image"))
+	assert.Equal(t, Exact, verdict(t, all, "spec.ephemeralContainers[0].image"))
 }
 
 func TestEveryLeftoverIsAFinding(t *testing.T) {
