@@ -75,7 +75,8 @@ func fieldType(t reflect.Type, name string) (reflect.Type, bool) {
 	if t.Kind() != reflect.Struct || name == "" {
 		return nil, false
 	}
-	for f := range t.Fields() {
+	for i := range t.NumField() {
+		f := t.Field(i)
 		tag, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		if tag == name {
 			return f.Type, true

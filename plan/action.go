@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -38,8 +39,8 @@ type HTTPAction struct {
 	// HTTPS asks for TLS. The certificate is not checked.
 	HTTPS   Part[bool]
 	Headers Part[[]v1.HTTPHeader]
-	// Protocol is set if it is not HTTP/1.1.
-	Protocol Part[v1.HTTPProtocol]
+	// Protocol is set if it is not HTTP/1.1. It is then "HTTP2".
+	Protocol Part[string]
 }
 
 // TCPAction passes if a connection can be opened.
@@ -85,7 +86,7 @@ func (b *builder) action(c *Container, f *Field, d *purpose, spec *v1.ProbeHandl
 			return Action{GRPC: &GRPCAction{
 				Port:    port,
 				Service: part(b, f, "grpc.service", leftActionPart, ptr.Deref(spec.GRPC.Service, "")),
-				TLS:     part(b, f, "grpc.mode", leftActionPart, ptr.Deref(spec.GRPC.Mode, "") == v1.GRPCProbeModeTLS),
+				TLS:     part(b, f, "grpc.mode", leftActionPart, newer.GRPCMode(spec.GRPC) == "TLS"),
 			}}, true
 		}
 	default:
@@ -95,14 +96,14 @@ func (b *builder) action(c *Container, f *Field, d *purpose, spec *v1.ProbeHandl
 }
 
 func (b *builder) httpAction(f *Field, port int32, get v1.HTTPGetAction) *HTTPAction {
-	protocol := ptr.Deref(get.Protocol, v1.HTTPProtocolHTTP1)
+	protocol := newer.HTTPProtocol(&get)
 	return &HTTPAction{
 		Port:     port,
 		Path:     requestPath(get.Path),
 		Host:     part(b, f, "httpGet.host", leftActionPart, get.Host),
 		HTTPS:    part(b, f, "httpGet.scheme", leftActionPart, enum(b, f, "httpGet.scheme", get.Scheme, v1.URISchemeHTTP, v1.URISchemeHTTPS)),
 		Headers:  partIf(b, len(get.HTTPHeaders) > 0, f, "httpGet.httpHeaders", leftActionPart, slices.Clone(get.HTTPHeaders)),
-		Protocol: partIf(b, protocol != v1.HTTPProtocolHTTP1, f, "httpGet.protocol", leftActionPart, protocol),
+		Protocol: partIf(b, protocol != "" && protocol != "HTTP1", f, "httpGet.protocol", leftActionPart, protocol),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -25,7 +26,7 @@ type Container struct {
 	// plain init container it is never Always. Unless the container has a policy of its
 	// own, the field is that of [Plan.RestartPolicy].
 	Restart      Part[v1.RestartPolicy]
-	RestartRules Part[[]v1.ContainerRestartRule]
+	RestartRules Part[[]RestartRule]
 
 	// Image and PullPolicy are always set.
 	Image      Part[string]
@@ -70,6 +71,10 @@ type Container struct {
 	facts       *ImageFacts
 	absentFacts *leftover
 }
+
+// RestartRule is an item of restartPolicyRules. It has the fields of the API's
+// ContainerRestartRule, which older versions of k8s.io/api lack.
+type RestartRule = newer.RestartRule
 
 func (c *Container) mayRestart() bool {
 	return c.Restart.Value != v1.RestartPolicyNever || c.RestartRules.Set()
@@ -164,7 +169,13 @@ func (b *builder) restart(c *Container, spec *v1.Container) {
 		c.Restart.Field = b.field(c.Field, "restartPolicy", leftRestartPolicy).inside(c.Sidecar.Field)
 		b.checkRestartPolicy(c.Restart)
 	}
-	c.RestartRules = partIf(b, len(spec.RestartPolicyRules) > 0, c.Field, "restartPolicyRules", leftRestartRules, deepCopies(spec.RestartPolicyRules))
+	rules := newer.RestartRules(spec)
+	c.RestartRules = partIf(b, len(rules) > 0, c.Field, "restartPolicyRules", leftRestartRules, rules)
+	for i, rule := range rules {
+		if rule.Action == "RestartAllContainers" {
+			b.field(c.RestartRules.Field.Index(i), "action", leftRestartAll)
+		}
+	}
 }
 
 func (b *builder) image(c *Container, spec *v1.Container) {

@@ -73,8 +73,3 @@ func TestOnlyWhatIsOfferedPossibleAndNeededIsDelegated(t *testing.T) {
 	rest, _ = mustPlan(t, podWith(t, ""), objects()).Delegate(podbridge.DutyUpdates)
 	assert.NotContains(t, brief(leftOver(rest, nil), podbridge.ScopeNode), "spec.nodeName approximated Differs")
 }
-
-func TestTheDutiesThatStartContainersStayOn(t *testing.T) {
-	_, duties := mustPlan(t, podWith(t, ""), offering(0)).Delegate(podbridge.AllDuties())
-	assert.Equal(t, podbridge.DutyStarts, duties)
-}

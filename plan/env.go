@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/newer"
 )
 
 // EnvVar is one environment variable. An empty value is set, and empty.
@@ -169,7 +170,7 @@ func (b *builder) valueFrom(f *Field, c *v1.Container, from *v1.EnvVarSource) (T
 		ref := from.SecretKeyRef
 		source := b.envSource(b.secretData(b.field(f, "valueFrom.secretKeyRef", nil), ref.Name, ref.Optional))
 		return b.requiredValue(&source, source.field, ref.Key)
-	case from.FileKeyRef != nil:
+	case newer.FileKeyRef(from) != nil:
 		b.envRefused = true
 		b.report(f.Child("valueFrom.fileKeyRef"), podbridge.Refused, podbridge.CodeUnsupported,
 			"The node can't read a file that an init container writes, so the variable would be missing. Have the command read the file.")

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -51,16 +52,16 @@ func (b *builder) project(f *Field, s *v1.VolumeSource) *Files {
 	p := &projection{volume: f}
 	switch {
 	case s.ConfigMap != nil:
-		b.fileDefaults(p, s.ConfigMap.DefaultMode, s.ConfigMap.DefaultUser)
+		b.fileDefaults(p, s.ConfigMap.DefaultMode, newer.ConfigMapUser(s.ConfigMap))
 		b.projectKeys(p, b.configMap(f, s.ConfigMap.Name, s.ConfigMap.Optional), s.ConfigMap.Items)
 	case s.Secret != nil:
-		b.fileDefaults(p, s.Secret.DefaultMode, s.Secret.DefaultUser)
+		b.fileDefaults(p, s.Secret.DefaultMode, newer.SecretUser(s.Secret))
 		b.projectKeys(p, b.secretData(f, s.Secret.SecretName, s.Secret.Optional), s.Secret.Items)
 	case s.DownwardAPI != nil:
-		b.fileDefaults(p, s.DownwardAPI.DefaultMode, s.DownwardAPI.DefaultUser)
+		b.fileDefaults(p, s.DownwardAPI.DefaultMode, newer.DownwardUser(s.DownwardAPI))
 		b.projectDownward(p, f, s.DownwardAPI.Items)
 	default:
-		b.fileDefaults(p, s.Projected.DefaultMode, s.Projected.DefaultUser)
+		b.fileDefaults(p, s.Projected.DefaultMode, newer.ProjectedUser(s.Projected))
 		for i := 0; i < len(s.Projected.Sources) && !b.tooLarge; i++ {
 			b.projectSource(p, b.item(f, "sources", i, nil), &s.Projected.Sources[i])
 		}
@@ -105,7 +106,7 @@ func (b *builder) projectSource(p *projection, f *Field, s *v1.VolumeProjection)
 		b.projectToken(p, b.field(f, "serviceAccountToken", nil), s.ServiceAccountToken)
 	case s.ClusterTrustBundle != nil:
 		b.field(f, "clusterTrustBundle", leftProjection)
-	case s.PodCertificate != nil:
+	case newer.PodCertificate(s) != nil:
 		b.field(f, "podCertificate", leftProjection)
 	}
 }
@@ -122,7 +123,7 @@ func (b *builder) projectKeys(p *projection, d data, items []v1.KeyToPath) {
 	for i, item := range items {
 		f := b.item(d.field, "items", i, nil)
 		if content, ok := b.requiredValue(&d, f, item.Key); ok {
-			b.addFile(p, f, item.Path, content, item.Mode, item.User)
+			b.addFile(p, f, item.Path, content, item.Mode, newer.KeyUser(&items[i]))
 		}
 	}
 }
@@ -134,10 +135,10 @@ func (b *builder) projectDownward(p *projection, source *Field, items []v1.Downw
 		case b.tooLarge:
 			return
 		case item.FieldRef != nil:
-			b.addFile(p, f, item.Path, b.fileField(b.field(f, "fieldRef", nil), item.FieldRef.FieldPath), item.Mode, item.User)
+			b.addFile(p, f, item.Path, b.fileField(b.field(f, "fieldRef", nil), item.FieldRef.FieldPath), item.Mode, newer.DownwardFileUser(&items[i]))
 		case item.ResourceFieldRef != nil:
 			if content, ok := b.resourceField(b.field(f, "resourceFieldRef", nil), nil, item.ResourceFieldRef, false); ok {
-				b.addFile(p, f, item.Path, content, item.Mode, item.User)
+				b.addFile(p, f, item.Path, content, item.Mode, newer.DownwardFileUser(&items[i]))
 			}
 		default:
 			b.invalid(f, "This needs a fieldRef or a resourceFieldRef.")

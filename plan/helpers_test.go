@@ -11,14 +11,25 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/plan"
 )
 
 func parse[T any](t testing.TB, text string) *T {
 	t.Helper()
 	value := new(T)
-	require.NoError(t, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(text, "\t", "  ")), value))
+	decode(t, text, value)
 	return value
+}
+
+// decode sets the fields that the YAML has. It skips the test if k8s.io/api is too old for them.
+func decode(t testing.TB, text string, into any) {
+	t.Helper()
+	err := yaml.UnmarshalStrict([]byte(strings.ReplaceAll(text, "\t", "  ")), into)
+	if err != nil && !newer.Complete() && strings.Contains(err.Error(), "unknown field") {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
 }
 
 // podOf returns the pod team/web with the given spec.

@@ -1,20 +1,22 @@
 package plan
 
+const containerFields = "Name Image Command Args WorkingDir Ports EnvFrom Env Resources ResizePolicy RestartPolicy " +
+	"RestartPolicyRules VolumeMounts VolumeDevices LivenessProbe ReadinessProbe StartupProbe Lifecycle " +
+	"TerminationMessagePath TerminationMessagePolicy ImagePullPolicy SecurityContext Stdin StdinOnce TTY"
+
 // knownFields lists, by Go type, the fields of k8s.io/api that this package was written
 // for. A type that is not listed is the control plane's business, or is accounted for as
 // a whole.
 var knownFields = map[string]string{
-	"AppArmorProfile":       "Type LocalhostProfile",
-	"CSIVolumeSource":       "Driver ReadOnly FSType VolumeAttributes NodePublishSecretRef",
-	"Capabilities":          "Add Drop",
-	"CinderVolumeSource":    "VolumeID FSType ReadOnly SecretRef",
-	"ConfigMapEnvSource":    "LocalObjectReference Optional",
-	"ConfigMapKeySelector":  "LocalObjectReference Key Optional",
-	"ConfigMapProjection":   "LocalObjectReference Items Optional",
-	"ConfigMapVolumeSource": "LocalObjectReference Items DefaultMode Optional DefaultUser",
-	"Container": "Name Image Command Args WorkingDir Ports EnvFrom Env Resources ResizePolicy RestartPolicy " +
-		"RestartPolicyRules VolumeMounts VolumeDevices LivenessProbe ReadinessProbe StartupProbe Lifecycle " +
-		"TerminationMessagePath TerminationMessagePolicy ImagePullPolicy SecurityContext Stdin StdinOnce TTY",
+	"AppArmorProfile":                   "Type LocalhostProfile",
+	"CSIVolumeSource":                   "Driver ReadOnly FSType VolumeAttributes NodePublishSecretRef",
+	"Capabilities":                      "Add Drop",
+	"CinderVolumeSource":                "VolumeID FSType ReadOnly SecretRef",
+	"ConfigMapEnvSource":                "LocalObjectReference Optional",
+	"ConfigMapKeySelector":              "LocalObjectReference Key Optional",
+	"ConfigMapProjection":               "LocalObjectReference Items Optional",
+	"ConfigMapVolumeSource":             "LocalObjectReference Items DefaultMode Optional DefaultUser",
+	"Container":                         containerFields,
 	"ContainerPort":                     "Name HostPort ContainerPort Protocol HostIP",
 	"ContainerResizePolicy":             "ResourceName RestartPolicy",
 	"ContainerRestartRule":              "Action ExitCodes",
@@ -26,6 +28,8 @@ var knownFields = map[string]string{
 	"EnvFromSource":                     "Prefix ConfigMapRef SecretRef",
 	"EnvVar":                            "Name Value ValueFrom",
 	"EnvVarSource":                      "FieldRef ResourceFieldRef ConfigMapKeyRef SecretKeyRef FileKeyRef",
+	"EphemeralContainer":                "EphemeralContainerCommon TargetContainerName",
+	"EphemeralContainerCommon":          containerFields,
 	"EphemeralVolumeSource":             "VolumeClaimTemplate",
 	"ExecAction":                        "Command",
 	"FlexVolumeSource":                  "Driver FSType SecretRef ReadOnly Options",

@@ -212,10 +212,10 @@ func TestOnlyTheAPIServersOwnTokenVolumeIsADefault(t *testing.T) {
 	for name, change := range map[string]func(*v1.ProjectedVolumeSource, *v1.VolumeMount){
 		"another place": func(_ *v1.ProjectedVolumeSource, m *v1.VolumeMount) { m.MountPath = "/etc/app" },
 		"a subPath":     func(_ *v1.ProjectedVolumeSource, m *v1.VolumeMount) { m.SubPathExpr = "token" },
-		"mount options": func(_ *v1.ProjectedVolumeSource, m *v1.VolumeMount) { m.BindMountOptions = []string{"noexec"} },
+		"mount options": func(_ *v1.ProjectedVolumeSource, m *v1.VolumeMount) { decode(t, "bindMountOptions: [noexec]", m) },
 		"a mode":        func(s *v1.ProjectedVolumeSource, _ *v1.VolumeMount) { s.DefaultMode = ptr.To(int32(0o400)) },
 		"an owner": func(s *v1.ProjectedVolumeSource, _ *v1.VolumeMount) {
-			s.Sources[0].ServiceAccountToken.User = ptr.To(int64(7))
+			decode(t, "user: 7", s.Sources[0].ServiceAccountToken)
 		},
 		"another name": func(s *v1.ProjectedVolumeSource, _ *v1.VolumeMount) {
 			s.Sources[1].ConfigMap.Items[0].Path = "app.conf"

@@ -110,6 +110,7 @@ var (
 	leftInitContainer     = refusal("This init container would not run before the others." + removeOrMove)
 	leftSidecar           = refusal("This sidecar would not run beside the other containers. Make it an ordinary container, or run the pod on a real node.")
 	leftRestartRules      = loss("The exit code does not decide whether the container restarts; its restart policy alone does.")
+	leftRestartAll        = difference("Only this container restarts, not all of the pod's.")
 	leftImage             = refusal("The back end would not run this image. Run the pod on a real node.")
 	leftImageFactsMissing = missingReference("The back end needs to know the image's user or entrypoint.", "The pod can start once the node has read them from the registry.")
 	leftImageFactsAssumed = &leftover{severity: podbridge.Approximated, code: podbridge.CodeAssumed, message: "The image was not looked up, so it is assumed to have a numeric user that is not root, and no entrypoint. The node checks that before the pod starts."}

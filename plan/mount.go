@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/newer"
 )
 
 // Mount is a volume's place in a container.
@@ -165,7 +166,8 @@ func (b *builder) mount(m Mount, spec *v1.VolumeMount, env scope) Mount {
 	} else if mode != v1.RecursiveReadOnlyDisabled {
 		m.RecursiveReadOnly = part(b, f, "recursiveReadOnly", leftMountSetting, mode)
 	}
-	m.Options = partIf(b, len(spec.BindMountOptions) > 0, f, "bindMountOptions", leftMountSetting, slices.Clone(spec.BindMountOptions))
+	options := newer.BindMountOptions(spec)
+	m.Options = partIf(b, len(options) > 0, f, "bindMountOptions", leftMountSetting, options)
 	m.SubPath = b.subPath(f, spec, env)
 	if m.Volume.Claim.isBlock() {
 		b.invalid(f, "The claim is for a raw block device, which has no file system to mount. List it in volumeDevices.")

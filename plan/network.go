@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge/internal/newer"
 )
 
 const (
@@ -33,7 +35,7 @@ func (b *builder) clusterDomain() string { return cmp.Or(b.opts.Node.ClusterDoma
 
 func (b *builder) hostname() {
 	p, spec := b.plan, &b.spec
-	override := ptr.Deref(spec.HostnameOverride, "")
+	override := newer.HostnameOverride(spec)
 	name, from := cmp.Or(override, spec.Hostname, p.Identity.Name), "hostname"
 	if len(name) > maxHostname {
 		name = strings.TrimRight(name[:maxHostname], "-.")

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // New returns the plan for a pod, which may be a raw manifest or one that an API server
@@ -75,13 +76,14 @@ func build(pod *v1.Pod, opts *Options) (*Plan, error) {
 		labels:        maps.Clone(pod.Labels),
 		policy:        opts.Policy,
 		assumes:       opts.AssumeReferences,
-		offered:       podbridge.AllDuties()&^opts.DisabledDuties | podbridge.DutyStarts,
+		offered:       podbridge.AllDuties() &^ opts.DisabledDuties,
 		unsafeSysctls: slices.Clone(opts.Node.AllowedUnsafeSysctls),
 		fields:        make([]*Field, 0, usualFields),
 	}
 	p.Identity.ClusterUID = opts.Node.ClusterUID
 	p.policy.Allow, p.policy.Refuse = slices.Clone(p.policy.Allow), slices.Clone(p.policy.Refuse)
 
+	opts.EnvResolved = opts.EnvResolved || podspec.EnvResolved(pod)
 	var b builder
 	b.start(p, &pod.Spec, opts)
 	b.lifetime()

@@ -22,12 +22,12 @@ type Options struct {
 	// AssumeReferences takes objects that Sources lacks to exist, with placeholder
 	// values and a finding each. It is for checking manifests, not for running them.
 	AssumeReferences bool
-	// EnvResolved is for a host that has resolved env already, as virtual-kubelet does
-	// by default. Env values are then not expanded again, no service links are added,
-	// and every value counts as secret, since it is no longer known which were.
+	// EnvResolved is for a host that has resolved env already. A pod that virtual-kubelet has
+	// resolved is recognised without it. Env values are then not expanded again, no service
+	// links are added, and every value counts as secret, since it is no longer known which were.
 	EnvResolved bool
 	// DisabledDuties are those that the host does not do. By default it does all that the
-	// back end leaves to it, and it always does podbridge.DutyStarts. See [Plan.Delegate].
+	// back end leaves to it. See [Plan.Delegate].
 	DisabledDuties podbridge.Duties
 	// LookUpImages says that the host can fetch facts about images. Those that an adapter
 	// needs and Sources lacks are then missing references.

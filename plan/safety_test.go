@@ -151,3 +151,17 @@ func TestAnAdapterCanAskWhatIsWaived(t *testing.T) {
 	assert.True(t, tracker.Waives(plan.At("spec.volumes[0].projected").NodeScope(), podbridge.CodeSecretExposed))
 	assert.False(t, tracker.Waives(plan.At("spec.volumes[0].secret").NodeScope(), podbridge.CodeSecretExposed))
 }
+
+func TestEnvThatVirtualKubeletResolvedCountsAsSecret(t *testing.T) {
+	const password = "{name: PASSWORD, value: hunter2}"
+	for container, resolved := range map[string]bool{
+		"envFrom: [], env: [" + password + "]":                                       true,
+		"env: [" + password + ", {name: KUBERNETES_PORT_443_TCP_PROTO, value: tcp}]": true,
+		"env: [" + password + ", {name: KUBERNETES_SERVICE_HOST, value: api}]":       false,
+	} {
+		pod := podWith(t, container)
+		assert.Equal(t, "hunter2", envOf(mustPlan(t, pod, objects()).Containers[0], plan.Text.String)["PASSWORD"], "a manifest")
+		pod.UID = "1"
+		assert.Equal(t, resolved, envOf(mustPlan(t, pod, objects()).Containers[0], plan.Text.String)["PASSWORD"] == plan.Redacted, container)
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/node/util/sysctl"
 
 	"github.com/podbridge/podbridge"
 )
@@ -19,11 +18,37 @@ var safeSysctls = []string{
 	"net.ipv4.tcp_syncookies", "net.ipv4.tcp_wmem",
 }
 
+// ipcSysctls are the names, and the starts of patterns, that belong to an IPC namespace.
+var ipcSysctls = []string{
+	"kernel.sem", "kernel.shm", "kernel.shmall", "kernel.shmmax", "kernel.shmmni", "kernel.shm_rmid_forced",
+	"kernel.msg", "kernel.msgmax", "kernel.msgmnb", "kernel.msgmni",
+}
+
+func isNetSysctl(name string) bool { return strings.HasPrefix(name, "net.") }
+
+func isIPCSysctl(name string) bool {
+	return slices.Contains(ipcSysctls, name) || strings.HasPrefix(name, "fs.mqueue.")
+}
+
+// isNamespacedSysctl reports whether a pod can have its own copy of a sysctl.
+func isNamespacedSysctl(name string) bool {
+	return isNetSysctl(name) || isIPCSysctl(name) || name == "kernel.domainname" || strings.HasPrefix(name, "user.")
+}
+
+// dottedName returns a sysctl's name with dots between its parts. If the first separator is a
+// slash, dots and slashes change places, as sysctl.d(5) has it.
+func dottedName(name string) string {
+	if i := strings.IndexAny(name, "./"); i < 0 || name[i] == '.' {
+		return name
+	}
+	return strings.NewReplacer(".", "/", "/", ".").Replace(name)
+}
+
 // dottedSysctls returns a copy of the settings, with each name in the form that has dots.
 func dottedSysctls(given []v1.Sysctl) []v1.Sysctl {
 	dotted := slices.Clone(given)
 	for i := range dotted {
-		dotted[i].Name = sysctl.NormalizeName(dotted[i].Name)
+		dotted[i].Name = dottedName(dotted[i].Name)
 	}
 	return dotted
 }
@@ -45,15 +70,15 @@ func (t *Tracker) SharedKernelSysctls() (allowed []v1.Sysctl) {
 // forbids returns why the pod may not set a sysctl, or "" if it may.
 func (p *Plan) forbids(name string) string {
 	allows := func(pattern string) bool {
-		_, allowed, isPrefix := sysctl.GetNamespace(pattern)
+		allowed, _, isPrefix := strings.Cut(dottedName(pattern), "*")
 		return name == allowed || isPrefix && strings.HasPrefix(name, allowed)
 	}
-	switch namespace, _, _ := sysctl.GetNamespace(name); {
-	case namespace == sysctl.UnknownNamespace:
+	switch {
+	case !isNamespacedSysctl(name):
 		return "belongs to the whole machine, so no pod may set it. Remove it."
-	case namespace == sysctl.NetNamespace && p.HostNetwork.Value:
+	case isNetSysctl(name) && p.HostNetwork.Value:
 		return "would change the node's own network, which the pod shares. Remove it, or hostNetwork."
-	case namespace == sysctl.IPCNamespace && p.HostIPC.Value:
+	case isIPCSysctl(name) && p.HostIPC.Value:
 		return "would change the node's own IPC namespace, which the pod shares. Remove it, or hostIPC."
 	case !slices.Contains(safeSysctls, name) && !slices.ContainsFunc(p.unsafeSysctls, allows):
 		return "is unsafe on a kernel that pods share. Remove it, or have the operator list it in the node's allowedUnsafeSysctls."
@@ -63,7 +88,7 @@ func (p *Plan) forbids(name string) string {
 
 func validateUnsafeSysctls(patterns []string) error {
 	for i, pattern := range patterns {
-		if namespace, _, _ := sysctl.GetNamespace(pattern); namespace == sysctl.UnknownNamespace {
+		if name, _, _ := strings.Cut(dottedName(pattern), "*"); !isNamespacedSysctl(name) {
 			return podbridge.Errorf(podbridge.ErrInvalid, "node.allowedUnsafeSysctls[%d]: %q names no sysctl that a pod has its own copy of", i, pattern)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/internal/podspec"
 )
 
@@ -26,7 +27,7 @@ var caFiles = map[string]string{"kube-root-ca.crt": "ca.crt", "openshift-service
 func isTokenVolume(v *v1.Volume) bool {
 	p := v.Projected
 	return strings.HasPrefix(v.Name, tokenVolumePrefix) && p != nil && len(p.Sources) > 0 && p.Sources[0].ServiceAccountToken != nil &&
-		ptr.Deref(p.DefaultMode, podspec.FileMode) == podspec.FileMode && p.DefaultUser == nil &&
+		ptr.Deref(p.DefaultMode, podspec.FileMode) == podspec.FileMode && newer.ProjectedUser(p) == nil &&
 		!slices.ContainsFunc(p.Sources, func(s v1.VolumeProjection) bool { return !isTokenSource(&s) })
 }
 
@@ -48,7 +49,7 @@ func isTokenSource(s *v1.VolumeProjection) bool {
 
 // isTokenMount is isTokenVolume for a mount.
 func isTokenMount(m *v1.VolumeMount) bool {
-	return m.MountPath == tokenMountPath && m.SubPath == "" && m.SubPathExpr == "" && len(m.BindMountOptions) == 0 &&
+	return m.MountPath == tokenMountPath && m.SubPath == "" && m.SubPathExpr == "" && len(newer.BindMountOptions(m)) == 0 &&
 		ptr.Deref(m.MountPropagation, v1.MountPropagationNone) == v1.MountPropagationNone &&
 		ptr.Deref(m.RecursiveReadOnly, v1.RecursiveReadOnlyDisabled) == v1.RecursiveReadOnlyDisabled
 }
@@ -85,7 +86,7 @@ func (b *builder) projectToken(p *projection, f *Field, source *v1.ServiceAccoun
 		b.missing(f, "A service-account token for the audience "+quote(source.Audience))
 	}
 	b.field(f, "", leftTokenExpires)
-	file := b.addFile(p, f, source.Path, content, nil, source.User)
+	file := b.addFile(p, f, source.Path, content, nil, newer.TokenUser(source))
 	if file == nil {
 		return
 	}
@@ -93,7 +94,7 @@ func (b *builder) projectToken(p *projection, f *Field, source *v1.ServiceAccoun
 		b.tokenUser, b.tokenUserKnown = commonUser(&b.spec), true
 	}
 	// A token is for its owner alone, if a kubelet can tell who that is.
-	if user := b.tokenUser; user != nil && source.User == nil && !p.user.Set() {
+	if user := b.tokenUser; user != nil && newer.TokenUser(source) == nil && !p.user.Set() {
 		b.ownFile(p, file, Part[int64]{b.field(f, "", nil), *user})
 	}
 	if file.Owner.Set() {

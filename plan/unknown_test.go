@@ -23,14 +23,13 @@ func TestEveryFieldIsKnown(t *testing.T) {
 
 func TestANewerFieldIsRefusedWhereItIsSet(t *testing.T) {
 	older := maps.Clone(knownFields)
-	for typ, field := range map[string]string{"PodSpec": "HostnameOverride", "VolumeMount": "BindMountOptions", "EmptyDirVolumeSource": "Mode"} {
+	for typ, field := range map[string]string{"EphemeralContainerCommon": "TTY", "Container": "Args", "SecretVolumeSource": "DefaultMode"} {
 		older[typ] = strings.Replace(older[typ], field, "", 1)
 	}
 	pod := &v1.Pod{Spec: v1.PodSpec{
-		Volumes: []v1.Volume{{Name: "v", VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Mode: ptr.To(int32(0))}}}},
-		Containers: []v1.Container{{VolumeMounts: []v1.VolumeMount{
-			{BindMountOptions: []string{}}, {BindMountOptions: []string{"noexec"}},
-		}}},
+		Volumes:             []v1.Volume{{Name: "v", VolumeSource: v1.VolumeSource{Secret: &v1.SecretVolumeSource{DefaultMode: ptr.To(int32(0))}}}},
+		Containers:          []v1.Container{{Args: []string{}}, {Args: []string{"-v"}}},
+		EphemeralContainers: []v1.EphemeralContainer{{EphemeralContainerCommon: v1.EphemeralContainerCommon{TTY: true}}},
 	}}
 	p, b := &Plan{}, builder{}
 	b.start(p, &pod.Spec, &Options{})
@@ -38,8 +37,9 @@ func TestANewerFieldIsRefusedWhereItIsSet(t *testing.T) {
 
 	findings, err := p.Track().Finish()
 	require.ErrorIs(t, err, podbridge.ErrRefused)
-	require.Len(t, findings, 2)
-	assert.Equal(t, "spec.containers[0].volumeMounts[1].bindMountOptions", findings[0].Field)
-	assert.Equal(t, "spec.volumes[0].emptyDir.mode", findings[1].Field)
+	require.Len(t, findings, 3)
+	assert.Equal(t, "spec.containers[1].args", findings[0].Field)
+	assert.Equal(t, "spec.ephemeralContainers[0].tty", findings[1].Field)
+	assert.Equal(t, "spec.volumes[0].secret.defaultMode", findings[2].Field)
 	assert.Equal(t, podbridge.CodeUnknownField, findings[1].Code)
 }

@@ -10,6 +10,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge/internal/newer"
 )
 
 // Volume is a volume that some container uses. At most one of Files, EmptyDir, NFS,
@@ -141,7 +143,7 @@ var (
 )
 
 func jsonNames[T any]() (names []string) {
-	for f := range reflect.TypeFor[T]().Fields() {
+	for _, f := range reflect.VisibleFields(reflect.TypeFor[T]()) {
 		names = append(names, jsonName(f))
 	}
 	return names
@@ -181,7 +183,7 @@ func (b *builder) emptyDir(f *Field, spec v1.EmptyDirVolumeSource) *EmptyDir {
 			b.invalid(dir.SizeLimit.Field, "The amount is negative.")
 		}
 	}
-	if mode := ptr.Deref(spec.Mode, 0o777); mode != 0o777 {
+	if mode := ptr.Deref(newer.EmptyDirMode(&spec), 0o777); mode != 0o777 {
 		dir.Mode = partIf(b, true, f, "mode", leftFileMode, mode)
 		b.checkMode(dir.Mode, 0o1777)
 	}

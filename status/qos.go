@@ -2,7 +2,6 @@ package status
 
 import (
 	v1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge/internal/podspec"
@@ -11,7 +10,7 @@ import (
 // qosClass returns the class that the API server would give the pod.
 func qosClass(spec *v1.PodSpec) v1.PodQOSClass {
 	q := qos{guaranteed: true}
-	if spec.Resources != nil && resourcehelper.IsPodLevelResourcesSet(&v1.Pod{Spec: *spec}) {
+	if own := spec.Resources; own != nil && len(own.Requests)+len(own.Limits) > 0 {
 		q.add(podspec.PodResources(spec))
 	} else {
 		for _, containers := range [][]v1.Container{spec.InitContainers, spec.Containers} {

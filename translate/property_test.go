@@ -79,7 +79,8 @@ func overwrite(v reflect.Value) {
 	case reflect.Pointer:
 		overwrite(v.Elem())
 	case reflect.Struct:
-		for _, field := range v.Fields() {
+		for i := range v.NumField() {
+			field := v.Field(i)
 			if field.CanSet() {
 				overwrite(field)
 			}

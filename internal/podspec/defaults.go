@@ -9,7 +9,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 )
 
@@ -47,7 +46,7 @@ func Default(pod *v1.Pod) {
 // Defaults that specs point to. Nothing writes to them.
 var (
 	noSecurityContext = &v1.PodSecurityContext{}
-	serviceLinks      = new(v1.DefaultEnableServiceLinks)
+	serviceLinks      = ptr.To(v1.DefaultEnableServiceLinks)
 	gracePeriod       = ptr.To(int64(v1.DefaultTerminationGracePeriodSeconds))
 )
 
@@ -118,29 +117,41 @@ func PodResources(spec *v1.PodSpec) *v1.ResourceRequirements {
 	if len(own.Limits) > 0 {
 		// With limits of its own, a pod requests what its containers do or, where they
 		// request nothing, its limits.
-		sized := &v1.Pod{Spec: v1.PodSpec{InitContainers: sizes(spec.InitContainers), Containers: sizes(spec.Containers)}}
-		fillRequests(own, resourcehelper.AggregateContainerRequests(sized, resourcehelper.PodResourcesOptions{}))
+		fillRequests(own, ContainerRequests(spec))
 		fillRequests(own, own.Limits)
 	}
 	return own
 }
 
-// sizes returns containers that have only what a sum of cpu and memory requests needs.
-// Summing all resources would take the number of their names times that of init containers.
-func sizes(containers []v1.Container) []v1.Container {
-	sized := make([]v1.Container, len(containers))
-	for i := range containers {
-		given, requests := &containers[i].Resources, v1.ResourceList{}
-		for _, name := range [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
-			_, requested := given.Requests[name]
-			if _, limited := given.Limits[name]; requested || limited {
-				requests[name] = Bounded(Request(given, name))
+// ContainerRequests returns the most cpu and memory that a pod's containers request at one time.
+// It leaves out a resource that none of them names.
+func ContainerRequests(spec *v1.PodSpec) v1.ResourceList {
+	peaks := v1.ResourceList{}
+	for _, name := range [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory} {
+		var running resource.Quantity
+		start := func(c *v1.Container, keepsRunning bool) {
+			_, requested := c.Resources.Requests[name]
+			if _, limited := c.Resources.Limits[name]; !requested && !limited {
+				return
+			}
+			with := Bounded(Request(&c.Resources, name))
+			with.RoundUp(resource.Milli)
+			with.Add(running)
+			if peak, ok := peaks[name]; !ok || with.Cmp(peak) > 0 {
+				peaks[name] = with
+			}
+			if keepsRunning {
+				running = with
 			}
 		}
-		roundUp(requests)
-		sized[i].RestartPolicy, sized[i].Resources.Requests = containers[i].RestartPolicy, requests
+		for i := range spec.InitContainers {
+			start(&spec.InitContainers[i], IsSidecar(&spec.InitContainers[i]))
+		}
+		for i := range spec.Containers {
+			start(&spec.Containers[i], true)
+		}
 	}
-	return sized
+	return peaks
 }
 
 // Bounded returns an amount that is quick to add and compare: 1e999999999 takes minutes.

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge/internal/newer"
 )
 
 // IsSidecar reports whether an init container runs beside the app containers.
@@ -27,12 +29,12 @@ func RestartPolicy(spec *v1.PodSpec, c *v1.Container, init bool) v1.RestartPolic
 
 // Restarts reports whether a container that ended with the exit code runs again.
 func Restarts(spec *v1.PodSpec, c *v1.Container, init bool, exitCode int32) bool {
-	for _, rule := range c.RestartPolicyRules {
+	for _, rule := range newer.RestartRules(c) {
 		if rule.ExitCodes == nil {
 			continue
 		}
 		listed := slices.Contains(rule.ExitCodes.Values, exitCode)
-		if listed == (rule.ExitCodes.Operator == v1.ContainerRestartRuleOnExitCodesOpIn) {
+		if listed == (rule.ExitCodes.Operator == "In") {
 			return true
 		}
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/semaphore"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/resource"
 
 	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/internal/podspec"
@@ -101,7 +100,10 @@ func shareOf(c conformance.Recording) int64 {
 	}
 	pod := c.Pod.DeepCopy()
 	podspec.Default(pod)
-	requests := resource.PodRequests(pod, resource.PodResourcesOptions{})
+	requests := podspec.ContainerRequests(&pod.Spec)
+	if own := pod.Spec.Resources; own != nil && !own.Requests.Cpu().IsZero() {
+		requests = own.Requests
+	}
 	return requests.Cpu().MilliValue()
 }
 
