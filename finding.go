@@ -26,6 +26,8 @@ type Finding struct {
 	NamedWaiver string `json:"namedWaiver,omitempty"`
 	// Missing is set if the code is [CodeMissingReference].
 	Missing Missing `json:"-"`
+	// Duties is set on the one finding that names what a request leaves to the host.
+	Duties Duties `json:"-"`
 }
 
 // Missing holds what a host needs to report a missing reference as a kubelet does.

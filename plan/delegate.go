@@ -36,8 +36,10 @@ func leftToHost(duties podbridge.Duties) []note {
 	if len(named) == 0 {
 		return nil
 	}
-	return []note{{At("spec.nodeName").NodeScope(), *difference("The request leaves this to the virtual kubelet: " + strings.Join(named, ", ") +
-		". Package provider does that while it runs. If the request is sent without it, nothing does.")}}
+	left := difference("The request leaves this to the virtual kubelet: " + strings.Join(named, ", ") +
+		". Package provider does that while it runs. If the request is sent without it, nothing does.")
+	left.duties = duties
+	return []note{{At("spec.nodeName").NodeScope(), *left}}
 }
 
 // Delegate hands duties to the host. An adapter calls it before [Plan.Track], with the duties

@@ -15,6 +15,8 @@ type leftover struct {
 	message  string
 	// outlook follows the message of a missing reference, and says when the pod can start.
 	outlook string
+	// duties are those that the finding says are left to the host.
+	duties podbridge.Duties
 }
 
 // A note is a finding whose field is not written out yet.
@@ -47,7 +49,7 @@ func (n *note) scope() podbridge.Scope {
 }
 
 func (n *note) finding() podbridge.Finding {
-	f := podbridge.Finding{Field: n.field.String(), Code: n.code, Severity: n.severityShown(), Scope: n.scope(), Message: n.message}
+	f := podbridge.Finding{Field: n.field.String(), Code: n.code, Severity: n.severityShown(), Scope: n.scope(), Message: n.message, Duties: n.duties}
 	if n.outlook != "" {
 		f.Message += " " + n.outlook
 	}
