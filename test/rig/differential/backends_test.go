@@ -52,6 +52,10 @@ func ownNode() plan.Node {
 func holdToTheKubelet(t *testing.T, b backend.Backend, facts plan.Node) {
 	n := startVirtualNode(t, b, facts)
 	eachPod(t, func(t *testing.T, c conformance.Recording) {
+		if _, isStory := stories[c.Name]; isStory {
+			n.holdToStory(t, c)
+			return
+		}
 		want := recorded(t, c.Name)
 		got := observe(t, n, c, &want.Status, 30*time.Second)
 		findings := n.findingsFor(c.Name)
@@ -75,6 +79,24 @@ func holdToTheKubelet(t *testing.T, b backend.Backend, facts plan.Node) {
 	})
 }
 
+func (n *virtualNode) holdToStory(t *testing.T, c conformance.Recording) {
+	// A runtime starts each container by itself, so nothing excuses it.
+	_, isRuntime := n.backend.(backend.Runtime)
+	statuses := follow(t, n, c, func() bool {
+		return slices.ContainsFunc(n.findingsFor(c.Name), func(f podbridge.Finding) bool {
+			return f.Refuses() && f.Code != podbridge.CodeMissingReference
+		})
+	})
+	step, all := storyDifferences(t, c.Name, statuses)
+	if f, excused := stories[c.Name].excuseIn(n.findingsFor(c.Name)); excused && !isRuntime && len(all) > 0 {
+		t.Logf("step %d differs, as a finding says: %v\n%v", step, f, all)
+		return
+	}
+	for _, d := range all {
+		t.Errorf("no finding: step %d: %v", step, d)
+	}
+}
+
 // virtualNode is a provider with its default duties.
 type virtualNode struct {
 	*provider.Provider
@@ -87,7 +109,10 @@ type virtualNode struct {
 }
 
 func startVirtualNode(t *testing.T, b backend.Backend, facts plan.Node) *virtualNode {
-	n := &virtualNode{backend: b, facts: facts, source: &source{Source: provider.StaticSource(conformance.Recording{}.Options().Sources)}}
+	n := &virtualNode{backend: b, facts: facts, source: &source{
+		Source:      provider.StaticSource(conformance.Recording{}.Options().Sources),
+		byNamespace: map[string]plan.Sources{}, watchers: map[string][]func(){},
+	}}
 	var err error
 	n.Provider, err = provider.New(b, provider.Config{Node: facts, Source: n.source, OnEvent: func(e provider.Event) {
 		n.mu.Lock()
@@ -109,18 +134,42 @@ func startVirtualNode(t *testing.T, b backend.Backend, facts plan.Node) *virtual
 type source struct {
 	// Source has the tokens, and the API server's Service.
 	provider.Source
-	byNamespace sync.Map
+
+	mu          sync.Mutex
+	byNamespace map[string]plan.Sources
+	watchers    map[string][]func()
 }
 
-func (s *source) add(namespace string, c conformance.Recording) {
-	s.byNamespace.Store(namespace, provider.StaticSource(plan.Sources{
-		ConfigMaps: copiesIn(namespace, c.ConfigMaps), Secrets: copiesIn(namespace, c.Secrets), Services: copiesIn(namespace, c.Services),
-	}))
+// add puts objects in a namespace, before any of the same names.
+func (s *source) add(namespace string, objects plan.Sources) {
+	s.mu.Lock()
+	old, watchers := s.byNamespace[namespace], s.watchers[namespace]
+	s.byNamespace[namespace] = plan.Sources{
+		ConfigMaps: append(copiesIn(namespace, objects.ConfigMaps), old.ConfigMaps...),
+		Secrets:    append(copiesIn(namespace, objects.Secrets), old.Secrets...),
+		Services:   append(copiesIn(namespace, objects.Services), old.Services...),
+	}
+	s.mu.Unlock()
+	for _, changed := range watchers {
+		changed()
+	}
+}
+
+// Watch tells of each change in the namespace, which has only one pod.
+func (s *source) Watch(_, namespace, _ string, changed func()) (stop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers[namespace] = append(s.watchers[namespace], changed)
+	return func() {}
 }
 
 func (s *source) in(namespace string) provider.Source {
-	objects, _ := s.byNamespace.LoadOrStore(namespace, s.Source)
-	return objects.(provider.Source)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if objects, has := s.byNamespace[namespace]; has {
+		return provider.StaticSource(objects)
+	}
+	return s.Source
 }
 
 func (s *source) ConfigMap(ctx context.Context, namespace, name string) (*v1.ConfigMap, error) {
@@ -141,7 +190,7 @@ func (s *source) Image(_ context.Context, c *plan.Container) (plan.ImageFacts, e
 
 func (n *virtualNode) start(t *testing.T, c conformance.Recording, pod *v1.Pod) {
 	pod.UID = types.UID(lab.NodeName("uid"))
-	n.source.add(pod.Namespace, c)
+	n.source.add(pod.Namespace, plan.Sources{ConfigMaps: c.ConfigMaps, Secrets: c.Secrets, Services: c.Services})
 	require.NoError(t, n.CreatePod(t.Context(), pod))
 	t.Cleanup(func() {
 		ctx := context.Background()
@@ -155,6 +204,10 @@ func (n *virtualNode) start(t *testing.T, c conformance.Recording, pod *v1.Pod) 
 			return podbridge.KindOf(err) == podbridge.ErrNotFound
 		}, lab.Patience, 2*time.Second, "the workload stays")
 	})
+}
+
+func (n *virtualNode) change(_ *testing.T, namespace string, objects plan.Sources) {
+	n.source.add(namespace, objects)
 }
 
 func (n *virtualNode) get(t *testing.T, pod *v1.Pod) (*v1.Pod, bool) {

@@ -54,6 +54,7 @@ func (all facts) addStatus(st v1.PodStatus) {
 			state.Terminated.Message = ""
 		}
 		all[fact{c.Name, "status", "state"}] = asJSON(state)
+		all[fact{c.Name, "status", "lastState"}] = asJSON(c.LastTerminationState)
 		all[fact{c.Name, "status", "restartCount"}] = asJSON(c.RestartCount)
 		all[fact{c.Name, "imageID", ""}] = asJSON(c.ImageID)
 		all[fact{c.Name, "readiness", "ready"}] = asJSON(c.Ready)

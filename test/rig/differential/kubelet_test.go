@@ -33,6 +33,10 @@ func TestLabKubelet(t *testing.T) {
 	var node v1.Node
 	require.NoError(t, k.call(http.MethodGet, "nodes/"+k.facts.Name, nil, &node))
 	eachPod(t, func(t *testing.T, c conformance.Recording) {
+		if _, isStory := stories[c.Name]; isStory {
+			recordStory(t, k, c)
+			return
+		}
 		got := observe(t, k, c, nil, 4*time.Second)
 		// A memory limit that is not set reads as the node's memory.
 		for _, view := range got.Containers {
@@ -46,14 +50,23 @@ func TestLabKubelet(t *testing.T) {
 			assert.Empty(t, differences(recorded(t, c.Name), got))
 			return
 		}
-		write(t, got)
+		write(t, "../../../conformance/recordings/"+got.Name+".json", got)
 	})
 }
 
-func write(t *testing.T, r conformance.Recording) {
-	tree, err := jsontext.Tree(r)
+func recordStory(t *testing.T, k *kubelet, c conformance.Recording) {
+	statuses := follow(t, k, c, func() bool { return false })
+	if os.Getenv("PODBRIDGE_UPDATE") == "1" {
+		write(t, storyFile(c.Name), storyRecording{c.Pod, statuses})
+	}
+	step, all := storyDifferences(t, c.Name, statuses)
+	assert.Empty(t, all, "at step %d", step)
+}
+
+func write(t *testing.T, file string, recording any) {
+	tree, err := jsontext.Tree(recording)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile("../../../conformance/recordings/"+r.Name+".json", []byte(format(tree, "")+"\n"), 0o644))
+	require.NoError(t, os.WriteFile(file, []byte(format(tree, "")+"\n"), 0o644))
 }
 
 // format writes JSON without nulls, and breaks only what is too long for a line.
@@ -158,6 +171,23 @@ func (k *kubelet) start(t *testing.T, c conformance.Recording, pod *v1.Pod) {
 	}
 	pod.UID = ""
 	create("pods", pod)
+}
+
+func (k *kubelet) change(t *testing.T, namespace string, objects plan.Sources) {
+	put := func(resource string, object metav1.Object) {
+		path := "namespaces/" + namespace + "/" + resource
+		if k.call(http.MethodGet, path+"/"+object.GetName(), nil, new(string)) == nil {
+			require.NoError(t, k.call(http.MethodPut, path+"/"+object.GetName(), object, new(string)))
+		} else {
+			require.NoError(t, k.call(http.MethodPost, path, object, new(string)))
+		}
+	}
+	for _, object := range copiesIn(namespace, objects.ConfigMaps) {
+		put("configmaps", object)
+	}
+	for _, object := range copiesIn(namespace, objects.Secrets) {
+		put("secrets", object)
+	}
 }
 
 func (k *kubelet) get(t *testing.T, pod *v1.Pod) (*v1.Pod, bool) {

@@ -63,6 +63,8 @@ func prepareLab(t *testing.T) *lab.Lab {
 type node interface {
 	// start creates the pod and its objects, until the end of the test.
 	start(t *testing.T, c conformance.Recording, pod *v1.Pod)
+	// change creates or replaces ConfigMaps and Secrets.
+	change(t *testing.T, namespace string, objects plan.Sources)
 	// get returns the pod as it is now, and whether it has settled.
 	get(t *testing.T, pod *v1.Pod) (*v1.Pod, bool)
 	log(pod *v1.Pod, container string) (string, error)
@@ -72,7 +74,7 @@ type node interface {
 func eachPod(t *testing.T, test func(*testing.T, conformance.Recording)) {
 	chosen, err := regexp.Compile(*podNames)
 	require.NoError(t, err)
-	cases := slices.DeleteFunc(allPods(t), func(c conformance.Recording) bool { return !chosen.MatchString(c.Name) })
+	cases := slices.DeleteFunc(slices.Concat(storyPods(t), allPods(t)), func(c conformance.Recording) bool { return !chosen.MatchString(c.Name) })
 	require.NotEmpty(t, cases, "no pod has a name that matches -pods")
 
 	var running sync.WaitGroup
