@@ -43,12 +43,52 @@ func (t trial) judge(before, after outcome) (Support, error) {
 		return t.bearing(f, false, false) >= indirect && !slices.Contains(after.findings, f)
 	})
 	switch {
-	case changed, telling != nil, cleared:
+	case changed, telling != nil, cleared, t.goesToHost(before, after):
 		return t.worst(append(telling, found[nearby]...)), nil
 	case after.refusal != "":
 		return Support{}, fmt.Errorf("the pod is refused, and no finding names this field: %v", after.findings)
 	}
 	return Support{}, errors.New("the request does not change, and no finding names this field")
+}
+
+// hostFields holds the fields that a host carries out, without the back end, if it has one of these duties.
+var hostFields = map[string]podbridge.Duties{
+	"spec.activeDeadlineSeconds": podbridge.DutyDeadline,
+	"spec.restartPolicy":         podbridge.DutyRestarts,
+	// Only a runtime has this duty, and the host stops a runtime's containers.
+	"spec.terminationGracePeriodSeconds":                 podbridge.DutyEnv,
+	"spec.containers.restartPolicy":                      podbridge.DutyRestarts,
+	"spec.containers.restartPolicyRules":                 podbridge.DutyRestarts,
+	"spec.containers.livenessProbe":                      podbridge.DutyLiveness,
+	"spec.containers.readinessProbe":                     podbridge.DutyReadiness,
+	"spec.containers.startupProbe":                       podbridge.DutyStartup,
+	"spec.containers.lifecycle.postStart":                podbridge.DutyHooks,
+	"spec.containers.lifecycle.preStop":                  podbridge.DutyHooks,
+	"spec.containers.terminationMessagePolicy":           podbridge.DutyMessages,
+	"spec.containers.resizePolicy":                       podbridge.DutyResize,
+	"spec.containers.resources.limits.ephemeral-storage": podbridge.DutyEviction,
+	"spec.volumes.emptyDir.sizeLimit":                    podbridge.DutyEviction,
+}
+
+// goesToHost reports whether the translator leaves the field, or what it acts through, to the host.
+func (t trial) goesToHost(before, after outcome) bool {
+	var duties podbridge.Duties
+	for _, f := range slices.Concat(before.findings, after.findings) {
+		duties |= f.Duties
+	}
+	paths := []string{t.field}
+	if strings.HasSuffix(leafOf(t.field), ".ports.name") {
+		paths = t.via
+	}
+	for field, duty := range hostFields {
+		inside := func(path string) bool {
+			return within(strings.Replace(anyPlace(path), "spec.ephemeralContainers", "spec.containers", 1), field)
+		}
+		if after.refusal == "" && duties.Has(duty) && slices.ContainsFunc(paths, inside) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t trial) worst(findings []podbridge.Finding) Support {

@@ -21,7 +21,7 @@ import (
 type mismatch struct {
 	// fields decide the value. The first is the one that the message names.
 	fields []string
-	// word is what the message of a finding around those fields must hold, to count.
+	// word is what a finding on those fields must say, to count.
 	word string
 	text string
 	// absent says that the request has no value at all, which rounding does not explain.
@@ -44,11 +44,13 @@ func (m mismatch) toldBy(f podbridge.Finding) bool {
 	if f.Scope == podbridge.ScopeNode {
 		at = anyPlace
 	}
-	names := strings.Contains(strings.ToLower(f.Message), strings.ToLower(m.word))
-	return slices.ContainsFunc(m.fields, func(field string) bool {
-		on, around := within(at(f.Field), at(field)), within(at(field), at(f.Field))
-		// A standing remark on the node, or one on a whole container, would excuse all below it.
-		return on && f.Scope != podbridge.ScopeNode || (on || around) && (names || f.Severity == podbridge.Refused)
+	if m.absent && f.Severity == podbridge.Dropped && f.Field == m.fields[0] {
+		return true
+	}
+	// Any other remark on the field, or on all of a container, may be about something else.
+	names := strings.Contains(strings.ToLower(f.Field+" "+f.Message), strings.ToLower(m.word))
+	return (names || f.Severity == podbridge.Refused || f.Code == podbridge.CodeAltered) && slices.ContainsFunc(m.fields, func(field string) bool {
+		return within(at(f.Field), at(field)) || within(at(field), at(f.Field))
 	})
 }
 

@@ -52,10 +52,10 @@ type Exemption struct {
 func Exemptions() []Exemption { return walkScript().exemptions() }
 
 // Walk translates, for every leaf of v1.PodSpec, two pods that differ in that field.
-// It fails the test unless the requests differ or a finding concerns the field: one
-// that names it, something around it, or something that it acts through. Only the
-// [Exemptions] are left out. A field that k8s.io/api has gained since this release
-// fails the test too. One that an older k8s.io/api lacks is skipped, and the log says so.
+// It fails the test unless the requests differ, the field goes to the host as a duty, or a
+// finding concerns it: one that names it, something around it, or something that it acts
+// through. The [Exemptions] are left out. A field that k8s.io/api lacks, or has gained since
+// this release, is skipped, and the log says so.
 //
 // The translator gets a policy that waives every refusal, and should pass it on.
 // Walk sees that a request changes, not that it changes rightly: golden files show that.
@@ -67,8 +67,11 @@ func Walk[R any](t testing.TB, tr Translator[R]) []Support {
 	for _, reason := range slices.Sorted(maps.Keys(skipped)) {
 		t.Logf("skipped, since this version of k8s.io/api is too old (%s): %s", reason, strings.Join(skipped[reason], ", "))
 	}
+	for _, unknown := range unknownLeaves(reflect.TypeFor[v1.PodSpec]()) {
+		t.Logf("skipped, since package plan refuses a pod that sets it: %v", unknown)
+	}
 	all, errs := tr.walk()
-	for _, err := range append(unknownLeaves(reflect.TypeFor[v1.PodSpec]()), errs...) {
+	for _, err := range errs {
 		t.Error(err)
 	}
 	return all

@@ -1,4 +1,4 @@
-# The values that the field walk tries. A leaf of v1.PodSpec that this file does not name fails the walk.
+# The values that the field walk tries. A leaf of v1.PodSpec that this file does not name fails this package's tests.
 #
 # A scene starts from the bare pod, sets "also" (paths from spec), and puts "base" at each path in "at". That is the
 # pod before. Each entry of "try", and each value in "each", then changes one field below "at", for the pod after.
@@ -197,6 +197,7 @@ scenes:
   - at: ["$C.restartPolicyRules[0]"]
     base: {action: Restart, exitCodes: {operator: In, values: [42]}}
     also: {$C.restartPolicy: Never, restartPolicy: Never}
+    via: [$C.restartPolicy]
     try: {action: RestartAllContainers, exitCodes.operator: NotIn, exitCodes.values: [43]}
   - at: ["$C.resizePolicy[0]"]
     base: {resourceName: cpu, restartPolicy: NotRequired}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -113,6 +114,22 @@ func TestWalkTakesNoOtherFieldsRefusalForAnAnswer(t *testing.T) {
 	}).walk()
 	require.Len(t, all, 1)
 	assert.Equal(t, "spec.hostPID", all[0].Field)
+}
+
+func TestWalkKnowsEveryField(t *testing.T) {
+	assert.Empty(t, unknownLeaves(reflect.TypeFor[v1.PodSpec]()), "give each a value in walk.yaml")
+}
+
+func TestWalkExcusesOnlyTheDutiesThatGoToTheHost(t *testing.T) {
+	// This adapter delegates liveness probes, and passes over readiness probes in silence.
+	_, errs := Adapt(func(p *plan.Plan, cfg struct{}) (*[]string, []podbridge.Finding, error) {
+		p, _ = p.Delegate(podbridge.DutyLiveness)
+		request, findings, err := takeLeast(p, cfg)
+		return request, slices.DeleteFunc(findings, func(f podbridge.Finding) bool { return strings.Contains(f.Field, "readinessProbe") }), err
+	}, struct{}{}).walk()
+	text := errors.Join(errs...).Error()
+	assert.Contains(t, text, "spec.containers[0].readinessProbe.periodSeconds: the request does not change")
+	assert.NotContains(t, text, "livenessProbe.periodSeconds: ")
 }
 
 func TestWalkNoticesANewField(t *testing.T) {
