@@ -60,9 +60,9 @@ func (k *task) mountClaim(m *plan.Mount, mapped Volume) {
 	mount := &api.VolumeMount{Volume: ptr.To(v.Name), Destination: ptr.To(k.uninterpolated(m.Path)), ReadOnly: ptr.To(m.ReadOnly.Take(k.t))}
 	switch m.Propagation.Take(k.t) {
 	case v1.MountPropagationHostToContainer:
-		mount.PropagationMode = new(api.VolumeMountPropagationHostToTask)
+		mount.PropagationMode = ptr.To(api.VolumeMountPropagationHostToTask)
 	case v1.MountPropagationBidirectional:
-		mount.PropagationMode = new(api.VolumeMountPropagationBidirectional)
+		mount.PropagationMode = ptr.To(api.VolumeMountPropagationBidirectional)
 	}
 	k.VolumeMounts = append(k.VolumeMounts, mount)
 }

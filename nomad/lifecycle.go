@@ -19,9 +19,9 @@ const restartDelay = 10 * time.Second
 
 // lifecycle sets the job's type, which decides whether app containers run again after a success.
 func (x *translator) lifecycle() {
-	x.job.Type = new(api.JobTypeBatch)
+	x.job.Type = ptr.To(api.JobTypeBatch)
 	if slices.ContainsFunc(x.p.Containers, func(c *plan.Container) bool { return c.Restart.Value == v1.RestartPolicyAlways }) {
-		x.job.Type = new(api.JobTypeService)
+		x.job.Type = ptr.To(api.JobTypeService)
 		// No deployment: it would fail a pod that is slow to get ready.
 		x.group.Update = &api.UpdateStrategy{MaxParallel: ptr.To(0), ProgressDeadline: ptr.To(time.Duration(0))}
 	}
@@ -48,7 +48,7 @@ func (x *translator) outlastSilence() {
 	case podjob.VersionBefore(x.cfg.Version, "1.8.0"):
 		x.group.MaxClientDisconnect = &wait //nolint:staticcheck // These versions know nothing else.
 	default:
-		x.group.Disconnect = &api.DisconnectStrategy{LostAfter: &wait, Replace: ptr.To(false), Reconcile: new(api.ReconcileOptionKeepOriginal)}
+		x.group.Disconnect = &api.DisconnectStrategy{LostAfter: &wait, Replace: ptr.To(false), Reconcile: ptr.To(api.ReconcileOptionKeepOriginal)}
 	}
 }
 

@@ -33,7 +33,7 @@ func (k *task) image() {
 		template := k.render(privateDir+"image", podjob.ImageTemplate(k.jobID, k.Name))
 		template.Envvars, template.ChangeMode, template.Splay = ptr.To(true), ptr.To("restart"), ptr.To(time.Duration(0))
 		// The task's first start waits for this too.
-		template.Wait = &api.WaitConfig{Min: new(time.Millisecond), Max: new(time.Second)}
+		template.Wait = &api.WaitConfig{Min: ptr.To(time.Millisecond), Max: ptr.To(time.Second)}
 	}
 	switch policy := c.PullPolicy.Take(k.t); {
 	case policy == v1.PullAlways:

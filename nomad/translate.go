@@ -80,7 +80,7 @@ func (x *translator) docker() bool { return x.cfg.Driver == DriverDocker }
 
 func (x *translator) request() *Request {
 	x.group = &api.TaskGroup{
-		Name: new(podjob.Group), Count: ptr.To(1),
+		Name: ptr.To(podjob.Group), Count: ptr.To(1),
 		ReschedulePolicy: &api.ReschedulePolicy{Attempts: ptr.To(0), Unlimited: ptr.To(false)},
 	}
 	x.job = &api.Job{
@@ -164,7 +164,7 @@ func (x *translator) containerTask(place int) *api.Task {
 	x.t.Done(c.Field)
 	k := x.newTask(podjob.TaskName(c.Name))
 	k.c, k.place = c, place
-	k.LogConfig = &api.LogConfig{MaxFiles: new(logFiles), MaxFileSizeMB: new(logFileMB)}
+	k.LogConfig = &api.LogConfig{MaxFiles: ptr.To(logFiles), MaxFileSizeMB: ptr.To(logFileMB)}
 	k.restarts()
 	k.stopping()
 	k.environment()
@@ -202,7 +202,7 @@ func (k *task) render(path, text string) *api.Template {
 // neverAgain is the wait of a template whose file the container may write. Nomad would put the
 // first content back whenever one of the task's Variables changes.
 func neverAgain() *api.WaitConfig {
-	return &api.WaitConfig{Min: new(podjob.Forever), Max: new(podjob.Forever)}
+	return &api.WaitConfig{Min: ptr.To(podjob.Forever), Max: ptr.To(podjob.Forever)}
 }
 
 // addToList adds an entry to one of the lists in the job's Meta.

@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -103,7 +104,7 @@ var products = []product{
 		for i := range n {
 			own := v1.ResourceList{v1.ResourceName(fmt.Sprint("example.com/r", i)): resource.MustParse("1")}
 			pod.Spec.InitContainers = append(pod.Spec.InitContainers, v1.Container{Name: fmt.Sprint("i", i), Image: "i"},
-				v1.Container{Name: fmt.Sprint("s", i), Image: "i", RestartPolicy: new(v1.ContainerRestartPolicyAlways), Resources: v1.ResourceRequirements{Limits: own}})
+				v1.Container{Name: fmt.Sprint("s", i), Image: "i", RestartPolicy: ptr.To(v1.ContainerRestartPolicyAlways), Resources: v1.ResourceRequirements{Limits: own}})
 		}
 		return pod
 	}},

@@ -147,7 +147,7 @@ func TestDeleteWaitsUntilTheGroupIsGone(t *testing.T) {
 	client := connect(t, server)
 	p := start(t, client, "web")
 	server.FailNext(remove, http.StatusBadRequest, "IncorrectStatus")
-	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{GracePeriod: new(time.Minute)}))
+	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{GracePeriod: ptr.To(time.Minute)}))
 	assert.Empty(t, server.IDs(""))
 	assert.Equal(t, 2, server.Calls(remove))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
@@ -132,7 +133,7 @@ func TestAJobWithASidecarFinishes(t *testing.T) {
 		server := ecitest.New(ecitest.Options{})
 		n, pod := startNode(t, server), podOf("job")
 		pod.Spec.InitContainers = []v1.Container{{
-			Name: "proxy", Image: "proxy:1", RestartPolicy: new(v1.ContainerRestartPolicyAlways),
+			Name: "proxy", Image: "proxy:1", RestartPolicy: ptr.To(v1.ContainerRestartPolicyAlways),
 			StartupProbe: &v1.Probe{ProbeHandler: v1.ProbeHandler{Exec: &v1.ExecAction{Command: []string{"up"}}}},
 		}}
 		require.NoError(t, n.CreatePod(t.Context(), pod))

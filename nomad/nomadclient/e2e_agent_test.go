@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -110,7 +111,7 @@ containers:
 	_, err = p.host.WaitForChange(t.Context(), "")
 	require.NoError(t, err)
 
-	require.NoError(t, p.host.Delete(t.Context(), p.id, backend.DeleteOptions{GracePeriod: new(time.Second)}))
+	require.NoError(t, p.host.Delete(t.Context(), p.id, backend.DeleteOptions{GracePeriod: ptr.To(time.Second)}))
 	all, err := p.host.List(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, all)

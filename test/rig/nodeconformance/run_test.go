@@ -63,7 +63,7 @@ func TestNodeConformance(t *testing.T) {
 // buildSuite returns the folder with the upstream tests and their images' layers.
 func buildSuite(t *testing.T) string {
 	tools := os.Getenv("PODBRIDGE_TOOLS")
-	command(t, "suite/build", tools)
+	command(t, "env", "GOWORK=off", "suite/build", tools)
 	return filepath.Join(tools, "node-suite")
 }
 
