@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,7 @@ import (
 type mismatch struct {
 	// fields decide the value. The first is the one that the message names.
 	fields []string
-	// word is what a finding on those fields must say, to count.
+	// word is a regular expression for what a finding on those fields must say, to count.
 	word string
 	text string
 	// absent says that the request has no value at all, which rounding does not explain.
@@ -44,11 +45,11 @@ func (m mismatch) toldBy(f podbridge.Finding) bool {
 	if f.Scope == podbridge.ScopeNode {
 		at = anyPlace
 	}
-	if m.absent && f.Severity == podbridge.Dropped && f.Field == m.fields[0] {
+	if m.absent && f.Severity == podbridge.Dropped && within(f.Field, m.fields[0]) {
 		return true
 	}
 	// Any other remark on the field, or on all of a container, may be about something else.
-	names := strings.Contains(strings.ToLower(f.Field+" "+f.Message), strings.ToLower(m.word))
+	names := regexp.MustCompile("(?i)" + m.word).MatchString(f.Field + " " + f.Message)
 	return (names || f.Severity == podbridge.Refused || f.Code == podbridge.CodeAltered) && slices.ContainsFunc(m.fields, func(field string) bool {
 		return within(at(f.Field), at(field)) || within(at(field), at(f.Field))
 	})
@@ -182,8 +183,11 @@ func (e expectation) envMismatches(env map[string]string) (all []mismatch) {
 		got, has := env[name]
 		fields, named := e.envFields(name)
 		fromImageOrRuntime := !named && (name == "PATH" || name == "HOME" || name == "HOSTNAME")
+		if !wanted {
+			slices.Reverse(fields)
+		}
 		if !fromImageOrRuntime && (want != got || wanted != has) {
-			all = append(all, mismatch{fields: fields, word: name, absent: !has, text: fmt.Sprintf(
+			all = append(all, mismatch{fields: fields, word: regexp.QuoteMeta(name), absent: !has, text: fmt.Sprintf(
 				"the variable %s is %s on a kubelet, but %s in the request", name, show(want, wanted), show(got, has))})
 		}
 	}
@@ -210,7 +214,7 @@ func (e expectation) fileMismatches(files map[string]File) (all []mismatch) {
 		}
 		if want.Mode != got.Mode {
 			fields = append(fields, "spec.securityContext.fsGroup")
-			add("mode", " has the mode %#o on a kubelet, but %#o in the request", uint32(want.Mode), uint32(got.Mode))
+			add("mode|permission|can read", " has the mode %#o on a kubelet, but %#o in the request", uint32(want.Mode), uint32(got.Mode))
 		}
 	}
 	return all

@@ -58,9 +58,14 @@ var stories = map[string]story{
 			return inState("present", "Completed")(st) && inState("absent", "ImagePullBackOff")(st)
 		}},
 	}},
-	"privileged-cgroupns":      {excuse: `privileged.*cgroup`},
-	"resolv-on-named-network":  {excuse: `dns(Policy|Config)`},
-	"restart-after-change":     {excuse: `env.*(once|created|restart)`, steps: []step{{until: inState("app", "Running"), then: changedObjects}}},
+	"privileged-cgroupns":     {excuse: `privileged.*cgroup`},
+	"resolv-on-named-network": {excuse: `dns(Policy|Config)`},
+	"restart-after-change": {excuse: `env.*(once|created|restart)`, steps: []step{
+		{until: inState("app", "Running"), then: changedObjects},
+		{until: func(st v1.PodStatus) bool {
+			return inState("app", "Running")(st) && st.ContainerStatuses[0].RestartCount > 0
+		}},
+	}},
 	"shared-pids-keeps-others": {excuse: `shareProcessNamespace`},
 	"shared-pids-pkill":        {excuse: `shareProcessNamespace`},
 }
@@ -144,7 +149,8 @@ func storyStatus(st v1.PodStatus) v1.PodStatus {
 			end.Message = ""
 		}
 		j := slices.IndexFunc(st.ContainerStatuses, func(whole v1.ContainerStatus) bool { return whole.Name == c.Name })
-		if last := st.ContainerStatuses[j].LastTerminationState.Terminated; last != nil {
+		// Once the pod has ended, a kubelet may have removed the run before.
+		if last := st.ContainerStatuses[j].LastTerminationState.Terminated; last != nil && !ended(st) {
 			c.LastTerminationState.Terminated = &v1.ContainerStateTerminated{Reason: last.Reason, ExitCode: last.ExitCode, Message: last.Message}
 		}
 	}

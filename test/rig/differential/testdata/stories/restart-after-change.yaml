@@ -33,7 +33,7 @@ spec:
     - -c
     - |
       echo "env $LEVEL $WORD, marks" `ls /notes/mark /mark 2>/dev/null` >/dev/termination-log
-      test -e /notes/mark && exit 0
+      test -e /notes/mark && exec sleep 20
       touch /notes/mark /mark
       until grep -q new /settings/level && grep -q second /login/word; do sleep 2; done
       exit 3
