@@ -77,7 +77,8 @@ func leaves(path string, t reflect.Type) []string {
 		return []string{path}
 	}
 	var all []string
-	for f := range t.Fields() {
+	for i := range t.NumField() {
+		f := t.Field(i)
 		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 		all = append(all, leaves(join(path, name), f.Type)...)
 	}

@@ -46,9 +46,9 @@ func take(t *plan.Tracker, v reflect.Value) any {
 			all = append(all, take(t, v.Index(i)))
 		}
 	case v.Kind() == reflect.Struct && v.Type().PkgPath() == reflect.TypeFor[plan.Plan]().PkgPath():
-		for field, value := range v.Fields() {
-			if field.IsExported() {
-				all = append(all, take(t, value))
+		for i := range v.NumField() {
+			if v.Type().Field(i).IsExported() {
+				all = append(all, take(t, v.Field(i)))
 			}
 		}
 	default:

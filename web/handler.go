@@ -111,7 +111,8 @@ type requestError struct {
 func (e *requestError) Error() string { return e.message }
 
 func writeError(w http.ResponseWriter, err error) {
-	if e, ok := errors.AsType[*podbridge.Error](err); ok && e.RetryAfter > 0 {
+	var e *podbridge.Error
+	if errors.As(err, &e) && e.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(e.RetryAfter.Seconds()))))
 	}
 	http.Error(w, err.Error(), statusOf(err))
@@ -119,7 +120,8 @@ func writeError(w http.ResponseWriter, err error) {
 
 // statusOf also knows the errors of virtual-kubelet's errdefs, by their methods.
 func statusOf(err error) int {
-	if e, ok := errors.AsType[*requestError](err); ok {
+	var e *requestError
+	if errors.As(err, &e) {
 		return e.status
 	}
 	if status, ok := statuses[podbridge.KindOf(err)]; ok {
