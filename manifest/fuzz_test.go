@@ -2,7 +2,6 @@ package manifest_test
 
 import (
 	"encoding/json"
-	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,8 +25,8 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		pods, err := manifest.Parse("f.yaml", data)
 		if err != nil {
-			first, ok := errors.AsType[*manifest.Error](err)
-			require.True(t, ok, "%v", err)
+			var first *manifest.Error
+			require.ErrorAs(t, err, &first)
 			require.Equal(t, "f.yaml", first.Position.File)
 			return
 		}

@@ -6,13 +6,14 @@
 // mark. A Deployment, ReplicaSet, ReplicationController, StatefulSet,
 // DaemonSet, Job or CronJob gives the first pod that its controller would make.
 // ConfigMaps, Secrets, Services, PersistentVolumeClaims and PersistentVolumes
-// become the pods' sources. Other kinds are skipped. Nothing is defaulted but
-// the namespace, and no admission controller is imitated.
+// become the pods' sources. In any other kind, pod templates are found by their
+// shape. Nothing is defaulted but the namespace, and no admission controller is imitated.
 //
 // An unknown field, or a value of the wrong type, is an [*Error] with its file
 // and line. No error holds a field's value. Only in an object's status are
 // unknown fields passed over. Of a key that is written twice the last value
-// counts, with a warning.
+// counts, with a warning. A value that an API server would reject is no error:
+// it is in [Pod.Findings], or package plan refuses it.
 package manifest
 
 import (
@@ -21,25 +22,27 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/podbridge/podbridge/internal/yamldoc"
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/yamlnode"
 	"github.com/podbridge/podbridge/plan"
 )
 
 // Limits on one file. An API server takes no object above 3 MiB.
 const (
 	// MaxFileBytes bounds a file, and also the text that its aliases add.
-	MaxFileBytes = yamldoc.MaxBytes
+	MaxFileBytes = yamlnode.MaxBytes
 	// MaxValues bounds a file's lines, commas, opening brackets and list items together.
-	MaxValues = yamldoc.MaxValues
+	MaxValues = yamlnode.MaxValues
 	// MaxAliasValues bounds the values that a file's aliases and merge keys add.
-	MaxAliasValues = yamldoc.MaxAliasValues
+	MaxAliasValues = yamlnode.MaxAliasValues
 	// MaxContainers bounds the containers of all of a file's pods together.
-	MaxContainers = yamldoc.MaxContainers
+	MaxContainers = yamlnode.MaxContainers
 	// MaxListObjects bounds the items of a file's lists of objects, such as env and volumes.
-	MaxListObjects = yamldoc.MaxListObjects
+	MaxListObjects = yamlnode.MaxListObjects
 )
 
 // Pod is a pod of a manifest, with what it takes to plan it.
@@ -47,11 +50,18 @@ type Pod struct {
 	// Pod always has a name and a namespace.
 	Pod *v1.Pod
 	// Sources holds those of the objects read that the pod refers to. Pods
-	// that refer to the same object share it.
+	// that refer to the same object share it, and may share the list of Services.
 	Sources plan.Sources
+	// NamedServices are those of Sources.Services whose variables the pod refers
+	// to, as in $(DB_SERVICE_HOST), and the API server's.
+	NamedServices []*v1.Service
+	// Findings are the mistakes for which an API server would reject the object,
+	// apart from those that package plan finds. A field that is the workload's,
+	// and not its pod's, starts with the kind, as in "Deployment.spec.selector".
+	Findings []podbridge.Finding
 	// Kind is the kind of the object that gave the pod, such as "Deployment".
 	Kind string
-	// Position is where that object starts.
+	// Position is where that object starts or, in a custom resource, the pod's spec.
 	Position Position
 
 	lines lines
@@ -63,7 +73,7 @@ func (p Pod) Locate(field string) Position {
 	if p.lines.template == nil {
 		return p.Position
 	}
-	return Position{p.Position.File, p.lines.of(field)}
+	return Position{p.Position.File, p.lines.of(p.Kind, field)}
 }
 
 // Position is a place in a file.
@@ -87,6 +97,8 @@ type Error struct {
 	// or empty.
 	Field   string
 	Message string
+	// Newer is set if the field is no mistake, but the linked k8s.io/api is too old to have it.
+	Newer bool
 }
 
 // Error returns "file:line: field: message".
@@ -123,11 +135,15 @@ func Parse(name string, data []byte) ([]Pod, error) {
 // to a Secret in another. The zero value is ready for use. It is not safe for
 // concurrent use.
 type Set struct {
-	// Warn, if set, is told what is no error but may surprise: a file or
-	// document skipped because it is no whole Kubernetes object, a skipped kind that
-	// has containers, a key that is written twice, a choice between namesakes that differ, a reference that
-	// exists only in another namespace.
+	// Warn, if set, is told what is no error but may surprise. Examples are a file that is
+	// no manifest, a key that is written twice, and a reference to another namespace.
 	Warn func(at Position, message string)
+	// Unchecked, if set, is told in place of Warn of each place that has containers but
+	// gives no pod, such as a step of a workflow.
+	Unchecked func(at Position, message string)
+	// KeepNewerPods makes it no error that a pod has a field which the linked k8s.io/api
+	// is too old for. The pod then lacks the field, and has a finding that refuses it.
+	KeepNewerPods bool
 
 	objects   int
 	workloads []workload
@@ -143,15 +159,12 @@ func (s *Set) Read(name string, r io.Reader) error {
 }
 
 func (s *Set) read(f *file, r io.Reader) error {
-	text, problem, err := yamldoc.ReadText(r)
+	text, err := yamlnode.ReadAll(r)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
-	var docs []*yamldoc.Node
-	if problem == nil {
-		docs, problem = yamldoc.Parse(text)
-	}
-	objects := newObjectReader(f, s.warn)
+	docs, problem := yamlnode.Parse(text)
+	objects := &objectReader{set: s, file: f}
 	if problem != nil {
 		objects.report(*problem)
 	}
@@ -160,10 +173,18 @@ func (s *Set) read(f *file, r io.Reader) error {
 	}
 	if len(objects.errs) > 0 {
 		if why := strayFile(text, problem != nil, objects.errs); f.found && why != "" {
-			s.warn(Position{File: f.name}, "skipped: %s", why)
+			if before, _, hasContainers := bytes.Cut(text, []byte("containers:")); hasContainers {
+				objects.skipped(1+bytes.Count(before, []byte("\n")), "skipped: %s", why)
+			} else {
+				objects.warn(0, "skipped: %s", why)
+			}
 			return nil
 		}
-		return errors.Join(objects.errs...)
+		errs := make([]error, len(objects.errs))
+		for i, e := range objects.errs {
+			errs[i] = e
+		}
+		return errors.Join(errs...)
 	}
 	s.objects += objects.count
 	s.workloads = append(s.workloads, objects.workloads...)
@@ -183,9 +204,10 @@ func (s *Set) Len() int { return s.objects }
 // equally near ones the last wins, as with kubectl apply.
 func (s *Set) Pods() []Pod {
 	pods := make([]Pod, len(s.workloads))
+	links := s.sources.linksByNamespace()
 	for i, w := range s.workloads {
-		r := resolver{index: &s.sources, workload: w, warn: s.warn}
-		pods[i] = Pod{Pod: w.pod.DeepCopy(), Sources: r.sources(), Kind: w.kind, Position: w.position(), lines: w.lines}
+		pods[i] = Pod{Pod: w.pod.DeepCopy(), Findings: slices.Clone(w.findings), Kind: w.kind, Position: w.position(), lines: w.lines}
+		pods[i].Sources, pods[i].NamedServices = resolver{index: &s.sources, workload: w, links: links, warn: s.warn}.sources()
 	}
 	return pods
 }
@@ -193,6 +215,14 @@ func (s *Set) Pods() []Pod {
 func (s *Set) warn(at Position, format string, args ...any) {
 	if s.Warn != nil {
 		s.Warn(at, fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *Set) skipped(at Position, format string, args ...any) {
+	if s.Unchecked == nil {
+		s.warn(at, format, args...)
+	} else {
+		s.Unchecked(at, fmt.Sprintf(format, args...))
 	}
 }
 

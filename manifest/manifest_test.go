@@ -1,7 +1,6 @@
 package manifest_test
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -141,10 +140,37 @@ func TestErrors(t *testing.T) {
 	}
 }
 
+func TestAFieldOfALaterKubernetesIsKeptOrToldOf(t *testing.T) {
+	for field, text := range map[string]string{
+		"restartPolicyRules":  "restartPolicyRules: [{action: Restart}]", // Since 1.34.
+		"hostCgroupNamespace": "hostCgroupNamespace: true",               // Since 1.38.
+	} {
+		text = strings.Replace(webPod, "args:", text+"\n    args:", 1)
+		pods, err := manifest.Parse("f.yaml", []byte(text))
+		if err == nil {
+			written, err := yaml.Marshal(pods[0].Pod)
+			require.NoError(t, err)
+			assert.Contains(t, string(written), field)
+			continue
+		}
+		var e *manifest.Error
+		require.ErrorAs(t, err, &e)
+		assert.True(t, e.Newer)
+		assert.ErrorContains(t, err, "f.yaml:9: spec.containers[0]."+field+": the field is from a later Kubernetes")
+
+		set := manifest.Set{KeepNewerPods: true}
+		require.NoError(t, set.Read("f.yaml", strings.NewReader(text)))
+		findings := set.Pods()[0].Findings
+		require.Len(t, findings, 1)
+		assert.Equal(t, "spec.containers[0]."+field, findings[0].Field)
+		assert.True(t, findings[0].Refuses())
+	}
+}
+
 func TestEveryErrorIsReportedUpToALimit(t *testing.T) {
 	_, err := manifest.Parse("f.yaml", []byte(strings.Repeat("text\n---\n", 100)))
-	first, ok := errors.AsType[*manifest.Error](err)
-	require.True(t, ok)
+	var first *manifest.Error
+	require.ErrorAs(t, err, &first)
 	assert.Equal(t, manifest.Position{File: "f.yaml", Line: 1}, first.Position)
 	lines := strings.Split(err.Error(), "\n")
 	require.Len(t, lines, 21)

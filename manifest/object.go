@@ -8,13 +8,16 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
+	kvalidation "k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/podbridge/podbridge/internal/yamldoc"
+	"github.com/podbridge/podbridge/internal/spelling"
+	"github.com/podbridge/podbridge/internal/yamlnode"
+	"github.com/podbridge/podbridge/manifest/internal/validation"
 )
 
 const (
@@ -54,50 +57,73 @@ var typeName = regexp.MustCompile(`^[A-Za-z0-9./-]+$`)
 
 // objectReader sorts the documents of one file into workloads and sources.
 type objectReader struct {
+	set     *Set
 	file    *file
-	warn    func(Position, string, ...any)
-	decoder yamldoc.Decoder
+	decoder yamlnode.Decoder
 
 	count     int
 	workloads []workload
 	sources   []*source
-	errs      []error
+	errs      []*Error
 }
 
-func newObjectReader(f *file, warn func(Position, string, ...any)) *objectReader {
-	return &objectReader{file: f, warn: warn, decoder: yamldoc.Decoder{
-		// A status is written by a cluster, which may be newer or older than this program.
-		Open: func(path string) bool { return strings.HasPrefix(path, "status.") },
-		OnDuplicate: func(p yamldoc.Problem) {
-			warn(Position{f.name, p.Line}, "%s: %s; the last value counts, as with kubectl", p.Field, p.Message)
-		},
-	}}
+func (r *objectReader) warn(line int, format string, args ...any) {
+	r.set.warn(Position{r.file.name, line}, format, args...)
+}
+
+// skipped tells of containers that give no pod.
+func (r *objectReader) skipped(line int, format string, args ...any) {
+	r.set.skipped(Position{r.file.name, line}, format, args...)
+}
+
+// decode returns the fields that only a later Kubernetes has. Any other unknown field is a
+// problem, unless open passes over it.
+func (r *objectReader) decode(n *yaml.Node, into any, open func(yamlnode.UnknownField) bool) (later []yamlnode.UnknownField, _ []yamlnode.Problem) {
+	r.decoder.OnDuplicate = func(p yamlnode.Problem) {
+		r.warn(p.Line, "%s: %s; the last value counts, as with kubectl", p.Field, p.Message)
+	}
+	r.decoder.Open = func(f yamlnode.UnknownField) bool {
+		if !isLater(f) {
+			return open(f)
+		}
+		later = append(later, f)
+		return true
+	}
+	problems := r.decoder.Decode(n, into)
+	return later, problems
+}
+
+// inStatus passes over what a cluster writes, which may be newer or older than this program.
+func inStatus(f yamlnode.UnknownField) bool { return strings.HasPrefix(f.Path, "status.") }
+
+func (r *objectReader) add(e *Error) {
+	if len(r.errs) < yamlnode.MaxProblems {
+		r.errs = append(r.errs, e)
+	} else if len(r.errs) == yamlnode.MaxProblems {
+		r.errs = append(r.errs, &Error{Position: Position{File: r.file.name}, Message: "too many errors"})
+	}
 }
 
 // report records problems, and says whether there were any.
-func (r *objectReader) report(problems ...yamldoc.Problem) bool {
+func (r *objectReader) report(problems ...yamlnode.Problem) bool {
 	for _, p := range problems {
-		if len(r.errs) < yamldoc.MaxProblems {
-			r.errs = append(r.errs, &Error{Position{r.file.name, p.Line}, p.Field, p.Message})
-		} else if len(r.errs) == yamldoc.MaxProblems {
-			r.errs = append(r.errs, &Error{Position: Position{File: r.file.name}, Message: "too many errors"})
-		}
+		r.add(&Error{Position: Position{r.file.name, p.Line}, Field: p.Field, Message: p.Message})
 	}
 	return len(problems) > 0
 }
 
 func (r *objectReader) fail(line int, field, format string, args ...any) {
-	r.report(yamldoc.Problem{Line: line, Field: field, Message: fmt.Sprintf(format, args...)})
+	r.report(yamlnode.Problem{Line: line, Field: field, Message: fmt.Sprintf(format, args...)})
 }
 
 // document reads an object, or a bare list of objects such as jq's .items.
-func (r *objectReader) document(n *yamldoc.Node) {
-	objects := []*yamldoc.Node{n}
-	if n.Kind == yamldoc.List {
-		objects = n.Items
+func (r *objectReader) document(n *yaml.Node) {
+	objects := []*yaml.Node{n}
+	if n.Tag == yamlnode.List {
+		objects = n.Content
 	}
 	if r.file.found && !slices.ContainsFunc(objects, isObject) {
-		r.warn(Position{r.file.name, n.Line}, "skipped: no apiVersion and kind, so not a Kubernetes object")
+		r.warn(n.Line, "skipped: no apiVersion and kind, so not a Kubernetes object")
 		return
 	}
 	for _, object := range objects {
@@ -106,19 +132,22 @@ func (r *objectReader) document(n *yamldoc.Node) {
 }
 
 // object reads one object. The items of a PodList and its like imply their type.
-func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
-	if n.Kind != yamldoc.Map {
-		r.fail(n.Line, "", "expected a Kubernetes object, with apiVersion and kind, but found %s", n.Kind)
+func (r *objectReader) object(n *yaml.Node, implied metav1.TypeMeta) {
+	if n.Tag != yamlnode.Map {
+		r.fail(n.Line, "", "expected a Kubernetes object, with apiVersion and kind, but found %s", yamlnode.Describe(n.Tag))
 		return
 	}
 	r.count++
+	if r.runsTogether(n) {
+		return
+	}
 	apiVersion, kind := r.typeField(n, "apiVersion", implied.APIVersion), r.typeField(n, "kind", implied.Kind)
 	group, _, versioned := strings.Cut(apiVersion, "/")
 	if apiVersion == "" || kind == "" {
 		return
 	}
 	if versioned && strings.Contains(group, ".") { // The kinds that are read are all in groups without a dot.
-		r.skip(n, kind)
+		r.searchObject(n, kind)
 		return
 	}
 	itemKind, isList := strings.CutSuffix(kind, kindList)
@@ -127,80 +156,57 @@ func (r *objectReader) object(n *yamldoc.Node, implied metav1.TypeMeta) {
 	case kind == kindList:
 		r.list(n, metav1.TypeMeta{})
 	case !ok:
-		if meant := yamldoc.Nearest(kind, kindNames); meant != "" {
-			r.fail(n.Locate("kind"), "kind", "unknown kind; did you mean %q?", meant)
+		if meant := spelling.Nearest(kind, kindNames); meant != "" {
+			r.fail(yamlnode.Line(n, "kind"), "kind", "unknown kind; did you mean %q?", meant)
 		} else {
-			r.skip(n, kind)
+			r.searchObject(n, kind)
 		}
 	case apiVersion != known.apiVersion:
-		r.fail(n.Locate("apiVersion"), "apiVersion", "must be %s for a %s", known.apiVersion, kind)
+		r.fail(yamlnode.Line(n, "apiVersion"), "apiVersion", "must be %s for a %s", known.apiVersion, kind)
 	case isList:
 		r.list(n, metav1.TypeMeta{APIVersion: apiVersion, Kind: itemKind})
 	default:
-		r.decode(n, kind, known.empty())
+		r.known(n, kind, known.empty())
 	}
 }
 
-func (r *objectReader) decode(n *yamldoc.Node, kind string, object metav1.Object) {
-	if sign := patchSign(n, kind); r.file.found && sign != "" {
-		r.warn(Position{r.file.name, n.Line}, "skipped: this %s has %s, so it is taken for a patch; check the output of kustomize build", kind, sign)
-	} else if !r.report(r.decoder.Decode(n, object)...) {
-		r.add(n, kind, object)
-	}
-}
-
-// skip tells of an object of another kind that has a pod's spec in one of the usual places,
-// since its user may think that it was checked.
-func (r *objectReader) skip(n *yamldoc.Node, kind string) {
-	for _, f := range n.Fields {
-		if repeated := yamldoc.Duplicate(f); repeated != "" && (f.Key == "kind" || f.Key == "apiVersion") {
-			r.decoder.OnDuplicate(yamldoc.Problem{Line: f.Line, Field: f.Key, Message: repeated})
+// runsTogether fails an object that has both its type and its metadata twice. It is two
+// objects, and one would be lost.
+func (r *objectReader) runsTogether(n *yaml.Node) bool {
+	var twice *yaml.Node
+	var firstLine int
+	var metadataTwice bool
+	for key, line := range yamlnode.Duplicates(n) {
+		if twice == nil && (key.Value == "apiVersion" || key.Value == "kind") {
+			twice, firstLine = key, line
 		}
+		metadataTwice = metadataTwice || key.Value == "metadata"
 	}
-	for _, path := range []string{"spec.template.spec.containers", "template.spec.containers", "spec.containers"} {
-		if below(n, path) != nil {
-			r.warn(Position{r.file.name, n.Line}, "skipped: this %s has containers, but pods are read only from Kubernetes' own workloads", kind)
-			return
-		}
+	if twice == nil || !metadataTwice {
+		return false
 	}
-}
-
-// below returns the value at a path of keys with dots between, or nil.
-func below(n *yamldoc.Node, path string) *yamldoc.Node {
-	for key := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '.' }) {
-		if n == nil {
-			break
-		}
-		n = n.Get(key)
-	}
-	return n
+	r.fail(twice.Line, twice.Value, "duplicate key, first on line %d; is a --- missing between two objects?", firstLine)
+	return true
 }
 
 // typeField returns apiVersion or kind, or reports why it cannot and returns "".
-// If it is written twice and metadata is too, two objects have run together, and one would be lost.
-func (r *objectReader) typeField(n *yamldoc.Node, name, implied string) string {
-	runTogether := slices.ContainsFunc(n.Fields, func(f yamldoc.Field) bool { return f.Key == "metadata" && yamldoc.Duplicate(f) != "" })
-	for _, f := range n.Fields {
-		switch {
-		case f.Key != name:
-			continue
-		case runTogether && yamldoc.Duplicate(f) != "":
-			r.fail(f.Line, name, "%s", yamldoc.Duplicate(f))
-		case f.Value.Kind != yamldoc.String || f.Value.Text == "":
-			r.fail(f.Line, name, "must be a string that is not empty")
-		case !typeName.MatchString(f.Value.Text):
-			r.fail(f.Line, name, "has a space, or another character that no %s has", name)
-		default:
-			return f.Value.Text
-		}
+func (r *objectReader) typeField(n *yaml.Node, name, implied string) string {
+	text, written := yamlnode.Text(n, name), yamlnode.Get(n, name) != nil
+	switch {
+	case typeName.MatchString(text):
+		return text
+	case text != "":
+		r.fail(yamlnode.Line(n, name), name, "has a space, or another character that no %s has", name)
 		return ""
-	}
-	if implied != "" {
+	case written:
+		r.fail(yamlnode.Line(n, name), name, "must be a string that is not empty")
+		return ""
+	case implied != "":
 		return implied
 	}
-	for _, f := range n.Fields {
-		if yamldoc.Nearest(f.Key, []string{name}) != "" {
-			r.fail(f.Line, name, "missing; is it misspelt on this line?")
+	for key := range yamlnode.Fields(n) {
+		if spelling.Nearest(key.Value, []string{name}) != "" {
+			r.fail(key.Line, name, "missing; is it misspelt on this line?")
 			return ""
 		}
 	}
@@ -208,13 +214,14 @@ func (r *objectReader) typeField(n *yamldoc.Node, name, implied string) string {
 	return ""
 }
 
-func (r *objectReader) list(n *yamldoc.Node, implied metav1.TypeMeta) {
+func (r *objectReader) list(n *yaml.Node, implied metav1.TypeMeta) {
 	var list struct {
 		metav1.TypeMeta `json:",inline"`
-		Metadata        *yamldoc.Node   `json:"metadata"`
-		Items           []*yamldoc.Node `json:"items"`
+		Metadata        *yaml.Node   `json:"metadata"`
+		Items           []*yaml.Node `json:"items"`
 	}
-	r.report(r.decoder.Decode(n, &list)...)
+	_, problems := r.decode(n, &list, inStatus)
+	r.report(problems...)
 	for _, item := range list.Items {
 		r.object(item, implied)
 	}
@@ -222,7 +229,7 @@ func (r *objectReader) list(n *yamldoc.Node, implied metav1.TypeMeta) {
 
 // settleName fills in the name and namespace as an API server would, and reports
 // whether it would take them.
-func (r *objectReader) settleName(n *yamldoc.Node, kind string, object metav1.Object) bool {
+func (r *objectReader) settleName(n *yaml.Node, kind string, object metav1.Object) bool {
 	if object.GetName() == "" && object.GetGenerateName() != "" {
 		object.SetName(generatedName(object.GetGenerateName()))
 	}
@@ -231,40 +238,49 @@ func (r *objectReader) settleName(n *yamldoc.Node, kind string, object metav1.Ob
 	switch {
 	case object.GetName() == "":
 		problem = "missing; a " + kind + " needs a name"
-	case len(validation.IsDNS1123Subdomain(object.GetName())) > 0:
+	case len(kvalidation.IsDNS1123Subdomain(object.GetName())) > 0:
 		problem = "must be at most 253 lower-case letters, digits, and inner hyphens and dots"
 	case kind == kindVolume:
 		object.SetNamespace(metav1.NamespaceNone)
-	case len(validation.IsDNS1123Label(object.GetNamespace())) > 0:
+	case len(kvalidation.IsDNS1123Label(object.GetNamespace())) > 0:
 		field, problem = "metadata.namespace", "must be at most 63 lower-case letters, digits and inner hyphens"
 	}
 	if problem != "" {
-		r.fail(n.Locate(field), field, "%s", problem)
+		r.fail(yamlnode.Line(n, field), field, "%s", problem)
 	}
 	return problem == ""
 }
 
-func (r *objectReader) add(n *yamldoc.Node, kind string, object metav1.Object) {
-	if !r.settleName(n, kind, object) {
+// known reads an object of one of the kinds.
+func (r *objectReader) known(n *yaml.Node, kind string, object metav1.Object) {
+	if sign := patchSign(n, kind); r.file.found && sign != "" {
+		r.warn(n.Line, "skipped: this %s has %s, so it is taken for a patch; check the output of kustomize build", kind, sign)
 		return
 	}
-	from := origin{r.file, n.Line}
+	later, problems := r.decode(n, object, inStatus)
+	if r.report(problems...) || !r.settleName(n, kind, object) {
+		return
+	}
+	from, podPath := origin{r.file, n.Line}, templatePath(kind)
+	findings := r.laterFindings(later, podPath)
 	switch kind {
 	case kindConfigMap, kindSecret, kindService, kindClaim, kindVolume:
 		r.sources = append(r.sources, &source{from, kind, object})
 		return
 	}
+	// This comes before firstPod, which writes to the template.
+	findings = append(findings, validation.Object(kind, object)...)
 	pod, claims := firstPod(object)
 	if len(pod.Spec.Containers) == 0 {
-		field := templatePath(kind) + "spec.containers"
-		r.fail(n.Locate(field), field, "missing; a pod needs a container")
+		field := podPath + "spec.containers"
+		r.fail(yamlnode.Line(n, field), field, "missing; a pod needs a container")
 		return
 	}
-	var added map[string]int
+	where := lines{object: n, template: yamlnode.Get(n, podPath)}
 	if set, ok := object.(*appsv1.StatefulSet); ok {
-		added = statefulLines(n, set, pod)
+		where.added = statefulLines(n, set, pod)
 	}
-	r.workloads = append(r.workloads, workload{from, kind, lines{below(n, templatePath(kind)), added}, pod, claims})
+	r.workloads = append(r.workloads, workload{from, kind, where, pod, claims, findings})
 }
 
 // generatedName stands for the name that an API server would make up.

@@ -82,7 +82,8 @@ func (s *Set) readFile(path string, found bool) error {
 // pathError puts the path first, as in every other error, in place of the
 // name of a system call.
 func pathError(path string, err error) error {
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+	var inner *fs.PathError
+	if errors.As(err, &inner) {
 		err = inner.Err
 	}
 	return fmt.Errorf("%s: %w", path, err)

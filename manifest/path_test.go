@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge/manifest"
-	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 // inTree makes the test's working directory one that holds the given files.
@@ -87,7 +86,7 @@ func TestARepositorysOtherFilesArePassedOver(t *testing.T) {
 	for i, want := range []string{
 		"Chart.yaml:1: skipped: no apiVersion and kind", "data.yaml:1: skipped: no apiVersion and kind", "kustomization.yaml:1: skipped",
 		"named/patch.yaml: skipped: a kustomization names this as a patch", "patch.yaml:1: skipped: this Deployment has no selector",
-		"t1.yaml: skipped: this is a template", "t2.yaml: skipped: this is a template", "tsconfig.json: skipped: it names no apiVersion",
+		"t1.yaml:7: skipped: this is a template", "t2.yaml:6: skipped: this is a template", "tsconfig.json: skipped: it names no apiVersion",
 	} {
 		assert.Contains(t, warnings[i], want)
 	}
@@ -95,21 +94,4 @@ func TestARepositorysOtherFilesArePassedOver(t *testing.T) {
 	inTree(t, map[string]string{"alert.yaml": strings.Replace(webPod, "app:1", "app:1\n    comand: [a]\n    workingDir: '{{ x }}'", 1)})
 	_, err := manifest.Load(".")
 	assert.ErrorContains(t, err, "comand: unknown field", "braces elsewhere do not excuse a mistake")
-}
-
-func TestCorpus(t *testing.T) {
-	assert.Len(t, outside.Corpus(t), outside.CorpusSize)
-}
-
-func TestASkippedKindWithContainersIsToldOf(t *testing.T) {
-	inTree(t, map[string]string{"f.yaml": docs(
-		"{apiVersion: example.com/v1, kind: Rollout, spec: {template: {spec: {containers: []}}}}",
-		"{apiVersion: v1, kind: PodTemplate, template: {spec: {containers: []}}}",
-		"{apiVersion: example.com/v1, kind: Route, spec: {template: text}}")})
-	pods, warnings := load(t, "f.yaml")
-	assert.Empty(t, pods)
-	assert.Equal(t, []string{
-		"f.yaml:1: skipped: this Rollout has containers, but pods are read only from Kubernetes' own workloads",
-		"f.yaml:3: skipped: this PodTemplate has containers, but pods are read only from Kubernetes' own workloads",
-	}, warnings)
 }

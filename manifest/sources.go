@@ -22,23 +22,24 @@ type key struct{ kind, namespace, name string }
 
 // namesakes are the objects of one key. Of each place, only the last one counts.
 type namesakes struct {
-	last   *source
-	inFile map[*file]*source
-	inDir  map[string]*source
-	rival  *source // An earlier one that differs from last.
+	last      *source
+	inFile    map[*file]*source
+	inDir     map[string]*source
+	addressed bool    // It is in the index's list of that name.
+	rival     *source // An earlier one that differs from last.
 }
 
 // index finds sources in constant time, however many share a name.
 type index struct {
-	byKey    map[key]*namesakes
-	byName   map[key]*source     // Without the namespace.
-	services map[string][]string // Names, by namespace.
-	reserved map[key]string      // The volume whose claimRef names a claim.
+	byKey     map[key]*namesakes
+	byName    map[key]*source // Without the namespace.
+	addressed []key           // The Services that have a cluster IP in some file.
+	reserved  map[key]string  // The volume whose claimRef names a claim.
 }
 
 func (x *index) add(s *source) {
 	if x.byKey == nil {
-		*x = index{map[key]*namesakes{}, map[key]*source{}, map[string][]string{}, map[key]string{}}
+		*x = index{map[key]*namesakes{}, map[key]*source{}, nil, map[key]string{}}
 	}
 	k := key{s.kind, s.object.GetNamespace(), s.object.GetName()}
 	n := x.byKey[k]
@@ -46,11 +47,11 @@ func (x *index) add(s *source) {
 	case n == nil:
 		n = &namesakes{inFile: map[*file]*source{}, inDir: map[string]*source{}}
 		x.byKey[k] = n
-		if s.kind == kindService {
-			x.services[k.namespace] = append(x.services[k.namespace], k.name)
-		}
 	case !equality.Semantic.DeepEqual(n.last.object, s.object):
 		n.rival = n.last
+	}
+	if service, ok := s.object.(*v1.Service); ok && hasAddress(service) && !n.addressed {
+		n.addressed, x.addressed = true, append(x.addressed, k)
 	}
 	n.last, n.inFile[s.file], n.inDir[s.file.dir] = s, s, s
 	x.byName[key{kind: k.kind, name: k.name}] = s
@@ -63,23 +64,17 @@ func (x *index) add(s *source) {
 type resolver struct {
 	*index
 	workload
-	warn func(Position, string, ...any)
+	links map[string]*links
+	warn  func(Position, string, ...any)
 }
 
-func (r resolver) sources() plan.Sources {
+func (r resolver) sources() (_ plan.Sources, namedServices []*v1.Service) {
 	needs, namespace := plan.Needs(r.pod), r.pod.Namespace
 	found := plan.Sources{
 		ConfigMaps: findAll[*v1.ConfigMap](r, kindConfigMap, namespace, needs.ConfigMaps),
 		Secrets:    findAll[*v1.Secret](r, kindSecret, namespace, needs.Secrets),
 	}
-	if needs.ServiceLinks {
-		found.Services = findAll[*v1.Service](r, kindService, namespace, r.services[namespace])
-	}
-	// Every pod is told of the API server's Service, with service links or without.
-	apiServer := key{kindService, metav1.NamespaceDefault, "kubernetes"}
-	if r.byKey[apiServer] != nil && (!needs.ServiceLinks || namespace != apiServer.namespace) {
-		found.Services = append(found.Services, r.find(apiServer).(*v1.Service))
-	}
+	namedServices, found.Services = r.services(needs.ServiceLinks)
 	for _, name := range needs.Claims {
 		claim := r.claim(key{kindClaim, namespace, name})
 		if claim == nil {
@@ -91,7 +86,7 @@ func (r resolver) sources() plan.Sources {
 			found.Volumes = append(found.Volumes, volume)
 		}
 	}
-	return found
+	return found, namedServices
 }
 
 func findAll[T metav1.Object](r resolver, kind, namespace string, names []string) []T {

@@ -60,18 +60,35 @@ spec:
 }
 
 func TestServices(t *testing.T) {
-	services := docs(bare("Service", "", "kubernetes"), bare("Service", "", "web"), bare("Service", "shop", "db"))
+	service := func(namespace, name, address string) string {
+		return "{apiVersion: v1, kind: Service, metadata: {name: " + name + ", namespace: " + namespace + "}, spec: {clusterIP: '" + address + "'}}"
+	}
+	services := docs(service("default", "kubernetes", "10.96.0.1"), service("default", "web", "10.96.0.2"), service("shop", "db", "10.96.0.3"),
+		service("shop", "unnamed", ""), service("shop", "order-service", ""))
 	for _, tc := range []struct {
 		namespace, links string
 		want             []string
 	}{
 		{"default", "null", []string{"default/kubernetes", "default/web"}},
 		{"default", "false", []string{"default/kubernetes"}},
-		{"shop", "true", []string{"shop/db", "default/kubernetes"}},
+		{"shop", "true", []string{"shop/db", "default/kubernetes", "shop/order-service"}},
 		{"shop", "false", []string{"default/kubernetes"}},
 	} {
 		pod := strings.Replace(podUsing("namespace: "+tc.namespace), "spec: {", "spec: {enableServiceLinks: "+tc.links+", ", 1)
+		pod = strings.Replace(pod, "name: c,", "name: c, args: [$(ORDER_SERVICE_SERVICE_HOST)],", 1)
 		assert.Equal(t, tc.want, namesOf(parseOne(t, docs(pod, services)).Sources.Services), "%+v", tc)
+	}
+}
+
+func TestTheNearestServiceOfANameGivesTheAddress(t *testing.T) {
+	service := func(address string) string {
+		return "{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {clusterIP: " + address + "}}"
+	}
+	inTree(t, map[string]string{"a/f.yaml": docs(service("10.96.0.1"), webPod), "b/f.yaml": docs(service("10.96.0.2"), webPod)})
+	pods, _ := load(t, ".")
+	for i, want := range []string{"10.96.0.1", "10.96.0.2"} {
+		require.Len(t, pods[i].Sources.Services, 1)
+		assert.Equal(t, want, pods[i].Sources.Services[0].Spec.ClusterIP)
 	}
 }
 

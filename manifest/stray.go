@@ -2,37 +2,36 @@ package manifest
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 
-	"github.com/podbridge/podbridge/internal/yamldoc"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/podbridge/podbridge/internal/yamlnode"
 )
 
 // A repository holds more than manifests. The rules here tell those other files from a
 // manifest that is broken, which stays an error.
 
-var (
-	// templateMark matches what Helm, Jinja or envsubst would replace.
-	templateMark = regexp.MustCompile(`\{\{|\{%|\$\{`)
-	// templateLine matches such a mark where YAML would read it as the start of a map.
-	templateLine = regexp.MustCompile(`(?m)^[ \t-]*([\w./-]+: +)?\{[{%]`)
-)
+// templateMark matches what Helm, Jinja or envsubst would replace.
+var templateMark = regexp.MustCompile(`\{\{|\{%|\$\{`)
+
+// templateLine matches such a mark where YAML would read it as the start of a map.
+var templateLine = regexp.MustCompile(`(?m)^[ \t-]*([\w./-]+: +)?\{[{%]`)
 
 // strayFile returns why a file that could not be read is no manifest, or "" if it may be one.
-func strayFile(text []byte, unparsed bool, errs []error) string {
-	if !bytes.Contains(text, []byte("apiVersion")) && unparsed {
-		first, _ := errors.AsType[*Error](errs[0])
-		return "it names no apiVersion, and can't be read: " + first.Message
+func strayFile(text []byte, unparsed bool, errs []*Error) string {
+	if unparsed && !bytes.Contains(bytes.ReplaceAll(text, []byte{0}, nil), []byte("apiVersion")) { // UTF-16 has zeros between.
+		return "it names no apiVersion, and can't be read: " + errs[0].Message
 	}
 	lines := slices.Collect(bytes.Lines(text))
-	onTemplateLine := func(err error) bool {
-		e, _ := errors.AsType[*Error](err)
-		return 0 < e.Position.Line && e.Position.Line <= len(lines) && templateMark.Match(lines[e.Position.Line-1])
+	onMark := func(e *Error) bool {
+		return 0 < e.Position.Line && e.Position.Line <= len(lines) && !e.Newer && templateMark.Match(lines[e.Position.Line-1])
 	}
-	if slices.ContainsFunc(errs, onTemplateLine) || unparsed && templateLine.Match(text) {
+	if slices.ContainsFunc(errs, onMark) || unparsed && templateLine.Match(text) {
 		return "this is a template; render it first"
 	}
 	return ""
@@ -40,38 +39,38 @@ func strayFile(text []byte, unparsed bool, errs []error) string {
 
 // isObject reports whether a document is meant as a Kubernetes object. A Chart.yaml has an
 // apiVersion of its own, and a data file may have a key "kind".
-func isObject(n *yamldoc.Node) bool {
-	apiVersion, kind := n.Get("apiVersion"), n.Get("kind")
+func isObject(n *yaml.Node) bool {
+	apiVersion, kind := yamlnode.Get(n, "apiVersion"), yamlnode.Get(n, "kind")
 	switch {
 	case apiVersion != nil && kind != nil:
 		return true
 	case kind != nil:
-		return slices.Contains(kindNames, kind.Text) || n.Get("metadata") != nil
+		return slices.Contains(kindNames, kind.Value) || yamlnode.Get(n, "metadata") != nil
 	}
-	return apiVersion != nil && (n.Get("metadata") != nil || n.Get("spec") != nil)
+	return apiVersion != nil && (yamlnode.Get(n, "metadata") != nil || yamlnode.Get(n, "spec") != nil)
 }
 
 // patchSign returns what shows a workload to be only a patch for another, or "". It lacks
 // an image, and also something else that no API server does without.
-func patchSign(n *yamldoc.Node, kind string) string {
-	spec := below(n, templatePath(kind)+"spec")
-	if containers := below(spec, "containers"); containers != nil && !slices.ContainsFunc(containers.Items, lacksImage) {
+func patchSign(n *yaml.Node, kind string) string {
+	spec := yamlnode.Get(n, templatePath(kind)+"spec")
+	if containers := yamlnode.Get(spec, "containers"); containers != nil && !slices.ContainsFunc(yamlnode.Items(containers), lacksImage) {
 		return ""
 	}
 	switch kind {
 	case "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet":
-		if below(n, "spec.selector") == nil {
+		if yamlnode.Get(n, "spec.selector") == nil {
 			return "no selector"
 		}
 	case "Job", "CronJob":
-		if below(spec, "restartPolicy") == nil {
+		if yamlnode.Get(spec, "restartPolicy") == nil {
 			return "no restartPolicy"
 		}
 	}
 	return ""
 }
 
-func lacksImage(container *yamldoc.Node) bool { return container.Get("image") == nil }
+func lacksImage(container *yaml.Node) bool { return yamlnode.Get(container, "image") == nil }
 
 // notePatches remembers the files that a directory's kustomization names as patches.
 func (s *Set) notePatches(dir string) {
@@ -94,17 +93,15 @@ func patchesIn(kustomization string) (paths []string) {
 		return nil
 	}
 	defer file.Close()
-	docs, _, _ := yamldoc.Read(file)
+	text, err := yamlnode.ReadAll(file)
+	if err != nil {
+		return nil
+	}
+	docs, _ := yamlnode.Parse(text)
 	for _, doc := range docs {
-		for _, f := range doc.Fields {
-			if f.Key != "patches" && f.Key != "patchesStrategicMerge" {
-				continue
-			}
-			for _, item := range f.Value.Items {
-				if path := item.Get("path"); path != nil {
-					item = path
-				}
-				paths = append(paths, item.Text)
+		for _, list := range []string{"patches", "patchesStrategicMerge"} {
+			for _, item := range yamlnode.Items(yamlnode.Get(doc, list)) {
+				paths = append(paths, cmp.Or(yamlnode.Text(item, "path"), item.Value))
 			}
 		}
 	}

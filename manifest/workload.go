@@ -6,31 +6,38 @@ import (
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/podbridge/podbridge/internal/yamldoc"
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/yamlnode"
 )
 
 // workload is a pod as read, before its references are looked up.
 type workload struct {
 	origin
-	kind   string
-	lines  lines
-	pod    *v1.Pod
-	claims []*v1.PersistentVolumeClaim // What its controller would create, unless it exists.
+	kind     string
+	lines    lines
+	pod      *v1.Pod
+	claims   []*v1.PersistentVolumeClaim // What its controller would create, unless it exists.
+	findings []podbridge.Finding
 }
 
 // lines says where a pod's fields are written.
 type lines struct {
-	template *yamldoc.Node  // What holds the pod's metadata and spec.
+	object   *yaml.Node     // The whole workload.
+	template *yaml.Node     // What holds the pod's metadata and spec.
 	added    map[string]int // The fields that the controller makes from others, by path.
 }
 
-func (l lines) of(field string) int {
+func (l lines) of(kind, field string) int {
+	if own, ok := strings.CutPrefix(field, kind+"."); ok && l.object != nil {
+		return yamlnode.Line(l.object, own)
+	}
 	top := field
 	if end := strings.IndexByte(field, ']'); end >= 0 {
 		top = field[:end+1]
@@ -38,7 +45,7 @@ func (l lines) of(field string) int {
 	if line, ok := l.added[top]; ok {
 		return line
 	}
-	return l.template.Locate(field)
+	return yamlnode.Line(l.template, field)
 }
 
 var podType = metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}
@@ -126,15 +133,15 @@ func statefulPod(set *appsv1.StatefulSet) (*v1.Pod, []*v1.PersistentVolumeClaim)
 }
 
 // statefulLines returns where the fields come from that statefulPod adds.
-func statefulLines(n *yamldoc.Node, set *appsv1.StatefulSet, pod *v1.Pod) map[string]int {
-	added := map[string]int{"spec.hostname": n.Locate("metadata.name"), "spec.subdomain": n.Locate("spec.serviceName")}
+func statefulLines(n *yaml.Node, set *appsv1.StatefulSet, pod *v1.Pod) map[string]int {
+	added := map[string]int{"spec.hostname": yamlnode.Line(n, "metadata.name"), "spec.subdomain": yamlnode.Line(n, "spec.serviceName")}
 	templates := map[string]int{}
 	for i, template := range set.Spec.VolumeClaimTemplates {
 		templates[template.Name] = i
 	}
 	for i, volume := range pod.Spec.Volumes {
 		if j, ok := templates[volume.Name]; ok {
-			added["spec.volumes["+strconv.Itoa(i)+"]"] = n.Locate("spec.volumeClaimTemplates[" + strconv.Itoa(j) + "]")
+			added["spec.volumes["+strconv.Itoa(i)+"]"] = yamlnode.Line(n, "spec.volumeClaimTemplates["+strconv.Itoa(j)+"]")
 		}
 	}
 	return added

@@ -104,6 +104,22 @@ func TestIndexedJob(t *testing.T) {
 	assert.Equal(t, "metadata.labels['"+index+"']", pod.Spec.Containers[0].Env[0].ValueFrom.FieldRef.FieldPath)
 }
 
+func TestAWorkloadsOwnMistakeIsLocated(t *testing.T) {
+	got := parseOne(t, object("apps/v1", "Deployment", "spec: {\nselector: {matchLabels: {app: b}},\ntemplate: "+template+"}"))
+	require.Len(t, got.Findings, 1)
+	assert.Equal(t, "Deployment.spec.selector", got.Findings[0].Field)
+	assert.Equal(t, 2, got.Locate(got.Findings[0].Field).Line)
+}
+
+func TestWhatAClusterAddsIsNoMistake(t *testing.T) {
+	for _, pod := range parse(t, docs(
+		"{apiVersion: v1, kind: Pod, metadata: {name: a, uid: u}, spec: {containers: [{name: a}], ephemeralContainers: [{name: b}]}}",
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: a, uid: u}, spec: {selector: {matchLabels: {batch.kubernetes.io/controller-uid: u}},
+  template: {spec: {restartPolicy: Never, containers: [{name: a}]}}}}`)) {
+		assert.Empty(t, pod.Findings, pod.Kind)
+	}
+}
+
 func TestGenerateName(t *testing.T) {
 	got := parseOne(t, "{apiVersion: v1, kind: Pod, metadata: {generateName: run-}, spec: {containers: [{name: c}]}}")
 	assert.Equal(t, "run-xxxxx", got.Pod.Name)

@@ -8,11 +8,13 @@ import (
 	"os"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/imagefacts"
-	"github.com/podbridge/podbridge/internal/yamldoc"
+	"github.com/podbridge/podbridge/internal/yamlnode"
 	"github.com/podbridge/podbridge/manifest"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/plan"
@@ -45,20 +47,22 @@ func (cfg *File) Read(path string) error {
 		return fmt.Errorf("--config: %w", err)
 	}
 	defer file.Close()
-	docs, problem, err := yamldoc.Read(file)
-	var problems []yamldoc.Problem
-	switch {
-	case err != nil:
+	data, err := yamlnode.ReadAll(file)
+	if err != nil {
 		return fmt.Errorf("--config: %w", err)
+	}
+	docs, problem := yamlnode.Parse(data)
+	var problems []yamlnode.Problem
+	switch {
 	case problem != nil:
 		problems = append(problems, *problem)
 	case len(docs) == 0:
-	case docs[0].Get("kind") != nil:
-		problems = append(problems, yamldoc.Problem{Line: docs[0].Line, Message: "this is a Kubernetes object; --config takes podbridge's own settings"})
+	case yamlnode.Get(docs[0], "kind") != nil:
+		problems = append(problems, yamlnode.Problem{Line: docs[0].Line, Message: "this is a Kubernetes object; --config takes podbridge's own settings"})
 	case len(docs) > 1:
-		problems = append(problems, yamldoc.Problem{Line: docs[1].Line, Message: "a second document; the settings must be in one"})
+		problems = append(problems, yamlnode.Problem{Line: docs[1].Line, Message: "a second document; the settings must be in one"})
 	default:
-		problems = docs[0].Decode(cfg)
+		problems = new(yamlnode.Decoder).Decode(docs[0], cfg)
 		if problems == nil {
 			problems = cfg.validate(docs[0])
 		}
@@ -71,10 +75,10 @@ func (cfg *File) Read(path string) error {
 }
 
 // validate checks every section, also those of back ends that this run does not use.
-func (cfg *File) validate(doc *yamldoc.Node) []yamldoc.Problem {
-	var problems []yamldoc.Problem
+func (cfg *File) validate(doc *yaml.Node) []yamlnode.Problem {
+	var problems []yamlnode.Problem
 	report := func(field, message string) {
-		problems = append(problems, yamldoc.Problem{Line: doc.Locate(field), Field: field, Message: message})
+		problems = append(problems, yamlnode.Problem{Line: yamlnode.Line(doc, field), Field: field, Message: message})
 	}
 	// The text of a wrong setting is "package: setting: what is wrong".
 	check := func(section string, err error) {

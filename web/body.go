@@ -12,7 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/yamldoc"
+	"github.com/podbridge/podbridge/internal/yamlnode"
 )
 
 // largeBody is the size from which a body is decoded alone, since it may take a hundred
@@ -55,13 +55,13 @@ func (p *podReader) decode(data []byte, wholeSpec bool) (*v1.Pod, error) {
 		p.decodingLarge.Lock()
 		defer p.decodingLarge.Unlock()
 	}
-	body, problem := yamldoc.ParseJSON(data)
+	body, problem := yamlnode.ParseJSON(data)
 	if problem != nil {
 		return nil, bodyError(*problem)
 	}
-	decoder := yamldoc.Decoder{
-		Open:        func(path string) bool { return !wholeSpec || !strings.HasPrefix(path, "spec.") },
-		OnDuplicate: func(yamldoc.Problem) {}, // The last value counts, as on an API server.
+	decoder := yamlnode.Decoder{
+		Open:        func(f yamlnode.UnknownField) bool { return !wholeSpec || !strings.HasPrefix(f.Path, "spec.") },
+		OnDuplicate: func(yamlnode.Problem) {}, // The last value counts, as on an API server.
 	}
 	var pod v1.Pod
 	if problems := decoder.Decode(body, &pod); len(problems) > 0 {
@@ -73,7 +73,7 @@ func (p *podReader) decode(data []byte, wholeSpec bool) (*v1.Pod, error) {
 	return &pod, nil
 }
 
-func bodyError(p yamldoc.Problem) error {
+func bodyError(p yamlnode.Problem) error {
 	switch {
 	case p.Unknown:
 		return podbridge.Errorf(podbridge.ErrRefused,

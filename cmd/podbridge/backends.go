@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -51,13 +53,12 @@ func bind[C any, R interface{ Reveal() R }](podTo func(*v1.Pod, C, translate.Opt
 
 // A job is the pods and the settings of one run.
 type job struct {
-	pods []manifest.Pod
-	// unread says which inputs could not be read.
-	unread      error
+	input
 	translators map[string]translator
 	options     translate.Options
 	reveal      bool
 	console     console
+	ofServices  map[shape][]podbridge.Finding
 
 	// registries is nil unless images are to be looked up.
 	registries    *imagefacts.Client
@@ -66,21 +67,20 @@ type job struct {
 }
 
 func newJob(o *options, c console) (*job, error) {
-	cfg, err := o.loadConfig()
+	cfg, err := o.readSettings()
 	if err != nil {
 		return nil, err
 	}
-	pods, unread := o.readPods(c)
-	if unread != nil && len(pods) == 0 {
-		return nil, unread
+	in := o.readInput(c)
+	if in.unread != nil && len(in.pods) == 0 {
+		return nil, in.unread
 	}
 	var registries *imagefacts.Client
 	if o.lookUpImages {
 		registries, err = imagefacts.New(imagefacts.Options{Mirrors: cfg.RegistryMirrors})
 	}
 	return &job{
-		pods:   pods,
-		unread: unread,
+		input: in,
 		translators: map[string]translator{
 			"eci":           bind(translate.PodToContainerGroup, cfg.ECI),
 			"zun":           bind(translate.PodToCapsule, cfg.Zun),
@@ -92,6 +92,7 @@ func newJob(o *options, c console) (*job, error) {
 		options:       translate.Options{Node: cfg.Node, Policy: cfg.Policy, LookUpImages: o.lookUpImages},
 		reveal:        o.showSecrets,
 		console:       c,
+		ofServices:    map[shape][]podbridge.Finding{},
 		registries:    registries,
 		images:        map[string]plan.ImageFacts{},
 		unknownImages: map[string]bool{},
@@ -111,5 +112,40 @@ func (j *job) translate(pod manifest.Pod, backend string) (result, error) {
 	if j.registries != nil && j.lookUpImages(pod, opts, r) {
 		return j.translate(pod, backend)
 	}
-	return r, nil
+	return r.with(pod.Findings, opts.Policy), nil
+}
+
+// with adds the findings that were made when the pod was read.
+func (r result) with(read []podbridge.Finding, policy podbridge.Policy) result {
+	read, _ = policy.Apply(read) // The error only repeats the refusals.
+	// Where both find fault, the reader's finding names the field more exactly. A field
+	// that the reader had to leave out can also make its parent look invalid.
+	explained := map[string]bool{}
+	for _, f := range read {
+		for path := f.Field; f.Refuses() && path != ""; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
+			explained[path] = true
+		}
+	}
+	if len(explained) > 0 {
+		r.Request = nil
+	}
+	r.Findings = merged(slices.DeleteFunc(r.Findings, func(f podbridge.Finding) bool {
+		return f.Code == podbridge.CodeInvalid && explained[f.Field]
+	}), read)
+	return r
+}
+
+// merged returns the findings of both lists, sorted by field, and each once.
+func merged(findings, more []podbridge.Finding) []podbridge.Finding {
+	if len(more) == 0 {
+		return findings
+	}
+	seen := map[podbridge.Finding]bool{}
+	all := slices.DeleteFunc(slices.Concat(findings, more), func(f podbridge.Finding) bool {
+		twice := seen[f]
+		seen[f] = true
+		return twice
+	})
+	slices.SortStableFunc(all, func(a, b podbridge.Finding) int { return cmp.Compare(a.Field, b.Field) })
+	return all
 }

@@ -3,8 +3,9 @@ package main
 import (
 	"cmp"
 	"slices"
+	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/manifest"
@@ -19,14 +20,19 @@ const (
 	verdictRefused verdict = "refused"
 )
 
-// verdict also counts the findings that it rests on. Those about the node, and
-// about references that were assumed, say nothing against the pod.
+// weighs reports whether a finding counts in a verdict. Those about the node, and about
+// what was assumed, say nothing against the pod.
+func weighs(f podbridge.Finding) bool {
+	return f.Refuses() || f.Scope != podbridge.ScopeNode && f.Code != podbridge.CodeAssumed
+}
+
+// verdict also counts the findings that it rests on.
 func (r result) verdict() (verdict, int) {
 	var refusals, others int
 	for _, f := range r.Findings {
 		if f.Refuses() {
 			refusals++
-		} else if f.Scope != podbridge.ScopeNode && f.Code != podbridge.CodeAssumed {
+		} else if weighs(f) {
 			others++
 		}
 	}
@@ -52,19 +58,36 @@ type row struct {
 	results []result
 }
 
-func checkFlags(flags *pflag.FlagSet, o *options) {
-	flags.StringVarP(&o.output, "output", "o", "table", "")
-	flags.BoolVar(&o.table, "table", false, "")
-	flags.BoolVar(&o.refusals, "refusals", false, "")
-	flags.BoolVar(&o.summary, "summary", false, "")
+const (
+	formatTable = "table"
+	formatJSON  = "json"
+)
+
+var formats = []string{formatTable, formatJSON}
+
+func checkCommand(c console) *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use: "check [flags] FILE|DIR|-...", Long: checkHelp, Example: checkExamples,
+		Short: "Show which back ends can run each pod, and what would differ",
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&o.output, "output", "o", formatTable, "the `FORMAT` of the output: table or json")
+	flags.BoolVar(&o.details, "details", false, "print every finding of every pod, and every warning")
+	flags.BoolVar(&o.table, "table", false, "print only the table of pods against back ends")
+	flags.BoolVar(&o.refusals, "refusals", false, "print only the findings that refuse a pod")
+	flags.BoolVar(&o.summary, "summary", false, "print only the counts, the causes of refusals, and a policy\nthat waives them")
+	complete(cmd, "output", formats...)
+	toUsage := "check for a `BACKEND`: " + enumerate(backendNames, "or") + ";\nrepeat it, or use commas (default " + strings.Join(defaultBackends, ",") + ")"
+	return o.attach(cmd, toUsage, func() error { return runCheck(&o, c) })
 }
 
 func runCheck(o *options, c console) error {
-	if formats := []string{"table", "json"}; !slices.Contains(formats, o.output) {
-		return usagef("check", "-o: unknown format %q%s", o.output, choices(o.output, formats))
+	if !slices.Contains(formats, o.output) {
+		return usagef("-o: unknown format %q%s", o.output, choices(o.output, formats))
 	}
-	if o.output == "json" && (o.table || o.summary) {
-		return usagef("check", "--table and --summary can't be used with -o json")
+	if o.output == formatJSON && (o.table || o.summary) {
+		return usagef("--table and --summary can't be used with -o json")
 	}
 	if len(o.backends) == 0 {
 		o.backends = defaultBackends
@@ -80,19 +103,18 @@ func runCheck(o *options, c console) error {
 	for i, pod := range j.pods {
 		rows[i].pod, pod.Sources.Tokens = pod, placeholderTokens(pod.Pod)
 		for _, backend := range o.backends {
-			r, err := j.translate(pod, backend)
+			r, err := j.judge(pod, backend)
 			if err != nil {
 				return err
 			}
-			r.Request = nil
 			if r.refused() {
 				outcome = errRefused
 			}
 			rows[i].results = append(rows[i].results, r)
 		}
 	}
-	if o.output == "table" {
-		report{w: c.stdout, paint: painter(c.color), backends: o.backends, rows: rows, allowed: j.options.Policy.Allow}.show(o)
+	if o.output == formatTable {
+		report{w: c.stdout, paint: painter(c.color), backends: o.backends, rows: rows, unchecked: j.unchecked, allowed: j.options.Policy.Allow}.show(o)
 		return cmp.Or(j.unread, outcome)
 	}
 	if o.refusals {
@@ -135,13 +157,22 @@ type locatedFinding struct {
 	Waiver string `json:"waiver,omitempty"`
 }
 
+// waiverOf returns an entry for a policy that waives the finding. A field that this program
+// does not know can't be in a pattern.
+func waiverOf(f podbridge.Finding) string {
+	if f.Refuses() && f.Code == podbridge.CodeUnknownField {
+		return cmp.Or(f.NamedWaiver, f.Waiver())
+	}
+	return f.Waiver()
+}
+
 func records(rows []row) []record {
 	all := []record{}
 	for _, row := range rows {
 		for _, r := range row.results {
 			findings := make([]locatedFinding, len(r.Findings))
 			for i, f := range r.Findings {
-				findings[i] = locatedFinding{f, row.pod.Locate(f.Field).Line, f.Waiver()}
+				findings[i] = locatedFinding{f, row.pod.Locate(f.Field).Line, waiverOf(f)}
 			}
 			v, _ := r.verdict()
 			all = append(all, record{r.Pod, row.pod.Kind, row.pod.Position.File, row.pod.Position.Line, r.Backend, v, findings})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -138,6 +139,67 @@ func TestReport(t *testing.T) {
 	assert.Equal(t, sampleReport, regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(colored.String(), ""))
 }
 
+func TestTheShortReportHasEachCauseOnce(t *testing.T) {
+	rows := sampleRows(t)
+	var text strings.Builder
+	report{w: &text, backends: []string{"eci", "zun"}, rows: append(rows, rows[0]), unchecked: 2}.short()
+	_, causes, _ := strings.Cut(text.String(), "holds\n")
+	assert.Equal(t, `
+spec.containers[*].stdin  2 pods
+  refused on eci (Unsupported)
+    For example, f.yaml:9: No way.
+  To waive: --allow 'spec.containers[*].stdin'
+
+spec.hostPID  2 pods
+  refused on eci (Unsupported)
+    For example, f.yaml:10: No way.
+  To waive: --allow spec.hostPID
+
+spec.containers[*].image  2 pods
+  approximated on eci and zun (Rounded)
+    For example, f.yaml:7: Many words. Many words. Many words. Many words. Many words. Many words.
+    Many words. Many words. Many words.
+
+spec.containers[*].name  2 pods
+  waived on zun (Altered)
+    For example, f.yaml:6: Changed.
+
+3 pods  OK  DIFFERS  REFUSED
+eci     1   0        2
+zun     1   2        0
+Not checked: 2 more places with containers. The warnings name each.
+
+--details shows each pod's findings, what was assumed, and the defaults that a node does not honour.
+`, causes)
+}
+
+func TestTheShortReportGrowsByALineForEachPodAndCause(t *testing.T) {
+	lines := func(pods int, flags ...string) int {
+		var text strings.Builder
+		for i := range pods {
+			text.WriteString(strings.Replace(pod("image: app:2", "hostPID: true"), "cpu:", fmt.Sprintf("example.com/r%d: 1, cpu:", i), 1) + "---\n")
+		}
+		got := invoke(text.String(), append([]string{"check", "--to=eci", "-"}, flags...)...)
+		return strings.Count(got.stdout+got.stderr, "\n")
+	}
+	assert.Equal(t, 2*20, lines(40)-lines(20), "each has a cause of its own, and a warning that is only counted")
+	assert.Greater(t, lines(40, "--details")-lines(20, "--details"), 8*20)
+}
+
+// The field came with Kubernetes 1.38. With a k8s.io/api that has it, the plan reports it.
+func TestAFieldOfALaterKubernetesIsNoTypo(t *testing.T) {
+	got := invoke(pod("hostCgroupNamespace: true", ""), "check", "--to=eci", "-")
+	assert.Equal(t, exitRefused, got.code)
+	assert.Regexp(t, `hostCgroupNamespace  1 pod\n  refused \((UnknownField|Unsupported)\)\n    <stdin>:9: `, got.stdout)
+	assert.Empty(t, got.stderr)
+
+	_, waiver, _ := strings.Cut(got.stdout, "To waive: --allow ")
+	waiver, _, _ = strings.Cut(waiver, "\n")
+	got = invoke(pod("hostCgroupNamespace: true", ""), "translate", "--to=eci", "--allow", strings.Trim(waiver, "'"), "-")
+	assert.Equal(t, exitOK, got.code, got.stderr)
+	assert.True(t, got.only(t).finding(t, "spec.containers[0].hostCgroupNamespace").Waived)
+}
+
 func TestShellQuote(t *testing.T) {
 	assert.Equal(t, "spec.hostPID", shellQuote("spec.hostPID"))
 	assert.Equal(t, `'metadata.annotations[it'\''s $(x)]'`, shellQuote("metadata.annotations[it's $(x)]"))
@@ -146,7 +208,7 @@ func TestShellQuote(t *testing.T) {
 func TestAPodFromAClusterRestsOnNoAssumption(t *testing.T) {
 	got := invoke(pod("volumeMounts: [{name: kube-api-access-x, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}]",
 		`volumes: [{name: kube-api-access-x, projected: {sources: [{serviceAccountToken: {path: token}},
-    {configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}}]}}]`), "check", "--to", "eci", "-")
+    {configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}}]}}]`), "check", "--details", "--to", "eci", "-")
 	assert.Regexp(t, `default/p +ok +<stdin>`, got.stdout)
 	assert.NotContains(t, got.stdout, "token was not given", "no input can hold a token")
 }

@@ -26,7 +26,7 @@ func TestEverySectionOfTheExampleConfigTakesEffect(t *testing.T) {
 		}
 	}
 	assert.Equal(t, exitOK, translate("zun", small+"    command: [sh]\n").code, "busybox has no ENTRYPOINT")
-	assert.Equal(t, exitRefused, translate("docker", pod("livenessProbe: {tcpSocket: {port: 80}}", "")).code)
+	assert.Equal(t, exitRefused, translate("docker", pod("livenessProbe: {tcpSocket: {port: unnamed}}", "")).code)
 }
 
 func TestAnEmptyConfigIsNoConfig(t *testing.T) {

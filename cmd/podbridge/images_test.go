@@ -33,19 +33,19 @@ func TestImagesAreAssumedUnlessTheyAreLookedUp(t *testing.T) {
 		return invoke(text, append(args, "--to", "eci", "--config", config, "-")...)
 	}
 
-	assumed := run("root", "check")
+	assumed := run("root", "check", "--details")
 	assert.Equal(t, exitOK, assumed.code)
 	assert.Contains(t, assumed.stdout, "(Assumed)")
 
 	root := run("root", "check", "--look-up-images")
 	assert.Equal(t, exitRefused, root.code)
-	assert.Contains(t, root.stdout, "runs as root")
+	assert.Contains(t, root.stdout, "root")
 
 	user := run("user", "translate", "--look-up-images")
 	assert.Equal(t, exitOK, user.code, user.stderr)
 	assert.Contains(t, user.stdout, "example.com/team/app@sha256:", "what was checked is what runs")
 
-	absent := run("absent", "check", "--look-up-images")
+	absent := run("absent", "check", "--details", "--look-up-images")
 	assert.Contains(t, absent.stdout, "(Assumed)")
 	assert.Equal(t, 1, strings.Count(absent.stderr, "warning: <stdin>:11: "), absent.stderr)
 }

@@ -3,7 +3,7 @@
 // no account and no cluster, and opens no connection without --look-up-images.
 //
 //	podbridge translate --to BACKEND [--allow PATTERN]... [--strict] [--show-secrets] FILE|DIR|-...
-//	podbridge check [--to BACKEND]... [--allow PATTERN]... [--strict] [-o table|json] FILE|DIR|-...
+//	podbridge check [--to BACKEND]... [--allow PATTERN]... [--strict] [--details] [-o table|json] FILE|DIR|-...
 //
 // Both take --config FILE. The exit code is 0 if every pod translates, 1 if one is
 // refused, and 2 for bad usage or unreadable input.
@@ -18,10 +18,9 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	_ "time/tzdata" // A CronJob's time zone is checked the same on every machine.
 
-	"github.com/spf13/pflag"
-
-	"github.com/podbridge/podbridge/internal/yamldoc"
+	"github.com/spf13/cobra"
 )
 
 const (
@@ -51,14 +50,16 @@ func main() {
 }
 
 func run(args []string, c console) int {
-	if len(args) == 0 {
-		fmt.Fprint(c.stderr, mainHelp)
-		return exitTrouble
-	}
 	// The buffer keeps the first write error, so that it is checked once.
 	out := bufio.NewWriter(c.stdout)
 	c.stdout, c.stderr = out, flushFirst{out, c.stderr}
-	err := dispatch(args[0], args[1:], c)
+	root := newRoot(c)
+	if len(args) == 0 {
+		fmt.Fprint(c.stderr, mainHelp+"\n\n"+root.UsageString())
+		return exitTrouble
+	}
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
 	if writeErr := out.Flush(); writeErr != nil {
 		err = fmt.Errorf("the output is incomplete: %w", writeErr)
 	}
@@ -71,52 +72,40 @@ func run(args []string, c console) int {
 	for line := range strings.Lines(err.Error()) {
 		c.say("%s", strings.TrimSuffix(line, "\n"))
 	}
-	if usage, ok := errors.AsType[*usageError](err); ok {
-		fmt.Fprintf(c.stderr, "Run '%s --help' for usage.\n", strings.TrimSpace("podbridge "+usage.command))
+	if errors.As(err, new(usageError)) {
+		fmt.Fprintf(c.stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return exitTrouble
 }
 
-func dispatch(name string, args []string, c console) error {
-	cmd, ok := commands[name]
-	switch {
-	case ok:
-		return cmd.execute(name, args, c)
-	case name == "help" && len(args) > 0 && commands[args[0]].run != nil:
-		fmt.Fprint(c.stdout, commands[args[0]].help)
-	case name == "help" || name == "--help" || name == "-h":
-		fmt.Fprint(c.stdout, mainHelp)
-	case name == "version" || name == "--version":
-		info, _ := debug.ReadBuildInfo()
-		fmt.Fprintln(c.stdout, "podbridge", cmp.Or(cmp.Or(info, &debug.BuildInfo{}).Main.Version, "(unknown)"))
-	default:
-		return usagef("", "unknown command %q%s", name, choices(name, []string{"translate", "check"}))
+func newRoot(c console) *cobra.Command {
+	root := &cobra.Command{
+		Use: "podbridge", Long: mainHelp, Example: mainExamples, Version: version(),
+		SilenceErrors: true, SilenceUsage: true,
+		Args: cobra.ArbitraryArgs,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return usagef("no command; use translate or check")
+			}
+			return usagef("unknown command %q%s", args[0], choices(args[0], []string{"translate", "check"}))
+		},
 	}
-	return nil
+	root.SetOut(c.stdout)
+	root.SetErr(c.stderr)
+	root.SetVersionTemplate("podbridge {{.Version}}\n")
+	root.SetFlagErrorFunc(flagError)
+	root.AddCommand(checkCommand(c), translateCommand(c), &cobra.Command{
+		Use: "version", Short: "Print the version",
+		Run: func(*cobra.Command, []string) { fmt.Fprintln(c.stdout, "podbridge", root.Version) },
+	})
+	return root
 }
 
-// A command is translate or check.
-type command struct {
-	help  string
-	flags func(*pflag.FlagSet, *options) // Those that only this command has.
-	run   func(*options, console) error
-}
-
-var commands = map[string]command{
-	"translate": {translateHelp, translateFlags, runTranslate},
-	"check":     {checkHelp, checkFlags, runCheck},
-}
-
-func (cmd command) execute(name string, args []string, c console) error {
-	opts, err := parseOptions(name, cmd, args)
-	switch {
-	case errors.Is(err, pflag.ErrHelp):
-		fmt.Fprint(c.stdout, cmd.help)
-		return nil
-	case err != nil:
-		return err
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
 	}
-	return cmd.run(opts, c)
+	return "(unknown)"
 }
 
 // say prints one line on stderr.
@@ -133,21 +122,4 @@ type flushFirst struct {
 func (w flushFirst) Write(p []byte) (int, error) {
 	_ = w.stdout.Flush() // The buffer keeps the error for run.
 	return w.stderr.Write(p)
-}
-
-// usageError is a fault of the command line, for which help is worth pointing to.
-type usageError struct{ command, message string }
-
-func (e *usageError) Error() string { return e.message }
-
-func usagef(command, format string, args ...any) error {
-	return &usageError{command, fmt.Sprintf(format, args...)}
-}
-
-// choices ends a message about a word that is not one of names.
-func choices(word string, names []string) string {
-	if meant := yamldoc.Nearest(word, names); meant != "" {
-		return fmt.Sprintf("; did you mean %q?", meant)
-	}
-	return "; use " + enumerate(names, "or")
 }

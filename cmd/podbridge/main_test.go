@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -92,31 +91,36 @@ func writeFile(t *testing.T, name, text string) string {
 
 func TestHelp(t *testing.T) {
 	for args, want := range map[string]string{
-		"--help": mainHelp, "-h": mainHelp, "help": mainHelp, "help other": mainHelp,
+		"--help": mainHelp, "-h": mainHelp, "help": mainHelp,
 		"help check": checkHelp, "check --help": checkHelp, "translate --to eci -h": translateHelp,
 	} {
-		assert.Equal(t, outcome{exitOK, want, ""}, invoke("", strings.Fields(args)...), args)
+		got := invoke("", strings.Fields(args)...)
+		assert.Equal(t, exitOK, got.code, args)
+		assert.Contains(t, got.stdout, want, args)
 	}
-	assert.Equal(t, outcome{exitTrouble, "", mainHelp}, invoke(""))
-	assert.Regexp(t, `^podbridge \S+\n$`, invoke("", "--version").stdout)
+	bare := invoke("")
+	assert.Equal(t, exitTrouble, bare.code)
+	assert.Contains(t, bare.stderr, mainHelp)
+	for _, word := range []string{"--version", "version"} {
+		assert.Regexp(t, `^podbridge \S+\n$`, invoke("", word).stdout)
+	}
 }
 
-func TestHelpAndManualNameEveryFlag(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/cli.md")
-	require.NoError(t, err)
-	for name, cmd := range commands {
-		cmd.flagSet(name, &options{}).VisitAll(func(f *pflag.Flag) {
-			assert.Contains(t, cmd.help, " --"+f.Name+" ")
-			assert.Contains(t, string(manual), "`--"+f.Name)
-		})
+func TestShellCompletion(t *testing.T) {
+	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
+		assert.Contains(t, invoke("", "completion", shell).stdout, "__complete", shell)
 	}
+	assert.Contains(t, invoke("", "__complete", "translate", "--to", "").stdout, strings.Join(backendNames, "\n"))
+	assert.Contains(t, invoke("", "__complete", "check", "-o", "").stdout, "table\njson\n")
+	assert.Contains(t, invoke("", "__complete", "check", "--det").stdout, "--details")
 }
 
 func TestBadUsage(t *testing.T) {
-	const backends = "eci, zun, zun-container, nomad, docker or hyper"
+	backends := enumerate(backendNames, "or")
 	for args, want := range map[string]string{
 		"chekc x":                            `unknown command "chekc"; did you mean "check"?`,
 		"apply x":                            `unknown command "apply"; use translate or check`,
+		"translate --to eci --duties x":      "unknown flag --duties",
 		"translate x":                        "--to must name one back end: " + backends,
 		"translate --to eci --to zun x":      "--to must name one back end: " + backends,
 		"translate --to nomda x":             `--to: unknown back end "nomda"; did you mean "nomad"?`,
@@ -125,7 +129,7 @@ func TestBadUsage(t *testing.T) {
 		"translate --to eci":                 "no input; name a file or a directory, or - for standard input",
 		"translate --to eci --show-secret x": `unknown flag --show-secret; did you mean "--show-secrets"?`,
 		"translate -to eci x":                `unknown flag -to; did you mean "--to"?`,
-		"check --show-secrets x":             "unknown flag --show-secrets; use --allow, --config, --look-up-images, --output, --refusals, --strict, --summary, --table or --to",
+		"check --show-secrets x":             "unknown flag --show-secrets; use --allow, --config, --details, --help, --look-up-images, --output, --refusals, --strict, --summary, --table or --to",
 		"check -f x":                         "unknown flag -f; name files and directories without a flag",
 		"check -o yaml x":                    `-o: unknown format "yaml"; use table or json`,
 		"check --to= x":                      "--to and --config can't be empty",

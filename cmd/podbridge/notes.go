@@ -21,11 +21,22 @@ type field struct {
 	notes []*note
 }
 
-func (f *field) weight() int {
-	if slices.ContainsFunc(f.notes, func(n *note) bool { return n.Refuses() }) {
+// weight puts refusals before other findings, and first those that can't be waived.
+func weight(f podbridge.Finding) int {
+	switch {
+	case !f.Refuses():
+		return 0
+	case f.Code.Waivable():
 		return 1
 	}
-	return 0
+	return 2
+}
+
+func (f *field) weight() (most int) {
+	for _, n := range f.notes {
+		most = max(most, weight(n.Finding))
+	}
+	return most
 }
 
 // A noteSet gathers findings by field, and holds equal ones once.

@@ -2,19 +2,15 @@ package main
 
 import (
 	"errors"
-	"io"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/internal/spelling"
 	"github.com/podbridge/podbridge/settings"
-)
-
-const (
-	stdinArg  = "-"
-	stdinName = "<stdin>"
 )
 
 // options is a parsed command line.
@@ -26,38 +22,50 @@ type options struct {
 	showSecrets  bool
 	lookUpImages bool
 	output       string
+	details      bool
 	// table, refusals and summary each cut the output of check down to that part.
 	table, refusals, summary bool
 	inputs                   []string
 }
 
-func (cmd command) flagSet(name string, o *options) *pflag.FlagSet {
-	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.StringSliceVar(&o.backends, "to", nil, "")
-	flags.StringArrayVar(&o.allow, "allow", nil, "")
-	flags.StringVar(&o.config, "config", "", "")
-	flags.BoolVar(&o.lookUpImages, "look-up-images", false, "")
-	o.strict = flags.Bool("strict", false, "")
-	cmd.flags(flags, o)
-	return flags
+// short reports whether the output is a report for people, without the details.
+func (o *options) short() bool { return o.output == formatTable && !o.details }
+
+// attach gives a command the flags that check and translate share, and has it call run.
+func (o *options) attach(cmd *cobra.Command, toUsage string, run func() error) *cobra.Command {
+	flags := cmd.Flags()
+	flags.StringSliceVar(&o.backends, "to", nil, toUsage)
+	flags.StringArrayVar(&o.allow, "allow", nil, "waive the refusals that match a `PATTERN`: a field such as\n'spec.containers[*].securityContext', a code such as Rounded,\nor Restricted; can be repeated")
+	flags.StringVar(&o.config, "config", "", "read the node's settings from a YAML or JSON `FILE`")
+	flags.BoolVar(&o.lookUpImages, "look-up-images", false, "read images' users and entrypoints from their registries,\nwhere a back end needs them")
+	o.strict = flags.Bool("strict", false, "refuse what is only approximated or dropped, too")
+	complete(cmd, "to", backendNames...)
+	complete(cmd, "allow")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := o.settle(flags, args); err != nil {
+			return err
+		}
+		return run()
+	}
+	return cmd
 }
 
-func parseOptions(name string, cmd command, args []string) (*options, error) {
-	var o options
-	flags := cmd.flagSet(name, &o)
-	if err := flags.Parse(args); err != nil {
-		return nil, flagError(name, flags, err)
-	}
+// complete has a shell offer the choices for a flag, and no files.
+func complete(cmd *cobra.Command, flag string, choices ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// settle checks the values of the shared flags.
+func (o *options) settle(flags *pflag.FlagSet, inputs []string) error {
 	if !flags.Changed("strict") {
 		o.strict = nil
 	}
 	to := o.backends
-	o.backends = nil
+	o.backends, o.inputs = nil, inputs
 	for _, backend := range to {
 		backend = strings.ToLower(strings.TrimSpace(backend))
 		if !slices.Contains(backendNames, backend) {
-			return nil, usagef(name, "--to: unknown back end %q%s", backend, choices(backend, backendNames))
+			return usagef("--to: unknown back end %q%s", backend, choices(backend, backendNames))
 		}
 		if !slices.Contains(o.backends, backend) {
 			o.backends = append(o.backends, backend)
@@ -65,62 +73,45 @@ func parseOptions(name string, cmd command, args []string) (*options, error) {
 	}
 	for _, entry := range o.allow {
 		if problem := settings.PatternProblem(entry); problem != "" {
-			return nil, usagef(name, "--allow: %s", problem)
+			return usagef("--allow: %s", problem)
 		}
 	}
 	// An empty value is most often a shell variable that was not set.
 	if flags.Changed("to") && len(to) == 0 || flags.Changed("config") && o.config == "" {
-		return nil, usagef(name, "--to and --config can't be empty")
+		return usagef("--to and --config can't be empty")
 	}
-	o.inputs = flags.Args()
-	if len(o.inputs) == 0 || slices.Contains(o.inputs, "") {
-		return nil, usagef(name, "no input; name a file or a directory, or - for standard input")
+	if len(inputs) == 0 || slices.Contains(inputs, "") {
+		return usagef("no input; name a file or a directory, or - for standard input")
 	}
-	return &o, nil
+	return nil
 }
 
+// usageError is a fault of the command line, for which help is worth pointing to.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
 // flagError adds a hint to the parser's error.
-func flagError(command string, flags *pflag.FlagSet, err error) error {
-	if errors.Is(err, pflag.ErrHelp) {
-		return err
-	}
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok {
-		return usagef(command, "%v", err)
+func flagError(cmd *cobra.Command, err error) error {
+	var unknown *pflag.NotExistError
+	if !errors.As(err, &unknown) {
+		return usageError{err}
 	}
 	word, names := "--"+unknown.GetSpecifiedName(), []string(nil)
 	if short := unknown.GetSpecifiedShortnames(); short != "" {
 		word = "-" + short
 	}
 	if word == "-f" || word == "--filename" || word == "-R" {
-		return usagef(command, "unknown flag %s; name files and directories without a flag", word)
+		return usagef("unknown flag %s; name files and directories without a flag", word)
 	}
-	flags.VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
-	return usagef(command, "unknown flag %s%s", word, choices(word, names))
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
+	return usagef("unknown flag %s%s", word, choices(word, names))
 }
 
-// readPods reads every input, so that all that is wrong with them shows in one run. With
-// an error it returns the pods of the files that could be read.
-func (o *options) readPods(c console) ([]manifest.Pod, error) {
-	set := manifest.Set{Warn: func(at manifest.Position, message string) { c.say("warning: %s: %s", at, message) }}
-	var errs []error
-	for i, input := range o.inputs {
-		if input != stdinArg {
-			errs = append(errs, set.ReadPath(input))
-		} else if slices.Index(o.inputs, stdinArg) == i {
-			errs = append(errs, set.Read(stdinName, c.stdin))
-		}
+// choices ends a message about a word that is not one of names.
+func choices(word string, names []string) string {
+	if meant := spelling.Nearest(word, names); meant != "" {
+		return fmt.Sprintf("; did you mean %q?", meant)
 	}
-	if err := errors.Join(errs...); err != nil {
-		return set.Pods(), err
-	}
-	// An empty input most often means that the command before this one failed.
-	if set.Len() == 0 {
-		return nil, errors.New("the input holds no Kubernetes object; in a directory, only .yaml, .yml and .json files are read")
-	}
-	pods := set.Pods()
-	if len(pods) == 0 {
-		c.say("warning: the input holds no pod, and no workload with a pod template")
-	}
-	return pods, nil
+	return "; use " + enumerate(names, "or")
 }

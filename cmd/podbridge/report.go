@@ -10,24 +10,28 @@ import (
 	"github.com/podbridge/podbridge"
 )
 
-// A report is the output of check for people: a table, each pod's findings, the
-// nodes' findings, and a summary.
+// A report is the output of check for people.
 type report struct {
 	w        io.Writer
 	paint    painter
 	backends []string
 	rows     []row
+	// unchecked counts the places that have containers but give no pod.
+	unchecked int
 	// allowed is what the policy waives already.
 	allowed []string
 }
 
-// show writes the parts that the flags ask for, or all.
+// show writes the parts that the flags ask for.
 func (r report) show(o *options) {
 	switch {
 	case len(r.rows) == 0:
 		return
-	case !o.table && !o.refusals && !o.summary:
+	case o.details:
 		r.whole()
+		return
+	case !o.table && !o.refusals && !o.summary:
+		r.short()
 		return
 	}
 	if o.table {
@@ -45,10 +49,19 @@ func (r report) show(o *options) {
 
 func (r report) summary() {
 	r.sum()
-	r.causes()
+	r.refusalTable()
 	r.policy()
 }
 
+// short writes the table, each cause once, and the counts.
+func (r report) short() {
+	r.table()
+	r.causes()
+	r.sum()
+	fmt.Fprintf(r.w, "\n%s\n", r.paint.in(faint, "--details shows each pod's findings, what was assumed, and the defaults that a node does not honour."))
+}
+
+// whole writes the table, each pod's findings, the nodes' findings, and the summary.
 func (r report) whole() {
 	r.table()
 	for _, row := range r.rows {
@@ -137,6 +150,22 @@ func (r report) nodeFindings() {
 // waived stands in the place of a waived finding's severity.
 const waived = "waived"
 
+func labelOf(f podbridge.Finding) string {
+	if f.Waived {
+		return waived
+	}
+	return string(f.Severity)
+}
+
+// heading writes a line such as "refused on eci and zun (Unsupported)".
+func (r report) heading(indent string, f podbridge.Finding, backends []string) {
+	var where string
+	if len(r.backends) > 1 {
+		where = " on " + enumerate(backends, "and")
+	}
+	fmt.Fprintf(r.w, "%s%s%s %s\n", indent, r.paint.in(colors[labelOf(f)], labelOf(f)), where, r.paint.in(faint, "("+string(f.Code)+")"))
+}
+
 // group shows fields of which the same is said.
 func (r report) group(fields []*field) {
 	var findings []podbridge.Finding
@@ -152,14 +181,7 @@ func (r report) group(fields []*field) {
 		}
 	}
 	for _, n := range fields[0].notes {
-		label, where := string(n.Severity), ""
-		if n.Waived {
-			label = waived
-		}
-		if len(r.backends) > 1 {
-			where = " on " + enumerate(n.backends, "and")
-		}
-		fmt.Fprintf(r.w, "    %s%s %s\n", r.paint.in(colors[label], label), where, r.paint.in(faint, "("+string(n.Code)+")"))
+		r.heading("    ", n.Finding, n.backends)
 		wrap(r.w, "      ", n.Message)
 	}
 	if advice := howToWaive(findings...); advice != "" {
@@ -183,4 +205,7 @@ func (r report) sum() {
 	}
 	fmt.Fprintln(r.w)
 	r.paint.table(r.w, lines)
+	if r.unchecked > 0 {
+		fmt.Fprintln(r.w, r.paint.in(yellow, "Not checked: "+count(r.unchecked, "more place")+" with containers. The warnings name each."))
+	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
@@ -14,13 +14,19 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-func translateFlags(flags *pflag.FlagSet, o *options) {
-	flags.BoolVar(&o.showSecrets, "show-secrets", false, "")
+func translateCommand(c console) *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use: "translate --to BACKEND [flags] FILE|DIR|-...", Long: translateHelp, Example: translateExamples,
+		Short: "Print the request that a back end would get for each pod",
+	}
+	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "print secret values, which are otherwise redacted")
+	return o.attach(cmd, "translate for a `BACKEND`: "+enumerate(backendNames, "or"), func() error { return runTranslate(&o, c) })
 }
 
 func runTranslate(o *options, c console) error {
 	if len(o.backends) != 1 {
-		return usagef("translate", "--to must name one back end: %s", enumerate(backendNames, "or"))
+		return usagef("--to must name one back end: %s", enumerate(backendNames, "or"))
 	}
 	j, err := newJob(o, c)
 	if err != nil {

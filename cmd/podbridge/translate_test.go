@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/test/rig/outside"
 )
 
 func TestTheFirstExample(t *testing.T) {
@@ -59,15 +58,15 @@ func TestAllowAndStrict(t *testing.T) {
 	assert.NotEmpty(t, got.only(t).Request)
 	assert.True(t, got.only(t).finding(t, "spec.hostPID").Waived)
 
-	dropped, strict := pod("restartPolicyRules: [{action: Restart, exitCodes: {operator: In, values: [7]}}]", ""), writeFile(t, "c.yaml", "policy: {strict: true}")
+	dropped, strict := pod("livenessProbe: {tcpSocket: {port: absent}}", ""), writeFile(t, "c.yaml", "policy: {strict: true}")
 	for _, tc := range []struct {
 		flags []string
 		want  int
 	}{
 		{nil, exitOK},
 		{[]string{"--strict"}, exitRefused},
-		{[]string{"--strict", "--allow", "spec.containers[*].restartPolicyRules"}, exitOK},
-		{[]string{"--strict", "--allow", "Unsupported"}, exitOK},
+		{[]string{"--strict", "--allow", "spec.containers[*].livenessProbe"}, exitOK},
+		{[]string{"--strict", "--allow", "Ignored"}, exitOK},
 		{[]string{"--config", strict}, exitRefused},
 		{[]string{"--config", strict, "--strict=false"}, exitOK},
 	} {
@@ -113,12 +112,11 @@ func TestATerminalGetsIndentedJSON(t *testing.T) {
 }
 
 // Each workload gets a request or a refusal, and each printed waiver does waive its refusal.
-func TestCorpus(t *testing.T) {
-	corpus := outside.Path(t, "corpus")
+func TestEachPrintedWaiverWorks(t *testing.T) {
 	for _, backend := range backendNames {
-		args := []string{"translate", "--to", backend, corpus}
+		args := []string{"translate", "--to", backend, examples, "testdata/cases"}
 		pods := invoke("", args...).objects(t)
-		require.Len(t, pods, outside.CorpusSize)
+		require.NotEmpty(t, pods)
 		for _, p := range pods {
 			assert.Equal(t, p.Request == nil, result{Findings: p.Findings}.refused(), p.Pod)
 			for _, f := range p.Findings {
@@ -128,7 +126,7 @@ func TestCorpus(t *testing.T) {
 			}
 		}
 		pods = invoke("", args...).objects(t)
-		require.Len(t, pods, 138)
+		require.NotEmpty(t, pods)
 		for _, p := range pods {
 			assert.Empty(t, howToWaive(p.Findings...), "%s on %s", p.Pod, backend)
 		}

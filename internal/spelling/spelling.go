@@ -1,4 +1,5 @@
-package yamldoc
+// Package spelling finds the name that a misspelt word stands for.
+package spelling
 
 import "strings"
 

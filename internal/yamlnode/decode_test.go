@@ -1,4 +1,4 @@
-package yamldoc
+package yamlnode
 
 import (
 	"encoding/json"
@@ -29,10 +29,10 @@ type sample struct {
 
 func decode(t *testing.T, text string) (sample, []Problem) {
 	t.Helper()
-	docs, problem := parse([]byte(text))
+	docs, problem := Parse([]byte(text))
 	require.Nil(t, problem)
 	var s sample
-	return s, docs[0].Decode(&s)
+	return s, new(Decoder).Decode(docs[0], &s)
 }
 
 func TestDecodeAgreesWithJSON(t *testing.T) {
@@ -74,15 +74,5 @@ func TestDecodeProblems(t *testing.T) {
 	} {
 		_, problems := decode(t, text)
 		assert.Equal(t, []Problem{want}, problems, text)
-	}
-}
-
-func TestNearest(t *testing.T) {
-	names := []string{"Pod", "command", "containers", "image", "port", "ports"}
-	for word, want := range map[string]string{
-		"pod": "Pod", "Node": "", "comand": "command", "contaienr": "containers", "iamge": "image",
-		"Ports": "ports", "volumes": "", "": "",
-	} {
-		assert.Equal(t, want, Nearest(word, names), word)
 	}
 }

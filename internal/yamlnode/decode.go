@@ -1,4 +1,4 @@
-package yamldoc
+package yamlnode
 
 import (
 	"encoding"
@@ -11,20 +11,31 @@ import (
 	"strings"
 	"sync"
 
+	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/podbridge/podbridge/internal/spelling"
 )
 
 // MaxProblems is how many problems are worth reporting for one input.
 const MaxProblems = 20
 
+// An UnknownField is a key that the struct in its place lacks.
+type UnknownField struct {
+	Path string
+	// Type is the name of the struct's Go type.
+	Type       string
+	Key, Value *yaml.Node
+}
+
 // A Decoder decodes the documents of one input, whose limits they share. The zero value is
 // the strictest.
 type Decoder struct {
-	// Open, if set, reports whether an unknown field at a path is passed over.
-	Open func(path string) bool
+	// Open, if set, reports whether a field that its type lacks is passed over.
+	Open func(UnknownField) bool
 	// OnDuplicate, if set, is told of a key that is written twice, which is then no
 	// problem. The last value counts.
 	OnDuplicate func(Problem)
@@ -35,16 +46,13 @@ type Decoder struct {
 
 // Decode stores n in the value that into points to, by its json tags, and as
 // strictly as an API server: names match exactly, no key is unknown or written
-// twice, and no value is converted. Null leaves a value as it is, and a *Node
+// twice, and no value is converted. Null leaves a value as it is, and a *yaml.Node
 // takes any value.
-func (d *Decoder) Decode(n *Node, into any) []Problem {
+func (d *Decoder) Decode(n *yaml.Node, into any) []Problem {
 	d.problems = nil
 	d.value(n, reflect.ValueOf(into).Elem(), "")
 	return d.problems
 }
-
-// Decode decodes n with a zero Decoder.
-func (n *Node) Decode(into any) []Problem { return new(Decoder).Decode(n, into) }
 
 func (d *Decoder) report(line int, path, format string, args ...any) {
 	if len(d.problems) < MaxProblems {
@@ -52,34 +60,35 @@ func (d *Decoder) report(line int, path, format string, args ...any) {
 	}
 }
 
-func (d *Decoder) value(n *Node, v reflect.Value, path string) {
+func (d *Decoder) value(n *yaml.Node, v reflect.Value, path string) {
 	t := v.Type()
 	switch kind := t.Kind(); {
-	case t == reflect.TypeFor[*Node]():
+	case t == reflect.TypeFor[*yaml.Node]():
 		v.Set(reflect.ValueOf(n))
-	case n.Kind == Null:
+	case n.Tag == Null:
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(t.Elem()))
 		d.value(n, v.Elem(), path)
 	case decodesItself(v):
 		d.leaf(n, v, path)
-	case kind == reflect.String && n.Kind == String:
-		v.SetString(n.Text)
-	case kind == reflect.Struct && n.Kind == Map:
+	case kind == reflect.String && n.Tag == String:
+		v.SetString(n.Value)
+	case kind == reflect.Struct && n.Tag == Map:
 		d.structure(n, v, path)
-	case kind == reflect.Map && n.Kind == Map && t.Key().Kind() == reflect.String:
-		v.Set(reflect.MakeMapWithSize(t, len(n.Fields)))
-		for _, f := range n.Fields {
+	case kind == reflect.Map && n.Tag == Map && t.Key().Kind() == reflect.String:
+		v.Set(reflect.MakeMapWithSize(t, len(n.Content)/2))
+		pathOf := func(key string) string { return path + "[" + printable(key) + "]" }
+		for key, value := range Fields(d.fields(n, pathOf)) {
 			elem := reflect.New(t.Elem()).Elem()
-			d.field(f, elem, path+"["+printable(f.Key)+"]")
-			v.SetMapIndex(reflect.ValueOf(f.Key).Convert(t.Key()), elem)
+			d.value(value, elem, pathOf(key.Value))
+			v.SetMapIndex(reflect.ValueOf(key.Value).Convert(t.Key()), elem)
 		}
-	case kind == reflect.Slice && n.Kind == List:
+	case kind == reflect.Slice && n.Tag == List:
 		if !d.admit(n, t.Elem(), path) {
 			return
 		}
-		v.Set(reflect.MakeSlice(t, len(n.Items), len(n.Items)))
-		for i, item := range n.Items {
+		v.Set(reflect.MakeSlice(t, len(n.Content), len(n.Content)))
+		for i, item := range n.Content {
 			d.value(item, v.Index(i), path+"["+strconv.Itoa(i)+"]")
 		}
 	default:
@@ -95,46 +104,44 @@ func decodesItself(v reflect.Value) bool {
 	return false
 }
 
-func (d *Decoder) field(f Field, v reflect.Value, path string) {
-	switch {
-	case f.firstLine == 0:
-	case d.OnDuplicate != nil:
-		d.OnDuplicate(Problem{Line: f.Line, Field: path, Message: Duplicate(f)})
-	default:
-		d.report(f.Line, path, "%s", Duplicate(f))
-	}
-	d.value(f.Value, v, path)
-}
-
-// Duplicate says that f's key is written twice in its map, or is empty if it is not.
-func Duplicate(f Field) string {
-	switch {
-	case f.firstLine == 0:
-		return ""
-	case f.Key == "apiVersion" || f.Key == "kind":
-		return fmt.Sprintf("duplicate key, first on line %d; is a --- missing between two objects?", f.firstLine)
-	}
-	return fmt.Sprintf("duplicate key, first on line %d", f.firstLine)
-}
-
-func (d *Decoder) structure(n *Node, v reflect.Value, path string) {
-	if path != "" {
-		path += "."
-	}
-	fields := fieldsOf(v.Type())
-	for _, f := range n.Fields {
-		if index, ok := fields[f.Key]; ok {
-			d.field(f, v.FieldByIndex(index), path+f.Key)
-		} else if len(d.problems) < MaxProblems && (d.Open == nil || !d.Open(path+f.Key)) {
-			d.problems = append(d.problems, Problem{Line: f.Line, Field: path + printable(f.Key), Message: "unknown field" + fieldHint(f.Key, fields), Unknown: true})
+// fields tells of the keys that a map repeats, and returns the map with the last of each.
+func (d *Decoder) fields(n *yaml.Node, pathOf func(key string) string) *yaml.Node {
+	for key, firstLine := range Duplicates(n) {
+		message := fmt.Sprintf("duplicate key, first on line %d", firstLine)
+		if d.OnDuplicate == nil {
+			d.report(key.Line, pathOf(key.Value), "%s", message)
+		} else {
+			d.OnDuplicate(Problem{Line: key.Line, Field: pathOf(key.Value), Message: message})
 		}
 	}
+	return &yaml.Node{Kind: yaml.MappingNode, Content: lastOfEachKey(n.Content)}
+}
+
+func (d *Decoder) structure(n *yaml.Node, v reflect.Value, path string) {
+	pathOf := func(key string) string { return Child(path, key) }
+	fields := fieldsOf(v.Type())
+	for key, value := range Fields(d.fields(n, pathOf)) {
+		field := pathOf(key.Value)
+		if index, ok := fields[key.Value]; ok {
+			d.value(value, v.FieldByIndex(index), field)
+		} else if len(d.problems) < MaxProblems && (d.Open == nil || !d.Open(UnknownField{field, v.Type().Name(), key, value})) {
+			d.problems = append(d.problems, Problem{Line: key.Line, Field: field, Message: "unknown field" + fieldHint(key.Value, fields), Unknown: true})
+		}
+	}
+}
+
+// Child returns the path of a key below another path, which may be empty.
+func Child(path, key string) string {
+	if path == "" {
+		return printable(key)
+	}
+	return path + "." + printable(key)
 }
 
 func fieldHint(key string, fields map[string][]int) string {
 	const few = 12
 	names := slices.Sorted(maps.Keys(fields))
-	if name := Nearest(key, names); name != "" {
+	if name := spelling.Nearest(key, names); name != "" {
 		return fmt.Sprintf("; did you mean %q?", name)
 	}
 	if 0 < len(names) && len(names) <= few {
@@ -145,26 +152,26 @@ func fieldHint(key string, fields map[string][]int) string {
 
 // leaf leaves the decoding to the JSON decoder, whose error may quote the
 // value and so is not shown.
-func (d *Decoder) leaf(n *Node, v reflect.Value, path string) {
+func (d *Decoder) leaf(n *yaml.Node, v reflect.Value, path string) {
 	t := v.Type()
-	if t != reflect.TypeFor[resource.Quantity]() || !hugeQuantity.MatchString(n.Text) {
-		text, err := json.Marshal(n.plain())
+	if t != reflect.TypeFor[resource.Quantity]() || !hugeQuantity.MatchString(n.Value) {
+		text, err := json.Marshal(plain(n))
 		if err == nil && kjson.UnmarshalCaseSensitivePreserveInts(text, v.Addr().Interface()) == nil {
 			return
 		}
 	}
-	want, kinds := expected(v)
+	want, tags := expected(v)
 	switch {
-	case slices.Contains(kinds, n.Kind):
+	case slices.Contains(tags, n.Tag):
 		d.report(n.Line, path, "must be %s", want)
-	case kinds[0] == String && n.Kind == Bool:
+	case tags[0] == String && n.Tag == Bool:
 		d.report(n.Line, path, "must be %s; put the value in quotes, or it is read as true or false", want)
-	case kinds[0] == String && n.Kind == Number:
+	case tags[0] == String && n.Tag == Number:
 		d.report(n.Line, path, "must be %s, not a number; put the value in quotes", want)
-	case kinds[0] != String && n.Kind == String && unquotedFits(n.Text, v):
+	case tags[0] != String && n.Tag == String && unquotedFits(n.Value, v):
 		d.report(n.Line, path, "must be %s, not a string; remove the quotes", want)
 	default:
-		d.report(n.Line, path, "must be %s, not %s", want, n.Kind)
+		d.report(n.Line, path, "must be %s, not %s", want, Describe(n.Tag))
 	}
 }
 
@@ -174,37 +181,37 @@ func unquotedFits(text string, v reflect.Value) bool {
 	return scalar && text != "null" && json.Unmarshal([]byte(text), reflect.New(v.Type()).Interface()) == nil
 }
 
-// expected describes what v takes, and gives the kinds of node that can say it.
-func expected(v reflect.Value) (string, []Kind) {
+// expected describes what v takes, and gives the tags of node that can say it.
+func expected(v reflect.Value) (string, []string) {
 	switch v.Interface().(type) {
 	case resource.Quantity:
-		return "a quantity such as 250m, 2 or 512Mi", []Kind{String, Number}
+		return "a quantity such as 250m, 2 or 512Mi", []string{String, Number}
 	case intstr.IntOrString:
-		return "a whole number or a name", []Kind{Number, String}
+		return "a whole number or a name", []string{Number, String}
 	case metav1.Time, metav1.MicroTime:
-		return "a time such as 2006-01-02T15:04:05Z", []Kind{String}
+		return "a time such as 2006-01-02T15:04:05Z", []string{String}
 	case metav1.Duration:
-		return "a duration such as 90s", []Kind{String}
+		return "a duration such as 90s", []string{String}
 	case []byte:
-		return "base64 text", []Kind{String}
+		return "base64 text", []string{String}
 	}
 	switch kind := v.Kind(); {
 	case decodesItself(v) || kind == reflect.Interface:
-		return "a valid " + v.Type().String(), []Kind{Bool, Number, String, List, Map}
+		return "a valid " + v.Type().String(), []string{Bool, Number, String, List, Map}
 	case v.CanInt():
-		return fmt.Sprintf("a whole number of at most %d bits", v.Type().Bits()), []Kind{Number}
+		return fmt.Sprintf("a whole number of at most %d bits", v.Type().Bits()), []string{Number}
 	case v.CanUint():
-		return fmt.Sprintf("a whole number from 0, of at most %d bits", v.Type().Bits()), []Kind{Number}
+		return fmt.Sprintf("a whole number from 0, of at most %d bits", v.Type().Bits()), []string{Number}
 	case v.CanFloat():
-		return Number.String(), []Kind{Number}
+		return Describe(Number), []string{Number}
 	case kind == reflect.Bool:
-		return Bool.String(), []Kind{Bool}
+		return Describe(Bool), []string{Bool}
 	case kind == reflect.String:
-		return String.String(), []Kind{String}
+		return Describe(String), []string{String}
 	case kind == reflect.Slice:
-		return List.String(), []Kind{List}
+		return Describe(List), []string{List}
 	}
-	return Map.String(), []Kind{Map}
+	return Describe(Map), []string{Map}
 }
 
 // printable makes a key safe to show on one line of a terminal.
@@ -227,7 +234,8 @@ func fieldsOf(t reflect.Type) map[string][]int {
 		return cached.(map[string][]int)
 	}
 	fields := map[string][]int{}
-	for f := range t.Fields() {
+	for i := range t.NumField() {
+		f := t.Field(i)
 		switch name, _, _ := strings.Cut(f.Tag.Get("json"), ","); {
 		case name == "" && f.Anonymous && f.Type.Kind() == reflect.Struct:
 			for inner, index := range fieldsOf(f.Type) {
