@@ -6,7 +6,7 @@ metadata: {name: podbridge, namespace: kube-system}
 data:
   config.yaml: |
     node:
-      cluster: default # Give each cluster that shares the back end a name of its own.
+      cluster: default # Workloads and claims' volumes are named from this, so keep it.
       # clusterDNS: [192.0.2.10]
       # apiServer: api.example.com:6443
 ---
@@ -41,12 +41,10 @@ spec:
         args:
         - --backend=nomad
         - --node=virtual-1
+        - --as-node
         - --config=/etc/podbridge/config.yaml
         - --listen=$(POD_IP):10250 # On IPv6: --listen=[$(POD_IP)]:10250
-        # In most clusters this CA also signs the API server's kubelet client certificate.
-        - --client-ca=/var/run/secrets/kubernetes.io/serviceaccount/ca.crt
         - --health-listen=:8080
-        - --leader-elect
         env: [{name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
         envFrom: [{secretRef: {name: podbridge}}]
         ports:

@@ -28,11 +28,7 @@ func testAuthentication(t *testing.T, c *cluster, nomad *servers.Nomad) {
 	n.awaitOutput(t, "private\n", "logs", "guarded")
 	assert.Equal(t, "in\n", n.kubectl(t, "exec", "guarded", "--", "/bin/echo", "in"))
 
-	pem, err := os.ReadFile(serving.CertFile)
-	require.NoError(t, err)
-	roots := x509.NewCertPool()
-	require.True(t, roots.AppendCertsFromPEM(pem))
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	client := trusting(t, serving)
 
 	n.kubectl(t, "create", "serviceaccount", "reader")
 	n.kubectl(t, "create", "clusterrolebinding", "reader", "--clusterrole=system:kubelet-api-admin", "--serviceaccount=default:reader")
@@ -48,6 +44,64 @@ func testAuthentication(t *testing.T, c *cluster, nomad *servers.Nomad) {
 		assert.Equal(t, c.want, code, who)
 		assert.Equal(t, c.want == http.StatusOK, strings.Contains(body, "private"), who)
 	}
+}
+
+// testPort calls a kubelet that has no setting for authentication, and renews its certificate.
+func (c *cluster) testPort(t *testing.T) {
+	dir := servers.Dir(t)
+	serving := servers.NewKeyPair(t, dir, "kubelet")
+	n := c.startNode(t, "port", []string{"DOCKER_HOST=" + standInEngine(t).host}, "--backend", "docker", "--tls-cert", serving.CertFile, "--tls-key", serving.KeyFile)
+	n.kubectl(t, "create", "serviceaccount", "monitor")
+	n.kubectl(t, "create", "clusterrole", "monitor", "--verb=get", "--resource=nodes/pods,nodes/healthz")
+	n.kubectl(t, "create", "clusterrolebinding", "monitor", "--clusterrole=monitor", "--serviceaccount=default:monitor")
+	token := n.kubectl(t, "create", "token", "monitor")
+	for path, want := range map[string]int{
+		"/pods": http.StatusOK, "/healthz": http.StatusOK, "/metrics": http.StatusForbidden, "/containerLogs/default/pod/app": http.StatusForbidden,
+	} {
+		code, _ := get(t, selfSigned, "https://"+n.listen+path, "")
+		assert.Equal(t, http.StatusUnauthorized, code, path)
+		code, _ = get(t, selfSigned, "https://"+n.listen+path, token)
+		assert.Equal(t, want, code, path)
+	}
+
+	renewed := servers.NewKeyPair(t, dir, "kubelet")
+	code, _ := get(t, trusting(t, renewed), "https://"+n.listen+"/healthz", token)
+	assert.Equal(t, http.StatusOK, code)
+}
+
+func trusting(t *testing.T, serving servers.KeyPair) *http.Client {
+	pem, err := os.ReadFile(serving.CertFile)
+	require.NoError(t, err)
+	roots := x509.NewCertPool()
+	require.True(t, roots.AppendCertsFromPEM(pem))
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+}
+
+// testRights shows what the credentials of deploy/rbac.yaml reach.
+func (c *cluster) testRights(t *testing.T) {
+	n := c.startNode(t, "virtual-1", []string{"DOCKER_HOST=" + standInEngine(t).host}, "--backend", "docker")
+	n.run(t, "own", greeter)
+	n.awaitPhase(t, "own", v1.PodRunning)
+	n.kubectl(t, "create", "secret", "generic", "others", "--from-literal=KEY=value-of-others")
+	n.kubectl(t, "run", "others", "--image=app", `--overrides={"spec": {"nodeName": "other"}}`)
+
+	const asNode = "--as=system:node:virtual-1 --as-group=system:nodes "
+	try := func(command string) error {
+		_, err := n.Kubectl("", append([]string{"--kubeconfig", c.kubeletConfig}, strings.Fields(command)...)...)
+		return err
+	}
+	require.NoError(t, try(asNode+"get secret shared"))
+	for _, command := range []string{
+		"get secret shared",
+		"--as=system:node:other --as-group=system:nodes get node other",
+		asNode + "get secret others",
+		asNode + "get secrets",
+		asNode + "create token default",
+		asNode + "delete pod others",
+	} {
+		assert.Regexp(t, "(?i)forbidden", try(command), command)
+	}
+	n.kubectl(t, "delete", "pod", "own")
 }
 
 func get(t *testing.T, client *http.Client, url, token string) (code int, body string) {

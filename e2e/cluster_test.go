@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ const patience = 5 * time.Minute
 // cluster is an API server, with a record of every state that a pod had in it.
 type cluster struct {
 	*servers.Kubernetes
-	// kubeletConfig signs in with no more rights than deploy/rbac.yaml gives.
+	// kubeletConfig signs in with no more rights than deploy/rbac.yaml gives. It needs --as-node.
 	kubeletConfig string
 
 	mu      sync.Mutex
@@ -48,11 +49,20 @@ func startCluster(t testing.TB) *cluster {
 func newCluster(t testing.TB, k *servers.Kubernetes) *cluster {
 	t.Helper()
 	c := &cluster{Kubernetes: k, history: map[string][]sighting{}}
-	c.kubectl(t, "apply", "-f", "../deploy/rbac.yaml")
+	c.grant(t, "virtual-1")
 	c.kubeletConfig = c.KubeconfigFor(t, strings.TrimSpace(c.kubectl(t, "create", "token", "podbridge", "-n", "kube-system", "--duration=3h")))
 	c.watchPods(t)
 	t.Cleanup(func() { c.checkStatusesAccepted(t) })
 	return c
+}
+
+// grant applies deploy/rbac.yaml for a node.
+func (c *cluster) grant(t testing.TB, node string) {
+	t.Helper()
+	rights, err := os.ReadFile("../deploy/rbac.yaml")
+	require.NoError(t, err)
+	_, err = c.Kubectl(strings.ReplaceAll(string(rights), "virtual-1", node), "apply", "--server-side", "--validate=false", "-f", "-")
+	require.NoError(t, err)
 }
 
 // watchPods records pods until the test ends. The API server drops a watch that

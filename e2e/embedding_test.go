@@ -21,12 +21,14 @@ func TestE2EEmbedding(t *testing.T) {
 
 func (c *cluster) testEmbedding(t *testing.T, program string) {
 	engine := startEngine(t, hypertest.Options{})
+	seen := engineAPI{host: engine.host}
+	gate := seen.gate(t)
 	n := &node{cluster: c, name: filepath.Base(program), listen: freeAddress(t)}
 	var args []string
 	if program == commandProgram {
 		args = []string{"--backend", "docker", "--node", n.name, "--listen", n.listen}
 	}
-	env := []string{"KUBECONFIG=" + c.kubeletConfig, "DOCKER_HOST=" + engine.host, "NODE_NAME=" + n.name, "LISTEN=" + n.listen}
+	env := []string{"KUBECONFIG=" + c.Kubeconfig, gate.env(), "NODE_NAME=" + n.name, "LISTEN=" + n.listen}
 	n.kubelet = startProgram(t, program, env, args...)
 	n.awaitOutput(t, "True amd64", "get", "node", n.name, "-o",
 		`jsonpath={.status.conditions[?(@.type=="Ready")].status} {.metadata.labels.kubernetes\.io/arch}`)
@@ -41,5 +43,7 @@ func (c *cluster) testEmbedding(t *testing.T, program string) {
 
 	n.kubectl(t, "delete", "pod", n.name, "--timeout="+patience.String())
 	eventually(t, func(t *assert.CollectT) { assert.Zero(t, engine.held()) })
+
+	seen.testFrozenEngine(t, n, gate)
 	assert.Zero(t, n.kubelet.Interrupt())
 }

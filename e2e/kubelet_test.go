@@ -72,14 +72,18 @@ func startProgram(t testing.TB, folder string, env []string, args ...string) *se
 func startKubelet(t testing.TB, env []string, args ...string) *servers.Process {
 	t.Helper()
 	if args[slices.Index(args, "--backend")+1] != "web" {
-		// No image is looked up outside this machine. A test's own --config comes later, and wins.
-		config := filepath.Join(servers.Dir(t), "mirrors.yaml")
-		require.NoError(t, os.WriteFile(config, []byte(`registryMirrors: {"*": ["http://`+freeAddress(t)+`"]}`), 0o644))
-		args = append([]string{"--config", config}, args...)
+		args = append(noRegistry(t), args...)
 	}
 	p := startProgram(t, commandProgram, env, args...)
 	awaitLog(t, p, "INFO ready ")
 	return p
+}
+
+// noRegistry keeps image look-ups on this machine. A test's own --config comes later, and wins.
+func noRegistry(t testing.TB) []string {
+	config := filepath.Join(servers.Dir(t), "mirrors.yaml")
+	require.NoError(t, os.WriteFile(config, []byte(`registryMirrors: {"*": ["http://`+freeAddress(t)+`"]}`), 0o644))
+	return []string{"--config", config}
 }
 
 func awaitLog(t testing.TB, p *servers.Process, text string) {
@@ -103,6 +107,7 @@ type node struct {
 func (c *cluster) startNode(t testing.TB, name string, env []string, args ...string) *node {
 	t.Helper()
 	n := &node{cluster: c, name: name, listen: freeAddress(t), env: env, args: args}
+	c.grant(t, name)
 	n.start(t)
 	return n
 }
@@ -111,7 +116,7 @@ func (n *node) start(t testing.TB) {
 	t.Helper()
 	n.kubelet = startKubelet(t,
 		append([]string{"KUBECONFIG=" + n.kubeletConfig}, n.env...),
-		append([]string{"--node", n.name, "--listen", n.listen}, n.args...)...)
+		append([]string{"--node", n.name, "--as-node", "--listen", n.listen}, n.args...)...)
 }
 
 // run applies a pod that is bound to the node. The spec is YAML.

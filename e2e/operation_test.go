@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +23,9 @@ func TestE2EOperation(t *testing.T) {
 	c := startCluster(t)
 	c.kubectl(t, "create", "secret", "generic", "shared", "--from-literal=KEY=value-of-shared")
 	t.Run("manifests", c.testManifests)
+	t.Run("rights", c.testRights)
+	t.Run("port", c.testPort)
+	t.Run("admission", c.testAdmission)
 	t.Run("watches", c.testWatches)
 	t.Run("upgrade", c.testUpgrade)
 	t.Run("missing abilities", c.testMissingAbilities)
@@ -79,8 +83,9 @@ type replica struct {
 func (n *node) startReplica(t *testing.T, args ...string) replica {
 	t.Helper()
 	r := replica{listen: freeAddress(t), health: freeAddress(t)}
+	n.grant(t, n.name)
 	r.Process = startProgram(t, commandProgram, append([]string{"KUBECONFIG=" + n.kubeletConfig}, n.env...),
-		append([]string{"--node", n.name, "--listen", r.listen, "--health-listen", r.health, "--leader-elect"}, args...)...)
+		slices.Concat(noRegistry(t), []string{"--node", n.name, "--as-node", "--listen", r.listen, "--health-listen", r.health}, args)...)
 	awaitLog(t, r.Process, "INFO standing by ")
 	return r
 }
@@ -151,7 +156,7 @@ func (c *cluster) testMissingAbilities(t *testing.T) {
 	} {
 		n.startSession(t, strings.Fields(command)...).awaitLine(t, want)
 	}
-	code, body := get(t, selfSigned, "https://"+n.listen+"/metrics/resource", "")
+	code, body := get(t, selfSigned, "https://"+n.listen+"/metrics/resource", n.Token)
 	assert.Equal(t, http.StatusBadRequest, code)
 	assert.Contains(t, body, "capsule")
 }

@@ -66,7 +66,7 @@ func TestE2ELabService(t *testing.T) {
 	k := l.StartKubernetes(t)
 	s := &service{node: &node{cluster: newCluster(t, k.Kubernetes), name: lab.NodeName("service"), env: []string{"DOCKER_HOST=" + l.DockerHost}}}
 	flags := []string{
-		"--backend=docker", "--client-ca", k.KubeletClientCA,
+		"--backend=docker",
 		"--config", writeFile(t, "config.yaml", fmt.Sprintf(`registryMirrors: {"*": ["http://%s"]}`, lab.Registry)),
 	}
 	leader := s.startReplica(t, flags...)

@@ -33,6 +33,7 @@ func TestE2EStandIns(t *testing.T) {
 		"hyper":          c.testHyperSh,
 		"outage":         c.testOutage,
 		"foreign broker": c.testForeignBroker,
+		"web restart":    c.testWebKubeletRestart,
 	})
 }
 
@@ -102,11 +103,11 @@ func (c *cluster) testZun(t *testing.T) {
 }
 
 func (c *cluster) startZunNode(t *testing.T, name string, cloud http.Handler) *node {
-	var env []string
+	env := []string{"ZUN_CAPSULES_ONLY=true"}
 	for name, value := range zuntest.Env(serve(t, cloud)) {
 		env = append(env, name+"="+value)
 	}
-	return c.startNode(t, name, env, "--backend", "zun")
+	return c.startNode(t, name, env, "--backend", "zun", "--allow", "spec.restartPolicy")
 }
 
 // testOutage starts a kubelet while its back end is away.
@@ -203,7 +204,7 @@ type engine struct {
 	host string
 }
 
-func startEngine(t *testing.T, opts hypertest.Options) engine {
+func startEngine(t testing.TB, opts hypertest.Options) engine {
 	opts.Run = func(p *hypertest.Process) int {
 		switch p.Argv[0] {
 		case "finish":
@@ -235,7 +236,7 @@ func (e engine) greeter(t *testing.T) string {
 
 func (e engine) held() int { return len(e.Containers(nil)) + len(e.Volumes()) }
 
-func serve(t *testing.T, h http.Handler) (url string) {
+func serve(t testing.TB, h http.Handler) (url string) {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)
 	return server.URL

@@ -13,15 +13,18 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/test/rig/servers"
+	"github.com/podbridge/podbridge/web"
 )
 
 // testWeb runs the command twice: as a kubelet with --backend web, and as its broker for Nomad.
 func testWeb(t *testing.T, c *cluster, nomad *servers.Nomad) {
 	address, token := freeAddress(t), "WEB_ENDPOINT_TOKEN="+rand.Text()
+	c.grant(t, "web")
 	startBroker := func() *servers.Process {
 		return startKubelet(t, []string{"KUBECONFIG=" + c.kubeletConfig, "NOMAD_ADDR=" + nomad.Addr, token},
-			"--broker", "--listen", address, "--node", "web", "--backend", "nomad", "--nomad-driver", "raw_exec")
+			"--broker", "--listen", address, "--node", "web", "--as-node", "--backend", "nomad", "--nomad-driver", "raw_exec")
 	}
 	broker := startBroker()
 	n := nomadNode{c.startNode(t, "web", []string{"WEB_ENDPOINT_URL=http://" + address, token}, "--backend", "web"), nomad}
@@ -85,4 +88,34 @@ func (c *cluster) testForeignBroker(t *testing.T) {
 	n.run(t, "resolved", greeter)
 	n.awaitPhase(t, "resolved", v1.PodRunning)
 	assert.Contains(t, held.Load().Spec.Containers[0].Env, v1.EnvVar{Name: "KEY", Value: "value-of-shared"})
+}
+
+// testWebKubeletRestart stops a pod while its kubelet is away, and sends the broker a pod of no cluster.
+func (c *cluster) testWebKubeletRestart(t *testing.T) {
+	engine := standInEngine(t)
+	gate, address, token := engine.gate(t), freeAddress(t), rand.Text()
+	c.grant(t, "restarted")
+	startKubelet(t, []string{"KUBECONFIG=" + c.kubeletConfig, gate.env(), "WEB_ENDPOINT_TOKEN=" + token},
+		"--broker", "--listen", address, "--node", "restarted", "--as-node", "--backend", "docker")
+	n := c.startNode(t, "restarted", []string{"WEB_ENDPOINT_URL=http://" + address, "WEB_ENDPOINT_TOKEN=" + token}, "--backend", "web")
+	pod := engine.run(t, n, "stops-unseen", 3600)
+
+	broker, err := web.New(web.Config{URL: "http://" + address, Token: token})
+	require.NoError(t, err)
+	stray := pod.DeepCopy()
+	stray.Name, stray.UID = "stray", "made-up"
+	require.ErrorIs(t, broker.CreatePod(t.Context(), stray), podbridge.ErrRefused)
+
+	gate.freeze()
+	n.kubectl(t, "delete", "pod", pod.Name, "--wait=false")
+	eventually(t, func(c *assert.CollectT) {
+		held, err := broker.GetPod(t.Context(), pod.Namespace, pod.Name)
+		require.NoError(c, err)
+		assert.NotNil(c, held.DeletionTimestamp)
+	})
+	require.Zero(t, n.kubelet.Interrupt())
+	gate.thaw()
+	eventually(t, func(t *assert.CollectT) { assert.Empty(t, engine.running(t, pod)) })
+	n.start(t)
+	n.awaitGone(t, pod.Name)
 }

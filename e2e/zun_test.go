@@ -17,7 +17,7 @@ func TestE2EZunPlainContainers(t *testing.T) {
 	c := startCluster(t)
 	c.StartControllers(t)
 	cloud := zuntest.New(zuntest.Options{})
-	env := []string{"ZUN_PLAIN_CONTAINERS=true"}
+	var env []string
 	for name, value := range zuntest.Env(serve(t, cloud)) {
 		env = append(env, name+"="+value)
 	}

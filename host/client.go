@@ -1,75 +1,78 @@
 package host
 
 import (
-	"context"
 	"fmt"
+	"time"
 
-	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/informers"
-	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
+
+// requestTimeout bounds a request to the API server that is tried again.
+const requestTimeout = 30 * time.Second
 
 // NewClient returns a client of the cluster that kubectl would talk to: that of
 // $KUBECONFIG, of ~/.kube/config, or in which this process runs. The API server sets its
 // pace. A client with client-go's defaults writes only five statuses a second.
 func NewClient() (kubernetes.Interface, error) {
+	config, err := loadConfig()
+	if err != nil {
+		return nil, err
+	}
+	return kubernetes.NewForConfig(config)
+}
+
+// NewNodeClient is [NewClient] for an account that may act as system:node:NAME. The Node
+// authorizer and NodeRestriction then hold it to that node's pods and what they name. It is
+// the account itself that holds the leader's Lease, since NodeRestriction allows a node no
+// Lease but its heartbeat.
+func NewNodeClient(name string) (kubernetes.Interface, error) {
+	config, err := loadConfig()
+	if err != nil {
+		return nil, err
+	}
+	account, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	config.Impersonate = rest.ImpersonationConfig{UserName: "system:node:" + name, Groups: []string{user.NodesGroup}}
+	node, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return nodeClient{node, account}, nil
+}
+
+func loadConfig() (*rest.Config, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("KUBECONFIG: %w", err)
 	}
 	config.QPS = -1
-	return kubernetes.NewForConfig(config)
+	return config, nil
 }
 
-// caches holds the node's pods and the cluster's Services.
-type caches struct {
-	client kubernetes.Interface
-	node   string
-	pods   coreinformers.PodInformer
-	// cluster has informers of all namespaces. Only those that start names ever run.
-	cluster coreinformers.Interface
+type nodeClient struct {
+	kubernetes.Interface
+	account coordinationclient.LeasesGetter
 }
 
-func newCaches(client kubernetes.Interface, node string) *caches {
-	return &caches{
-		client:  client,
-		node:    node,
-		pods:    informers.NewSharedInformerFactoryWithOptions(client, 0, nodeutil.PodInformerFilter(node)).Core().V1().Pods(),
-		cluster: informers.NewSharedInformerFactory(client, 0).Core().V1(),
+func (c nodeClient) CoordinationV1() coordinationclient.CoordinationV1Interface {
+	return nodeLeases{c.Interface.CoordinationV1(), c.account}
+}
+
+type nodeLeases struct {
+	coordinationclient.CoordinationV1Interface
+	account coordinationclient.LeasesGetter
+}
+
+func (c nodeLeases) Leases(namespace string) coordinationclient.LeaseInterface {
+	if namespace == v1.NamespaceNodeLease {
+		return c.CoordinationV1Interface.Leases(namespace)
 	}
-}
-
-// checkAccess finds a wrong address or missing rights, on which an informer would wait for ever.
-func (c *caches) checkAccess(ctx context.Context) error {
-	if _, err := c.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + c.node, Limit: 1}); err != nil {
-		return fmt.Errorf("listing the node's pods: %w", err)
-	}
-	return nil
-}
-
-// start runs the given informers and its own until ctx ends, and returns once they are
-// full. The pods come last, so that none is started before its service variables are known.
-func (c *caches) start(ctx context.Context, more ...cache.SharedIndexInformer) error {
-	if err := c.checkAccess(ctx); err != nil {
-		return err
-	}
-	for _, informer := range append(more, c.cluster.Services().Informer(), c.pods.Informer()) {
-		go informer.RunWithContext(ctx)
-		if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
-// listPods returns the node's pods, which the caller must not change.
-func (c *caches) listPods() []*v1.Pod {
-	pods, _ := c.pods.Lister().List(labels.Everything()) // A cache can't fail.
-	return pods
+	return c.account.Leases(namespace)
 }

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/provider"
@@ -23,8 +25,8 @@ const TaintKey = "virtual-kubelet.io/provider"
 type Config struct {
 	// Provider holds the node's facts, the policy and the lifecycle's settings. The host
 	// fills in what is left empty: Node.Name and Node.Cluster from a backend.Owner,
-	// Node.IP from Listen, Node.Allocatable from the back end, Source, Pods and Logger.
-	// OnEvent and OnCall are called in addition to the host's own.
+	// Node.Allocatable from the back end, Source, Pods and Logger. Node.ClusterUID is always
+	// the cluster's. Lease, Admit, OnEvent and OnCall are called in addition to the host's own.
 	Provider provider.Config
 	// Source holds the settings for service-account tokens and images.
 	Source SourceConfig
@@ -41,22 +43,33 @@ type Config struct {
 	// Listen is where the API server reaches this process for kubectl's calls. It is
 	// also the node's address and kubelet port. The default is 127.0.0.1:10250.
 	Listen netip.AddrPort
-	// ClientCAFile turns authentication on, and is required unless Listen is on loopback.
-	// Callers then need a certificate from this CA or a bearer token, and the API
-	// server's permission, as with a kubelet.
+	// ClientCAFile holds the CA of the certificates that callers may sign in with, as they may
+	// with a bearer token. They then need the API server's permission, as with a kubelet. The
+	// default is the client CA that the API server publishes.
 	ClientCAFile string
-	// CertFile and KeyFile hold the serving certificate. The default is a self-signed one.
+	// CertFile and KeyFile hold the serving certificate, and may be replaced at any time. The
+	// default is a self-signed one.
 	CertFile, KeyFile string
 
 	// HealthListen, if set, is the "host:port" where /healthz, /readyz and /metrics are
 	// served over plain HTTP, to anyone.
 	HealthListen string
-	// LeaderElection, if set, lets several processes stand for the node. One works, and
-	// the others wait to take over.
+	// LeaderElection changes the settings of the node's Lease. Nil stands for the defaults.
 	LeaderElection *LeaderElection
 	// Logger receives the host's log. The default is slog.Default(). Under [Run],
 	// virtual-kubelet logs to klog, as client-go does.
 	Logger *slog.Logger
+}
+
+// LeaderElection says how the processes that stand for one node pick the one that works.
+// They share the Lease "podbridge-NODE", and brokers "podbridge.broker-NODE". The zero value works.
+type LeaderElection struct {
+	// Namespace holds the Lease. The default is "kube-system".
+	Namespace string
+	// LeaseDuration is how long the others wait for a leader that has gone silent. A leader
+	// that can't renew the Lease pauses after two thirds of that. The default is 15 s, and
+	// the least is 2 s.
+	LeaseDuration time.Duration
 }
 
 func (c *Config) nodeName() string { return c.Provider.Node.Name }
@@ -67,6 +80,11 @@ func (c *Config) complete() error {
 	c.Listen = cmp.Or(c.Listen, netip.MustParseAddrPort("127.0.0.1:10250"))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Source.setDefaults()
+	election := ptr.Deref(c.LeaderElection, LeaderElection{})
+	c.LeaderElection = &LeaderElection{
+		Namespace:     cmp.Or(election.Namespace, metav1.NamespaceSystem),
+		LeaseDuration: cmp.Or(election.LeaseDuration, 15*time.Second).Truncate(time.Second), // A Lease holds whole seconds.
+	}
 	if c.Taints == nil {
 		c.Taints = []v1.Taint{{Key: TaintKey, Value: c.BackendName, Effect: v1.TaintEffectNoSchedule}}
 	}
@@ -77,6 +95,8 @@ func (c *Config) complete() error {
 		return invalid("Listen must be the IP and port at which others reach this process")
 	case (c.CertFile == "") != (c.KeyFile == ""):
 		return invalid("CertFile and KeyFile go together")
+	case c.LeaderElection.LeaseDuration < 2*time.Second:
+		return invalid("LeaderElection.LeaseDuration must be at least 2s")
 	}
 	problems := metavalidation.ValidateLabels(c.Labels, field.NewPath("Labels"))
 	for i, taint := range c.Taints {
@@ -103,8 +123,9 @@ func invalid(format string, args ...any) error {
 
 // SourceConfig holds the settings of a [Source]. The zero value works.
 type SourceConfig struct {
-	// TokenLifetime, if set, replaces the lifetime that pods ask for their service-account
-	// tokens. It is for back ends on which they can't be renewed. The least is 10 minutes.
+	// TokenLifetime, if set, replaces the lifetime of the token that the API server gives
+	// every pod. It is for back ends on which it can't be renewed. The least is 10 minutes.
+	// A token that a pod asks for itself keeps its own lifetime.
 	TokenLifetime time.Duration
 	// RegistryMirrors holds, by a registry's host or "*" for all others, the URLs that are
 	// asked about images in its place, in order. To fall back on the registry, list its own

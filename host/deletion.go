@@ -5,52 +5,91 @@ import (
 	"slices"
 	"time"
 
+	"github.com/virtual-kubelet/virtual-kubelet/errdefs"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
-	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/status"
 )
 
-// removeIfStopped ends a deletion as soon as the pod has stopped, as a kubelet does.
-// virtual-kubelet waits out the whole grace period, which remains the fallback.
-func (p *Provider) removeIfStopped(ctx context.Context, pod *v1.Pod) {
-	grace := pod.DeletionGracePeriodSeconds
-	if !podspec.Terminal(pod.Status.Phase) || grace == nil || *grace == 0 {
-		return
+// stop has a terminating pod deleted, and fails until the provider confirms that nothing of it
+// runs. Neither the end of the grace period nor a final phase, which others may write, shows that.
+func (c *podController) stop(ctx context.Context, pod, given *v1.Pod) error {
+	name := cache.MetaObjectToName(pod)
+	if given == nil || !sameWish(given, pod) {
+		if err := c.deletePod(ctx, pod); err != nil {
+			return err
+		}
+		c.setGiven(pod)
 	}
-	err := p.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
-		GracePeriodSeconds: ptr.To(int64(0)),
-		Preconditions:      &metav1.Preconditions{UID: &pod.UID},
+	held, err := c.provider.GetPod(ctx, pod.Namespace, pod.Name)
+	switch {
+	case err != nil && !isNotFound(err):
+		return err
+	case held == nil || held.UID != "" && held.UID != pod.UID:
+		if c.remote {
+			c.reportForgotten(pod)
+		}
+	case c.remote && allTerminated(held):
+		// virtual-kubelet's contract lets a provider keep a pod that it has stopped.
+		c.setStatus(pod, held.Status)
+	default:
+		return errStillRunning
+	}
+	c.update(name, func(s *podState) { s.stopped = pod.UID })
+	c.toCluster.Add(name)
+	return nil
+}
+
+func (c *podController) deletePod(ctx context.Context, pod *v1.Pod) error {
+	err := c.provider.DeletePod(ctx, pod.DeepCopy())
+	if isNotFound(err) {
+		return nil
+	}
+	if err != nil && ctx.Err() == nil {
+		c.warn(pod, "ProviderDeleteFailed", err.Error())
+	}
+	return err
+}
+
+// reportForgotten gives a last status to a pod that its broker no longer has. If the pod
+// stopped while this process was away, nothing else would.
+func (c *podController) reportForgotten(pod *v1.Pod) {
+	last := *pod
+	if r := c.state(cache.MetaObjectToName(pod)).reported; r != nil && r.uid == pod.UID {
+		last.Status = r.status
+	}
+	if !finished(&last) {
+		c.setStatus(pod, status.Compute(&last, status.Observation{Outcome: status.Deleted}, time.Now()))
+	}
+}
+
+func allTerminated(pod *v1.Pod) bool {
+	running := func(c v1.ContainerStatus) bool { return c.State.Running != nil }
+	s := &pod.Status
+	return finished(pod) && !slices.ContainsFunc(slices.Concat(s.InitContainerStatuses, s.ContainerStatuses, s.EphemeralContainerStatuses), running)
+}
+
+// remove ends the deletion of a pod that has stopped. It waits for the pod's last status,
+// since a Job counts its pods by their final phase.
+func (c *podController) remove(ctx context.Context, pod *v1.Pod) error {
+	if !finished(pod) || ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 {
+		return nil // Without a grace period, only a finalizer keeps the object.
+	}
+	err := c.caches.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
+		GracePeriodSeconds: ptr.To[int64](0),
+		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
 	})
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		p.cfg.Logger.Warn("removing a stopped pod failed", "pod", pod.Namespace+"/"+pod.Name, "error", err)
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
 	}
+	return err
 }
 
-// stopIfForced tells the provider that a deletion has no grace period. The object goes right
-// after that update, so virtual-kubelet may miss it, and the pod would get its spec's.
-// A broker is not told: one that goes by names could take a late call for a namesake's.
-func (p *Provider) stopIfForced(ctx context.Context, before, pod *v1.Pod) {
-	if p.local == nil || !forced(before, pod, time.Now()) {
-		return
-	}
-	if err := p.local.DeletePod(ctx, pod); err != nil {
-		p.cfg.Logger.Warn("stopping a force-deleted pod failed", "pod", pod.Namespace+"/"+pod.Name, "error", err)
-	}
-}
-
-// forced reports whether an update takes the grace period from a pod that has not ended.
-// It does not count virtual-kubelet's own removal of a terminating pod, which comes at the
-// deadline, or as soon as no app container runs, even if an init container does.
-func forced(before, pod *v1.Pod, now time.Time) bool {
-	if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace > 0 || podspec.Terminal(pod.Status.Phase) {
-		return false
-	}
-	if before.DeletionTimestamp == nil {
-		return true
-	}
-	return now.Before(before.DeletionTimestamp.Time) &&
-		slices.ContainsFunc(pod.Status.ContainerStatuses, func(c v1.ContainerStatus) bool { return c.State.Running != nil })
+func isNotFound(err error) bool {
+	return podbridge.KindOf(err) == podbridge.ErrNotFound || errdefs.IsNotFound(err) || apierrors.IsNotFound(err)
 }

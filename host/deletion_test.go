@@ -15,6 +15,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/plan"
 )
 
 // terminating returns a copy of a pod as an API server marks it for deletion.
@@ -24,32 +25,18 @@ func terminating(pod *v1.Pod, at time.Time, grace int64) *v1.Pod {
 	return pod
 }
 
-func TestForced(t *testing.T) {
-	now := time.Now()
-	pending, running, finished := testPod("pod"), testPod("pod"), testPod("pod")
-	running.Status.ContainerStatuses = []v1.ContainerStatus{{State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}}}
-	finished.Status.Phase = v1.PodSucceeded
-	for name, c := range map[string]struct {
-		before, after *v1.Pod
-		want          bool
-	}{
-		"no deletion":                 {running, running, false},
-		"graceful":                    {running, terminating(running, now, 30), false},
-		"at once":                     {running, terminating(running, now, 0), true},
-		"at once, while initializing": {pending, terminating(pending, now, 0), true},
-		"during the grace period":     {terminating(running, now, 30), terminating(running, now, 0), true},
-		"at the deadline":             {terminating(running, now.Add(-time.Minute), 60), terminating(running, now, 0), false},
-		"removed while initializing":  {terminating(pending, now, 30), terminating(pending, now, 0), false},
-		"finished":                    {finished, terminating(finished, now, 0), false},
-	} {
-		assert.Equal(t, c.want, forced(c.before, c.after, now), name)
-	}
-}
-
 // deletingBackend has no workload, and passes on the options of each Delete.
 type deletingBackend struct {
 	idleBackend
 	deletes chan backend.DeleteOptions
+}
+
+func (deletingBackend) Create(context.Context, *plan.Plan) ([]podbridge.Finding, error) {
+	return nil, podbridge.ErrNoCapacity
+}
+
+func (deletingBackend) Get(context.Context, podbridge.Identity) (backend.Workload, error) {
+	return backend.Workload{}, podbridge.ErrNotFound
 }
 
 func (deletingBackend) List(context.Context) ([]backend.Workload, error) { return nil, nil }
@@ -73,6 +60,10 @@ func TestAForcedDeletionReachesTheBackEndThoughThePodGoesAtOnce(t *testing.T) {
 
 	pod := testPod("pod")
 	updates.Add(pod)
+	require.Eventually(t, func() bool {
+		_, err := p.GetPod(t.Context(), pod.Namespace, pod.Name)
+		return err == nil
+	}, time.Minute, 10*time.Millisecond)
 	pod = terminating(pod, time.Now(), 0)
 	updates.Modify(pod)
 	updates.Delete(pod)

@@ -13,6 +13,7 @@ import (
 	fakediscovery "k8s.io/client-go/discovery/fake"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -27,8 +28,13 @@ type updatingBackend struct{ idleBackend }
 
 func (updatingBackend) Update(context.Context, *plan.Plan) error { return nil }
 
+type resizingBackend struct{ updatingBackend }
+
+func (resizingBackend) Duties() podbridge.Duties { return podbridge.DutyResize }
+
 func newCluster(release string) *fake.Clientset {
-	client := fake.NewSimpleClientset()
+	client := fake.NewSimpleClientset(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem, UID: "cluster-uid"}})
+	versionLeases(client)
 	client.Discovery().(*fakediscovery.FakeDiscovery).FakedServerVersion = &version.Info{GitVersion: release}
 	return client
 }
@@ -36,9 +42,8 @@ func newCluster(release string) *fake.Clientset {
 func testProvider(t *testing.T, b backend.Backend, client *fake.Clientset, cfg Config) *Provider {
 	t.Helper()
 	cfg.Logger = slog.New(slog.DiscardHandler)
-	p, err := newLocalProvider(t.Context(), b, client, cfg)
+	p, err := newLocalProvider(t.Context(), b, client, cfg, kubeletLease)
 	require.NoError(t, err)
-	t.Cleanup(p.events.Shutdown)
 	return p
 }
 

@@ -12,17 +12,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/plan"
 )
 
 const (
 	kindConfigMap = "ConfigMap"
 	kindSecret    = "Secret"
+	kindService   = "Service"
 )
 
 type objectKey struct{ kind, namespace, name string }
@@ -78,11 +79,15 @@ func (o *objectWatches) hold(key objectKey, changed func()) (release func()) {
 func (o *objectWatches) start(key objectKey) *objectWatch {
 	ctx, stop := context.WithCancel(o.ctx)
 	w := &objectWatch{stop: stop, holders: map[*holder]struct{}{}}
+	if key.kind == kindService {
+		return w // One informer serves them all, and calls servicesChanged.
+	}
 	store := cache.NewUndeltaStore(func(objects []any) {
 		o.mu.Lock()
 		w.synced, w.object = true, nil
 		for _, object := range objects {
 			if object.(metav1.Object).GetName() == key.name { // client-go's fake ignores selectors.
+				dropManagedFields(object)
 				w.object = object
 			}
 		}
@@ -111,6 +116,15 @@ func (o *objectWatches) announce(w *objectWatch) {
 	o.mu.Unlock()
 	for _, h := range holders {
 		h.changed()
+	}
+}
+
+func (o *objectWatches) servicesChanged(namespace string) {
+	o.mu.Lock()
+	w := o.watches[objectKey{kindService, namespace, ""}]
+	o.mu.Unlock()
+	if w != nil {
+		o.announce(w)
 	}
 }
 
@@ -159,33 +173,22 @@ func watchedOr[T any](ctx context.Context, o *objectWatches, key objectKey, get 
 
 // podHandler holds the objects that each pod names, until the pod has finished or gone.
 func (o *objectWatches) podHandler() cache.ResourceEventHandler {
-	held := map[cache.ObjectName][]func(){} // An informer makes one call at a time.
-	replace := func(pod cache.ObjectName, holds []func()) {
-		for _, release := range held[pod] {
+	held := map[types.UID][]func(){} // An informer makes one call at a time.
+	drop := func(pod *v1.Pod) {
+		for _, release := range held[pod.UID] {
 			release()
 		}
-		held[pod] = holds
-		if holds == nil {
-			delete(held, pod)
-		}
+		delete(held, pod.UID)
 	}
-	follow := func(object any) {
-		pod := object.(*v1.Pod)
-		replace(cache.MetaObjectToName(pod), o.holdNeeds(pod))
-	}
-	return cache.ResourceEventHandlerFuncs{
-		AddFunc:    follow,
-		UpdateFunc: func(_, pod any) { follow(pod) },
-		DeleteFunc: func(pod any) {
-			if name, err := cache.DeletionHandlingObjectToName(pod); err == nil {
-				replace(name, nil)
-			}
-		},
-	}
+	return podEvents(func(pod *v1.Pod) {
+		holds := o.holdNeeds(pod)
+		drop(pod)
+		held[pod.UID] = holds
+	}, drop)
 }
 
 func (o *objectWatches) holdNeeds(pod *v1.Pod) (holds []func()) {
-	if podspec.Terminal(pod.Status.Phase) {
+	if finished(pod) {
 		return nil
 	}
 	needs := plan.Needs(pod)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 
@@ -11,14 +12,10 @@ import (
 	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -37,27 +34,33 @@ type Provider struct {
 	version *version.Version
 	caches  *caches
 	runner  runner
+	lease   *lease
 
 	// These are unset if a web broker runs the pods.
-	local   *provider.Provider
-	backend backend.Backend
-	source  *Source
-	resizes bool
+	local    *provider.Provider
+	backend  backend.Backend
+	policies *networkPolicies
+	resizes  bool
+	// source is unset if nothing in this process reads what pods name.
+	source *Source
 
-	events   record.EventBroadcaster
-	recorder record.EventRecorder
-	metrics  *metrics
-	usage    usageHistory
+	events  *eventWriter
+	metrics *metrics
+	usage   usageHistory
 
 	handler  http.Handler
 	tls      *tls.Config
-	clientCA *dynamiccertificates.DynamicFileCAContent
+	clientCA clientCA
 
 	// node is the object that the node controller registers, and reported its latest state.
 	node     *v1.Node
 	reported atomic.Pointer[v1.Node]
-	// working is set while Run runs, and started once the controllers do too.
-	working, started atomic.Bool
+	// ran is set by Run, working once it has the Lease, and started once the controllers run.
+	ran, working, started atomic.Bool
+
+	// These come from nodeutil.NewNode.
+	hasNodeOpt bool
+	embedder   atomic.Pointer[embedder]
 }
 
 var (
@@ -83,21 +86,20 @@ func brokerLacks(what string) error {
 }
 
 // NewProvider returns a provider for the back end. It checks the settings and that the API
-// server answers, and changes nothing. Config.HealthListen and Config.LeaderElection are
-// for [Run] alone.
+// server answers, and changes nothing. Config.HealthListen is for [Run] alone.
 func NewProvider(ctx context.Context, b backend.Backend, client kubernetes.Interface, cfg Config) (*Provider, error) {
-	p, err := newLocalProvider(ctx, b, client, cfg)
+	p, err := newLocalProvider(ctx, b, client, cfg, kubeletLease)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.prepareServer(); err != nil {
+	if err := p.prepareServer(ctx); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
 // newLocalProvider returns a provider that runs pods in this process, and has no server yet.
-func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.Interface, cfg Config) (*Provider, error) {
+func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.Interface, cfg Config, leasePrefix string) (*Provider, error) {
 	if b == nil {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "host: the back end is nil")
 	}
@@ -106,25 +108,35 @@ func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.
 		node := &cfg.Provider.Node
 		node.Cluster, node.Name = cmp.Or(node.Cluster, cluster), cmp.Or(node.Name, name)
 	}
-	p, err := newProvider(ctx, client, cfg)
+	p, err := newProvider(ctx, client, cfg, leasePrefix)
 	if err != nil {
 		return nil, err
 	}
 	if p.source, err = newSource(p.caches, p.cfg.Source); err != nil {
 		return nil, err
 	}
+	system, err := client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the namespace kube-system, whose UID marks this cluster's workloads: %w", err)
+	}
+	if _, err := client.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		return nil, fmt.Errorf("listing NetworkPolicies: %w", err)
+	}
+	p.policies = &networkPolicies{
+		informer: p.caches.cluster.Networking().V1().NetworkPolicies(), caches: p.caches, warn: p.events.warn, told: map[types.UID]string{},
+	}
 	p.backend = b
-	if p.local, err = provider.New(b, p.providerConfig(ctx)); err != nil {
+	if p.local, err = provider.New(b, p.providerConfig(ctx, system.UID)); err != nil {
 		return nil, err
 	}
 	p.lifecycle, p.runner = p.local, p.local
-	_, updates := b.(backend.Updater)
-	p.resizes = updates && !cfg.Provider.DisabledDuties.Has(podbridge.DutyResize)
+	delegator, ok := b.(backend.Delegator)
+	p.resizes = ok && (delegator.Duties() &^ cfg.Provider.DisabledDuties).Has(podbridge.DutyResize)
 	return p, nil
 }
 
 // newProvider returns a provider that lacks its runner.
-func newProvider(ctx context.Context, client kubernetes.Interface, cfg Config) (_ *Provider, err error) {
+func newProvider(ctx context.Context, client kubernetes.Interface, cfg Config, leasePrefix string) (_ *Provider, err error) {
 	if client == nil {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "host: the client is nil")
 	}
@@ -141,18 +153,18 @@ func newProvider(ctx context.Context, client kubernetes.Interface, cfg Config) (
 	if c, _ := client.CoreV1().RESTClient().(*rest.RESTClient); c != nil && c.GetRateLimiter() != nil && c.GetRateLimiter().QPS() <= rest.DefaultQPS {
 		cfg.Logger.Warn("the client has client-go's rate limit, so statuses will lag: use host.NewClient, or set its QPS to -1")
 	}
-	// The node gets many findings with one reason, which the defaults would merge or drop.
-	p.events = record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{MaxEvents: 100, BurstSize: 100}))
-	p.recorder = p.events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "podbridge", Host: cfg.nodeName()})
+	p.lease = newLease(client, leasePrefix, &p.cfg)
+	p.events = newEventWriter(client.CoreV1(), cfg.nodeName(), cfg.Logger)
 	p.metrics = newMetrics(p)
 	p.node = &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: cfg.nodeName()}}
 	return p, nil
 }
 
 // providerConfig joins the user's settings with the host's parts.
-func (p *Provider) providerConfig(ctx context.Context) provider.Config {
+func (p *Provider) providerConfig(ctx context.Context, cluster types.UID) provider.Config {
 	theirs, c := p.cfg.Provider, p.cfg.Provider
-	c.Node.IP = cmp.Or(c.Node.IP, p.cfg.Listen.Addr().String())
+	c.Node.ClusterUID = cluster
+	c.EnvResolved = false // Pods are handed over as the cluster has them.
 	if c.Node.Allocatable == nil {
 		// It stands in for a missing limit in the downward API.
 		ctx, cancel := context.WithTimeout(ctx, nodeInterval)
@@ -170,12 +182,25 @@ func (p *Provider) providerConfig(ctx context.Context) provider.Config {
 	}
 	c.Logger = cmp.Or(c.Logger, p.cfg.Logger)
 
-	publish := EventSink(p.recorder, c.Node.Name)
+	c.Lease = func() error {
+		if err := p.lease.check(); err != nil || theirs.Lease == nil {
+			return err
+		}
+		return theirs.Lease()
+	}
+	c.Admit = func(ctx context.Context, pod *v1.Pod) ([]podbridge.Finding, error) {
+		ours, err := p.admit(ctx, pod)
+		if err != nil || theirs.Admit == nil {
+			return ours, err
+		}
+		more, err := theirs.Admit(ctx, pod)
+		return append(ours, more...), err
+	}
 	c.OnEvent = func(e provider.Event) {
 		if e.Pod == nil {
 			p.cfg.Logger.Info(e.Reason, "message", e.Message) // It comes once, and events expire.
 		}
-		publish(e)
+		p.events.add(e)
 		p.metrics.countFindings(e.Findings)
 		if theirs.OnEvent != nil {
 			theirs.OnEvent(e)
@@ -188,59 +213,4 @@ func (p *Provider) providerConfig(ctx context.Context) provider.Config {
 		}
 	}
 	return c
-}
-
-// Run fills the caches and does the provider's work until ctx ends. Pods keep running, for
-// the next provider to adopt. A provider runs only once.
-func (p *Provider) Run(ctx context.Context) error {
-	return p.run(ctx, func() {})
-}
-
-// run calls filled once the caches are full.
-func (p *Provider) run(ctx context.Context, filled func()) error {
-	if p.working.Swap(true) {
-		return podbridge.Errorf(podbridge.ErrInvalid, "host: Run was called twice")
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	p.events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: p.client.CoreV1().Events("")})
-	defer p.events.Shutdown()
-	if p.clientCA != nil {
-		go p.clientCA.Run(ctx, 1)
-	}
-	if _, err := p.caches.pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		UpdateFunc: func(before, pod any) {
-			p.stopIfForced(ctx, before.(*v1.Pod), pod.(*v1.Pod))
-			p.removeIfStopped(ctx, pod.(*v1.Pod))
-		},
-	}); err != nil {
-		return err
-	}
-	if p.source != nil {
-		defer p.source.objects.stop()
-	}
-
-	var forEnv []cache.SharedIndexInformer
-	if p.cfg.Provider.EnvResolved {
-		forEnv = append(forEnv, p.caches.cluster.ConfigMaps().Informer(), p.caches.cluster.Secrets().Informer())
-	}
-	if err := p.caches.start(ctx, forEnv...); err != nil {
-		return unlessEnded(ctx, err)
-	}
-	filled()
-	if p.local != nil {
-		return p.local.Run(ctx)
-	}
-	<-ctx.Done()
-	return nil
-}
-
-// unlessEnded drops the error of something that failed because it was told to stop.
-func unlessEnded(ctx context.Context, err error) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	default:
-		return err
-	}
 }

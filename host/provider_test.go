@@ -14,7 +14,6 @@ import (
 	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	k8stesting "k8s.io/client-go/testing"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -32,7 +31,7 @@ func TestLinksNoSDK(t *testing.T) {
 func TestConfigRefused(t *testing.T) {
 	for want, cfg := range map[string]Config{
 		"Provider.Node.Name": {Provider: provider.Config{Node: plan.Node{Name: "Big"}}},
-		"needs ClientCAFile": {Listen: netip.MustParseAddrPort("192.0.2.1:10250")},
+		"at least 2s":        {LeaderElection: &LeaderElection{LeaseDuration: time.Second}},
 		"Listen must be":     {Listen: netip.MustParseAddrPort("0.0.0.0:10250")},
 		"go together":        {CertFile: "cert"},
 		"CertFile: open":     {CertFile: "absent", KeyFile: "absent"},
@@ -56,10 +55,11 @@ func TestNodeVersionAndFeatures(t *testing.T) {
 		cfg             Config
 		declares        bool
 	}{
-		{"v1.34.3", "v1.34.3+podbridge", updatingBackend{}, Config{}, false},
-		{"v1.35.1-gke.100", "v1.35.1+podbridge", updatingBackend{}, Config{}, true},
-		{"v1.40.0", "v1.37.0+podbridge", updatingBackend{}, Config{}, true},
-		{"v1.36.0", "v1.36.0+podbridge", updatingBackend{}, noResize, false},
+		{"v1.34.3", "v1.34.3+podbridge", resizingBackend{}, Config{}, false},
+		{"v1.35.1-gke.100", "v1.35.1+podbridge", resizingBackend{}, Config{}, true},
+		{"v1.40.0", "v1.37.0+podbridge", resizingBackend{}, Config{}, true},
+		{"v1.36.0", "v1.36.0+podbridge", resizingBackend{}, noResize, false},
+		{"v1.36.0", "v1.36.0+podbridge", updatingBackend{}, Config{}, false},
 		{"v1.36.0", "v1.36.0+podbridge", idleBackend{}, Config{}, false},
 	} {
 		node := &v1.Node{}
@@ -74,6 +74,9 @@ func TestProvideKeepsTheCallersLabelsAndTaints(t *testing.T) {
 	theirs := v1.Taint{Key: "theirs", Effect: v1.TaintEffectNoExecute}
 	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "virtual", Labels: map[string]string{"zone": "a"}}, Spec: v1.NodeSpec{Taints: []v1.Taint{theirs}}}
 	_, _, err := p.Provide(nodeutil.ProviderConfig{Node: node})
+	require.ErrorContains(t, err, "NodeOpt")
+	require.NoError(t, p.NodeOpt()(&nodeutil.NodeConfig{}))
+	_, _, err = p.Provide(nodeutil.ProviderConfig{Node: node})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{
 		"zone": "a", "type": "mine", "kubernetes.io/hostname": "virtual", "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
@@ -93,8 +96,7 @@ func TestNodeOptListsNoSecrets(t *testing.T) {
 	require.NoError(t, err)
 	_, err = c.Client.CoreV1().ConfigMaps("").Watch(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
-	assert.Equal(t, "metadata.name=-", client.Actions()[0].(k8stesting.ListAction).GetListRestrictions().Fields.String())
-	assert.Equal(t, "metadata.name=-", client.Actions()[1].(k8stesting.WatchAction).GetWatchRestrictions().Fields.String())
+	assert.Empty(t, client.Actions())
 }
 
 func TestWhatTheBackEndLacksIsSaidAtOnce(t *testing.T) {
@@ -113,21 +115,11 @@ func TestWhatTheBackEndLacksIsSaidAtOnce(t *testing.T) {
 	}
 }
 
-func TestAStatusUndoesNothingOfOthers(t *testing.T) {
-	client := newCluster("v1.34.3")
-	p := testProvider(t, idleBackend{}, client, Config{})
-	stale := testPod("pod")
-	stale.Labels, stale.Finalizers = map[string]string{"release": "old"}, []string{"removed-since"}
-	stale.Status.Conditions = []v1.PodCondition{{Type: v1.ContainersReady, Status: v1.ConditionTrue}, {Type: "a", Status: v1.ConditionFalse}}
-	latest := testPod("pod")
-	latest.Labels = map[string]string{"release": "new"}
-	latest.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: "a"}, {ConditionType: "b"}, {ConditionType: "unset"}}
-	latest.Status.Conditions = []v1.PodCondition{{Type: "a", Status: v1.ConditionTrue}, {Type: "b", Status: v1.ConditionTrue}}
-	require.NoError(t, client.Tracker().Add(latest))
-	require.NoError(t, p.caches.pods.Informer().GetStore().Add(latest))
-
-	written, err := statusClient{client.CoreV1(), p.caches.pods.Lister()}.Pods("default").UpdateStatus(t.Context(), stale, metav1.UpdateOptions{})
-	require.NoError(t, err)
-	assert.Equal(t, latest.ObjectMeta, written.ObjectMeta)
-	assert.Equal(t, append(stale.Status.Conditions[:1:1], latest.Status.Conditions...), written.Status.Conditions)
+func TestTheProviderGetsTheClustersUIDAndNotTheListeningAddress(t *testing.T) {
+	p := testProvider(t, idleBackend{}, newCluster("v1.34.3"), Config{Provider: provider.Config{EnvResolved: true}})
+	cfg := p.providerConfig(t.Context(), "cluster-uid")
+	assert.EqualValues(t, "cluster-uid", cfg.Node.ClusterUID)
+	assert.Empty(t, cfg.Node.IP)
+	assert.False(t, cfg.EnvResolved)
+	assert.Error(t, cfg.Lease(), "it is not held before Run")
 }

@@ -52,6 +52,9 @@ func newSource(c *caches, cfg SourceConfig) (*Source, error) {
 	if _, err := s.caches.pods.Informer().AddEventHandler(s.objects.podHandler()); err != nil {
 		return nil, err
 	}
+	if _, err := s.caches.services().Informer().AddEventHandler(namespaceEvents(s.objects.servicesChanged)); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -59,6 +62,9 @@ func newSource(c *caches, cfg SourceConfig) (*Source, error) {
 // ends. It starts only once.
 func (s *Source) Start(ctx context.Context) error {
 	context.AfterFunc(ctx, s.objects.stop)
+	if err := s.caches.checkAccess(ctx); err != nil {
+		return err
+	}
 	return s.caches.start(ctx)
 }
 
@@ -78,14 +84,15 @@ func (s *Source) Secret(ctx context.Context, namespace, name string) (*v1.Secret
 }
 
 // Watch calls changed whenever a "ConfigMap" or "Secret" may have appeared, changed or
-// gone, until stop is called. It makes the source a provider.SourceWatcher.
+// gone, until stop is called. With "Service" and no name it does so for every Service of the
+// namespace. It makes the source a provider.SourceWatcher.
 func (s *Source) Watch(kind, namespace, name string, changed func()) (stop func()) {
 	return s.objects.hold(objectKey{kind, namespace, name}, changed)
 }
 
 // Services returns a namespace's Services from the cache.
 func (s *Source) Services(_ context.Context, namespace string) ([]*v1.Service, error) {
-	return s.caches.cluster.Services().Lister().Services(namespace).List(labels.Everything())
+	return s.caches.services().Lister().Services(namespace).List(labels.Everything())
 }
 
 // Claim asks the API server for a claim.
@@ -101,7 +108,7 @@ func (s *Source) Volume(ctx context.Context, name string) (*v1.PersistentVolume,
 // Token returns a new service-account token that ends with the pod, if not sooner.
 func (s *Source) Token(ctx context.Context, pod *v1.Pod, want plan.Token) (string, error) {
 	request := &authv1.TokenRequest{Spec: authv1.TokenRequestSpec{
-		ExpirationSeconds: ptr.To(cmp.Or(int64(s.tokenLifetime.Seconds()), want.ExpirationSeconds)),
+		ExpirationSeconds: ptr.To(s.lifetime(want)),
 		BoundObjectRef:    &authv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
 	}}
 	if want.Audience != "" {
@@ -113,6 +120,16 @@ func (s *Source) Token(ctx context.Context, pod *v1.Pod, want plan.Token) (strin
 		return "", err
 	}
 	return answer.Status.Token, nil
+}
+
+// lifetime returns how many seconds a token is to last.
+func (s *Source) lifetime(want plan.Token) int64 {
+	// The API server's admission asks for this odd lifetime, and knows its own volume by it.
+	const ofDefaultVolume = 3607
+	if s.tokenLifetime != 0 && want.Audience == "" && want.ExpirationSeconds == ofDefaultVolume {
+		return int64(s.tokenLifetime.Seconds())
+	}
+	return cmp.Or(want.ExpirationSeconds, int64(time.Hour.Seconds()))
 }
 
 // Image asks a container's registry, or its mirrors, for the facts about its image. It makes

@@ -16,6 +16,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
+
+	"github.com/podbridge/podbridge/plan"
 )
 
 func startSource(t *testing.T, client *fake.Clientset) *Source {
@@ -111,4 +113,55 @@ func TestSourceWithoutTheRightToListStillSeesChanges(t *testing.T) {
 		_, err := s.Secret(t.Context(), "default", "key")
 		assert.NoError(t, err)
 	})
+}
+
+func TestSourceAnnouncesANamespacesServices(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := newCluster("v1.34.3")
+		s, seen := startSource(t, client), make(chan int, 10)
+		s.Watch("Service", "default", "", func() {
+			services, _ := s.Services(t.Context(), "default")
+			seen <- len(services)
+		})
+		for _, namespace := range []string{"other", "default"} {
+			require.NoError(t, client.Tracker().Add(&v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "web"}}))
+		}
+		assert.Equal(t, 1, <-seen)
+		require.NoError(t, client.CoreV1().Services("default").Delete(t.Context(), "web", metav1.DeleteOptions{}))
+		assert.Equal(t, 0, <-seen)
+		synctest.Wait()
+		assert.Empty(t, seen)
+	})
+}
+
+func TestATokenKeepsTheLifetimeThatItsPodAsksFor(t *testing.T) {
+	s := &Source{tokenLifetime: 24 * time.Hour}
+	for token, want := range map[plan.Token]int64{
+		{ExpirationSeconds: 3607}:                   86400,
+		{ExpirationSeconds: 600}:                    600,
+		{ExpirationSeconds: 900, Audience: "vault"}: 900,
+	} {
+		assert.Equal(t, want, s.lifetime(token))
+	}
+}
+
+func TestResolveEnv(t *testing.T) {
+	client := newCluster("v1.34.3")
+	require.NoError(t, client.Tracker().Add(secretWith("pa$$word")))
+	s, err := NewSource(client, "virtual", SourceConfig{})
+	require.NoError(t, err)
+	address := v1.EnvVar{Name: "IP", ValueFrom: &v1.EnvVarSource{FieldRef: &v1.ObjectFieldSelector{FieldPath: "status.podIP"}}}
+	pod := testPod("pod")
+	app := &pod.Spec.Containers[0]
+	app.EnvFrom = []v1.EnvFromSource{{SecretRef: &v1.SecretEnvSource{LocalObjectReference: v1.LocalObjectReference{Name: "key"}}}}
+	app.Env = []v1.EnvVar{address, {Name: "URL", Value: "db://$(k)"}}
+
+	resolved, err := s.resolveEnv(t.Context(), pod.DeepCopy())
+	require.NoError(t, err)
+	assert.Equal(t, []v1.EnvVar{{Name: "URL", Value: "db://pa$$word"}, {Name: "k", Value: "pa$$word"}, address}, resolved.Spec.Containers[0].Env)
+	assert.Empty(t, resolved.Spec.Containers[0].EnvFrom)
+
+	app.EnvFrom[0].SecretRef.Name = "absent"
+	_, err = s.resolveEnv(t.Context(), pod)
+	assert.ErrorContains(t, err, "absent")
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // statsTimeout is under the 10 s that metrics-server waits for a node.
@@ -51,7 +50,7 @@ func (p *Provider) measure(ctx context.Context) []measurement {
 	running := func(s v1.ContainerStatus) bool { return s.State.Running != nil }
 	for _, pod := range p.caches.listPods() {
 		s := &pod.Status
-		if s.Phase == v1.PodRunning || !podspec.Terminal(s.Phase) && slices.ContainsFunc(slices.Concat(s.InitContainerStatuses, s.ContainerStatuses), running) {
+		if s.Phase == v1.PodRunning || !finished(pod) && slices.ContainsFunc(slices.Concat(s.InitContainerStatuses, s.ContainerStatuses), running) {
 			measured = append(measured, measurement{pod: pod})
 		}
 	}

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,7 +29,7 @@ func TestTheDeploymentsFlagsAndSettingsAreValid(t *testing.T) {
 	for i := range args {
 		args[i] = strings.NewReplacer("$(POD_IP)", "192.0.2.1", "/etc/podbridge", dir).Replace(args[i])
 	}
-	o, err := parseOptions("kubelet", args, io.Discard)
+	o, err := parseOptions(args)
 	require.NoError(t, err)
-	assert.NotNil(t, o.host.LeaderElection, "it has two replicas")
+	assert.True(t, o.asNode, "its account has no rights of its own")
 }

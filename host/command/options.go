@@ -2,15 +2,14 @@ package command
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"io"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -24,29 +23,31 @@ var backends = []string{"nomad", "eci", "zun", "docker", "hyper", "web"}
 
 type options struct {
 	backend, nomadDriver, configFile string
-	broker                           bool
+	broker, asNode                   bool
 	host                             host.Config
 
 	// These go into host once all flags are read.
-	node                 string
-	allow                []string
-	noTaint, leaderElect bool
-	election             host.LeaderElection
+	node     string
+	allow    []string
+	noTaint  bool
+	election host.LeaderElection
 }
 
-func (o *options) flags(name string) *flag.FlagSet {
-	h := &o.host
-	f := flag.NewFlagSet(name, flag.ContinueOnError)
+func newOptions() *options {
+	return &options{host: host.Config{Labels: map[string]string{}, Taints: []v1.Taint{}}}
+}
+
+func (o *options) addFlags(cmd *cobra.Command) {
+	h, f := &o.host, cmd.Flags()
+	f.SortFlags = false
 	f.StringVar(&o.backend, "backend", "", "where pods run: "+strings.Join(backends, ", "))
 	f.StringVar(&o.node, "node", "", "the node's name")
+	f.BoolVar(&o.asNode, "as-node", false, "act as the user system:node:NAME, which reaches only the node's own pods and what they name")
 	f.StringVar(&o.configFile, "config", "", "a YAML `file` with the node's facts, the policy and the back ends' settings")
-	f.Func("allow", "run pods despite the refusals that match this `pattern` (repeatable)", func(s string) error {
-		o.allow = append(o.allow, s)
-		return nil
-	})
+	f.StringArrayVar(&o.allow, "allow", nil, "run pods despite the refusals that match this `pattern` (repeatable)")
 	f.TextVar(&h.Provider.DisabledDuties, "disable-duties", podbridge.Duties(0), "the `duties` not to do in the back end's place, of "+podbridge.AllDuties().String())
 	f.StringVar(&o.nomadDriver, "nomad-driver", "", "Nomad's task driver: docker (the default), exec or raw_exec")
-	f.DurationVar(&h.Source.TokenLifetime, "token-lifetime", 0, "how long service-account tokens last, for a back end that can't renew them (default: what the pod asks for)")
+	f.DurationVar(&h.Source.TokenLifetime, "token-lifetime", 0, "how long a pod's default service-account token lasts, for a back end that can't renew it")
 
 	f.StringVar(&h.Source.Architecture, "arch", "amd64", "the `architecture` of the machines that run pods")
 	f.Func("node-label", "give the node this label, as `key=value` (repeatable)", o.addLabels)
@@ -54,18 +55,25 @@ func (o *options) flags(name string) *flag.FlagSet {
 	f.BoolVar(&o.noTaint, "no-default-taint", false, "register the node without the taint "+host.TaintKey)
 
 	f.TextVar(&h.Listen, "listen", netip.MustParseAddrPort("127.0.0.1:10250"), "the `IP:port` to serve on, which is also the node's address")
-	f.StringVar(&h.ClientCAFile, "client-ca", "", "the CA `file` of the API server's kubelet client certificate; turns authentication on")
+	f.StringVar(&h.ClientCAFile, "client-ca", "", "the CA `file` of the API server's kubelet client certificate (default: the cluster's client CA)")
 	f.StringVar(&h.CertFile, "tls-cert", "", "the serving certificate's `file` (default: self-signed; for --broker, plain HTTP)")
 	f.StringVar(&h.KeyFile, "tls-key", "", "the serving key's `file`")
 	f.StringVar(&h.HealthListen, "health-listen", "", "the `host:port` that serves /healthz, /readyz and /metrics over plain HTTP, to anyone")
 
-	f.BoolVar(&o.leaderElect, "leader-elect", false, "work only while holding the Lease podbridge-NODE, so that several processes can stand for the node")
-	f.StringVar(&o.election.Namespace, "leader-elect-namespace", "kube-system", "the `namespace` of that Lease")
+	f.Bool("leader-elect", true, "")
+	f.StringVar(&o.election.Namespace, "leader-elect-namespace", "kube-system", "the `namespace` of the Lease that lets one process at a time work for the node")
 	f.DurationVar(&o.election.LeaseDuration, "leader-elect-lease-duration", 15*time.Second, "how long the others wait for a leader that has gone silent")
 
 	f.BoolVar(&o.broker, "broker", false, "serve the back end as a web broker, to callers with $WEB_ENDPOINT_TOKEN, and register no node")
 	f.BoolVar(&h.Provider.EnvResolved, "web-resolve-env", false, "send pods with their env resolved, for a broker that can't read the cluster")
-	return f
+
+	// These fail only for a flag that does not exist.
+	cobra.CheckErr(errors.Join(
+		f.MarkDeprecated("leader-elect", "the Lease is always held"),
+		cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions(backends, cobra.ShellCompDirectiveNoFileComp)),
+		cmd.RegisterFlagCompletionFunc("nomad-driver", cobra.FixedCompletions([]string{"docker", "exec", "raw_exec"}, cobra.ShellCompDirectiveNoFileComp)),
+		cmd.MarkFlagFilename("config", "yaml", "yml", "json"),
+	))
 }
 
 func (o *options) addLabels(text string) error {
@@ -84,23 +92,11 @@ func (o *options) addTaint(text string) error {
 	return nil
 }
 
-func parseOptions(name string, args []string, help io.Writer) (*options, error) {
-	o := &options{host: host.Config{Labels: map[string]string{}, Taints: []v1.Taint{}}}
-	f := o.flags(name)
-	f.SetOutput(io.Discard)
-	if err := f.Parse(args); err != nil {
-		if errors.Is(err, flag.ErrHelp) {
-			f.SetOutput(help)
-			f.Usage()
-		}
-		return nil, err
-	}
-	if f.NArg() > 0 {
-		return nil, fmt.Errorf("unexpected argument %q", f.Arg(0))
-	}
+// complete reads --config, and puts it and the flags into the host's settings.
+func (o *options) complete() error {
 	var file settings.File
 	if err := file.Read(o.configFile); err != nil {
-		return nil, err
+		return err
 	}
 	h := &o.host
 	h.BackendName, h.Source.RegistryMirrors = o.backend, file.RegistryMirrors
@@ -110,10 +106,8 @@ func parseOptions(name string, args []string, help io.Writer) (*options, error) 
 	if !o.noTaint {
 		h.Taints = append(h.Taints, v1.Taint{Key: host.TaintKey, Value: o.backend, Effect: v1.TaintEffectNoSchedule})
 	}
-	if o.leaderElect {
-		h.LeaderElection = &o.election
-	}
-	return o, o.check()
+	h.LeaderElection = &o.election
+	return o.check()
 }
 
 // check refuses, in the flags' words, what can't work or is unsafe.
@@ -140,12 +134,10 @@ func (o *options) check() error {
 		return errors.New("--tls-cert and --tls-key go together")
 	case o.broker && h.ClientCAFile != "":
 		return errors.New("--client-ca has no effect on --broker, which asks for $WEB_ENDPOINT_TOKEN")
-	case o.broker && o.leaderElect:
-		return errors.New("--leader-elect is not for --broker, which its kubelet calls at one address")
+	case o.election.LeaseDuration < 2*time.Second:
+		return errors.New("--leader-elect-lease-duration must be at least 2s")
 	case o.broker && exposed && h.CertFile == "":
 		return errors.New("--listen is not on loopback, so --broker needs --tls-cert to keep its token secret")
-	case !o.broker && exposed && h.ClientCAFile == "":
-		return errors.New("--listen is not on loopback, so it needs --client-ca: anyone could exec in pods")
 	}
 	return h.Provider.Policy.Validate()
 }

@@ -1,8 +1,6 @@
 package command
 
 import (
-	"flag"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,8 +14,25 @@ import (
 	"github.com/podbridge/podbridge/settings"
 )
 
-func parse(args string) (*options, error) {
-	return parseOptions("kubelet", strings.Fields(args), io.Discard)
+func parse(args string) (*options, error) { return parseOptions(strings.Fields(args)) }
+
+func parseOptions(args []string) (*options, error) {
+	o, _, err := execute(args...)
+	return o, err
+}
+
+// execute returns the options that the command would run with, and what it printed.
+func execute(args ...string) (parsed *options, printed string, err error) {
+	var out strings.Builder
+	cmd := newCommand("kubelet", func(o *options) error {
+		parsed = o
+		return nil
+	})
+	cmd.SetArgs(args)
+	cmd.SetOut(&out)
+	cmd.SetErr(&out)
+	err = cmd.Execute()
+	return parsed, out.String(), err
 }
 
 func TestOptionsRefused(t *testing.T) {
@@ -26,27 +41,24 @@ func TestOptionsRefused(t *testing.T) {
 		"--node n":                   "--backend must be one of",
 		"--backend nomad":            "--node must be",
 		"--backend nomad --node Big": "--node must be",
-		"--backend eci --node n --nomad-driver exec":           "needs --backend nomad",
-		"--backend web --node n --allow Unsupported":           "for the broker's end",
-		"--backend web --node n --broker":                      "for the broker's end",
-		base + "--web-resolve-env":                             "needs --backend web",
-		base + "extra":                                         `unexpected argument "extra"`,
-		base + "--token-lifetime 5m":                           "at least 10m",
-		base + "--allow spec.nonsense":                         "spec.nonsense",
-		base + "--config absent.yaml":                          "absent.yaml",
-		base + "--tls-cert c":                                  "go together",
-		base + "--listen :10250":                               "-listen",
-		base + "--listen 0.0.0.0:10250 --client-ca ca":         "--listen must be",
-		base + "--listen 127.0.0.1:0":                          "--listen must be",
-		base + "--listen 192.0.2.1:10250":                      "needs --client-ca",
-		base + "--listen [2001:db8::1]:10250":                  "needs --client-ca",
-		base + "--listen 192.0.2.1:1 --tls-cert c --tls-key k": "needs --client-ca",
-		base + "--listen 192.0.2.1:3000 --broker":              "needs --tls-cert",
-		base + "--broker --leader-elect":                       "not for --broker",
-		base + "--node-label novalue":                          "-node-label",
-		base + "--node-taint a=b":                              "key[=value]:effect",
-		base + "--disable-duties probing":                      `"probing" is no duty`,
-		base + "--broker --client-ca ca":                       "no effect",
+		"--backend eci --node n --nomad-driver exec":   "needs --backend nomad",
+		"--backend web --node n --allow Unsupported":   "for the broker's end",
+		"--backend web --node n --broker":              "for the broker's end",
+		base + "--web-resolve-env":                     "needs --backend web",
+		base + "extra":                                 `unknown command "extra"`,
+		base + "--token-lifetime 5m":                   "at least 10m",
+		base + "--allow spec.nonsense":                 "spec.nonsense",
+		base + "--config absent.yaml":                  "absent.yaml",
+		base + "--tls-cert c":                          "go together",
+		base + "--listen :10250":                       "-listen",
+		base + "--listen 0.0.0.0:10250 --client-ca ca": "--listen must be",
+		base + "--listen 127.0.0.1:0":                  "--listen must be",
+		base + "--listen 192.0.2.1:3000 --broker":      "needs --tls-cert",
+		base + "--leader-elect-lease-duration 1s":      "at least 2s",
+		base + "--node-label novalue":                  "-node-label",
+		base + "--node-taint a=b":                      "key[=value]:effect",
+		base + "--disable-duties probing":              `"probing" is no duty`,
+		base + "--broker --client-ca ca":               "no effect",
 	} {
 		_, err := parse(args)
 		assert.ErrorContains(t, err, want, args)
@@ -58,22 +70,30 @@ func TestOptionsAccepted(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, o.host.Listen.Addr().IsLoopback())
 
-	_, err = parse("--backend nomad --node n --listen 192.0.2.1:10250 --client-ca ca")
+	_, err = parse("--backend nomad --node n --listen 192.0.2.1:10250 --leader-elect")
 	assert.NoError(t, err)
 }
 
-func TestHelp(t *testing.T) {
-	var help strings.Builder
-	_, err := parseOptions("kubelet", []string{"--help"}, &help)
-	assert.ErrorIs(t, err, flag.ErrHelp)
-	assert.Contains(t, help.String(), "-token-lifetime")
+func TestHelpVersionAndCompletion(t *testing.T) {
+	for args, want := range map[string]string{
+		"--help":                 "--token-lifetime",
+		"--version":              "kubelet version ",
+		"completion bash":        "__start_kubelet",
+		"__complete --backend n": "nomad\n",
+		"__complete --node-":     "--node-taint",
+	} {
+		o, printed, err := execute(strings.Fields(args)...)
+		require.NoError(t, err, args)
+		assert.Contains(t, printed, want)
+		assert.Nil(t, o, "%s starts no node", args)
+	}
 }
 
 func TestConfigFile(t *testing.T) {
 	load := func(text string) (*options, error) {
 		path := filepath.Join(t.TempDir(), "config.yaml")
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		return parseOptions("kubelet", []string{"--backend=nomad", "--node=n", "--allow=Altered", "--config", path}, io.Discard)
+		return parseOptions([]string{"--backend=nomad", "--node=n", "--allow=Altered", "--config", path})
 	}
 	o, err := load("node: {cluster: west}\npolicy: {allow: [Unsupported]}")
 	require.NoError(t, err)

@@ -26,7 +26,7 @@ type Kubernetes struct {
 	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string
 	// KubeletClientCA is the path of the certificate that vouches for the API
-	// server when it calls a kubelet for logs or exec.
+	// server when it calls a kubelet for logs or exec. The API server publishes it as its client CA.
 	KubeletClientCA string
 	// Token is the administrator's bearer token, and CA the API server's certificate as PEM.
 	Token, CA string
@@ -35,8 +35,8 @@ type Kubernetes struct {
 	serving      KeyPair
 }
 
-// StartKubernetes starts an API server with RBAC, and waits until it admits
-// pods in the namespace default.
+// StartKubernetes starts an API server with RBAC, the Node authorizer and NodeRestriction, and
+// waits until it admits pods in the namespace default.
 func StartKubernetes(t testing.TB) *Kubernetes {
 	t.Helper()
 	return StartKubernetesWith(t, KubernetesOptions{})
@@ -75,7 +75,8 @@ func StartKubernetesWith(t testing.TB, opts KubernetesOptions) *Kubernetes {
 			"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+strconv.Itoa(ports[0]),
 			"--endpoint-reconciler-type=none", "--service-cluster-ip-range=198.51.100.0/24",
 			"--tls-cert-file="+k.serving.CertFile, "--tls-private-key-file="+k.serving.KeyFile,
-			"--token-auth-file="+tokens, "--authorization-mode=RBAC", "--allow-privileged",
+			"--token-auth-file="+tokens, "--client-ca-file="+client.CertFile, "--allow-privileged",
+			"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 			// With this etcd the estimate never succeeds, and is tried again without end.
 			"--feature-gates=SizeBasedListCostEstimate=false",
 			"--service-account-issuer="+k.URL,

@@ -85,6 +85,12 @@ func (p *Process) Interrupt() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// Signal sends the program a signal, such as SIGSTOP.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
+// PID returns the program's process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // LogPath returns the file that holds the program's output until the test ends.
 func (p *Process) LogPath() string { return p.logPath }
 
