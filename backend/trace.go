@@ -9,6 +9,10 @@ import (
 // because it was called too often. The back end is up, so this is no outage.
 const ReasonThrottled = "Throttled"
 
+// ReasonQuotaExceeded is the Reason of a podbridge.ErrNoCapacity error for a quota that finished
+// workloads count against. The host then deletes the oldest of those, with its logs.
+const ReasonQuotaExceeded = "QuotaExceeded"
+
 // Trace receives what happens inside a call of a back end. Either function may be nil.
 // Both may be called concurrently, and must return at once.
 type Trace struct {

@@ -54,7 +54,7 @@ func TestPollingStandsInForChanges(t *testing.T) {
 	for _, kind := range []podbridge.Kind{podbridge.ErrTransient, podbridge.ErrUnsupported} {
 		bubble(t, func(_ *testing.T, r *rig) {
 			r.withChanges().start()
-			r.fake.hookBefore(failWith(kind), "Changes", "WaitForChange")
+			r.fake.hookBefore(failWith(kind), "Changes")
 			r.create(newPod("a"))
 			pass(time.Minute)
 			r.fake.change("a", exitWith(0))

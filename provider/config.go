@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/restart"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -21,11 +22,11 @@ type Config struct {
 	Node plan.Node
 	// Policy waives refusals, or makes lesser findings refuse.
 	Policy podbridge.Policy
-	// EnvResolved says that the host has resolved each container's env, as
-	// virtual-kubelet does unless SkipDownwardAPIResolution is set.
+	// EnvResolved says that the host has resolved each container's env. It need not be set
+	// for virtual-kubelet, whose resolved env is recognised.
 	EnvResolved bool
 	// DisabledDuties are those that the host does not do in the back end's place. By
-	// default it does all.
+	// default it does all. Those of podbridge.DutyStarts can't be switched off.
 	DisabledDuties podbridge.Duties
 
 	// Source fetches the objects that pods refer to. Nil means that there are none. It
@@ -45,7 +46,7 @@ type Config struct {
 	// Policy applies to its findings. After an error the pod waits.
 	Admit func(context.Context, *v1.Pod) ([]podbridge.Finding, error)
 	// OnEvent receives what users should be told. It gets one event at a time, and may
-	// block: while 10,000 wait for it, further events are dropped.
+	// block. While 10,000 wait for it, routine events are dropped, which leaves room for warnings.
 	OnEvent func(Event)
 	// OnCall receives each finished call of the back end, for metrics. It is called
 	// concurrently, and must return at once.
@@ -53,10 +54,9 @@ type Config struct {
 	// Logger receives the failures that are tried again. Nil discards them.
 	Logger *slog.Logger
 
-	// PollInterval is the time between two lists of the back end. One that is a
-	// backend.Watcher is also listed when it changes, and a backend.ChangeReader only at
-	// every twelfth interval or less. Failed calls are repeated after a tenth of this time
-	// at first, and six times it at most. The default is 5 s.
+	// PollInterval is the time between two lists of the back end. A backend.ChangeReader is
+	// listed only at every twelfth interval or less. Failed calls are repeated after a tenth
+	// of this time at first, and six times it at most. The default is 5 s.
 	PollInterval time.Duration
 	// BackOff is the first delay of a container that keeps crashing, or whose image can't be
 	// pulled. It doubles, up to 30 times itself. The default is a kubelet's 10 s.
@@ -68,9 +68,9 @@ type Config struct {
 	// workload that is missing, a pod that Pods does not know, a back end that can't
 	// be listed. The default is 30 s.
 	SettleTime time.Duration
-	// Workers is how many pods are created at once, and likewise advanced, read and
-	// stopped, not counting those whose call has taken over a second. With those it is 8
-	// times as many at most, and 32 times for stopping. The default is 32.
+	// Workers is how many create calls may run at the same time. Reads, stops and other
+	// changes each have the same limit. A call that has taken over a second no longer counts,
+	// up to 8 times as many calls in all, or 32 times for stops. The default is 32.
 	Workers int
 }
 
@@ -90,15 +90,28 @@ func (c *Config) validate() error {
 	case c.Workers < 0:
 		return invalid("Workers", "is negative")
 	}
-	return c.planOptions().Validate()
+	return plan.Options{Policy: c.Policy, Node: c.Node}.Validate()
 }
 
-func (c *Config) planOptions() plan.Options {
-	_, lookUp := c.Source.(ImageSource)
-	return plan.Options{
-		Policy: c.Policy, Node: c.Node, EnvResolved: c.EnvResolved,
-		DisabledDuties: c.DisabledDuties, LookUpImages: lookUp,
+// takeIdentity fills in the cluster and node from a back end that knows them.
+func (c *Config) takeIdentity(b backend.Backend) error {
+	owner, ok := b.(backend.Owner)
+	if !ok {
+		return nil
 	}
+	cluster, node := owner.Owner()
+	if node == "" {
+		// A wrapper has the method even if the client behind it does not.
+		return nil
+	}
+	cluster = cmp.Or(cluster, podbridge.DefaultCluster)
+	c.Node.Cluster, c.Node.Name = cmp.Or(c.Node.Cluster, cluster), cmp.Or(c.Node.Name, node)
+	if c.Node.Cluster != cluster || c.Node.Name != node {
+		return podbridge.Errorf(podbridge.ErrInvalid,
+			"provider: Config.Node.Cluster and Config.Node.Name are %q and %q, but the back end serves the cluster %q and the node %q; leave them empty to take the back end's",
+			c.Node.Cluster, c.Node.Name, cluster, node)
+	}
+	return nil
 }
 
 func (c *Config) setDefaults() {

@@ -1,111 +1,112 @@
 package provider
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/lifecycle"
+	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/plan"
-	"github.com/podbridge/podbridge/status"
 )
 
-// start creates the pod's workload, unless the back end has it already.
-func (p *Provider) start(ctx context.Context, e *entry) error {
-	pod, err := p.podToCreate(ctx, e)
-	if err != nil {
-		return p.blocked(ctx, e, outageReason(err), err)
+// create makes the pod's workload, unless the back end has it already.
+func (j *job) create(ctx context.Context) error {
+	e := j.e
+	var pod *v1.Pod
+	var absent bool
+	j.locked(func() { absent = e.Absent })
+	if !absent {
+		if err := j.read(ctx); err != nil {
+			reason := ReasonBackendUnavailable
+			if retry.Throttled(err) {
+				reason = backend.ReasonThrottled
+			}
+			return j.blocked(ctx, reason, nil, err)
+		}
 	}
+	j.record(ctx, func() { pod, e.Absent = e.Object, e.Workload == nil && !e.Stale })
 	if pod == nil {
 		return nil
 	}
-	pl, opts, err := p.plan(ctx, pod)
-	if podbridge.KindOf(err) == podbridge.ErrTransient {
-		return p.blocked(ctx, e, ReasonMissingReference, err)
-	}
+
+	admitted, err := j.admit(ctx, pod)
+	var pl planned
 	if err == nil {
-		err = p.createWithImageFacts(ctx, e, pod, pl, opts)
+		pl, err = j.plan(ctx, pod, j.options(), j.relaxForSandbox())
+	}
+	if podbridge.KindOf(err) == podbridge.ErrTransient {
+		return j.blocked(ctx, ReasonMissingReference, nil, err)
+	}
+	traced, failedPull := j.tracePulls(ctx)
+	if err == nil {
+		// The first status with an address must already know whether to leave that out.
+		j.findServices(ctx)
+		err = j.withImageFacts(traced, pl, func(pl *plan.Plan) error { return j.send(traced, pod, pl, admitted) })
 	}
 	if err != nil {
-		return p.blocked(ctx, e, reasonFor(err), err)
+		return j.blocked(ctx, reasonFor(err), failedPull(), err)
 	}
 	return nil
 }
 
-// podToCreate returns the pod, or nil if its workload turns out to exist.
-func (p *Provider) podToCreate(ctx context.Context, e *entry) (*v1.Pod, error) {
-	var absent bool
-	p.locked(func() { absent = e.observed.absent })
-	if !absent {
-		found, err := p.read(ctx, e)
-		if err != nil {
-			return nil, err
-		}
-		absent = !found
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if e.state() != stateStarting {
-		return nil, nil
-	}
-	e.observed.absent = absent
-	return e.pod(), nil
-}
-
-// createWithImageFacts calls Create, and once more if the back end asks for facts about images.
-func (p *Provider) createWithImageFacts(ctx context.Context, e *entry, pod *v1.Pod, pl *plan.Plan, opts plan.Options) error {
-	refusal := p.create(ctx, e, pod, pl)
-	images, failed, err := p.fetchImageFacts(ctx, pl, refusal)
-	if err != nil {
-		p.locked(func() { p.notePull(e, failed, err) })
-		return err
-	}
-	if len(images) == 0 {
-		return refusal
-	}
-	opts.Sources.Images = images
-	pl, err = plan.New(pod, opts)
-	if err != nil {
-		return err
-	}
-	return p.create(ctx, e, pod, pl)
-}
-
-func (p *Provider) create(ctx context.Context, e *entry, pod *v1.Pod, pl *plan.Plan) error {
-	o, secrets := &e.observed, secretsOf(pl)
-	p.mu.Lock()
-	if e.state() != stateStarting {
-		p.mu.Unlock()
+// relaxForSandbox returns what a pod's workload can be made without.
+func (j *job) relaxForSandbox() func(*v1.PodSpec) {
+	if !j.node.Runtime {
 		return nil
 	}
-	wasAbsent := o.absent
-	o.creating, o.absent = true, false
-	e.secrets = podSecrets{known: true, original: secrets}
-	p.mu.Unlock()
+	return func(spec *v1.PodSpec) { optionalEnv(spec, "") }
+}
 
-	ctx, pulls := watchPulls(p.traceDuties(ctx, e))
-	findings, err := p.calls.Create(ctx, pl)
-	err = scrub.Error(err, pl.Scrub)
-	// Findings are decided before any I/O.
-	untouched := podbridge.KindOf(err) == podbridge.ErrRefused || podbridge.KindOf(err) == podbridge.ErrMissingReference
+// admit returns the host's findings on a pod, and an error if they refuse it.
+func (p *Provider) admit(ctx context.Context, pod *v1.Pod) ([]podbridge.Finding, error) {
+	if p.cfg.Admit == nil {
+		return nil, nil
+	}
+	findings, err := p.cfg.Admit(ctx, pod.DeepCopy())
+	if err != nil {
+		return nil, podbridge.Errorf(podbridge.ErrTransient, "admitting the pod: %w", err)
+	}
+	return p.cfg.Policy.Apply(findings)
+}
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	o.creating, o.asOf, o.absent = false, p.tick(), wasAbsent && untouched
+// send calls Create, and records what that may have left on the back end.
+func (j *job) send(ctx context.Context, pod *v1.Pod, pl *plan.Plan, admitted []podbridge.Finding) error {
+	e := j.e
+	var starting, wasAbsent bool
+	j.locked(func() {
+		if starting = e.State() == lifecycle.Starting && !j.unwanted; starting {
+			wasAbsent, e.Creating, e.Absent = e.Absent, true, false
+		}
+	})
+	if !starting {
+		return nil
+	}
+	var findings []podbridge.Finding
+	untouched := true
+	err := change(ctx, j.Provider, "Create", func(ctx context.Context, b backend.Backend) (err error) {
+		findings, err = b.Create(ctx, pl)
+		// Findings are decided before any I/O.
+		untouched = podbridge.KindOf(err) == podbridge.ErrRefused || podbridge.KindOf(err) == podbridge.ErrMissingReference
+		return err
+	})
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	e.Creating, e.asOf, e.Absent = false, j.tick(), wasAbsent && untouched
 	if !untouched {
-		p.notePull(e, pulls.failure(), err)
-		p.reportFindings(e, findings)
+		j.reportFindings(e, append(admitted, findings...))
 	}
 	if err == nil {
-		o.blockedSince, o.changedAt = time.Time{}, p.tick()
-		p.noteCreated(e, pod, pl)
-		p.markCreated(e)
+		e.NoteCreated(pod)
+		e.volumes = writtenVolumes(pod, pl)
+		j.markStale(e)
+		j.sync(e)
 	}
 	return err
 }
@@ -122,94 +123,109 @@ func reasonFor(err error) string {
 		return ReasonMissingReference
 	case kind == podbridge.ErrNoCapacity:
 		return ReasonNoCapacity
-	case reason != "":
-		return reason
 	}
-	return ReasonBackendUnavailable
+	return cmp.Or(reason, ReasonBackendUnavailable)
 }
 
-// outageReason returns the status.reason of a pod that could not be looked up.
-func outageReason(err error) string {
-	if retry.Throttled(err) {
-		return backend.ReasonThrottled
-	}
-	return ReasonBackendUnavailable
-}
-
-// blocked shows why the pod can't start, and returns err if it is to be tried again.
-func (p *Provider) blocked(ctx context.Context, e *entry, reason string, err error) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if e.state() != stateStarting || interrupted(ctx) {
-		return nil
-	}
-	policy, why := e.desired.pod.spec().RestartPolicy, cause{reason, clip(e.secrets.remove(err.Error()))}
-	if e.observed.pull != nil && e.observed.pull.reason != reason {
-		e.observed.pull = nil
-	}
-	e.observed.block(reason == ReasonBackendUnavailable || reason == ReasonNoCapacity)
-	// A kubelet's admission fails a pod whatever its restart policy. Other refusals don't
-	// fail one that should always run, since its controller would replace it without end.
-	rejected := podbridge.KindOf(err) == podbridge.ErrRefused && reason != ReasonRefused
-	always := policy == v1.RestartPolicyAlways || policy == ""
-	if rejected {
-		why.message = "Pod was rejected: " + why.message
-	} else {
-		p.setStatus(e, e.waiting(why))
-	}
-	p.warnOnce(e, why, retry.Details(err).Findings)
-	p.warnOfMissingVolume(e, retry.Details(err).Findings)
-	if rejected || reason == ReasonRefused && !always {
-		p.fail(e, why)
-	}
+// blocked shows why the pod can't start, sets the time until the next try, and returns err.
+func (j *job) blocked(ctx context.Context, reason string, failedPull *backend.Pull, err error) error {
+	e, details := j.e, retry.Details(err)
+	j.record(ctx, func() {
+		if e.State() != lifecycle.Starting {
+			return
+		}
+		j.notePull(failedPull, err)
+		e.NoteBlocked(lifecycle.Cause{Reason: reason, Message: e.Secrets.Remove(err.Error())}, details.Kind, details.Findings, time.Now())
+		for _, f := range details.Findings {
+			if f.Missing.Volume != "" {
+				e.TellOnce(mountEvent(f.Missing.Volume, f.Missing.Problem))
+			}
+		}
+		switch {
+		case details.Kind == podbridge.ErrMissingReference:
+			// Looking again costs the back end nothing, and the user is waiting.
+			j.delay = j.cfg.PollInterval / 2
+		case reason == ReasonRefused:
+			// Only a change to what the pod refers to can help.
+			j.delay = 12 * j.cfg.PollInterval
+		case details.Reason == backend.ReasonQuotaExceeded:
+			j.discardOldest()
+		}
+	})
 	return err
 }
 
-// block starts or ends the time that counts towards Config.StartTimeout.
-func (o *observed) block(blocked bool) {
-	if !blocked {
-		o.blockedSince = time.Time{}
-	} else if o.blockedSince.IsZero() {
-		o.blockedSince = time.Now()
-	}
-}
-
-// failStart fails a pod that has waited for Config.StartTimeout.
-func (p *Provider) failStart(e *entry) {
-	st := e.reported.status
-	p.fail(e, cause{ReasonStartTimeout, fmt.Sprintf("The pod did not start within %s. %s: %s", p.cfg.StartTimeout, st.Reason, st.Message)})
-	if st.Reason == ReasonBackendUnavailable {
-		// The back end can't confirm that nothing runs.
-		p.setStatus(e, status.Observation{Outcome: status.Failed})
-	}
-}
-
-// advance takes the workload's next step, such as its next init container.
-func (p *Provider) advance(ctx context.Context, e *entry) error {
-	var before *backend.Workload
-	p.locked(func() { before = e.observed.workload })
-	traced, pulls := watchPulls(p.traceDuties(ctx, e))
-	err := p.calls.Advance(traced, e.id)
-	if pulls.failure() != nil {
-		p.fetchSecrets(ctx, e)
-	}
-	p.locked(func() {
-		e.observed.asOf = p.tick()
-		p.notePull(e, pulls.failure(), err)
-		if e.observed.pull != nil {
-			p.updateStatus(e)
+// discardOldest makes room in a quota, by deleting the workload of the pod that finished first.
+// Its last status must have reached the API server.
+func (p *Provider) discardOldest() {
+	var oldest *entry
+	for e := range p.entries {
+		stored := !e.Unsent && (p.cfg.Pods == nil || e.lister.finished)
+		if e.State() == lifecycle.Finished && e.Workload != nil && stored &&
+			(oldest == nil || e.Object.CreationTimestamp.Before(&oldest.Object.CreationTimestamp)) {
+			oldest = e
 		}
-	})
+	}
+	if oldest != nil {
+		oldest.Discard()
+		p.sync(oldest)
+	}
+}
+
+// startSandbox starts a runtime's sandbox again, and fills its volumes.
+func (j *job) startSandbox(ctx context.Context) error {
+	var pod *v1.Pod
+	j.locked(func() { pod = j.e.Accepted() })
+	opts := j.options()
+	opts.Policy = waiveAllBut(opts.Policy, "")
+	pl, err := j.plan(ctx, pod, opts, j.relaxForSandbox())
 	if err != nil {
-		return err
+		return podbridge.Errorf(podbridge.ErrTransient, "%s", err.Error())
 	}
-	if _, err := p.read(ctx, e); err != nil {
-		return err
+	err = j.withImageFacts(ctx, pl, func(pl *plan.Plan) error {
+		return change(ctx, j.Provider, "Create", func(ctx context.Context, b backend.Backend) error {
+			_, err := b.Create(ctx, pl)
+			return err
+		})
+	})
+	j.record(ctx, func() { j.markStale(j.e) })
+	return err
+}
+
+// notePull records whether a failed pull is behind the error of a call for the whole pod.
+func (j *job) notePull(failed *backend.Pull, err error) {
+	if reason := retry.Details(err).Reason; failed == nil || reason == "" || retry.Throttled(err) {
+		j.e.ClearStartFailures("")
+	} else {
+		j.e.ClearStartFailures(failed.Container)
+		j.noteStartFailure(failed.Container, reason, err)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if e.observed.workload == before {
-		return errors.New("the workload has not moved on after Advance")
+}
+
+// noteStartFailure shows why a container waits, and has the next try wait for an image's back-off.
+func (j *job) noteStartFailure(container, reason string, err error) {
+	if podspec.Container(&j.e.Object.Spec, container) != nil {
+		j.delay = j.e.NoteStartFailure(container, lifecycle.Cause{Reason: reason, Message: j.e.Secrets.Remove(err.Error())}, time.Now())
+		j.pulling = j.delay > 0
 	}
-	return nil
+}
+
+// tracePulls returns a context whose pulls become events, and a function that returns the last
+// one that failed.
+func (j *job) tracePulls(ctx context.Context) (context.Context, func() *backend.Pull) {
+	var failed *backend.Pull
+	trace := backend.TraceOf(ctx)
+	trace.OnPull = func(pull backend.Pull) {
+		j.locked(func() {
+			if pull.Stage == backend.PullFailed {
+				pull.Message, failed = j.e.Secrets.Remove(pull.Message), &pull
+			}
+			j.e.TellPull(pull)
+			j.emitAll(j.e)
+		})
+	}
+	return backend.WithTrace(ctx, trace), func() (last *backend.Pull) {
+		j.locked(func() { last = failed })
+		return last
+	}
 }

@@ -9,97 +9,26 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/duty"
-	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge/internal/lifecycle"
 )
 
-// An entry is all that the provider knows of one identity. Provider.mu guards it. Methods
-// of Provider that take an entry are called with that lock, unless they take a context too.
-//
-// The pods, statuses and workloads in an entry are replaced, never changed, so they can
-// be read after the lock is released.
+// An entry is one pod with its worker. Provider.mu guards it, apart from its name. Functions
+// that take an entry are called with that lock, unless they take a context too.
 type entry struct {
-	id podbridge.Identity
+	lifecycle.Pod
+	worker
+	name   types.NamespacedName
+	lister listerView
 
-	desired  desired
-	observed observed
-	reported reported
-
-	worker  podWorker
-	lister  listerView
-	secrets podSecrets
-	duties  *duty.Pod
-}
-
-// desired is what the host and the provider want to become of a pod.
-type desired struct {
-	// pod is the host's pod. It is nil until the host claims the workload.
-	pod  *storedPod
-	goal goal
-	// failure is why the provider ends the pod, if it does.
-	failure cause
-	grace   *time.Duration
-	// replaced is set when another pod has taken the name.
-	replaced bool
-}
-
-type goal uint8
-
-const (
-	// goalRun creates the workload if the pod has never had one, and then follows it.
-	goalRun goal = iota
-	// goalStop ends the workload, keeps its logs if it can, and goes back to goalRun.
-	goalStop
-	goalDelete
-)
-
-// observed is what the back end has said of a pod's workload.
-type observed struct {
-	// workload is the back end's last word, or nil.
-	workload *backend.Workload
 	// asOf is when the workload was last read or changed. A read that began earlier may be stale.
 	asOf tick
-	// changedAt, if set, is when the workload may have changed unseen. A later Get clears it.
+	// changedAt is when the workload may last have changed unseen.
 	changedAt tick
-	// verifiedAt is when the last Get began, unless a list has shown a change since.
-	verifiedAt time.Time
-	// missingSince is when the workload was first missed.
-	missingSince time.Time
-	// blockedSince is when the back end first had no room for the pod, or was away.
-	blockedSince time.Time
-	// deletedAt is when Delete last succeeded for a deleted pod.
-	deletedAt time.Time
-	// cluster is the one that the workload was created for. It is empty if the pod's status
-	// is from a release that did not record it.
-	cluster string
-	// pull is set while an image can't be pulled.
-	pull *pullFailure
-
-	// created is set once a whole workload has existed. It is never created again.
-	created bool
-	// creating is set during a Create, whose half-done work is no news.
-	creating bool
-	// absent is set while it is certain that the back end holds nothing.
-	absent bool
-	// stopped is set if the workload has not changed since Stop succeeded.
-	stopped bool
+	// announced is the version of the pod whose status was last queued for the host.
+	announced *v1.Pod
+	// volumes are what the workload's files were last made from. They are nil for an adopted one.
+	volumes []volume
 }
-
-// reported is what the host has been told of a pod, or is about to be.
-type reported struct {
-	// status is nil until the host claims the workload.
-	status *v1.PodStatus
-	// unsent is set while the host has not been given the status.
-	unsent bool
-	// overdue is set on a deleted pod that is only remembered for its unsent status.
-	overdue bool
-	// events holds the reasons of the events that are sent only once.
-	events []string
-}
-
-// A cause is the reason and message of a status or an event.
-type cause struct{ reason, message string }
 
 // A tick orders calls of the back end, which a clock can't do.
 type tick uint64
@@ -109,26 +38,22 @@ func (p *Provider) tick() tick {
 	return p.ticks
 }
 
-// pod returns the claimed pod with its status.
-func (e *entry) pod() *v1.Pod { return e.desired.pod.withStatus(*e.reported.status) }
+func (e *entry) deleted() bool { return e.Goal == lifecycle.GoalDelete }
 
-func (e *entry) claimed() bool { return e.desired.pod != nil }
-
-func (e *entry) deleted() bool { return e.desired.goal == goalDelete }
-
-func (e *entry) finished() bool { return e.claimed() && podspec.Terminal(e.reported.status.Phase) }
-
-// visible reports whether the host can find the pod.
-func (e *entry) visible() bool {
-	return (e.claimed() || e.observed.workload != nil) && e.observed.deletedAt.IsZero() && !e.desired.replaced
+// pod returns the host's pod, or else what the back end alone tells of it. That never equals
+// the real pod, so virtual-kubelet follows it with UpdatePod.
+func (e *entry) pod() *v1.Pod {
+	if e.Claimed() {
+		return e.Object
+	}
+	return e.Placeholder(time.Now())
 }
 
-// whole returns the workload, or nil if there is none or it is incomplete.
-func (o *observed) whole() *backend.Workload {
-	if o.workload == nil || o.workload.Incomplete {
-		return nil
-	}
-	return o.workload
+// identity returns the workload's, whose stamp is known only once it has been seen. It is called
+// without the lock.
+func (e *entry) identity(p *Provider) (id podbridge.Identity) {
+	p.locked(func() { id = e.ID })
+	return id
 }
 
 func nameOf(id podbridge.Identity) types.NamespacedName {
@@ -156,12 +81,12 @@ func (p *Provider) snapshot() []*entry {
 func (p *Provider) entryFor(id podbridge.Identity) *entry {
 	name := nameOf(id)
 	for _, e := range p.names[name] {
-		if e.id.UID == id.UID {
+		if e.ID.UID == id.UID {
 			return e
 		}
 	}
 	id.Cluster = cmp.Or(id.Cluster, p.cfg.Node.Cluster)
-	e := &entry{id: id, observed: observed{cluster: id.Cluster}}
+	e := &entry{Pod: lifecycle.New(&p.node, id), name: name}
 	p.names[name] = slices.Insert(p.names[name], 0, e)
 	return e
 }
@@ -171,7 +96,7 @@ func (p *Provider) current(name types.NamespacedName) *entry {
 	var leaving *entry
 	for _, e := range slices.Backward(p.names[name]) {
 		switch {
-		case !e.visible():
+		case !e.Visible():
 		case !e.deleted():
 			return e
 		case leaving == nil:
@@ -183,37 +108,33 @@ func (p *Provider) current(name types.NamespacedName) *entry {
 
 // promote gives the name to e, and deletes the workloads that had it before.
 func (p *Provider) promote(e *entry) {
-	name := nameOf(e.id)
-	others := slices.DeleteFunc(slices.Clone(p.names[name]), func(other *entry) bool { return other == e })
-	p.names[name] = append(slices.Clone(others), e)
+	others := slices.DeleteFunc(slices.Clone(p.names[e.name]), func(other *entry) bool { return other == e })
+	p.names[e.name] = append(slices.Clone(others), e)
 	for _, other := range others {
 		p.replace(other)
 	}
 }
 
-// replace deletes a pod whose name another has taken.
+// replace deletes a pod whose name another has taken, unless it may be another cluster's.
 func (p *Provider) replace(e *entry) {
-	if e.visible() {
-		p.journal.Add(e.id)
+	if !e.Ours() {
+		return
 	}
-	e.desired.replaced = true
-	e.requestDeletion(nil)
-	p.reconcile(e)
+	if e.Visible() {
+		p.journal.Add(e.ID)
+	}
+	e.Replaced = true
+	e.Delete(nil)
+	p.sync(e)
 }
 
 func (p *Provider) forget(e *entry) {
-	e.worker.forgotten = true
-	p.dropDuties(e)
-	for _, q := range p.lanes {
-		q.remove(e)
-	}
-	if e.reported.overdue {
+	e.forgotten = true
+	if e.Overdue {
 		p.overdue--
 	}
-	name := nameOf(e.id)
-	p.names[name] = slices.DeleteFunc(p.names[name], func(other *entry) bool { return other == e })
-	if len(p.names[name]) == 0 {
-		delete(p.names, name)
-		p.notifications.remove(name)
+	p.names[e.name] = slices.DeleteFunc(p.names[e.name], func(other *entry) bool { return other == e })
+	if len(p.names[e.name]) == 0 {
+		delete(p.names, e.name)
 	}
 }

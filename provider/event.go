@@ -3,53 +3,55 @@ package provider
 import (
 	"context"
 	"regexp"
-	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/lifecycle"
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
-// The reasons of the provider's own events. All but the last four also appear as a pod's
+// The reasons of the provider's own events. All but the last five also appear as a pod's
 // status.reason.
 const (
 	// ReasonMissingReference keeps a pod Pending until an object that it names exists
 	// and can be read.
-	ReasonMissingReference = "MissingReference"
+	ReasonMissingReference = lifecycle.ReasonMissingReference
 	// ReasonBackendUnavailable keeps a pod Pending while the back end can't be reached
 	// or rejects the credentials. It is also why the node is not ready.
-	ReasonBackendUnavailable = "BackendUnavailable"
+	ReasonBackendUnavailable = lifecycle.ReasonBackendUnavailable
 	// ReasonNoCapacity keeps a pod Pending while the back end has no room.
-	ReasonNoCapacity = "NoCapacity"
+	ReasonNoCapacity = lifecycle.ReasonNoCapacity
 	// ReasonRefused means that findings or the back end keep the pod from running. The
 	// pod fails, unless its restart policy is Always: then it stays Pending.
-	ReasonRefused = "Refused"
+	ReasonRefused = lifecycle.ReasonRefused
 	// ReasonStartTimeout fails a pod that has waited for Config.StartTimeout.
-	ReasonStartTimeout = "StartTimeout"
+	ReasonStartTimeout = lifecycle.ReasonStartTimeout
 	// ReasonDeadlineExceeded fails a pod at the end of its activeDeadlineSeconds.
-	ReasonDeadlineExceeded = "DeadlineExceeded"
+	ReasonDeadlineExceeded = lifecycle.ReasonDeadlineExceeded
 	// ReasonWorkloadLost fails a pod whose workload has vanished from the back end.
-	ReasonWorkloadLost = "WorkloadLost"
+	ReasonWorkloadLost = lifecycle.ReasonWorkloadLost
+	// ReasonEvicted fails a pod that has written too much to the disk.
+	ReasonEvicted = lifecycle.ReasonEvicted
 	// ReasonClusterMismatch is on a pod whose workload the back end does not show, because
 	// Node.Cluster has changed or may have. The pod and its workload are left as they are.
-	ReasonClusterMismatch = "ClusterMismatch"
+	// On the node, it tells of workloads that may be another cluster's.
+	ReasonClusterMismatch = lifecycle.ReasonClusterMismatch
+	// ReasonUnrouted tells that a pod's address is kept from its Services, since the cluster can't reach it.
+	ReasonUnrouted = lifecycle.ReasonUnrouted
 	// ReasonFindings tells where a pod, or every pod of the node, differs from a kubelet's.
 	ReasonFindings = "Findings"
 	// ReasonUpdateNotApplied tells of a change to a pod that its workload does not follow.
-	ReasonUpdateNotApplied = "UpdateNotApplied"
+	ReasonUpdateNotApplied = lifecycle.ReasonUpdateNotApplied
 	// ReasonFailedKillPod tells that the back end has failed twice to end a workload.
-	ReasonFailedKillPod = "FailedKillPod"
-	// ReasonFailedSync tells that the back end has failed twice to advance a workload.
-	ReasonFailedSync = "FailedSync"
+	ReasonFailedKillPod = lifecycle.ReasonFailedKillPod
+	// ReasonFailedSync tells that the back end has failed twice to take a pod's next step.
+	ReasonFailedSync = lifecycle.ReasonFailedSync
 )
 
-const (
-	// maxMessage bounds a status's message, which is repeated for each container.
-	maxMessage = 4096
-	// maxQueuedEvents bounds the events that wait for Config.OnEvent.
-	maxQueuedEvents = 10_000
-)
+// The events that wait for Config.OnEvent are bounded. Routine ones may take only part of the room.
+const maxRoutineEvents, maxQueuedEvents = 10_000, 50_000
 
 // Event is something that a pod's user or the node's operator should be told. Its
 // fields suit client-go's EventRecorder, and hold no secret apart from the pod itself.
@@ -74,31 +76,41 @@ func (e Event) FieldPath() string {
 	if e.Pod == nil {
 		return ""
 	}
-	return containerPath(&e.Pod.Spec, e.Container)
-}
-
-// containerPath returns the field path of the named container, or "" if there is none.
-func containerPath(spec *v1.PodSpec, name string) string {
-	named := func(c v1.Container) bool { return c.Name == name }
-	switch {
-	case slices.ContainsFunc(spec.Containers, named):
-		return "spec.containers{" + name + "}"
-	case slices.ContainsFunc(spec.InitContainers, named):
-		return "spec.initContainers{" + name + "}"
-	case slices.ContainsFunc(spec.EphemeralContainers, func(c v1.EphemeralContainer) bool { return c.Name == name }):
-		return "spec.ephemeralContainers{" + name + "}"
+	spec := &e.Pod.Spec
+	for i, c := range podspec.Containers(spec) {
+		switch {
+		case c.Name != e.Container:
+		case i < len(spec.InitContainers):
+			return "spec.initContainers{" + c.Name + "}"
+		case i < len(spec.InitContainers)+len(spec.Containers):
+			return "spec.containers{" + c.Name + "}"
+		default:
+			return "spec.ephemeralContainers{" + c.Name + "}"
+		}
 	}
 	return ""
 }
 
-// emit queues an event for Config.OnEvent, which gets a copy of the pod. It never blocks,
-// and may be called with or without the lock.
-func (p *Provider) emit(event Event) {
-	if p.cfg.OnEvent == nil {
-		return
+// emitAll sends the events that a pod has queued.
+func (p *Provider) emitAll(e *entry) {
+	for _, told := range e.TakeEvents() {
+		event := Event{Container: told.Container, Type: told.Type, Reason: told.Reason, Message: told.Message, Findings: told.Findings}
+		if told.OfNode {
+			p.emitForNode(told.Reason, event)
+		} else {
+			event.Pod = e.pod()
+			p.emit(event)
+		}
 	}
-	select {
-	case p.events <- &event:
+}
+
+// emit queues an event for Config.OnEvent, which gets a copy of the pod. It is called with the
+// lock, and never blocks.
+func (p *Provider) emit(event Event) {
+	switch queued := len(p.events); {
+	case p.cfg.OnEvent == nil:
+	case queued < maxRoutineEvents, queued < maxQueuedEvents && event.Type == v1.EventTypeWarning:
+		p.events <- &event
 	default:
 		p.droppedEvents.Add(1)
 	}
@@ -117,19 +129,6 @@ func (p *Provider) deliverEvents(ctx context.Context) {
 			p.cfg.Logger.WarnContext(ctx, "events were dropped, because OnEvent did not keep up", "count", n)
 		}
 	}
-}
-
-// emitOnce sends an event about the pod, unless it has had one with that reason.
-func (p *Provider) emitOnce(e *entry, event Event) {
-	if !slices.Contains(e.reported.events, event.Reason) {
-		e.reported.events = append(e.reported.events, event.Reason)
-		event.Pod = e.podOrPlaceholder()
-		p.emit(event)
-	}
-}
-
-func (p *Provider) warnOnce(e *entry, why cause, findings []podbridge.Finding) {
-	p.emitOnce(e, Event{Type: v1.EventTypeWarning, Reason: why.reason, Message: clip(why.message), Findings: findings})
 }
 
 // emitForNode sends an event about the node, once for each key. It is called with the lock.
@@ -156,7 +155,8 @@ func (p *Provider) reportFindings(e *entry, findings []podbridge.Finding) {
 		}
 	}
 	if len(ofPod) > 0 {
-		p.emitOnce(e, findingsEvent(ofPod))
+		event := findingsEvent(ofPod)
+		e.TellOnce(lifecycle.Event{Type: event.Type, Reason: event.Reason, Message: event.Message, Findings: ofPod})
 	}
 }
 
@@ -171,11 +171,4 @@ func findingsEvent(findings []podbridge.Finding) Event {
 	}
 	event.Message = strings.Join(lines, "\n")
 	return event
-}
-
-func clip(message string) string {
-	if len(message) <= maxMessage {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessage], "") + "..."
 }

@@ -36,14 +36,13 @@ type fake struct {
 	findings      func(*plan.Plan) []podbridge.Finding
 	// born, if set, changes each new workload.
 	born    func(*backend.Workload)
-	changes chan struct{}
 	journal journal.Journal
 }
 
 func newFake() *fake {
 	return &fake{
 		workloads: map[types.UID]backend.Workload{}, plans: map[types.UID]*plan.Plan{}, runs: map[types.UID]int{},
-		before: map[string]hook{}, after: map[string]hook{}, changes: make(chan struct{}, 1),
+		before: map[string]hook{}, after: map[string]hook{},
 	}
 }
 
@@ -138,10 +137,6 @@ func (f *fake) edit(uid types.UID, change func(*backend.Workload)) {
 	change(&w)
 	f.workloads[uid] = w
 	f.journal.Add(w.Identity)
-	select {
-	case f.changes <- struct{}{}:
-	default:
-	}
 }
 
 func (f *fake) change(uid types.UID, change func(*backend.Workload)) {
@@ -196,7 +191,7 @@ func (f *fake) takeCalls(without ...string) (calls []string) {
 	return slices.DeleteFunc(calls, func(op string) bool { return slices.Contains(without, op) })
 }
 
-var everyCall = []string{"Create", "Get", "List", "Delete", "Stop", "Advance", "Capacity", "WaitForChange", "Changes"}
+var everyCall = []string{"Create", "Get", "List", "Delete", "Stop", "Advance", "Capacity", "Changes"}
 
 func failWith(kind podbridge.Kind) hook {
 	return func(context.Context, types.UID) error { return podbridge.Errorf(kind, "the back end says: %s", kind) }
@@ -241,18 +236,6 @@ func (f able) Advance(ctx context.Context, id podbridge.Identity) error {
 		})
 		return nil
 	})
-}
-
-func (f able) WaitForChange(ctx context.Context, mark string) (string, error) {
-	if err := f.call(ctx, "WaitForChange", "", func() error { return nil }); err != nil || mark == "" {
-		return "mark", err
-	}
-	select {
-	case <-f.changes:
-		return "mark", nil
-	case <-ctx.Done():
-		return "", hang(ctx, "")
-	}
 }
 
 func (able) Logs(_ context.Context, id podbridge.Identity, container string, _ backend.LogOptions) (io.ReadCloser, error) {

@@ -142,7 +142,7 @@ func TestReadinessGateOpens(t *testing.T) {
 
 func TestNotificationHasTheLatestOfWhatOthersWrite(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		r.withAbilities().withLister().start()
+		r.withChanges().withLister().start()
 		r.create(newPod("a"))
 		pass(time.Second)
 		r.takeSent()

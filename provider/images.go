@@ -6,6 +6,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/plan"
@@ -22,29 +23,39 @@ type ImageSource interface {
 	Image(ctx context.Context, container *plan.Container) (plan.ImageFacts, error)
 }
 
-// fetchImageFacts returns the facts that a back end's refusal of the plan asks for, which
-// may be none. If a look-up fails, it returns that as a failed pull.
-func (p *Provider) fetchImageFacts(ctx context.Context, pl *plan.Plan, refusal error) (map[string]plan.ImageFacts, *backend.Pull, error) {
+// withImageFacts gives a plan to the back end, and once more if that asks for facts about
+// images. A look-up that fails counts as a failed pull.
+func (p *Provider) withImageFacts(ctx context.Context, pl planned, send func(*plan.Plan) error) error {
+	refusal := scrub.Error(send(pl.Plan), pl.Scrub)
 	src, ok := p.cfg.Source.(ImageSource)
 	if !ok || podbridge.KindOf(refusal) != podbridge.ErrMissingReference {
-		return nil, nil, nil
+		return refusal
 	}
-	ctx, cancel := context.WithTimeout(ctx, imageLimit)
+	lookUp, cancel := context.WithTimeout(ctx, imageLimit)
 	defer cancel()
 	images := map[string]plan.ImageFacts{}
-	for _, c := range plan.MissingImages(pl, retry.Details(refusal).Findings) {
+	for _, c := range plan.MissingImages(pl.Plan, retry.Details(refusal).Findings) {
 		if _, done := images[c.Image.Value]; done {
 			continue
 		}
-		facts, err := src.Image(ctx, c)
+		facts, err := src.Image(lookUp, c)
 		if err != nil {
 			failure := podbridge.Errorf(podbridge.ErrTransient, "looking up the image %q: %w", c.Image.Value, err)
 			if failure.Reason == "" || retry.Throttled(failure) {
-				failure.Reason = reasonErrImagePull
+				failure.Reason = lifecycle.ReasonErrImagePull
 			}
-			return nil, &backend.Pull{Container: c.Name, Image: c.Image.Value, Stage: backend.PullFailed}, scrub.Error(failure, pl.Scrub)
+			backend.TraceOf(ctx).OnPull(backend.Pull{Container: c.Name, Image: c.Image.Value, Stage: backend.PullFailed, Message: err.Error()})
+			return scrub.Error(failure, pl.Scrub)
 		}
 		images[c.Image.Value] = facts
 	}
-	return images, nil, nil
+	if len(images) == 0 {
+		return refusal
+	}
+	pl.opts.Sources.Images = images
+	again, err := plan.New(pl.pod, pl.opts)
+	if err != nil {
+		return err
+	}
+	return scrub.Error(send(again), again.Scrub)
 }

@@ -1,13 +1,18 @@
 package provider
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -48,7 +53,6 @@ func (p *Provider) poll(ctx context.Context) {
 		retry.Sleep(ctx, pause)
 		select {
 		case <-time.After(p.listInterval(took) - pause):
-		case <-p.watched:
 		case <-p.relist:
 		case <-ctx.Done():
 		}
@@ -95,7 +99,8 @@ func (p *Provider) list(ctx context.Context, silence time.Duration) (stalled boo
 	}()
 	var began tick
 	p.locked(func() { began = p.tick() })
-	workloads, err := p.calls.List(backend.WithTrace(ctx, backend.Trace{OnThrottle: p.signOfLife.raise}))
+	workloads, err := call(backend.WithTrace(ctx, backend.Trace{OnThrottle: p.signOfLife.raise}), p, "List",
+		func(ctx context.Context, b backend.Backend) ([]backend.Workload, error) { return b.List(ctx) })
 	cancel()
 
 	failingSince := time.Now()
@@ -126,33 +131,55 @@ func (p *Provider) silentFor(ctx context.Context, d time.Duration) bool {
 
 func (p *Provider) takeList(workloads []backend.Workload, began tick) {
 	inBatches(p, workloads, func(w *backend.Workload) {
-		if !w.Identity.OwnedBy(p.cfg.Node.Cluster, p.cfg.Node.Name) {
-			p.warnOfOtherOwner(w.Identity)
+		if p.foreign(w.Identity) {
+			p.warnOfForeign(w.Identity)
 			return
 		}
 		e := p.entryFor(w.Identity)
-		if e.state() == stateUnclaimed && e.lister.held == nil {
-			if successor := p.current(nameOf(e.id)); successor != nil && successor.claimed() && !successor.deleted() {
-				p.replace(e)
-			}
-		}
-		switch o := &e.observed; {
-		case o.olderThan(began):
+		switch {
+		case e.olderThan(began):
 			if p.observe(e, w) {
-				p.reconcile(e)
+				p.sync(e)
 			}
-		case !o.creating && !p.readingChanges.Load() && !reflect.DeepEqual(o.workload, w):
+		case !e.Creating && !p.readingChanges.Load() && !reflect.DeepEqual(e.Workload, w):
 			// Which of two overlapping reads is the later one, only a third can tell.
 			p.relist.raise()
+		}
+		if e.State() == lifecycle.Unclaimed && e.Held == nil {
+			if successor := p.current(nameOf(e.ID)); successor != nil && successor.Claimed() && !successor.deleted() {
+				p.replace(e)
+			}
 		}
 	})
 	inBatches(p, p.snapshot(), func(each **entry) {
 		e := *each
-		if e.observed.olderThan(began) && (e.state() == stateRunning || e.state() == stateUnclaimed) {
-			e.observed.miss()
-			p.reconcile(e)
+		if e.olderThan(began) && (e.State() == lifecycle.Running || e.State() == lifecycle.Unclaimed) {
+			e.Miss(time.Now())
+			p.sync(e)
 		}
 	})
+}
+
+// foreign reports whether a workload is certainly not this node's.
+func (p *Provider) foreign(id podbridge.Identity) bool {
+	node := &p.cfg.Node
+	return !id.OwnedBy(node.Cluster, node.Name) || id.ClusterUID != "" && node.ClusterUID != "" && id.ClusterUID != node.ClusterUID
+}
+
+// warnOfForeign tells the operator that the back end lists workloads that may be another's.
+func (p *Provider) warnOfForeign(id podbridge.Identity) {
+	node := &p.cfg.Node
+	var message string
+	switch {
+	case !id.OwnedBy(node.Cluster, node.Name):
+		message = fmt.Sprintf("The back end lists workloads of the cluster %q and the node %q, but the provider's are %q and %q.",
+			cmp.Or(id.Cluster, podbridge.DefaultCluster), id.Node, node.Cluster, node.Name)
+	case id.ClusterUID != "":
+		message = fmt.Sprintf("The back end has workloads under this node's name from the cluster whose namespace kube-system has the UID %s.", id.ClusterUID)
+	default:
+		message = "The back end has workloads under this node's name that carry no cluster's stamp, and whose pods this cluster does not have."
+	}
+	p.emitForNode(message, Event{Type: v1.EventTypeWarning, Reason: ReasonClusterMismatch, Message: fmt.Sprintf("%s They are left as they are. One is %s.", message, id)})
 }
 
 // inBatches calls do for each item with the lock held, and lets others have it in between.

@@ -2,11 +2,13 @@ package provider
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -18,9 +20,8 @@ const listerPace = 5_000
 type listerView struct {
 	// version is the resourceVersion that was merged last.
 	version string
-	// held is a pod that the host gave while the lister had another of its name. It is
-	// taken up if the lister catches up with it.
-	held *v1.Pod
+	// finished is set if its phase there is final.
+	finished bool
 	// unknownSince is when the pod was first not found.
 	unknownSince time.Time
 	// differsSince is when its phase or readiness first was not the provider's.
@@ -57,7 +58,7 @@ func (p *Provider) followLister(ctx context.Context) {
 		}
 		n := min(len(pending), listerPace)
 		for _, e := range pending[:n] {
-			if pod, known := p.listerPod(nameOf(e.id)); known {
+			if pod, known := p.listerPod(e.name); known {
 				p.locked(func() { p.compare(e, pod) })
 			}
 		}
@@ -68,51 +69,54 @@ func (p *Provider) followLister(ctx context.Context) {
 
 // compare acts on the lister's pod of the entry's name, which may be nil.
 func (p *Provider) compare(e *entry, pod *v1.Pod) {
-	same := pod != nil && pod.UID == e.id.UID
+	same := pod != nil && pod.UID == e.ID.UID
+	e.lister.finished = same && podspec.Terminal(pod.Status.Phase)
 	switch {
-	case e.worker.forgotten:
+	case e.forgotten:
 		return
 	case same && pod.DeletionTimestamp != nil:
 		// virtual-kubelet deletes a pod that is not running only when its object is gone,
 		// which a finalizer may put off until the pod has ended.
-		e.requestDeletion(gracePeriod(pod))
-		if !e.claimed() {
-			p.claim(e, ownCopy(pod, e.id))
+		e.Delete(gracePeriod(pod))
+		if !e.Claimed() {
+			e.Claim(ownCopy(pod, e.ID), time.Now())
 		}
 	case e.deleted():
-		if e.reported.overdue && !same {
-			e.reported.unsent = false
-		}
+		e.Unsent = e.Unsent && (same || !e.Overdue)
 	case p.lasts(&e.lister.unknownSince, !same && p.hostReady):
-		e.requestDeletion(nil)
+		if !e.Ours() && e.Workload != nil {
+			p.warnOfForeign(e.ID)
+			return
+		}
+		e.Delete(nil)
 	case !same:
 		return
-	case e.lister.held != nil:
-		p.accept(e, e.lister.held)
-	case !e.claimed():
+	case e.Held != nil:
+		p.accept(e, e.Held)
+	case !e.Claimed():
 		// virtual-kubelet hands over no finished pod, whose workload must not run on.
 		if podspec.Terminal(pod.Status.Phase) {
-			p.claim(e, ownCopy(pod, e.id))
+			e.Claim(ownCopy(pod, e.ID), time.Now())
 		}
 	default:
-		changed := p.mergeIfNewer(e, pod)
-		p.resendIfOverwritten(e, &pod.Status)
-		if !changed {
+		merged := e.mergeIfNewer(pod)
+		if resent := p.resendIfOverwritten(e, &pod.Status); !merged && !resent {
 			return
 		}
 	}
-	p.reconcile(e)
+	p.sync(e)
 }
 
 // resendIfOverwritten sends the status again if the API server's has differed for a while. The
 // node controller marks pods unready while their node is, and leaves it to the kubelet to undo that.
-func (p *Provider) resendIfOverwritten(e *entry, stored *v1.PodStatus) {
-	ours := e.reported.status
+func (p *Provider) resendIfOverwritten(e *entry, stored *v1.PodStatus) bool {
+	ours := &e.Object.Status
 	differs := !podspec.Terminal(stored.Phase) && p.health.err == nil && (stored.Phase != ours.Phase || ready(stored) != ready(ours))
-	if p.lasts(&e.lister.differsSince, differs) {
-		e.lister.differsSince = time.Time{}
-		p.sendStatus(e)
+	if !p.lasts(&e.lister.differsSince, differs) {
+		return false
 	}
+	e.lister.differsSince, e.Unsent, e.announced = time.Time{}, true, nil
+	return true
 }
 
 // lasts reports whether something has held for the settle time, keeping track in since.
@@ -132,58 +136,23 @@ func ready(st *v1.PodStatus) bool {
 	return c != nil && c.Status == v1.ConditionTrue
 }
 
-// mergeIfNewer merges the lister's pod, and reports whether it was a new version.
-func (p *Provider) mergeIfNewer(e *entry, pod *v1.Pod) bool {
+// mergeIfNewer takes over what others have written to the lister's pod, since virtual-kubelet
+// writes a notified pod whole. It reports whether that was a new version.
+func (e *entry) mergeIfNewer(pod *v1.Pod) bool {
 	if pod.ResourceVersion != "" && pod.ResourceVersion == e.lister.version {
 		return false
 	}
-	p.merge(e, ownCopy(&v1.Pod{ObjectMeta: pod.ObjectMeta, Status: pod.Status}, e.id))
+	stored := ownCopy(&v1.Pod{TypeMeta: e.Object.TypeMeta, ObjectMeta: pod.ObjectMeta, Status: pod.Status}, e.ID)
+	stored.Spec = e.Object.Spec
+	e.merge(stored)
 	return true
 }
 
-// merge takes over the parts of the API server's pod that others write, since
-// virtual-kubelet writes a notified pod whole. It keeps references into that pod.
-func (p *Provider) merge(e *entry, stored *v1.Pod) {
-	e.lister.version, e.desired.pod = stored.ResourceVersion, e.desired.pod.withMeta(stored.ObjectMeta)
-	st := *e.reported.status
-	st.Conditions = mergeConditions(&st, &stored.Status)
-	st.ResourceClaimStatuses, st.ExtendedResourceClaimStatus = stored.Status.ResourceClaimStatuses, stored.Status.ExtendedResourceClaimStatus
-	if podspec.Terminal(stored.Status.Phase) && !e.finished() {
-		st.Phase, st.Reason, st.Message = stored.Status.Phase, stored.Status.Reason, stored.Status.Message
-		if e.desired.goal == goalRun && !e.hasEnded(e.observed.workload) {
-			e.desired.goal = goalStop
-		}
+// merge takes a newer copy of the pod, and tells the steps that depend on its labels and annotations.
+func (e *entry) merge(stored *v1.Pod) {
+	if !maps.Equal(stored.Labels, e.Object.Labels) || !maps.Equal(stored.Annotations, e.Object.Annotations) {
+		e.wake(lifecycle.RenewFiles, lifecycle.WatchServices)
 	}
-	e.reported.status = &st
-	if !e.finished() {
-		p.updateStatus(e)
-	}
-}
-
-// mergeConditions takes the kubelet-owned conditions from our status, and all others from
-// the API server's.
-func mergeConditions(ours, stored *v1.PodStatus) []v1.PodCondition {
-	merged := make([]v1.PodCondition, 0, len(ours.Conditions))
-	for _, c := range ours.Conditions {
-		if theirs := podspec.Condition(stored, c.Type); theirs != nil && !ownedByKubelet(c.Type) {
-			merged = append(merged, *theirs)
-		} else if ownedByKubelet(c.Type) || c.Type == v1.DisruptionTarget {
-			merged = append(merged, c)
-		}
-	}
-	for _, c := range stored.Conditions {
-		if podspec.Condition(ours, c.Type) == nil && !ownedByKubelet(c.Type) {
-			merged = append(merged, c)
-		}
-	}
-	return merged
-}
-
-func ownedByKubelet(kind v1.PodConditionType) bool {
-	switch kind {
-	case v1.PodScheduled, v1.PodReadyToStartContainers, v1.PodInitialized, v1.ContainersReady, v1.PodReady,
-		v1.PodResizePending, v1.PodResizeInProgress, conditionCreated, conditionOverran:
-		return true
-	}
-	return false
+	e.lister.version = stored.ResourceVersion
+	e.Merge(stored)
 }

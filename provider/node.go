@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -9,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -40,7 +43,7 @@ func (p *Provider) noteList(err error, since time.Time) {
 		close(p.tried)
 	}
 	if !h.listed && err == nil {
-		h.listed = true
+		h.listed, p.node.Listed = true, true
 		close(p.listed)
 	}
 	if retry.Throttled(err) {
@@ -82,7 +85,7 @@ func (h *health) unlisted() error {
 // Capacity asks the back end what the node can hold. If that names no number of pods,
 // the number is 110, as on a kubelet.
 func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
-	stated, err := p.calls.Capacity(ctx)
+	stated, err := call(ctx, p, "Capacity", func(ctx context.Context, b backend.Backend) (v1.ResourceList, error) { return b.Capacity(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +98,7 @@ func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
 
 // NodeConditions returns a kubelet's conditions. The node is ready from the first list
 // of the back end, except while lists have been failing for Config.SettleTime, or
-// one hangs. It is never under pressure. The error is always nil.
+// one hangs. It is under pressure only for the disk of a backend.DiskReader. The error is always nil.
 func (p *Provider) NodeConditions(ctx context.Context) ([]v1.NodeCondition, error) {
 	retry.Await(ctx, p.tried, readinessWait)
 	p.mu.Lock()
@@ -109,7 +112,7 @@ func (p *Provider) NodeConditions(ctx context.Context) ([]v1.NodeCondition, erro
 	if !ready {
 		first.Status, first.Reason, first.Message = v1.ConditionFalse, ReasonBackendUnavailable, "The back end has not been listed yet."
 		if p.health.err != nil {
-			first.Message = clip(p.health.err.Error())
+			first.Message = lifecycle.Clip(p.health.err.Error())
 		}
 	}
 	absent := func(kind v1.NodeConditionType, reason string) v1.NodeCondition {
@@ -118,10 +121,15 @@ func (p *Provider) NodeConditions(ctx context.Context) ([]v1.NodeCondition, erro
 			LastHeartbeatTime: now, LastTransitionTime: metav1.NewTime(p.health.created),
 		}
 	}
+	disk := absent(v1.NodeDiskPressure, "KubeletHasNoDiskPressure")
+	if p.disk.pressure {
+		disk.Status, disk.Reason, disk.Message = v1.ConditionTrue, "KubeletHasDiskPressure", "Less than a tenth of the back end's disk is free."
+	}
+	disk.LastTransitionTime = metav1.NewTime(cmp.Or(p.disk.since, p.health.created))
 	return []v1.NodeCondition{
 		first,
 		absent(v1.NodeMemoryPressure, "KubeletHasSufficientMemory"),
-		absent(v1.NodeDiskPressure, "KubeletHasNoDiskPressure"),
+		disk,
 		absent(v1.NodePIDPressure, "KubeletHasSufficientPID"),
 		absent(v1.NodeNetworkUnavailable, "RouteCreated"),
 	}, nil

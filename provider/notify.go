@@ -10,9 +10,8 @@ import (
 )
 
 const (
-	// notifiers is how many notifications are under way at once, and maxNotifiers how many
-	// with those whose callback blocks.
-	notifiers, maxNotifiers = 4, 64
+	// notifiers is how many notifications are under way at once, not counting those that block.
+	notifiers = 4
 	// maxOverdue is how many deleted pods are kept for a last status that the host has not
 	// taken, where no lister tells which of them still exist.
 	maxOverdue = 10_000
@@ -32,9 +31,8 @@ func (p *Provider) NotifyPods(ctx context.Context, notify func(*v1.Pod)) {
 	defer p.mu.Unlock()
 	p.subscriber = subscriber{notify, ctx.Done()}
 	for e := range p.entries {
-		if e.reported.unsent {
-			p.sendStatus(e)
-		}
+		e.announced = nil
+		p.announce(e)
 	}
 }
 
@@ -53,43 +51,69 @@ func (s subscriber) listening() bool {
 	}
 }
 
-func (p *Provider) sendStatus(e *entry) {
-	e.reported.unsent = true
-	p.journal.Add(e.id)
-	if p.subscriber.listening() {
-		p.notifications.add(nameOf(e.id))
+// announce has the pod's status sent, if it is new.
+func (p *Provider) announce(e *entry) {
+	if !e.Unsent || e.announced == e.Object {
+		return
 	}
+	e.announced = e.Object
+	p.journal.Add(e.ID)
+	if !p.working() || !p.subscriber.listening() {
+		return
+	}
+	// Calls for one name never overlap: the one that is under way looks again at its end.
+	if _, underWay := p.notifying[e.name]; !underWay {
+		p.callbacks.Go(func() {
+			for again := true; again; {
+				again = p.notify(e.name)
+			}
+		})
+	}
+	p.notifying[e.name] = true
 }
 
-// notify hands the host the status of the pod that has the name. virtual-kubelet files
-// statuses by name, so that of a namesake would take the place of the right one.
-func (p *Provider) notify(_ context.Context, name types.NamespacedName) {
+// notify hands the host the status of the pod that has the name, and reports whether to look
+// again. virtual-kubelet files statuses by name, so that of a namesake would take the place of
+// the right one.
+func (p *Provider) notify(name types.NamespacedName) (again bool) {
+	leave, ok := p.limits.notify.enter(p.ctx)
+	if !ok {
+		return false
+	}
+	defer leave()
+	p.locked(func() { p.notifying[name] = false })
 	latest, _ := p.listerPod(name)
 
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	e, to := p.entryToNotify(name), p.subscriber
-	if e == nil || !e.reported.unsent || !to.listening() || latest != nil && latest.UID != e.id.UID && e.deleted() {
+	if e != nil && e.Unsent && to.listening() && (latest == nil || latest.UID == e.ID.UID || !e.deleted()) {
+		if latest != nil && latest.UID == e.ID.UID && e.mergeIfNewer(latest) {
+			p.sync(e)
+		}
+		pod := e.Object
+		e.Unsent = false
+		if e.Overdue {
+			p.sync(e)
+		}
 		p.mu.Unlock()
-		return
+		to.notify(pod.DeepCopy())
+		p.mu.Lock()
 	}
-	if latest != nil && latest.UID == e.id.UID {
-		p.mergeIfNewer(e, latest)
+	if again = p.notifying[name]; !again {
+		delete(p.notifying, name)
 	}
-	pod := e.pod()
-	e.reported.unsent = false
-	p.reconcile(e)
-	p.mu.Unlock()
-	to.notify(pod.DeepCopy())
+	return again
 }
 
 // entryToNotify returns the entry whose status the host gets under a name, or nil.
 func (p *Provider) entryToNotify(name types.NamespacedName) *entry {
 	var last *entry
 	for _, e := range p.names[name] {
-		if e.claimed() && !e.deleted() {
+		if e.Claimed() && !e.deleted() {
 			return e
 		}
-		if e.reported.unsent && !e.desired.replaced {
+		if e.Unsent && !e.Replaced {
 			last = e
 		}
 	}
@@ -98,8 +122,8 @@ func (p *Provider) entryToNotify(name types.NamespacedName) *entry {
 
 // forgetUnlessAwaited forgets an entry, or keeps it until the host has taken its last status.
 func (p *Provider) forgetUnlessAwaited(e *entry) {
-	if e.reported.unsent && !e.desired.replaced && (p.cfg.Pods != nil || p.overdue < maxOverdue) {
-		e.reported.overdue = true
+	if e.Unsent && !e.Replaced && (p.cfg.Pods != nil || p.overdue < maxOverdue) {
+		e.Overdue = true
 		p.overdue++
 		return
 	}

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -42,33 +42,12 @@ func TestQuietRoundCostsOneListAndNoNotification(t *testing.T) {
 	})
 }
 
-func TestWatcherBringsChangesAtOnce(t *testing.T) {
-	bubble(t, func(_ *testing.T, r *rig) {
-		r.withAbilities().start()
-		r.create(newPod("a"))
-		pass(time.Second)
-		r.fake.change("a", exitWith(0))
-		synctest.Wait()
-		r.is("a", v1.PodSucceeded, "")
-	})
-}
-
-func TestPollingStandsInForABrokenWatcher(t *testing.T) {
-	bubble(t, func(t *testing.T, r *rig) {
-		r.fake.hookBefore(failWith(podbridge.ErrTransient), "WaitForChange")
-		r.withAbilities().start()
-		r.create(newPod("a"))
-		r.fake.change("a", exitWith(0))
-		pass(poll)
-		r.is("a", v1.PodSucceeded, "")
-		assert.Less(t, len(r.fake.takeCalls()), 15)
-	})
-}
-
-// restless is a watcher that never waits.
+// restless is a back end that has always missed a change.
 type restless struct{ *fake }
 
-func (restless) WaitForChange(context.Context, string) (string, error) { return "mark", nil }
+func (restless) Changes(context.Context, string) (backend.Changes, error) {
+	return backend.Changes{Mark: "mark", Missed: true}, nil
+}
 
 func TestListsLeaveTheBackEndHalfOfItsTime(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
@@ -225,11 +204,11 @@ func TestWorkloadIsAdvancedStepByStep(t *testing.T) {
 		}
 		r.withAbilities().start()
 		r.create(newPod("a", func(pod *v1.Pod) {
-			pod.Spec.InitContainers = []v1.Container{{Name: "sidecar", Image: "proxy:1", RestartPolicy: new(v1.ContainerRestartPolicyAlways)}}
+			pod.Spec.InitContainers = []v1.Container{{Name: "sidecar", Image: "proxy:1", RestartPolicy: ptr.To(v1.ContainerRestartPolicyAlways)}}
 		}))
 		r.is("a", v1.PodRunning, "")
 		pass(time.Minute)
-		assert.Equal(t, []string{"Advance", "Advance"}, r.fake.takeCalls("List", "WaitForChange", "Get", "Create"))
+		assert.Equal(t, []string{"Advance", "Advance"}, r.fake.takeCalls("List", "Get", "Create"))
 	})
 }
 
@@ -239,7 +218,7 @@ func TestAdvanceThatDoesNothingBacksOff(t *testing.T) {
 		r.withAbilities().start()
 		r.create(newPod("a"))
 		pass(time.Minute)
-		assert.InDelta(t, 8, len(r.fake.takeCalls("List", "WaitForChange", "Get", "Create")), 3)
+		assert.InDelta(t, 8, len(r.fake.takeCalls("List", "Get", "Create")), 3)
 	})
 }
 

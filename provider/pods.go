@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -14,7 +15,6 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/status"
 )
 
 const (
@@ -48,58 +48,38 @@ func (p *Provider) CreatePod(_ context.Context, pod *v1.Pod) error {
 	e := p.entryFor(id)
 	switch {
 	case e.deleted():
-	case outdated && !e.claimed():
-		e.lister.held = pod
+	case outdated && !e.Claimed():
+		e.Held = pod
 	case p.cfg.Pods == nil && p.hasSuccessor(e, pod):
 		p.replace(e)
 	default:
 		p.accept(e, pod)
 	}
-	p.reconcile(e)
+	p.sync(e)
 	return nil
 }
 
 // hasSuccessor reports whether the name belongs to a pod that was created after this one.
 func (p *Provider) hasSuccessor(e *entry, pod *v1.Pod) bool {
-	other := p.current(nameOf(e.id))
-	return other != nil && other != e && other.claimed() &&
-		!pod.CreationTimestamp.IsZero() && pod.CreationTimestamp.Before(&other.desired.pod.CreationTimestamp)
+	other := p.current(e.name)
+	return other != nil && other != e && other.Claimed() &&
+		!pod.CreationTimestamp.IsZero() && pod.CreationTimestamp.Before(&other.Object.CreationTimestamp)
 }
 
 // accept takes the host's pod, or a newer copy of it.
 func (p *Provider) accept(e *entry, pod *v1.Pod) {
-	e.lister.held = nil
-	p.journal.Add(e.id)
-	if e.claimed() {
-		if !e.observed.created && !e.observed.creating {
-			e.reported.status = withImages(*e.reported.status, &pod.Spec)
-		}
-		e.desired.pod = storePod(pod)
-		p.merge(e, pod)
+	e.Held = nil
+	p.journal.Add(e.ID)
+	if e.Claimed() {
+		e.retryNow(!equality.Semantic.DeepEqual(&pod.Spec, &e.Object.Spec))
+		e.merge(pod)
 	} else {
+		e.Claim(pod, time.Now())
 		p.promote(e)
-		p.claim(e, pod)
 	}
 	if pod.DeletionTimestamp != nil {
-		e.requestDeletion(gracePeriod(pod))
+		e.Delete(gracePeriod(pod))
 	}
-	e.worker.retryNow()
-}
-
-// withImages returns the status of a pod that has yet to be created, with the images that
-// its containers will get.
-func withImages(st v1.PodStatus, spec *v1.PodSpec) *v1.PodStatus {
-	images := map[string]string{}
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		images[c.Name] = c.Image
-	}
-	for _, statuses := range []*[]v1.ContainerStatus{&st.InitContainerStatuses, &st.ContainerStatuses} {
-		*statuses = slices.Clone(*statuses)
-		for i := range *statuses {
-			(*statuses)[i].Image = images[(*statuses)[i].Name]
-		}
-	}
-	return &st
 }
 
 // UpdatePod is [Provider.CreatePod] for a pod that may be known. Until the workload is
@@ -123,25 +103,25 @@ func (p *Provider) DeletePod(ctx context.Context, pod *v1.Pod) error {
 		if err != nil {
 			return err
 		}
-		id = e.id
+		id = e.identity(p)
 	}
 	pod = ownCopy(pod, id)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e := p.entryFor(id)
-	e.requestDeletion(gracePeriod(pod))
-	switch {
-	case !e.claimed() && len(pod.Spec.Containers) == 0:
-		p.claim(e, e.placeholderPod())
-	case !e.claimed():
-		p.claim(e, pod)
+	e.Delete(gracePeriod(pod))
+	switch now := time.Now(); {
+	case !e.Claimed() && len(pod.Spec.Containers) == 0:
+		e.Claim(e.Placeholder(now), now)
+	case !e.Claimed():
+		e.Claim(pod, now)
 	case pod.DeletionTimestamp != nil:
-		marked := e.desired.pod.ObjectMeta
+		marked := *e.Object
 		marked.DeletionTimestamp, marked.DeletionGracePeriodSeconds = pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds
-		e.desired.pod = e.desired.pod.withMeta(marked)
+		e.Object = &marked
 	}
-	p.reconcile(e)
+	p.sync(e)
 	return nil
 }
 
@@ -175,8 +155,9 @@ func (p *Provider) GetPodStatus(ctx context.Context, namespace, name string) (*v
 	return pod.Status.DeepCopy(), nil
 }
 
-// GetPods returns all pods and unclaimed workloads, sorted by namespace and name. It
-// waits up to 30 s for the first list of the back end, and fails without one.
+// GetPods returns all pods and unclaimed workloads, sorted by namespace and name. It leaves
+// out a workload without this cluster's stamp until its pod is given. It waits up to 30 s for the
+// first list of the back end, and fails without one.
 func (p *Provider) GetPods(ctx context.Context) ([]*v1.Pod, error) {
 	retry.Await(ctx, p.listed, firstListWait)
 	var pods []*v1.Pod
@@ -189,8 +170,8 @@ func (p *Provider) GetPods(ctx context.Context) ([]*v1.Pod, error) {
 		}
 		pods = make([]*v1.Pod, 0, len(p.names))
 		for e := range p.entries {
-			if e.visible() {
-				pods = append(pods, e.podOrPlaceholder())
+			if e.Visible() {
+				pods = append(pods, e.pod())
 			}
 		}
 	})
@@ -208,6 +189,7 @@ func (p *Provider) identify(pod *v1.Pod) (podbridge.Identity, error) {
 		return podbridge.Identity{}, podbridge.Errorf(podbridge.ErrInvalid, "the pod has no metadata.name")
 	}
 	id := podbridge.IdentityOf(p.cfg.Node.Cluster, p.cfg.Node.Name, pod)
+	id.ClusterUID = p.cfg.Node.ClusterUID
 	if node := pod.Spec.NodeName; node != "" && node != id.Node {
 		return id, podbridge.Errorf(podbridge.ErrInvalid, "pod %s: spec.nodeName is %q, but this node is %q", id, node, id.Node)
 	}
@@ -228,7 +210,7 @@ func (p *Provider) find(ctx context.Context, namespace, name string) (*entry, er
 	switch {
 	case e == nil && unlisted != nil:
 		return nil, unlisted
-	case e == nil || p.outdated(key, e.id.UID):
+	case e == nil || p.outdated(key, e.ID.UID):
 		return nil, podbridge.Errorf(podbridge.ErrNotFound, "pod %s is not on this node", key)
 	}
 	return e, nil
@@ -238,7 +220,7 @@ func (p *Provider) find(ctx context.Context, namespace, name string) (*entry, er
 func (p *Provider) findPod(ctx context.Context, namespace, name string) (pod *v1.Pod, err error) {
 	e, err := p.find(ctx, namespace, name)
 	if err == nil {
-		p.locked(func() { pod = e.podOrPlaceholder() })
+		p.locked(func() { pod = e.pod() })
 	}
 	return pod, err
 }
@@ -258,34 +240,4 @@ func gracePeriod(pod *v1.Pod) *time.Duration {
 		return nil
 	}
 	return ptr.To(podspec.Seconds(*pod.DeletionGracePeriodSeconds))
-}
-
-func (e *entry) podOrPlaceholder() *v1.Pod {
-	if e.claimed() {
-		return e.pod()
-	}
-	return e.placeholderPod()
-}
-
-// placeholderPod returns what the back end alone tells of a pod. It never equals the real
-// pod, whose containers have images, so virtual-kubelet follows it with UpdatePod.
-func (e *entry) placeholderPod() *v1.Pod {
-	pod := &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: e.id.Namespace, Name: e.id.Name, UID: e.id.UID},
-		Spec:       v1.PodSpec{NodeName: e.id.Node},
-	}
-	var seen status.Observation
-	if w := e.observed.whole(); w != nil {
-		// Without the pod, it is not known which secrets a message may quote.
-		seen = mapMessages(w, func(string) string { return "" }).Observation
-	}
-	for i := range seen.Containers {
-		pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: seen.Containers[i].Name})
-	}
-	pod.Status = status.Compute(pod, seen, time.Now())
-	return pod
-}
-
-func isPlaceholder(pod *v1.Pod) bool {
-	return len(pod.Spec.Containers) == 0 || pod.Spec.Containers[0].Image == ""
 }

@@ -11,9 +11,10 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/duty"
 	"github.com/podbridge/podbridge/internal/journal"
+	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/plan"
 )
 
 const (
@@ -27,22 +28,20 @@ const (
 // Provider runs one node's pods on a back end. It is safe for concurrent use. It
 // changes no pod that it is given, and hands out only copies.
 type Provider struct {
-	// backend tells which abilities there are. All calls go through calls.
 	backend backend.Backend
-	calls   caller
 	cfg     Config
-	started atomic.Bool
+	// duties are those that the back end says it leaves to the host, and the host does.
+	duties podbridge.Duties
+	limits limits
+	// steps counts the goroutines of all pods' steps, and callbacks those that call the host.
+	steps, callbacks sync.WaitGroup
 
-	lanes         [laneCount]*queue[*entry]
-	notifications *queue[types.NamespacedName]
 	events        chan *Event
 	droppedEvents atomic.Int64
 	journal       journal.Journal
-	duties        *duty.Runner
 
-	// relist asks for a list before the next poll. A send on watched does too, and waits for it.
-	relist  signal
-	watched chan struct{}
+	// relist asks for a list before the next poll.
+	relist signal
 	// signOfLife tells a list that is under way that the back end is slow, not away.
 	signOfLife signal
 	// readingChanges is set while the back end names its changes.
@@ -53,12 +52,17 @@ type Provider struct {
 	// mu guards the rest, and every entry. It is never held during a call of the back
 	// end or the host.
 	mu sync.Mutex
+	// ctx is that of Run, and nil before it.
+	ctx  context.Context
+	node lifecycle.Node
 	// names holds each name's entries, the one that the host gave last at the end.
 	names      map[types.NamespacedName][]*entry
 	ticks      tick
-	rules      rules
 	subscriber subscriber
 	health     health
+	disk       disk
+	// notifying has the names whose status is being sent. It is true where a newer one waits.
+	notifying map[types.NamespacedName]bool
 	// hostReady is set once the host has asked for all pods. virtual-kubelet does so
 	// when its cache is full; before that, Config.Pods may know no pod at all.
 	hostReady bool
@@ -69,6 +73,7 @@ type Provider struct {
 }
 
 // New returns a provider for the back end. It does nothing until [Provider.Run].
+// It fails if a backend.Delegator lacks an ability that one of its duties takes.
 func New(b backend.Backend, cfg Config) (*Provider, error) {
 	if b == nil {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "provider: the back end is nil")
@@ -80,66 +85,83 @@ func New(b backend.Backend, cfg Config) (*Provider, error) {
 		return nil, err
 	}
 	cfg.setDefaults()
-	p := &Provider{
-		backend:       b,
-		calls:         caller{b, cfg.OnCall},
-		cfg:           cfg,
-		notifications: newQueue[types.NamespacedName](),
-		events:        make(chan *Event, maxQueuedEvents),
-		relist:        newSignal(),
-		watched:       make(chan struct{}),
-		signOfLife:    newSignal(),
-		tried:         make(chan struct{}),
-		listed:        make(chan struct{}),
-		names:         map[types.NamespacedName][]*entry{},
-		rules:         rules{settleTime: cfg.SettleTime, startTimeout: cfg.StartTimeout, deadlines: !cfg.DisabledDuties.Has(podbridge.DutyDeadline)},
-		health:        health{created: time.Now()},
-		nodeEvents:    map[string]bool{},
+	possible, declared, err := dutiesOf(b)
+	if err != nil {
+		return nil, err
 	}
-	for l := range p.lanes {
-		p.lanes[l] = newQueue[*entry]()
-	}
-	p.initDuties()
-	return p, nil
+	offered := possible &^ (cfg.DisabledDuties &^ podbridge.DutyStarts)
+	return &Provider{
+		backend:    b,
+		cfg:        cfg,
+		duties:     declared & offered,
+		limits:     newLimits(cfg.Workers),
+		events:     make(chan *Event, maxQueuedEvents),
+		relist:     newSignal(),
+		signOfLife: newSignal(),
+		tried:      make(chan struct{}),
+		listed:     make(chan struct{}),
+		names:      map[types.NamespacedName][]*entry{},
+		notifying:  map[types.NamespacedName]bool{},
+		health:     health{created: time.Now()},
+		nodeEvents: map[string]bool{},
+		node: lifecycle.Node{
+			SettleTime: cfg.SettleTime, StartTimeout: cfg.StartTimeout, BackOff: cfg.BackOff,
+			Runtime: has[backend.Runtime](b), CanKill: has[backend.ContainerStopper](b), CanStop: has[backend.Stopper](b),
+			Options: plan.Options{
+				Policy: cfg.Policy, Node: cfg.Node, EnvResolved: cfg.EnvResolved,
+				DisabledDuties: podbridge.AllDuties() &^ offered, LookUpImages: has[ImageSource](cfg.Source),
+			},
+		},
+	}, nil
 }
+
+// Duties returns those that the provider does for the pods that it creates.
+func (p *Provider) Duties() podbridge.Duties { return p.duties }
 
 // Run does the provider's work until ctx ends, and returns nil when all its goroutines
 // have, apart from any that a callback of the host's blocks. Workloads keep running, for
 // the next provider to adopt. A provider runs only once.
 func (p *Provider) Run(ctx context.Context) error {
-	if p.started.Swap(true) {
+	p.mu.Lock()
+	if p.ctx != nil {
+		p.mu.Unlock()
 		return podbridge.Errorf(podbridge.ErrInvalid, "provider: Run was called twice")
 	}
-	var loops, callbacks sync.WaitGroup
+	p.ctx = ctx
+	p.mu.Unlock()
+	inBatches(p, p.snapshot(), func(e **entry) {
+		(*e).announced = nil
+		p.sync(*e)
+	})
+
+	var loops sync.WaitGroup
 	loops.Go(func() { p.poll(ctx) })
-	loops.Go(func() { p.followBackend(ctx) })
-	loops.Go(func() { p.runDuties(ctx) })
+	if has[backend.ChangeReader](p.backend) {
+		loops.Go(func() { p.readChanges(ctx) })
+	}
 	if p.cfg.Pods != nil {
 		loops.Go(func() { p.followLister(ctx) })
 	}
-	for l := range laneCount {
-		loops.Go(func() {
-			p.lanes[l].run(ctx, p.cfg.Workers, laneLimits[l]*p.cfg.Workers, func(ctx context.Context, e *entry) { p.work(ctx, l, e) })
-		})
+	if p.duties.Has(podbridge.DutyEviction) {
+		loops.Go(func() { p.watchDisk(ctx) })
 	}
-	callbacks.Go(func() { p.notifications.run(ctx, notifiers, maxNotifiers, p.notify) })
-	callbacks.Go(func() { p.deliverEvents(ctx) })
+	p.callbacks.Go(func() { p.deliverEvents(ctx) })
 	loops.Wait()
 
+	// No goroutine starts once the lock has been taken after the end of ctx.
+	inBatches(p, p.snapshot(), func(e **entry) { (*e).wakeAt(time.Time{}, nil) })
+	p.steps.Wait()
 	returned := make(chan struct{})
 	go func() {
-		callbacks.Wait()
+		p.callbacks.Wait()
 		close(returned)
 	}()
 	retry.Await(context.WithoutCancel(ctx), returned, callbackWait)
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for e := range p.entries {
-		e.worker.stopTimer()
-	}
 	return nil
 }
+
+// working reports whether Run is under way. It is called with the lock.
+func (p *Provider) working() bool { return p.ctx != nil && p.ctx.Err() == nil }
 
 // locked calls f with the lock held.
 func (p *Provider) locked(f func()) {

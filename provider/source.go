@@ -35,37 +35,14 @@ func isNotFound(err error) bool {
 // sourceLimit bounds the fetching of one pod's objects, and that of its tokens.
 const sourceLimit = 25 * time.Second
 
-// plan fetches what the pod refers to, and plans it. It also returns the options that it
-// used. The error is transient if a fetch failed.
-func (p *Provider) plan(ctx context.Context, pod *v1.Pod) (*plan.Plan, plan.Options, error) {
-	// Tokens come from the API server, not from a cache. Pods that wait for something
-	// else would use up the host's rate limit, so they are found out by a trial first.
-	needs := plan.Needs(pod)
-	trial, opts, err := p.planWithoutTokens(ctx, pod, needs)
-	if err != nil || len(needs.Tokens) == 0 {
-		return trial, opts, err
-	}
-	opts.Sources.Tokens, err = fetchTokens(ctx, p.cfg.Source, pod, needs.Tokens)
-	if err != nil {
-		return nil, opts, err
-	}
-	pl, err := plan.New(pod, opts)
-	return pl, opts, err
-}
-
-// planWithoutTokens is plan with stand-ins for the tokens.
-func (p *Provider) planWithoutTokens(ctx context.Context, pod *v1.Pod, needs plan.References) (_ *plan.Plan, opts plan.Options, err error) {
-	opts = p.cfg.planOptions()
-	opts.Sources, err = fetchObjects(ctx, p.cfg.Source, pod.Namespace, needs)
-	if err != nil {
-		return nil, opts, err
-	}
-	opts.Sources.Tokens = map[string]string{}
-	for _, token := range needs.Tokens {
-		opts.Sources.Tokens[token.Audience] = "not yet requested"
-	}
-	pl, err := plan.New(pod, opts)
-	return pl, opts, err
+// SourceWatcher is a [Source] that tells of changes, so that files follow them at once and an
+// idle pod costs nothing. The objects of any other Source are read again every minute.
+type SourceWatcher interface {
+	// Watch has changed called after each time that an object is added, updated or deleted,
+	// once the Source returns the new state. The kind is "ConfigMap" or "Secret", or else
+	// "Service" with an empty name, for all Services of the namespace. Watch must not block, and
+	// changed does not. The provider calls stop when the pod has ended.
+	Watch(kind, namespace, name string, changed func()) (stop func())
 }
 
 // A fetcher gathers one pod's objects. It fetches no more after the first error.
@@ -140,14 +117,14 @@ func fetchObjects(ctx context.Context, src Source, namespace string, needs plan.
 	return f.Sources, f.err
 }
 
-func fetchTokens(ctx context.Context, src Source, pod *v1.Pod, needs []plan.Token) (map[string]string, error) {
+func fetchTokens(ctx context.Context, src Source, pod *v1.Pod, needs []plan.Token) (map[plan.Token]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, sourceLimit)
 	defer cancel()
 	var f fetcher
-	tokens := make(map[string]string, len(needs))
+	tokens := make(map[plan.Token]string, len(needs))
 	for _, need := range needs {
 		if token, err := src.Token(ctx, pod.DeepCopy(), need); f.got("a token for the audience", need.Audience, err) {
-			tokens[need.Audience] = token
+			tokens[need] = token
 		} else if f.err != nil {
 			return nil, f.err
 		}
@@ -188,7 +165,7 @@ func (s *staticSource) Volume(_ context.Context, name string) (*v1.PersistentVol
 }
 
 func (s *staticSource) Token(_ context.Context, _ *v1.Pod, token plan.Token) (string, error) {
-	if value, ok := s.objects().Tokens[token.Audience]; ok {
+	if value, ok := s.objects().Token(token); ok {
 		return value, nil
 	}
 	return "", podbridge.Errorf(podbridge.ErrNotFound, "there is no token for the audience %q", token.Audience)

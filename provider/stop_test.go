@@ -115,7 +115,7 @@ func TestSecondDeleteOnlyShortensTheGracePeriod(t *testing.T) {
 		pass(time.Hour)
 		r.delete("a", 0)
 		r.stop()
-		assert.Equal(t, []*time.Duration{new(time.Hour), ptr.To(time.Duration(0))}, r.fake.graces)
+		assert.Equal(t, []*time.Duration{ptr.To(time.Hour), ptr.To(time.Duration(0))}, r.fake.graces)
 	})
 }
 
@@ -158,7 +158,7 @@ func TestDeadline(t *testing.T) {
 			r.is("a", v1.PodFailed, "DeadlineExceeded")
 			assert.Zero(t, r.status("a").ContainerStatuses[0].State.Terminated.ExitCode)
 			pass(time.Hour)
-			assert.Equal(t, []string{"Stop"}, r.fake.takeCalls("List", "WaitForChange", "Get", "Create"))
+			assert.Equal(t, []string{"Stop"}, r.fake.takeCalls("List", "Get", "Create"))
 			assert.Equal(t, []string{"DeadlineExceeded"}, r.takeReasons())
 		})
 	})

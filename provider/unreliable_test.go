@@ -97,13 +97,6 @@ func (u *unreliable) Stop(ctx context.Context, id podbridge.Identity, opts backe
 	return u.able.Stop(ctx, id, opts)
 }
 
-func (u *unreliable) WaitForChange(ctx context.Context, mark string) (string, error) {
-	if !u.watches {
-		return "", podbridge.ErrUnsupported
-	}
-	return u.able.WaitForChange(ctx, mark)
-}
-
 func (u *unreliable) Changes(ctx context.Context, mark string) (backend.Changes, error) {
 	if !u.namesChanges {
 		return backend.Changes{}, podbridge.ErrUnsupported

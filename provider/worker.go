@@ -3,245 +3,271 @@ package provider
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-	"k8s.io/utils/ptr"
-
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
-// A lane is a kind of step. Each has its own queue and its own back-off, so that creates
-// that hang or fail hold up no read and no deletion.
-type lane int
-
-const (
-	laneCreate lane = iota
-	laneAdvance
-	laneRead
-	laneStop
-	laneCount
-	// noLane is for actions that are not steps.
-	noLane
-)
-
-// laneLimits bounds the steps in flight, in multiples of Config.Workers. Stops get more,
-// because each may last for a grace period.
-var laneLimits = [laneCount]int{laneCreate: 8, laneAdvance: 8, laneRead: 8, laneStop: 32}
-
-func (a action) lane() lane {
-	switch a {
-	case actCreate:
-		return laneCreate
-	case actAdvance:
-		return laneAdvance
-	case actRead, actVerify, actFetchSecrets:
-		return laneRead
-	case actStop, actDelete:
-		return laneStop
-	default:
-		return noLane
-	}
-}
-
-// A podWorker keeps one pod's steps in order. They never overlap.
-type podWorker struct {
-	// step is the action under way, and cancel interrupts it.
-	step   action
-	cancel context.CancelFunc
-	// retries has an entry for each lane whose last step failed.
-	retries map[lane]*retryState
-	timer   *time.Timer
+// A worker carries out what lifecycle.Actions decides for one pod. It keeps a job for each step
+// that is wanted. A job makes its calls, records what came of them, and asks again.
+type worker struct {
+	jobs  []*job
+	timer *time.Timer
 	// forgotten is set once the entry is no longer the provider's.
 	forgotten bool
 }
 
-type retryState struct {
-	delays *backoff.ExponentialBackOff
-	at     time.Time
+// A job is a step that is under way.
+type job struct {
+	lifecycle.Step
+	*Provider
+	e *entry
+	// container and run are those that the step was about when it began, if any.
+	container *lifecycle.Container
+	run       *lifecycle.Run
+
+	cancel context.CancelFunc
+	wake   signal
+	// unwanted is set once Actions no longer returns the step, and failed while it waits after a failure.
+	unwanted, failed bool
+	// delay, if a failed call sets it, replaces the usual one. pulling says that it is an image's back-off.
+	delay   time.Duration
+	pulling bool
 }
 
-// retryAt returns the time before which the action must not be taken.
-func (w *podWorker) retryAt(act action) time.Time {
-	if r := w.retries[act.lane()]; r != nil {
-		return r.at
+// A method is how the steps of one verb are carried out.
+type method struct {
+	do func(*job, context.Context) error
+	// limit is nil for a step that bounds its own calls.
+	limit *limit
+	// writes is set if the call changes the workload, and so must end before a Stop or a Delete begins.
+	writes bool
+	// completes is set if the call is not cut off when part of its work shows.
+	completes bool
+	// repeats is set if a step that is still wanted after a success has new work to do at once.
+	repeats bool
+	// warning is the reason of the event for a second failure in a row.
+	warning string
+}
+
+func (p *Provider) method(verb lifecycle.Verb) method {
+	l := &p.limits
+	switch verb {
+	case lifecycle.Create:
+		return method{do: (*job).create, limit: &l.create, writes: true}
+	case lifecycle.StartSandbox:
+		return method{do: (*job).startSandbox, limit: &l.create, writes: true, completes: true, warning: ReasonFailedSync}
+	case lifecycle.Start:
+		return method{do: (*job).startContainer, limit: &l.change, writes: true, completes: true, warning: ReasonFailedSync}
+	case lifecycle.Advance:
+		return method{do: (*job).advance, limit: &l.change, writes: true, completes: true, repeats: true, warning: ReasonFailedSync}
+	case lifecycle.Update:
+		return method{do: (*job).update, limit: &l.change, writes: true, completes: true, repeats: true}
+	case lifecycle.Kill:
+		return method{do: (*job).kill, limit: &l.stop, warning: ReasonFailedKillPod}
+	case lifecycle.Stop:
+		return method{do: (*job).stop, limit: &l.stop, writes: true, warning: ReasonFailedKillPod}
+	case lifecycle.Delete:
+		return method{do: (*job).delete, limit: &l.stop, writes: true, completes: true, warning: ReasonFailedKillPod}
+	case lifecycle.Read:
+		return method{do: (*job).read, limit: &l.read, completes: true, repeats: true}
+	case lifecycle.FetchSecrets:
+		return method{do: (*job).fetchSecrets, limit: &l.read}
+	case lifecycle.ReadMessage:
+		return method{do: (*job).readMessage, limit: &l.read, repeats: true}
+	case lifecycle.PostStart:
+		return method{do: (*job).postStart}
+	case lifecycle.PreStop:
+		return method{do: (*job).preStop}
+	case lifecycle.RenewFiles:
+		return method{do: (*job).renewFiles, writes: true}
+	case lifecycle.MeasureDisk:
+		return method{do: (*job).measureDisk}
+	case lifecycle.WatchServices:
+		return method{do: (*job).watchServices}
 	}
-	return time.Time{}
+	return method{do: (*job).probe}
 }
 
-// retryNow ends every back-off.
-func (w *podWorker) retryNow() { w.retries = nil }
+// sync decides what the pod needs now, and sets that going. Whoever changes an entry calls it
+// before releasing the lock.
+func (p *Provider) sync(e *entry) {
+	var next lifecycle.Decision
+	for !e.forgotten {
+		now := time.Now()
+		e.Refresh(now)
+		if next = lifecycle.Actions(&e.Pod, now); next.Now.Verb == "" {
+			break
+		}
+		if next.Now.Verb == lifecycle.Forget {
+			p.forgetUnlessAwaited(e)
+		}
+		e.Take(next.Now, now)
+	}
+	p.emitAll(e)
+	p.announce(e)
+	if e.forgotten || !p.working() {
+		next = lifecycle.Decision{}
+	}
+	e.wakeAt(next.Wake, func() { p.locked(func() { p.sync(e) }) })
 
-func (w *podWorker) interrupt() {
-	if w.cancel != nil {
-		w.cancel()
+	for _, j := range e.jobs {
+		j.unwanted = !slices.Contains(next.Steps, j.Step)
+		if j.unwanted {
+			j.wake.raise()
+			// The end of a pod waits for no call that would start something.
+			if m := p.method(j.Verb); !m.completes || m.writes && e.Goal != lifecycle.GoalRun && j.superseded(next.Steps) {
+				j.cancel()
+			}
+		}
+	}
+	writing := slices.ContainsFunc(e.jobs, func(j *job) bool { return p.method(j.Verb).writes })
+	for _, step := range next.Steps {
+		mustWait := writing && (step.Verb == lifecycle.Stop || step.Verb == lifecycle.Delete)
+		if !mustWait && !slices.ContainsFunc(e.jobs, func(j *job) bool { return j.Step == step }) {
+			p.begin(e, step)
+		}
 	}
 }
 
-func (w *podWorker) stopTimer() {
+// superseded reports whether a job of a pod that ends is to be cut off. A Delete goes on when the
+// workload has begun to vanish, unless there is one with a shorter grace period.
+func (j *job) superseded(wanted []lifecycle.Step) bool {
+	return j.Verb != lifecycle.Delete || slices.ContainsFunc(wanted, func(s lifecycle.Step) bool { return s.Verb == lifecycle.Delete })
+}
+
+func (w *worker) wakeAt(t time.Time, wake func()) {
 	if w.timer != nil {
 		w.timer.Stop()
 		w.timer = nil
 	}
+	if !t.IsZero() {
+		w.timer = time.AfterFunc(time.Until(t), wake)
+	}
 }
 
-// reconcile acts on what the entry now holds. Whoever changes an entry calls it before
-// releasing the lock, except that a step leaves it to its end.
-func (p *Provider) reconcile(e *entry) { p.schedule(e, p.nextStep(e)) }
-
-// nextStep takes the due actions that need no call, sets the pod's timer, and returns the
-// step that is due, if any.
-func (p *Provider) nextStep(e *entry) action {
-	e.worker.stopTimer()
-	for !e.worker.forgotten {
-		act, wake := e.next(p.rules, time.Now())
-		switch act {
-		case actFailDeadline:
-			p.fail(e, deadlineExceeded)
-		case actFailStartTimeout:
-			p.failStart(e)
-		case actFailLost:
-			e.observed.absent = e.observed.workload == nil
-			p.fail(e, workloadLost)
-		case actStopAgain:
-			e.desired.goal = goalStop
-		case actReportCluster:
-			p.reportOtherCluster(e)
-		case actReportBackOff:
-			p.reportPullBackOff(e)
-		case actForget:
-			p.forgetUnlessAwaited(e)
-		default:
-			if !wake.IsZero() {
-				e.worker.timer = time.AfterFunc(time.Until(wake), func() { p.locked(func() { p.reconcile(e) }) })
-			}
-			return act
+// wake has the jobs of the given verbs look again.
+func (w *worker) wake(verbs ...lifecycle.Verb) {
+	for _, j := range w.jobs {
+		if slices.Contains(verbs, j.Verb) {
+			j.wake.raise()
 		}
 	}
-	return actNone
 }
 
-// schedule queues a step. If another is under way, the end of that one does so.
-func (p *Provider) schedule(e *entry, act action) {
-	switch {
-	case act == actNone || act == e.worker.step:
-	case e.worker.step == actNone:
-		p.lanes[act.lane()].add(e)
-	case act == actVerify || act.lane() == laneStop:
-		e.worker.interrupt()
+// retryNow ends the waits after failures. Only a new spec ends an image's back-off.
+func (w *worker) retryNow(newSpec bool) {
+	for _, j := range w.jobs {
+		if j.failed && (newSpec || !j.pulling) {
+			j.wake.raise()
+		}
 	}
 }
 
-// work takes the pod's next step, if it is still one of this lane's.
-func (p *Provider) work(ctx context.Context, l lane, e *entry) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	p.mu.Lock()
-	act := p.nextStep(e)
-	if act.lane() != l || e.worker.step != actNone {
-		p.schedule(e, act)
-		p.mu.Unlock()
+func (p *Provider) begin(e *entry, step lifecycle.Step) {
+	ctx, cancel := context.WithCancel(p.ctx)
+	j := &job{Step: step, Provider: p, e: e, container: e.Container(step.Run.Container), cancel: cancel, wake: newSignal()}
+	if j.container != nil {
+		j.run = j.container.Run
+	}
+	e.jobs = append(e.jobs, j)
+	p.steps.Go(func() {
+		j.work(ctx)
+		cancel()
+		p.locked(func() {
+			e.jobs = slices.DeleteFunc(e.jobs, func(other *job) bool { return other == j })
+			p.sync(e)
+		})
+	})
+}
+
+// work takes the step until it is no longer wanted.
+func (j *job) work(ctx context.Context) {
+	m, delays, failures := j.method(j.Verb), j.delays(), 0
+	for {
+		var timeout time.Duration
+		var over bool
+		j.locked(func() {
+			if timeout, over = callLimit, j.unwanted; m.limit == &j.limits.stop || j.Verb == lifecycle.Update {
+				timeout += j.e.GracePeriod()
+			}
+			j.failed, j.delay, j.pulling = false, 0, false
+		})
+		if over || ctx.Err() != nil {
+			return
+		}
+		var err error
+		if m.limit == nil {
+			err = m.do(j, ctx)
+		} else {
+			err = m.limit.do(ctx, timeout, func(ctx context.Context) error { return m.do(j, ctx) })
+		}
+
+		// A step that has succeeded is wanted until a read shows that.
+		delay := 6 * j.cfg.PollInterval
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			failures++
+			j.reportFailure(ctx, err, m.warning, failures)
+			if delay = delays.NextBackOff(); j.delay > 0 {
+				delay = j.delay
+			}
+			delay = max(delay, retryAfter(err))
+		case m.repeats:
+			delay, failures = 0, 0
+			delays.Reset()
+		}
+		j.record(ctx, func() { j.failed = err != nil })
+		retry.Await(ctx, j.wake, delay)
+	}
+}
+
+// record changes the pod and acts on that, unless the job has been cut off.
+func (j *job) record(ctx context.Context, change func()) {
+	j.locked(func() {
+		if !interrupted(ctx) {
+			change()
+			j.sync(j.e)
+		}
+	})
+}
+
+// tell sends an event, unless the job has been cut off.
+func (j *job) tell(ctx context.Context, event lifecycle.Event) {
+	j.locked(func() {
+		if !interrupted(ctx) {
+			j.e.Tell(event)
+			j.emitAll(j.e)
+		}
+	})
+}
+
+// reportFailure logs a failure. One that repeats, and that the pod's status does not show, also
+// gives an event with the given reason.
+func (j *job) reportFailure(ctx context.Context, err error, reason string, failures int) {
+	if kind := podbridge.KindOf(err); kind == podbridge.ErrMissingReference || kind == podbridge.ErrRefused {
 		return
 	}
-	e.worker.step, e.worker.cancel = act, cancel
-	limit, failedBefore := e.timeLimit(act), e.worker.retries[l] != nil
-	p.mu.Unlock()
-
-	err := p.takeStep(ctx, e, act, limit)
-	if err != nil && !interrupted(ctx) {
-		p.reportFailedStep(ctx, e, act, err, failedBefore)
+	warn := reason != "" && failures > 1 && !retry.Throttled(err) && j.delay == 0
+	if warn {
+		_ = j.fetchSecrets(ctx)
 	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	e.worker.step, e.worker.cancel = actNone, nil
-	if err != nil && !interrupted(ctx) {
-		p.backOff(e, act, err)
-	} else {
-		delete(e.worker.retries, l)
-	}
-	p.reconcile(e)
-}
-
-// takeStep returns an error if the step is to be tried again later.
-func (p *Provider) takeStep(ctx context.Context, e *entry, act action, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	switch act {
-	case actCreate:
-		return p.start(ctx, e)
-	case actAdvance:
-		return p.advance(ctx, e)
-	case actFetchSecrets:
-		p.fetchSecrets(ctx, e)
-		return nil
-	case actStop, actDelete:
-		return p.stop(ctx, e, act == actDelete)
-	default:
-		_, err := p.read(ctx, e)
-		return err
-	}
-}
-
-func (e *entry) timeLimit(act action) time.Duration {
-	switch {
-	case act.lane() != laneStop:
-		return callLimit
-	case e.desired.grace != nil:
-		return callLimit + *e.desired.grace
-	case e.claimed():
-		return callLimit + podspec.Seconds(ptr.Deref(e.desired.pod.spec().TerminationGracePeriodSeconds, 0))
-	}
-	return callLimit
-}
-
-// reportFailedStep logs a failure. One that repeats, and that the pod's status does not
-// show, also gives an event.
-func (p *Provider) reportFailedStep(ctx context.Context, e *entry, act action, err error, repeated bool) {
-	kind := podbridge.KindOf(err)
-	if kind == podbridge.ErrMissingReference || kind == podbridge.ErrRefused {
-		return
-	}
-	if act == actAdvance || repeated && act.lane() == laneStop {
-		p.fetchSecrets(ctx, e)
-	}
-	p.mu.Lock()
-	text := e.secrets.remove(err.Error())
-	switch {
-	case !repeated || retry.Throttled(err):
-	case act.lane() == laneStop:
-		p.warnOnce(e, cause{ReasonFailedKillPod, "The workload may still run. The node keeps trying to end it: " + text}, nil)
-	case act == actAdvance && e.observed.pull == nil:
-		p.warnOnce(e, cause{ReasonFailedSync, "The pod's next step failed. The node keeps trying: " + text}, nil)
-	}
-	p.mu.Unlock()
-	p.cfg.Logger.WarnContext(ctx, "a step of a pod failed, and will be tried again", "pod", e.id.String(), "step", string(act), "error", text)
-}
-
-func (p *Provider) backOff(e *entry, act action, err error) {
-	if e.worker.retries == nil {
-		e.worker.retries = map[lane]*retryState{}
-	}
-	r := e.worker.retries[act.lane()]
-	if r == nil {
-		r = &retryState{delays: p.delays()}
-		e.worker.retries[act.lane()] = r
-	}
-	delay := r.delays.NextBackOff()
-	switch {
-	case (act == actCreate || act == actAdvance) && e.observed.pull.backsOff():
-		delay = e.observed.pull.delay
-	case act != actCreate:
-	case podbridge.KindOf(err) == podbridge.ErrMissingReference:
-		// Looking again costs the back end nothing, and the user is waiting.
-		delay = min(delay, p.cfg.PollInterval)
-	case e.reported.status.Reason == ReasonRefused:
-		// Only a change to what the pod refers to can help.
-		delay *= 10
-	}
-	r.at = time.Now().Add(max(delay, retryAfter(err)))
+	var text string
+	j.locked(func() {
+		text = j.e.Secrets.Remove(err.Error())
+		switch {
+		case warn && reason == ReasonFailedKillPod:
+			j.e.WarnOnce(lifecycle.Cause{Reason: reason, Message: "The workload may still run. The node keeps trying to end it: " + text}, nil)
+		case warn:
+			j.e.WarnOnce(lifecycle.Cause{Reason: reason, Message: "The pod's next step failed. The node keeps trying: " + text}, nil)
+		}
+	})
+	j.cfg.Logger.WarnContext(ctx, "a step of a pod failed, and will be tried again", "pod", j.e.name.String(), "step", string(j.Verb), "error", text)
 }
 
 // interrupted reports whether the provider itself gave up a step, whose error then says

@@ -1,0 +1,170 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+)
+
+// The reasons that package provider exports and describes.
+const (
+	ReasonMissingReference   = "MissingReference"
+	ReasonBackendUnavailable = "BackendUnavailable"
+	ReasonNoCapacity         = "NoCapacity"
+	ReasonRefused            = "Refused"
+	ReasonStartTimeout       = "StartTimeout"
+	ReasonDeadlineExceeded   = "DeadlineExceeded"
+	ReasonWorkloadLost       = "WorkloadLost"
+	ReasonEvicted            = "Evicted"
+	ReasonClusterMismatch    = "ClusterMismatch"
+	ReasonUnrouted           = "Unrouted"
+	ReasonUpdateNotApplied   = "UpdateNotApplied"
+	ReasonFailedKillPod      = "FailedKillPod"
+	ReasonFailedSync         = "FailedSync"
+)
+
+// A kubelet's reasons, of events and of containers that wait.
+const (
+	ReasonFailed            = "Failed"
+	ReasonKilling           = "Killing"
+	ReasonBackOff           = "BackOff"
+	ReasonErrImagePull      = "ErrImagePull"
+	ReasonCreateConfigError = "CreateContainerConfigError"
+	reasonCreateError       = "CreateContainerError"
+	reasonCreating          = "ContainerCreating"
+)
+
+// maxMessage bounds a message, which a status repeats for each container.
+const maxMessage = 4096
+
+// Event is something that a pod's user should be told.
+type Event struct {
+	// Type is v1.EventTypeNormal or v1.EventTypeWarning.
+	Type, Reason string
+	// Container is empty for an event about the whole pod.
+	Container string
+	Message   string
+	Findings  []podbridge.Finding
+	// OfNode is set if the event is for the node's operator, who gets each reason once.
+	OfNode bool
+}
+
+// events holds what has been told of a pod, and what is about to be.
+type events struct {
+	outbox []Event
+	// once holds the reasons of the events that are sent only once.
+	once []string
+	// last holds the latest message of TellChange for each container.
+	last map[string]string
+	// pulls are the workload's steps that have been told.
+	pulls []backend.Pull
+	// ownWorkload is set if this provider created the workload, and following once it has seen it.
+	ownWorkload, following bool
+}
+
+func (e *events) had(reason string) bool { return slices.Contains(e.once, reason) }
+
+func normal(reason, container, format string, args ...any) Event {
+	return Event{Type: v1.EventTypeNormal, Reason: reason, Container: container, Message: fmt.Sprintf(format, args...)}
+}
+
+// Warning returns an event of that type.
+func Warning(reason, container, format string, args ...any) Event {
+	return Event{Type: v1.EventTypeWarning, Reason: reason, Container: container, Message: fmt.Sprintf(format, args...)}
+}
+
+// Tell queues an event.
+func (p *Pod) Tell(e Event) {
+	e.Message = Clip(e.Message)
+	p.events.outbox = append(p.events.outbox, e)
+}
+
+// TellOnce queues an event, unless the pod has had one with its reason.
+func (p *Pod) TellOnce(e Event) {
+	if !p.events.had(e.Reason) {
+		p.events.once = append(p.events.once, e.Reason)
+		p.events.outbox = append(p.events.outbox, e)
+	}
+}
+
+// TellChange queues an event about a container, unless it repeats the last one of this kind.
+func (p *Pod) TellChange(e Event) {
+	if p.events.last == nil {
+		p.events.last = map[string]string{}
+	}
+	if p.events.last[e.Container] != e.Message {
+		p.events.last[e.Container] = e.Message
+		p.Tell(e)
+	}
+}
+
+// WarnOnce is TellOnce for a warning about the whole pod.
+func (p *Pod) WarnOnce(why Cause, findings []podbridge.Finding) {
+	p.TellOnce(Event{Type: v1.EventTypeWarning, Reason: why.Reason, Message: Clip(why.Message), Findings: findings})
+}
+
+// TakeEvents returns the events that have been queued since the last call.
+func (p *Pod) TakeEvents() (all []Event) {
+	all, p.events.outbox = p.events.outbox, nil
+	return all
+}
+
+// Clip cuts a message to the length that an event or a status takes.
+func Clip(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessage], "") + "..."
+}
+
+// tellStart tells of a run that has begun.
+func (p *Pod) tellStart(c *Container) {
+	name, exit := c.spec.Name, &c.seen.Exit
+	p.Tell(normal("Created", name, "Created container: %s", name))
+	if c.exited() && (exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun") {
+		p.Tell(Warning(ReasonFailed, name, "Error: %s", exit.Message))
+	} else {
+		p.Tell(normal("Started", name, "Started container %s", name))
+	}
+}
+
+// tellPulls tells of the steps that are new. Those that an adopted workload had are not.
+func (p *Pod) tellPulls(pulls []backend.Pull) {
+	told := p.events.pulls
+	if !p.events.following && !p.events.ownWorkload {
+		told = pulls
+	}
+	// The back end drops its oldest steps, so the list begins with some end of the one before.
+	for len(told) > len(pulls) || !slices.Equal(told, pulls[:len(told)]) {
+		told = told[1:]
+	}
+	for _, pull := range pulls[len(told):] {
+		if c := p.Container(pull.Container); c != nil && pull.Image == "" {
+			pull.Image = c.image
+		}
+		p.TellPull(pull)
+	}
+	p.events.pulls, p.events.following = pulls, true
+}
+
+// TellPull words a step of a pull as a kubelet does. Its message must hold no secret.
+func (p *Pod) TellPull(pull backend.Pull) {
+	switch name := pull.Container; {
+	case pull.Stage == backend.PullStarted:
+		p.Tell(normal("Pulling", name, "Pulling image %q", pull.Image))
+	case pull.Stage == backend.PullSkipped:
+		p.Tell(normal("Pulled", name, "Container image %q already present on machine", pull.Image))
+	case pull.Stage == backend.PullFailed:
+		p.Tell(Warning(ReasonFailed, name, "Failed to pull image %q: %s", pull.Image, pull.Message))
+	case pull.Took > 0:
+		p.Tell(normal("Pulled", name, "Successfully pulled image %q in %v", pull.Image, pull.Took.Truncate(time.Millisecond)))
+	default:
+		p.Tell(normal("Pulled", name, "Successfully pulled image %q", pull.Image))
+	}
+}

@@ -1,0 +1,121 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge/internal/restart"
+	"github.com/podbridge/podbridge/status"
+)
+
+// A startFailure is why one container could not be started.
+type startFailure struct {
+	Cause
+	image string
+	// delay is the time until the next try to pull the image.
+	delay time.Duration
+	// backOffAt is when ErrImagePull turns into ImagePullBackOff. It is zero after that.
+	backOffAt time.Time
+}
+
+func (f *startFailure) backOffMessage() string {
+	return fmt.Sprintf("Back-off pulling image %q", f.image)
+}
+
+// shown returns what the container's status says.
+func (f *startFailure) shown() Cause {
+	if f.Reason == ReasonErrImagePull && f.backOffAt.IsZero() {
+		return Cause{"ImagePullBackOff", f.backOffMessage() + ": " + f.Reason + ": " + f.Message}
+	}
+	return f.Cause
+}
+
+// NoteStartFailure records why a container waits. It returns how long a kubelet would wait
+// before the next try, or 0 if it has no rule for that.
+func (p *Pod) NoteStartFailure(container string, why Cause, now time.Time) time.Duration {
+	f, before := &startFailure{Cause: Cause{why.Reason, Clip(why.Message)}}, p.failures[container]
+	if spec := podspec.Container(&p.Object.Spec, container); spec != nil {
+		f.image = spec.Image
+	}
+	if why.Reason == ReasonErrImagePull {
+		f.delay, f.backOffAt = p.Node.BackOff, now.Add(p.Node.BackOff/2)
+		if before != nil && before.image == f.image {
+			f.delay = restart.Longer(before.delay, p.Node.BackOff)
+		}
+	}
+	if p.failures == nil {
+		p.failures = map[string]*startFailure{}
+	}
+	p.failures[container] = f
+	return f.delay
+}
+
+// ClearStartFailures records that no container is known to be held up any more, but the given one.
+func (p *Pod) ClearStartFailures(but string) {
+	for name := range p.failures {
+		if name != but {
+			delete(p.failures, name)
+		}
+	}
+}
+
+func (d *decision) backOffPulls() {
+	for _, c := range podspec.Containers(&d.Object.Spec) {
+		if f := d.failures[c.Name]; f != nil && d.due(f.backOffAt) {
+			d.take(Step{Verb: ReportBackOff, Run: status.Run{Container: c.Name}})
+		}
+	}
+}
+
+func (p *Pod) reportPullBackOff(container string) {
+	f := p.failures[container]
+	f.backOffAt = time.Time{}
+	p.Tell(normal(ReasonBackOff, container, "%s", f.backOffMessage()))
+}
+
+// NoteBlocked records why the workload could not be created. The pod fails if that is final.
+func (p *Pod) NoteBlocked(why Cause, kind podbridge.Kind, findings []podbridge.Finding, now time.Time) {
+	why.Message = Clip(why.Message)
+	p.block(why.Reason == ReasonBackendUnavailable || why.Reason == ReasonNoCapacity, now)
+	// A kubelet's admission fails a pod whatever its restart policy. Other refusals don't
+	// fail one that should always run, since its controller would replace it without end.
+	rejected := kind == podbridge.ErrRefused && why.Reason != ReasonRefused
+	if rejected {
+		why.Message = "Pod was rejected: " + why.Message
+	} else {
+		p.waiting = why
+	}
+	p.WarnOnce(why, findings)
+	policy := p.Object.Spec.RestartPolicy
+	if rejected || why.Reason == ReasonRefused && policy != v1.RestartPolicyAlways && policy != "" {
+		p.Fail(why, now)
+	}
+}
+
+// requeue has a workload created again that the back end took and then found no place for.
+// Nothing of it has run.
+func (p *Pod) requeue(now time.Time) {
+	w := p.Workload
+	if w == nil || !w.Incomplete || w.Observation.Reason != v1.PodReasonUnschedulable || p.State() != Running || anyRan(&p.Object.Status) {
+		return
+	}
+	p.unplacedSince = cmp.Or(p.unplacedSince, now)
+	p.Created, p.MissingSince, p.blockedSince, p.containers, p.events.following = false, time.Time{}, p.unplacedSince, nil, false
+	p.waiting = Cause{w.Observation.Reason, Clip(p.Secrets.Clean(w.Observation.Message))}
+	p.createAt = now.Add(restart.Longer(now.Sub(p.unplacedSince)/2, p.Node.BackOff))
+	p.WarnOnce(p.waiting, nil)
+}
+
+// block starts or ends the time that counts towards the start timeout.
+func (p *Pod) block(blocked bool, now time.Time) {
+	if !blocked {
+		p.blockedSince = time.Time{}
+	} else if p.blockedSince.IsZero() {
+		p.blockedSince = now
+	}
+}
