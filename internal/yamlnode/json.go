@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -27,7 +26,7 @@ func ParseJSON(data []byte) (*yaml.Node, *Problem) {
 	return values[0], nil
 }
 
-// parseJSON returns the values of a stream that are not null.
+// parseJSON returns the values of a stream.
 func parseJSON(text []byte) ([]*yaml.Node, error) {
 	// This pass bounds the depth, which json.Decoder.Token does not.
 	whole := json.NewDecoder(bytes.NewReader(text))
@@ -36,7 +35,7 @@ func parseJSON(text []byte) ([]*yaml.Node, error) {
 	var values []*yaml.Node
 	for {
 		if err := whole.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
-			return slices.DeleteFunc(values, func(n *yaml.Node) bool { return n.Tag == Null }), nil
+			return values, nil
 		} else if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding"
@@ -51,7 +52,7 @@ func Parse(data []byte) ([]*yaml.Node, *Problem) {
 	}
 	// YAML lacks two things that kubectl takes in JSON: surrogate pairs, and one value after another.
 	if docs, err := parseJSON(text); err == nil {
-		return docs, nil
+		return slices.DeleteFunc(docs, isNull), nil
 	}
 	// Files that were joined keep their byte-order marks.
 	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
@@ -64,7 +65,7 @@ func Parse(data []byte) ([]*yaml.Node, *Problem) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
-			return docs, nil
+			return slices.DeleteFunc(docs, isNull), nil
 		} else if err != nil {
 			return nil, syntaxProblem(text, err)
 		}
@@ -72,11 +73,11 @@ func Parse(data []byte) ([]*yaml.Node, *Problem) {
 		if r.problem != nil {
 			return nil, r.problem
 		}
-		if root.Tag != Null {
-			docs = append(docs, root)
-		}
+		docs = append(docs, root)
 	}
 }
+
+func isNull(n *yaml.Node) bool { return n.Tag == Null }
 
 func lineAt(text []byte, offset int) int {
 	return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n"))
