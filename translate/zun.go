@@ -11,6 +11,12 @@ import (
 	"github.com/podbridge/podbridge/zun"
 )
 
+// PodToZun returns the request that a node sends to OpenStack Zun for a pod: for a plain
+// container if the pod can be one, and otherwise for a capsule, which the policy must allow.
+func PodToZun(pod *v1.Pod, cfg zun.Config, opts Options) (*zun.PodRequest, []podbridge.Finding, error) {
+	return plan.Translate(pod, opts, cfg, zun.TranslatePod)
+}
+
 // PodToCapsule returns the request that runs a pod as an OpenStack Zun capsule.
 func PodToCapsule(pod *v1.Pod, cfg zun.Config, opts Options) (*zun.Request, []podbridge.Finding, error) {
 	return plan.Translate(pod, opts, cfg, zun.Translate)

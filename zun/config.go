@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/podbridge/podbridge"
 )
@@ -11,16 +12,17 @@ import (
 // Config describes a Zun installation, whose API tells none of this. The zero value
 // stands for Zun's own defaults.
 type Config struct {
-	// PlainContainers has a client run each pod that has one container, and no init
-	// containers, as a plain container in place of a capsule. It is recommended. Zun must
-	// serve API version 1.40.
+	// PlainContainers says that the project has plain containers. Zun's refusal to make or
+	// list one is then an error. By default a client takes it for a cloud that has only capsules.
 	PlainContainers bool `json:"plainContainers,omitempty"`
+	// CapsulesOnly is for a cloud whose API offers plain containers that its hosts can't run.
+	CapsulesOnly bool `json:"capsulesOnly,omitempty"`
 	// InitContainersWork says that this Zun can wait for an init container. With version 8
 	// or later of the Python package tenacity, Zun as released fails such a capsule and
 	// leaves its containers running, so by default init containers are refused.
 	InitContainersWork bool `json:"initContainersWork,omitempty"`
-	// RouteToPods says that the host can connect to pods' addresses, so that it can run
-	// HTTP, TCP and gRPC probes and forward ports.
+	// RouteToPods says that the host and the cluster's nodes can connect to pods' addresses.
+	// The host can then run HTTP, TCP and gRPC probes and forward ports, and Services get the pods.
 	RouteToPods bool `json:"routeToPods,omitempty"`
 	// VirtualMachines says that Zun's container_runtime, such as Kata Containers, gives each
 	// pod a machine of its own. The policy may then allow podbridge.AllowRestricted. Zun's
@@ -28,6 +30,8 @@ type Config struct {
 	VirtualMachines bool `json:"virtualMachines,omitempty"`
 	// Driver is Zun's capsule_driver. The default is [CRI].
 	Driver Driver `json:"driver,omitempty"`
+	// NetworkDriver is Zun's network.driver, which connects plain containers. The default is [Kuryr].
+	NetworkDriver NetworkDriver `json:"networkDriver,omitempty"`
 	// AvailabilityZone is where pods run. By default Zun's scheduler chooses.
 	AvailabilityZone string `json:"availabilityZone,omitempty"`
 	// Network is the name or UUID of plain containers' Neutron network. By default, and
@@ -46,6 +50,9 @@ type Config struct {
 	EmptyDirGiB int64 `json:"emptyDirGiB,omitempty"`
 	// FSType is Zun's volume.fstype. The default is "ext4".
 	FSType string `json:"fsType,omitempty"`
+	// AssumeFSType sends a Cinder volume that states no fsType. Zun formats such a volume,
+	// and so destroys its data, unless its file system is FSType.
+	AssumeFSType bool `json:"assumeFSType,omitempty"`
 	// MaxCPUs is Zun's maximum_cpus. The default is 16.
 	MaxCPUs int64 `json:"maxCPUs,omitempty"`
 	// MaxMemoryMiB is Zun's maximum_memory. The default is 8192.
@@ -62,6 +69,16 @@ const (
 	CRI Driver = "cri"
 	// Docker applies restart policies and reports exit codes, but ignores images' digests.
 	Docker Driver = "docker"
+)
+
+// NetworkDriver is the part of Zun that connects plain containers.
+type NetworkDriver string
+
+const (
+	// Kuryr is Zun's default.
+	Kuryr NetworkDriver = "kuryr"
+	// CNI starts each container through its image's /bin/sh.
+	CNI NetworkDriver = "cni"
 )
 
 // Zun's defaults.
@@ -81,6 +98,10 @@ func (c Config) Validate() error {
 	switch {
 	case c.Driver != "" && c.Driver != CRI && c.Driver != Docker:
 		problem = `driver: it must be "cri" or "docker"`
+	case c.NetworkDriver != "" && c.NetworkDriver != Kuryr && c.NetworkDriver != CNI:
+		problem = `networkDriver: it must be "kuryr" or "cni"`
+	case c.PlainContainers && c.CapsulesOnly:
+		problem = "capsulesOnly: it can't be set together with plainContainers"
 	case len(c.AvailabilityZone) > maxName:
 		problem = "availabilityZone: it is longer than 255 characters"
 	case len(c.Network) > maxName:
@@ -106,8 +127,12 @@ func (c Config) withDefaults() Config {
 	c.FSType = cmp.Or(c.FSType, "ext4")
 	c.MaxCPUs = cmp.Or(c.MaxCPUs, maxCPUs)
 	c.MaxMemoryMiB = cmp.Or(c.MaxMemoryMiB, maxMemoryMiB)
-	c.ExecTimeoutSeconds = cmp.Or(c.ExecTimeoutSeconds, execTimeoutSeconds)
 	return c
+}
+
+// ExecTimeout returns how long Zun waits for a command.
+func (c Config) ExecTimeout() time.Duration {
+	return time.Duration(cmp.Or(c.ExecTimeoutSeconds, execTimeoutSeconds)) * time.Second
 }
 
 func (c *Config) entrypoint(image string) (entrypoint []string, known bool) {

@@ -7,4 +7,6 @@
 // [Translate] makes a capsule, which can hold several containers but can say much less.
 // It can't replace an image's ENTRYPOINT or hold files, and Zun may never show that one
 // of its containers has ended. Both report each gap as a finding.
+//
+// [TranslatePod] chooses between the two as a node does.
 package zun

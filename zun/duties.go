@@ -2,9 +2,6 @@ package zun
 
 import (
 	"slices"
-	"time"
-
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
@@ -27,11 +24,6 @@ func plainDuties(p *plan.Plan, cfg *Config) podbridge.Duties {
 	if cfg.canProbe(c.Readiness) {
 		can |= podbridge.DutyReadiness
 	}
-	// The other duties may stop the container, after which Docker would not restart it.
-	_, restarts := p.Delegate(podbridge.DutyRestarts)
-	if restarts == 0 && c.Restart.Value != v1.RestartPolicyNever {
-		return can
-	}
 	if cfg.canProbe(c.Liveness) {
 		can |= podbridge.DutyLiveness
 	}
@@ -51,7 +43,7 @@ func (c *Config) canProbe(probe *plan.Probe) bool {
 		return false
 	}
 	if probe.Exec != nil {
-		return probe.Timeout.Value <= c.execTimeout()
+		return probe.Timeout.Value <= c.ExecTimeout()
 	}
 	return c.canDial(&probe.Action)
 }
@@ -66,26 +58,27 @@ func (c *Config) canRunHook(hook *plan.Hook) bool {
 	return hook == nil || hook.Exec != nil || hook.Sleep != nil || c.canDial(&hook.Action)
 }
 
-func (c *Config) execTimeout() time.Duration {
-	return time.Duration(c.ExecTimeoutSeconds) * time.Second
-}
+const needsRoute = "The host has no known route to the pod, so this can't run. Where there is a route, the operator can set routeToPods."
 
 // explainDuties says where the host's probes and hooks differ from a kubelet's, and which
 // setting would let it run the others. It takes the container as it was before delegation.
 func (b *builder) explainDuties(c *plan.Container) {
-	const needsRoute = "The host has no known route to the pod, so this does not run. Use a command; where there is a route, the operator can set routeToPods."
-	limit := b.cfg.execTimeout()
+	limit := b.cfg.ExecTimeout()
 	for duty, probe := range map[podbridge.Duties]*plan.Probe{
 		podbridge.DutyLiveness: c.Liveness, podbridge.DutyReadiness: c.Readiness, podbridge.DutyStartup: c.Startup,
 	} {
+		leaveOut := b.Drop
+		if duty == podbridge.DutyReadiness || duty == podbridge.DutyStartup && c.Readiness == nil {
+			leaveOut = b.Refuse // The container would be called Ready too early.
+		}
 		switch {
 		case probe == nil:
 		case probe.Exec == nil && !b.cfg.RouteToPods:
-			b.Drop(probe.Field, podbridge.CodeNotConfigured, needsRoute)
+			leaveOut(probe.Field, podbridge.CodeNotConfigured, needsRoute)
 		case probe.Exec == nil:
 		case probe.Timeout.Value > limit:
-			b.Drop(probe.Field, podbridge.CodeUnsupported,
-				"Zun waits only "+limit.String()+" for a command, so the probe does not run. Lower its timeoutSeconds; if the cloud waits longer, the operator can set execTimeoutSeconds.")
+			leaveOut(probe.Field, podbridge.CodeUnsupported,
+				"Zun waits only "+limit.String()+" for a command, so the probe can't run. Lower its timeoutSeconds; if the cloud waits longer, the operator can set execTimeoutSeconds.")
 		case probe.Timeout.Value < limit && b.duties.Has(duty):
 			b.Approximate(probe.Timeout.Field, podbridge.CodeDiffers,
 				"Zun does not tell when a command starts, so an exec probe times out only at Zun's own limit of "+limit.String()+".")
@@ -94,7 +87,7 @@ func (b *builder) explainDuties(c *plan.Container) {
 	for _, hook := range []*plan.Hook{c.PostStart, c.PreStop} {
 		switch {
 		case !b.cfg.canRunHook(hook) && !b.cfg.RouteToPods:
-			b.Drop(hook.Field, podbridge.CodeNotConfigured, needsRoute)
+			b.Refuse(hook.Field, podbridge.CodeNotConfigured, needsRoute)
 		case hook != nil && hook.Exec != nil && b.duties.Has(podbridge.DutyHooks):
 			b.Approximate(hook.Field, podbridge.CodeDiffers,
 				"Zun waits only "+limit.String()+" for a command, so a hook that takes longer counts as failed. For a delay, use the sleep action.")

@@ -18,8 +18,16 @@ import (
 // permissive is a cloud on which as many of the fixtures run as can.
 var permissive = zun.Config{Entrypoints: map[string][]string{"example.com/app": {}}, EmptyDirGiB: 1, InitContainersWork: true}
 
+// withSecrets waives their exposure, so that the golden files show where they go.
+func withSecrets[R any](translate conformance.Translator[R]) conformance.Translator[R] {
+	return func(pod *v1.Pod, opts plan.Options) (R, []podbridge.Finding, error) {
+		opts.Policy.Allow = []string{"SecretExposed"}
+		return translate(pod, opts)
+	}
+}
+
 func TestGoldenRequests(t *testing.T) {
-	conformance.GoldenRequests(t, "testdata/requests", conformance.Adapt(zun.Translate, permissive))
+	conformance.GoldenRequests(t, "testdata/requests", withSecrets(conformance.Adapt(zun.Translate, permissive)))
 }
 
 func TestGoldenManifests(t *testing.T) {
@@ -27,7 +35,7 @@ func TestGoldenManifests(t *testing.T) {
 }
 
 func TestGoldenPlainRequests(t *testing.T) {
-	conformance.GoldenRequests(t, "testdata/plain", conformance.Adapt(zun.TranslatePlain, zun.Config{}))
+	conformance.GoldenRequests(t, "testdata/plain", withSecrets(conformance.Adapt(zun.TranslatePlain, zun.Config{})))
 }
 
 func TestEveryFieldIsAccountedFor(t *testing.T) {
@@ -36,6 +44,7 @@ func TestEveryFieldIsAccountedFor(t *testing.T) {
 	for name, cfg := range map[string]zun.Config{"default": {}, "docker": docker} {
 		t.Run(name, func(t *testing.T) { conformance.Walk(t, conformance.Adapt(zun.Translate, cfg)) })
 	}
+	t.Run("as a node chooses", func(t *testing.T) { conformance.Walk(t, conformance.Adapt(zun.TranslatePod, zun.Config{})) })
 	t.Run("plain", func(t *testing.T) { conformance.Walk(t, conformance.Adapt(zun.TranslatePlain, zun.Config{})) })
 }
 
@@ -43,7 +52,7 @@ func TestEveryFieldIsAccountedFor(t *testing.T) {
 func TestFixturesRunAsOnAKubelet(t *testing.T) {
 	ran := 0
 	for _, f := range conformance.Fixtures() {
-		req, _, err := plan.Translate(f.Pod, f.Options, permissive, zun.Translate)
+		req, _, err := withSecrets(conformance.Adapt(zun.Translate, permissive))(f.Pod, f.Options)
 		if err != nil {
 			continue
 		}

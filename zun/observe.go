@@ -19,11 +19,8 @@ import (
 // started, and not that it still runs. Exit codes come from the Docker driver alone;
 // without one, an exit is reported as unknown and never as a success.
 func Observe(s State) status.Observation {
-	seen := status.Observation{
-		Containers: make([]status.Container, 0, len(s.InitContainers)+len(s.Containers)),
-		IPs:        addresses(s.Addresses),
-		StartedAt:  parseTime(s.CreatedAt),
-	}
+	seen := observeWorkload(s.Labels, s.Addresses, s.CreatedAt)
+	seen.Containers = make([]status.Container, 0, len(s.InitContainers)+len(s.Containers))
 	seen.Containers = observeAll(seen.Containers, s.InitContainers, s.Labels[record.InitContainers])
 	inits := len(seen.Containers)
 	seen.Containers = observeAll(seen.Containers, s.Containers, s.Labels[record.Containers])
@@ -39,6 +36,16 @@ func Observe(s State) status.Observation {
 	}
 	if seen.Outcome == status.Active {
 		holdBackFailures(seen.Containers[:inits], seen.Containers[inits:])
+	}
+	return seen
+}
+
+// observeWorkload returns what both kinds of workload tell alike. Zun hides the compute host
+// from a project's members, so the pod's own address stands for its machine's.
+func observeWorkload(labels map[string]string, byNetwork map[string][]Address, createdAt string) status.Observation {
+	seen := status.Observation{IPs: addresses(byNetwork), Unrouted: labels[record.Unrouted] != "", StartedAt: parseTime(createdAt)}
+	if len(seen.IPs) > 0 {
+		seen.HostIP = seen.IPs[0]
 	}
 	return seen
 }
@@ -69,7 +76,8 @@ func fail(seen *status.Observation, podReason, reason string) {
 
 func waitingReason(text string) string {
 	text = strings.ToLower(text)
-	if strings.Contains(text, "pull") || strings.Contains(text, "image") && strings.Contains(text, "found") {
+	notFound := strings.Contains(text, "image") && strings.Contains(text, "found")
+	if notFound || strings.Contains(text, "pull") || strings.Contains(text, "cannot download image") {
 		return "ErrImagePull"
 	}
 	return "CreateContainerError"
@@ -123,7 +131,7 @@ func observeExit(s *ContainerState) status.Exit {
 	if exit, known := parseExit(s.StatusDetail); known {
 		end.Code = &exit.code
 		if exit.runtimeError {
-			end.Reason = reasonStartError
+			exit.code, end.Reason = exitCodeStartError, reasonStartError
 		}
 	}
 	return end

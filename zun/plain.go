@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/units"
 	"github.com/podbridge/podbridge/plan"
@@ -20,7 +18,7 @@ const (
 )
 
 // TranslatePlain is [Translate] for a plain container, which runs a pod that has one
-// container and no init containers. It does not ask for Config.PlainContainers.
+// container and no init containers.
 func TranslatePlain(p *plan.Plan, cfg Config) (*PlainRequest, []podbridge.Finding, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
@@ -46,21 +44,23 @@ func TranslatePlain(p *plan.Plan, cfg Config) (*PlainRequest, []podbridge.Findin
 		Interactive:      c.Stdin.Take(b.Tracker),
 		MemoryMiB:        b.plainMemory(c),
 		Name:             CapsuleName(p.Identity),
-		RestartPolicy:    b.plainRestartPolicy(c),
+		RestartPolicy:    RestartPolicy{Name: "no"},
 		SecurityGroups:   slices.Clone(cfg.SecurityGroups),
 		TTY:              c.TTY.Take(b.Tracker),
 		WorkDir:          b.workDir(c),
 	}
 	req.Container.Entrypoint, req.Container.Command = b.entrypointAndCommand(c)
-	req.Container.Mounts = b.cinderMounts(c)
-	req.Uploads = b.uploads(c, req.Container.Mounts)
-	req.Container.Labels = b.plainLabels(c, req)
+	cinder := b.cinderMounts(c)
+	req.Container.Mounts = slices.Concat(cinder, b.nameFiles())
+	req.Uploads = b.uploads(c, cinder)
+	req.Container.Labels = b.plainLabels(c, req.Uploads, len(cinder) > 0)
 	if req.Login != nil {
 		req.Container.Registry = req.Login.Name
 	}
 	if cfg.Network != "" {
 		req.Container.Nets = []Net{{Network: cfg.Network}}
 	}
+	b.restartsInPlace(c)
 	b.alwaysPull(c)
 	b.profiles(&c.Security)
 	if len(c.Ports) > 0 {
@@ -82,10 +82,13 @@ func (b *builder) entrypointAndCommand(c *plan.Container) (entrypoint, command [
 	switch {
 	case !c.Command.Set():
 		return nil, argv
-	case len(argv) == 1 || argv[0].Reveal() == "":
-		return []plan.Text{plan.PlainText("")}, argv
+	case len(argv) > 1 && argv[0].Reveal() != "":
+		return argv[:1:1], argv[1:]
+	case b.cfg.NetworkDriver == CNI:
+		// That driver joins the two parts in a line for the shell, where "" would be the program.
+		return []plan.Text{plan.PlainText("/bin/sh"), plan.PlainText("-c"), plan.PlainText(`exec "$0" "$@"`)}, argv
 	}
-	return argv[:1:1], argv[1:]
+	return []plan.Text{plan.PlainText("")}, argv
 }
 
 func (b *builder) hostname() string {
@@ -97,24 +100,13 @@ func (b *builder) hostname() string {
 	return name.Take(b.Tracker)
 }
 
-func (b *builder) plainRestartPolicy(c *plan.Container) RestartPolicy {
-	b.Done(b.plan.RestartPolicy.Field)
-	policy := c.Restart.Take(b.Tracker)
-	switch {
-	case policy == v1.RestartPolicyNever:
-		return RestartPolicy{Name: "no"}
-	case b.duties.Has(podbridge.DutyRestarts):
-		b.Approximate(c.Restart.Field, podbridge.CodeDiffers,
-			"A restarted container keeps the files that it wrote, and one log holds all its runs. Have the process clean up when it starts.")
-		return RestartPolicy{Name: "no"}
+// restartsInPlace accounts for the restart policy and rules, which the host applies.
+func (b *builder) restartsInPlace(c *plan.Container) {
+	b.Done(b.plan.RestartPolicy.Field, c.Restart.Field, c.RestartRules.Field)
+	if b.duties.Has(podbridge.DutyRestarts) {
+		b.Approximate(cmp.Or(c.RestartRules.Field, c.Restart.Field), podbridge.CodeDiffers,
+			"A restarted container keeps its env and the files that it wrote, and one log holds all its runs. Have the process clean up when it starts.")
 	}
-	b.Approximate(c.Restart.Field, podbridge.CodeDiffers,
-		"Docker restarts the container, with its own delays and no restart count. It keeps the files that it wrote, and one log holds all its runs.")
-	if policy == v1.RestartPolicyOnFailure {
-		return RestartPolicy{Name: "on-failure"}
-	}
-	// Docker's "always" would start a stopped container again after its host's reboot.
-	return RestartPolicy{Name: "unless-stopped"}
 }
 
 // plainCPU never leaves the amount to Zun, which would reserve a whole core.
@@ -170,16 +162,16 @@ func (b *builder) login(c *plan.Container) *Login {
 	return login
 }
 
-func (b *builder) plainLabels(c *plan.Container, req *PlainRequest) map[string]string {
+func (b *builder) plainLabels(c *plan.Container, uploads []Upload, cinder bool) map[string]string {
 	r := record.Plain{
 		Container:     c.Name,
 		RestartPolicy: c.Restart.Value,
 		GracePeriod:   b.plan.GracePeriod.Take(b.Tracker),
-		Cinder:        len(req.Container.Mounts) > 0,
+		Cinder:        cinder,
 	}
 	if b.duties.Has(podbridge.DutyFiles) {
-		r.Mounts = make(map[string]string, len(req.Uploads))
-		for _, u := range req.Uploads {
+		r.Mounts = make(map[string]string, len(uploads))
+		for _, u := range uploads {
 			r.Mounts[u.Path] = u.Volume
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
@@ -61,8 +60,8 @@ func (s *PlainState) UnmarshalJSON(data []byte) error {
 }
 
 // ObservePlain returns what a plain container's state says of its pod. The container's
-// name comes from the labels. One that waits for the host to restart it is Waiting, with
-// the run that has ended in Last.
+// name comes from the labels. One that has ended is Exited, whatever its restart policy: the
+// host decides whether it starts again.
 func ObservePlain(s PlainState) status.Observation {
 	r := record.Read(s.Labels)
 	run := latestRun(s.Actions)
@@ -70,7 +69,7 @@ func ObservePlain(s PlainState) status.Observation {
 	hostRestarts := r.Duties.Has(podbridge.DutyRestarts)
 	end, exited := s.exit(run.startedAt)
 
-	seen := status.Observation{IPs: addresses(s.Addresses), StartedAt: parseTime(s.CreatedAt)}
+	seen := observeWorkload(s.Labels, s.Addresses, s.CreatedAt)
 	c := status.Container{Name: r.Container, ID: containerID(s.UUID)}
 	if hostRestarts {
 		c.Restarts = max(run.number-1, 0)
@@ -80,7 +79,7 @@ func ObservePlain(s PlainState) status.Observation {
 		c.State, c.StartedAt = status.Running, run.startedAt
 	case s.Status == "Paused":
 		c.State, c.StartedAt, c.Ready = status.Running, run.startedAt, ptr.To(false)
-	case s.Status == "Restarting":
+	case s.Status == "Restarting": // An earlier release could leave the restarts to Docker.
 		c.State, c.Reason = status.Waiting, "CrashLoopBackOff"
 	case s.Status == "Unknown":
 		seen.Reason, seen.Message = "ContainerUnknown", cmp.Or(s.StatusReason, "Zun does not know the container's state.")
@@ -96,11 +95,12 @@ func ObservePlain(s PlainState) status.Observation {
 		seen.Containers = []status.Container{c}
 		fail(&seen, "ContainerError", s.StatusReason)
 		return seen
-	case exited && hostRestarts && !stopped && run.restartsAfter(&end, r):
-		c.State, c.Last = status.Waiting, &end
 	case exited:
 		c.State, c.Exit = status.Exited, end
-		seen.Outcome = status.Ended
+		// After a start has failed Zun detaches the volumes, and would start the container without them.
+		if !hostRestarts || stopped || end.Reason == reasonStartError && r.Cinder {
+			seen.Outcome = status.Ended
+		}
 	case s.Status == "Created":
 		c.State = status.Waiting
 		if stopped {
@@ -121,16 +121,11 @@ type run struct {
 	startedAt time.Time
 	// starting is true until Zun has carried out the start.
 	starting bool
-	// killed is true if a stop has followed the start.
-	killed bool
 }
 
 func latestRun(newestFirst []Action) run {
 	var latest run
 	for _, a := range newestFirst {
-		if a.Action == "stop" && latest.number == 0 {
-			latest.killed = true
-		}
 		if a.Action != "start" {
 			continue
 		}
@@ -142,16 +137,6 @@ func latestRun(newestFirst []Action) run {
 	return latest
 }
 
-// restartsAfter applies the restart policy. A container that was killed for a failed
-// probe restarts under OnFailure even if it exits with 0, as on a kubelet.
-func (r run) restartsAfter(end *status.Exit, stored record.Plain) bool {
-	if end.Reason == reasonStartError && stored.Cinder {
-		return false // Zun has detached the volumes, and would start it without them.
-	}
-	return stored.RestartPolicy == v1.RestartPolicyAlways ||
-		stored.RestartPolicy == v1.RestartPolicyOnFailure && (*end.Code != 0 || r.killed)
-}
-
 // exit returns how the latest run ended, if the detail tells.
 func (s *PlainState) exit(startedAt time.Time) (status.Exit, bool) {
 	exit, known := parseExit(s.StatusDetail)
@@ -160,7 +145,7 @@ func (s *PlainState) exit(startedAt time.Time) (status.Exit, bool) {
 	}
 	end := status.Exit{Code: &exit.code, StartedAt: startedAt}
 	if exit.runtimeError {
-		exit.code = cmp.Or(exit.code, exitCodeStartError)
+		exit.code = exitCodeStartError
 		end.Reason, end.Message = reasonStartError, s.StatusReason
 	}
 	if seenAt := parseTime(s.UpdatedAt); !seenAt.IsZero() {

@@ -35,10 +35,10 @@ type PlainContainer struct {
 	// Labels hold the pod's identity, and what a client needs to look after the container.
 	Labels map[string]string `json:"labels"`
 	// MemoryMiB is reserved, and is a hard limit too.
-	MemoryMiB int64         `json:"memory"`
-	Mounts    []CinderMount `json:"mounts,omitempty"`
-	Name      string        `json:"name"`
-	Nets      []Net         `json:"nets,omitempty"`
+	MemoryMiB int64        `json:"memory"`
+	Mounts    []PlainMount `json:"mounts,omitempty"`
+	Name      string       `json:"name"`
+	Nets      []Net        `json:"nets,omitempty"`
 	// Registry is the name or UUID of a stored login.
 	Registry       string        `json:"registry,omitempty"`
 	RestartPolicy  RestartPolicy `json:"restart_policy"`
@@ -47,11 +47,13 @@ type PlainContainer struct {
 	WorkDir        string        `json:"workdir,omitempty"`
 }
 
-// CinderMount is the place of an existing Cinder volume. It is always writable.
-type CinderMount struct {
+// PlainMount is the place of an existing Cinder volume, or of one file. It is always writable.
+type PlainMount struct {
 	Destination string `json:"destination"`
-	// Source is the volume's UUID.
+	// Source is the volume's UUID, or the file's content in base64.
 	Source string `json:"source"`
+	// Type is empty for a volume, and "bind" for a file.
+	Type string `json:"type,omitempty"`
 }
 
 // Net names a Neutron network, by name or UUID.
@@ -61,7 +63,7 @@ type Net struct {
 
 // RestartPolicy says when Docker restarts a container by itself.
 type RestartPolicy struct {
-	// Name is "no", "on-failure" or "unless-stopped".
+	// Name is "no", since the host does the restarts.
 	Name string `json:"Name"`
 }
 

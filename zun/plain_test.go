@@ -3,6 +3,7 @@ package zun_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/conformance"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
 	"github.com/podbridge/podbridge/zun"
@@ -63,8 +65,9 @@ func TestPlainSizes(t *testing.T) {
 }
 
 func TestPlainMountsThatAnUploadCannotStandFor(t *testing.T) {
-	const volumes = "volumes: [{name: tmp}, {name: data, cinder: {volumeID: " + disk + "}}, " +
+	const volumes = "volumes: [{name: tmp}, {name: data, cinder: {fsType: ext4, volumeID: " + disk + "}}, " +
 		"{name: db, secret: {secretName: db, items: [{key: text, path: dir/text}]}}]"
+	const exposed = "volumes[2].secret refused SecretExposed"
 	refused := func(i int) []string { return []string{fmt.Sprintf("app.volumeMounts[%d] refused Unsupported", i)} }
 	for mounts, want := range map[string][]string{
 		"{name: tmp, mountPath: /tmp}":                                                   nil,
@@ -81,8 +84,28 @@ func TestPlainMountsThatAnUploadCannotStandFor(t *testing.T) {
 		"{name: db, mountPath: /a}, {name: tmp, mountPath: /a/other/b}":                  nil,
 	} {
 		_, findings := plain(t, zun.Config{}, 0, app("volumeMounts: ["+mounts+"]", volumes))
-		assert.Equal(t, want, findings, mounts)
+		assert.ElementsMatch(t, want, slices.DeleteFunc(findings, func(f string) bool { return f == exposed }), mounts)
 	}
+}
+
+func TestNoSecretIsSentUntilItsExposureIsWaived(t *testing.T) {
+	allowed := podbridge.Policy{Allow: []string{"SecretExposed"}}
+	for _, spec := range []string{app(fromSecret("text")), app("volumeMounts: [{name: db, mountPath: /db}]", "volumes: [{name: db, secret: {secretName: db}}]")} {
+		_, _, err := plan.Translate(podFrom(t, spec), plan.Options{Sources: secrets}, zun.Config{}, zun.TranslatePod)
+		assert.ErrorContains(t, err, "refused (SecretExposed)")
+		req, _, err := plan.Translate(podFrom(t, spec), plan.Options{Sources: secrets, Policy: allowed}, zun.Config{}, zun.TranslatePod)
+		require.NoError(t, err)
+		assert.Contains(t, string(marshal(t, req.Reveal())), "hunter2")
+	}
+
+	f := conformance.LoadFixture(t, "admitted")
+	req, _, err := plan.Translate(f.Pod, f.Options, zun.Config{}, zun.TranslatePlain)
+	require.NoError(t, err)
+	assert.Empty(t, req.Uploads, "the default token is left out")
+	f.Options.Policy = allowed
+	req, _, err = plan.Translate(f.Pod, f.Options, zun.Config{}, zun.TranslatePlain)
+	require.NoError(t, err)
+	assert.Len(t, req.Uploads, 1)
 }
 
 func TestPlainLogin(t *testing.T) {
@@ -108,37 +131,36 @@ func TestPlainLogin(t *testing.T) {
 	assert.Equal(t, []string{"imagePullSecrets[0] dropped Unsupported"}, findings)
 }
 
-func TestDuties(t *testing.T) {
+func TestAProbeOrHookRunsOrIsReported(t *testing.T) {
 	const (
 		exec = "{exec: {command: [ok]}"
 		get  = "{httpGet: {port: 80}}"
 	)
-	all, routed := podbridge.AllDuties(), zun.Config{RouteToPods: true}
+	routed := zun.Config{RouteToPods: true}
 	for _, tc := range []struct {
-		cfg            zun.Config
-		offered        podbridge.Duties
-		fields         string
-		duties, policy string
-		findings       []string
+		cfg                     zun.Config
+		fields, duties, finding string
 	}{
-		{offered: 0, policy: "unless-stopped"},
-		{offered: all, duties: "restarts", policy: "no"},
-		{offered: all, fields: "livenessProbe: " + exec + "}", duties: "liveness,restarts", policy: "no"},
-		{offered: all, fields: "livenessProbe: " + exec + ", timeoutSeconds: 6}", duties: "restarts", policy: "no", findings: []string{"app.livenessProbe dropped Unsupported"}},
-		{offered: all, fields: "readinessProbe: " + get, duties: "restarts", policy: "no", findings: []string{"app.readinessProbe dropped NotConfigured"}},
-		{cfg: routed, offered: all, fields: "startupProbe: " + get + ", lifecycle: {preStop: " + get + "}", duties: "startup,hooks,restarts", policy: "no"},
-		// Docker does not restart a container that was stopped, so the host must not stop it.
-		{cfg: routed, offered: podbridge.DutyProbes, fields: "livenessProbe: " + get + ", readinessProbe: " + get,
-			duties: "readiness", policy: "unless-stopped", findings: []string{"app.livenessProbe dropped Unsupported"}},
+		{duties: "restarts"},
+		{fields: "livenessProbe: " + exec + "}", duties: "liveness,restarts"},
+		{fields: "livenessProbe: " + exec + ", timeoutSeconds: 6}", duties: "restarts", finding: "app.livenessProbe dropped Unsupported"},
+		{fields: "readinessProbe: " + exec + ", timeoutSeconds: 6}", duties: "restarts", finding: "app.readinessProbe refused Unsupported"},
+		{fields: "readinessProbe: " + get, duties: "restarts", finding: "app.readinessProbe refused NotConfigured"},
+		{fields: "startupProbe: " + get, duties: "restarts", finding: "app.startupProbe refused NotConfigured"},
+		{fields: "lifecycle: {preStop: " + get + "}", duties: "restarts", finding: "app.lifecycle.preStop refused NotConfigured"},
+		{cfg: routed, fields: "startupProbe: " + get + ", lifecycle: {preStop: " + get + "}", duties: "startup,hooks,restarts"},
 	} {
-		req, findings := plain(t, tc.cfg, tc.offered, app(tc.fields))
-		assert.Equal(t, []any{tc.duties, tc.policy, tc.findings}, []any{req.Container.Labels["podbridge.duties"], req.Container.RestartPolicy.Name, findings}, tc.fields)
+		req, findings := plain(t, tc.cfg, podbridge.AllDuties(), app(tc.fields))
+		assert.Equal(t, []string{tc.duties, "no", tc.finding},
+			[]string{req.Container.Labels["podbridge.duties"], req.Container.RestartPolicy.Name, strings.Join(findings, ", ")}, tc.fields)
 	}
 
-	for fields, want := range map[string]string{"readinessProbe: " + get + ", livenessProbe: " + get: "readiness", "readinessProbe: " + exec + "}": ""} {
-		req, _, err := plan.Translate(podFrom(t, app(fields)), plan.Options{DisabledDuties: ^all}, routed, zun.Translate)
-		require.NoError(t, err)
-		assert.Equal(t, want, req.Template.Metadata.Labels["podbridge.duties"], "a capsule with %s", fields)
+	req, _, err := plan.Translate(podFrom(t, app("readinessProbe: "+get+", livenessProbe: "+get)), plan.Options{}, routed, zun.Translate)
+	require.NoError(t, err)
+	assert.Equal(t, "readiness", req.Template.Metadata.Labels["podbridge.duties"])
+	for _, fields := range []string{"readinessProbe: " + get, "readinessProbe: " + exec + "}", "lifecycle: {postStart: " + exec + "}}"} {
+		_, _, err := plan.Translate(podFrom(t, app(fields)), plan.Options{}, zun.Config{}, zun.Translate)
+		assert.ErrorIs(t, err, podbridge.ErrRefused, "a capsule with %s", fields)
 	}
 }
 
@@ -160,11 +182,11 @@ func TestObservePlain(t *testing.T) {
 		{"Never", "Created", "Exited(127)  ago (error)", "create start", false, "Failed StartError 0"},
 		{"Never", "Error", "Up 3 seconds", "create start", false, "Failed ContainerStatusUnknown 0"},
 		{"Never", "Created", "Created", "create", true, "Failed ContainerCreating 0"},
-		{"Always", "Stopped", "Exited(0) 2 seconds ago ", "create start start", false, "Running CrashLoopBackOff 1"},
+		{"Always", "Stopped", "Exited(0) 2 seconds ago ", "create start start", false, "Running Completed 1"},
 		{"Always", "Running", "Up None", "create start start start", false, "Running running 2"},
 		{"Always", "Stopped", "Exited(137) None ago ", "create start stop", true, "Failed Error 0"},
 		{"OnFailure", "Stopped", "Exited(0) None ago ", "create start stop start", false, "Succeeded Completed 1"},
-		{"OnFailure", "Stopped", "Exited(0) None ago ", "create start stop", false, "Running CrashLoopBackOff 0"},
+		{"OnFailure", "Stopped", "Exited(1) None ago ", "create start stop", false, "Running Error 0"},
 		{"OnFailure", "Stopped", "Exited(0) None ago ", "create start stop start?", false, "Pending ContainerCreating 1"},
 	} {
 		spec := app("", "restartPolicy: "+tc.policy)

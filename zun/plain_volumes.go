@@ -25,8 +25,8 @@ func within(name, dir string) bool {
 }
 
 // cinderMounts leaves over readOnly and subPath, which Zun lacks.
-func (b *builder) cinderMounts(c *plan.Container) []CinderMount {
-	var mounts []CinderMount
+func (b *builder) cinderMounts(c *plan.Container) []PlainMount {
+	var mounts []PlainMount
 	for i := range c.Mounts {
 		m := &c.Mounts[i]
 		if m.Volume.Files != nil || m.Volume.EmptyDir != nil {
@@ -35,11 +35,11 @@ func (b *builder) cinderMounts(c *plan.Container) []CinderMount {
 		cinder, ok := b.existingVolume(m.Volume)
 		switch {
 		case !ok:
-		case slices.ContainsFunc(mounts, func(other CinderMount) bool { return other.Source == cinder.VolumeID }):
+		case slices.ContainsFunc(mounts, func(other PlainMount) bool { return other.Source == cinder.VolumeID }):
 			b.Refuse(m.Field, podbridge.CodeUnsupported, mountedTwice)
 		default:
 			b.Done(m.Field)
-			mounts = append(mounts, CinderMount{Source: cinder.VolumeID, Destination: m.Path})
+			mounts = append(mounts, PlainMount{Source: cinder.VolumeID, Destination: m.Path})
 		}
 	}
 	return mounts
@@ -47,12 +47,18 @@ func (b *builder) cinderMounts(c *plan.Container) []CinderMount {
 
 // uploads turns emptyDirs and volumes of files into parts of the container's own file
 // system. That outlives restarts, because Zun starts the same container again.
-func (b *builder) uploads(c *plan.Container, cinder []CinderMount) []Upload {
+func (b *builder) uploads(c *plan.Container, cinder []PlainMount) []Upload {
 	var uploads []Upload
 	var made []*plan.Mount
 	for i := range c.Mounts {
 		m := &c.Mounts[i]
 		if m.Volume.Files == nil && m.Volume.EmptyDir == nil {
+			continue
+		}
+		// Nearly every pod has the default token, so it is left out and not refused.
+		if v := m.Volume; v.Field.IsNodeScope() && v.Files != nil && holdsSecret(v.Files.List) && !b.Waives(v.Field, podbridge.CodeSecretExposed) {
+			b.Drop(v.Field, podbridge.CodeSecretExposed,
+				"The service-account token is not mounted, so pods can't authenticate to the API server. "+filesExposed+" To mount it, the operator can allow SecretExposed.")
 			continue
 		}
 		b.Done(m.Volume.Field)
@@ -78,15 +84,21 @@ func (b *builder) uploads(c *plan.Container, cinder []CinderMount) []Upload {
 	return uploads
 }
 
+const filesExposed = "Secret files would be on the compute host's disk, and every member of the OpenStack project could read them."
+
+func holdsSecret(files []plan.File) bool {
+	return slices.ContainsFunc(files, func(f plan.File) bool { return f.Content.Secret() })
+}
+
 // uploadProblem says why an upload can't stand for a mount, given those before it.
-func uploadProblem(m *plan.Mount, made []*plan.Mount, cinder []CinderMount) string {
+func uploadProblem(m *plan.Mount, made []*plan.Mount, cinder []PlainMount) string {
 	if slices.ContainsFunc(runtimePaths, func(taken string) bool { return within(m.Path, taken) || within(taken, m.Path) }) {
 		return "Docker has a mount of its own at or near this path, so this one would be missing. Use another path."
 	}
-	if slices.ContainsFunc(cinder, func(outer CinderMount) bool { return within(m.Path, outer.Destination) }) {
+	if slices.ContainsFunc(cinder, func(outer PlainMount) bool { return within(m.Path, outer.Destination) }) {
 		return "This path lies in a Cinder volume, whose own files would be overwritten, so the mount is left out. Use a path outside it."
 	}
-	if m.Volume.Files != nil && slices.ContainsFunc(cinder, func(inner CinderMount) bool { return within(inner.Destination, m.Path) }) {
+	if m.Volume.Files != nil && slices.ContainsFunc(cinder, func(inner PlainMount) bool { return within(inner.Destination, m.Path) }) {
 		return "A Cinder volume lies in this path, and a file of the same name would replace its content, so the mount is left out. Mount them side by side."
 	}
 	for _, other := range made {
@@ -122,9 +134,9 @@ func (b *builder) addFiles(upload *Upload, m *plan.Mount) {
 	if !upload.IsFile() {
 		upload.Mode = filesDirMode
 	}
-	if slices.ContainsFunc(files, func(f plan.File) bool { return f.Content.Secret() }) {
-		b.Approximate(m.Volume.Field.NodeScope(), podbridge.CodeSecretExposed,
-			"Secret files are written to the compute host's disk, and every member of the OpenStack project can read them. Give the node a project of its own.")
+	// An optional Secret that is missing now may be there at a renewal.
+	if (holdsSecret(files) || m.Volume.Kind == "secret") && !m.Volume.Field.IsNodeScope() {
+		b.expose(m.Volume.Field, filesExposed)
 	}
 	if m.SubPath.Set() {
 		return

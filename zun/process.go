@@ -56,12 +56,16 @@ func (b *builder) text(f *plan.Field, value plan.Text) plan.Text {
 		return plan.PlainText(raw)
 	}
 	b.secrets = true
-	b.Approximate(f, podbridge.CodeSecretExposed,
-		"Zun stores args and env in clear, and shows them to every member of the OpenStack project. Give the node a project of its own.")
+	b.expose(f, "Zun stores args and env in clear, and shows them to every member of the OpenStack project.")
 	if value.Deferred() != nil {
 		return plan.SecretText(raw)
 	}
 	return value
+}
+
+// expose refuses a secret that others could read. A waiver sends it, so the field is not marked as lost.
+func (b *builder) expose(f *plan.Field, how string) {
+	b.Refuse(plan.At(f.String()), podbridge.CodeSecretExposed, how+" If all of them may read the node's Secrets, the operator can allow SecretExposed.")
 }
 
 // storedSize returns the bytes that a string takes as an item, key or value in the JSON

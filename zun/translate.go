@@ -15,17 +15,32 @@ import (
 // field that does not mean there what it means on a kubelet. If the pod is refused, it
 // returns the findings and an error.
 func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) {
+	return translateCapsule(p, cfg, (*builder).noteFrozenStatus)
+}
+
+// translateCapsule leaves it to its caller how grave a status that is never refreshed is.
+func translateCapsule(p *plan.Plan, cfg Config, frozenStatus func(*builder)) (*Request, []podbridge.Finding, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
 	cfg = cfg.withDefaults()
 	b := newBuilder("capsule", p, cfg, capsuleDuties(p, &cfg))
+	for _, c := range b.plan.AllContainers() {
+		if c.Readiness != nil && c.Readiness.Exec == nil && !cfg.RouteToPods {
+			b.Refuse(c.Readiness.Field, podbridge.CodeNotConfigured, needsRoute)
+		}
+	}
 	inits, apps := b.order()
 	spec := Spec{Volumes: b.volumes(slices.Concat(inits, apps))}
 	spec.InitContainers = b.containers(inits)
 	spec.Containers = b.containers(apps)
 	spec.RestartPolicy = b.restartPolicy(len(inits) > 0)
 	labels := b.labels(inits, apps)
+	frozenStatus(b)
+	if len(inits)+len(apps) > 1 {
+		b.Approximate(plan.At("spec.containers").NodeScope(), podbridge.CodeDiffers,
+			"Zun pulls and starts a capsule's containers one by one. An image that it can't pull fails the whole pod, where a kubelet runs the other containers and tries again.")
+	}
 
 	findings, err := b.Finish()
 	if err != nil {
@@ -60,6 +75,10 @@ func newBuilder(kind string, p *plan.Plan, cfg Config, can podbridge.Duties) *bu
 	b := &builder{Tracker: p.Track(), kind: kind, plan: p, cfg: cfg, duties: duties}
 	if cfg.VirtualMachines {
 		b.OwnMachine()
+	}
+	if cfg.Driver == Docker {
+		b.Approximate(plan.At("spec.nodeName").NodeScope(), podbridge.CodeDiffers,
+			"Zun can't switch off an image's HEALTHCHECK, so Docker runs that command in the container. Its result has no effect on the pod.")
 	}
 	return b
 }
@@ -100,15 +119,28 @@ func (b *builder) order() (inits, apps []*plan.Container) {
 	return inits, slices.Concat(apps, b.plan.Containers)
 }
 
+// noteFrozenStatus is for a caller that has asked for a capsule.
+func (b *builder) noteFrozenStatus() {
+	const frozen = "Zun does not refresh a capsule's status once it is up, so "
+	if policy := b.plan.RestartPolicy; policy.Value == v1.RestartPolicyAlways {
+		b.Approximate(policy.Field, podbridge.CodeUnobservable,
+			frozen+"a container that has crashed still shows as running and Ready. Watch the service from outside.")
+	} else {
+		b.Approximate(policy.Field, podbridge.CodeUnobservable,
+			frozen+"the pod may stay Running after its containers end. Set activeDeadlineSeconds, or run the pod on another node.")
+	}
+}
+
+// refuseFrozenStatus has the pod's scope whatever its restart policy, so that it refuses.
+func (b *builder) refuseFrozenStatus() {
+	b.Done(b.plan.RestartPolicy.Field)
+	b.Refuse(plan.At("spec.restartPolicy"), podbridge.CodeUnobservable,
+		"The pod needs a capsule, and Zun never shows that a capsule's container has ended, so a pod that has crashed would stay Running and Ready. "+
+			"Where Zun has plain containers, a pod with one container and no init containers needs no capsule.")
+}
+
 func (b *builder) restartPolicy(afterInit bool) v1.RestartPolicy {
 	f, policy := b.plan.RestartPolicy.Field, b.plan.RestartPolicy.Value
-	if policy == v1.RestartPolicyAlways {
-		b.Approximate(f, podbridge.CodeUnobservable,
-			"Zun does not refresh a capsule's status once it is up, so a container that has crashed still shows as running and Ready. Watch the service from outside.")
-	} else {
-		b.Approximate(f, podbridge.CodeUnobservable,
-			"Zun does not refresh a capsule's status once it is up, so the pod may stay Running after its containers end. Set activeDeadlineSeconds, or run the pod on another node.")
-	}
 	switch {
 	case policy == v1.RestartPolicyNever:
 	case b.cfg.Driver == CRI:
@@ -153,6 +185,9 @@ func (b *builder) commonLabels() map[string]string {
 	labels := b.plan.Identity.Labels()
 	if b.secrets {
 		labels[record.Secrets] = "true"
+	}
+	if !b.cfg.RouteToPods {
+		labels[record.Unrouted] = "true"
 	}
 	if b.duties != 0 {
 		labels[podbridge.DutiesLabel] = b.duties.String()

@@ -52,6 +52,8 @@ func waived(t *testing.T, cfg zun.Config, spec string) (*zun.Spec, []string) {
 	return &req.Template.Spec, podFindings(findings)
 }
 
+var allowAll = podbridge.Policy{Decide: func(podbridge.Finding) podbridge.Decision { return podbridge.Allow }}
+
 func podFindings(findings []podbridge.Finding) []string {
 	var lines []string
 	for _, f := range findings {
@@ -133,10 +135,11 @@ func TestSizes(t *testing.T) {
 
 func TestFindings(t *testing.T) {
 	const (
-		cinder       = "volumes: [{name: data, cinder: {volumeID: " + disk + "}}]"
+		cinder       = "volumes: [{name: data, cinder: {fsType: ext4, volumeID: " + disk + "}}]"
 		mountedTwice = "volumeMounts: [{name: data, mountPath: /a}, {name: data, mountPath: /b}]"
 		first        = "initContainers: [{name: first, image: app}]"
 		unobservable = "restartPolicy approximated Unobservable"
+		readOnce     = "app.env[0].valueFrom.secretKeyRef approximated NotRenewed"
 		initDiffers  = "initContainers[0] approximated Differs"
 	)
 	pinned := "{containers: [{name: app, image: 'app@sha256:" + strings.Repeat("a", 64) + "'}]}"
@@ -168,8 +171,8 @@ func TestFindings(t *testing.T) {
 		app("volumeMounts: [{name: data, mountPath: /a, subPath: a}]", cinder):              {"app.volumeMounts[0].subPath refused Unsupported"},
 		app(mountedTwice, "volumes: [{name: data}]"):                                        {"volumes[0].emptyDir refused NotConfigured"},
 		app(mountedTwice, "volumes: [{name: data, persistentVolumeClaim: {claimName: x}}]"): {"volumes[0].persistentVolumeClaim refused MissingReference", "volumes[0].persistentVolumeClaim approximated Unconfirmed"},
-		app("args: [$(S)], " + fromSecret("text")):                                          {"app.args approximated SecretExposed", "app.env[0] approximated SecretExposed"},
-		app(fromSecret("binary")):                                                           {"app.env[0] refused Altered", "app.env[0] approximated SecretExposed"},
+		app("args: [$(S)], " + fromSecret("text")):                                          {"app.args refused SecretExposed", "app.env[0] refused SecretExposed", readOnce},
+		app(fromSecret("binary")):                                                           {"app.env[0] refused Altered", "app.env[0] refused SecretExposed", readOnce},
 	} {
 		_, findings := waived(t, zun.Config{}, spec)
 		assert.Equal(t, lines, findings, spec)
@@ -182,8 +185,8 @@ func TestVolumesThatNoWaiverSends(t *testing.T) {
 	xfs := app(mount, "volumes: [{name: data, cinder: {volumeID: "+disk+", fsType: xfs}}]")
 	for text, want := range map[string]string{
 		xfs: "volumes[0].cinder refused Unsupported",
-		app(mount, "volumes: [{name: data, cinder: {volumeID: by-name}}]"):                                                "volumes[0].cinder refused Unsupported",
-		app("volumeDevices: [{name: data, devicePath: /dev/a}]", "volumes: [{name: data, cinder: {volumeID: "+disk+"}}]"): "app.volumeDevices[0] refused Unsupported",
+		app(mount, "volumes: [{name: data, cinder: {volumeID: by-name}}]"):                                                              "volumes[0].cinder refused Unsupported",
+		app("volumeDevices: [{name: data, devicePath: /dev/a}]", "volumes: [{name: data, cinder: {fsType: ext4, volumeID: "+disk+"}}]"): "app.volumeDevices[0] refused Unsupported",
 	} {
 		spec, findings := waived(t, zun.Config{}, text)
 		assert.Equal(t, []string{want}, findings)
@@ -193,6 +196,22 @@ func TestVolumesThatNoWaiverSends(t *testing.T) {
 	spec, findings := waived(t, zun.Config{FSType: "xfs"}, xfs)
 	assert.Empty(t, findings)
 	assert.Len(t, spec.Volumes, 1)
+}
+
+func TestAVolumeWithNoFSTypeTakesTheOperatorsWord(t *testing.T) {
+	pod := podFrom(t, app("volumeMounts: [{name: data, mountPath: /a}]", "volumes: [{name: data, cinder: {volumeID: "+disk+"}}]"))
+	for _, cfg := range []zun.Config{{}, {CapsulesOnly: true}} {
+		_, _, err := plan.Translate(pod, plan.Options{}, cfg, zun.TranslatePod)
+		assert.ErrorContains(t, err, "assumeFSType")
+		req, _, err := plan.Translate(pod, plan.Options{Policy: allowAll}, cfg, zun.TranslatePod)
+		require.NoError(t, err)
+		assert.NotContains(t, string(marshal(t, req)), disk, "no waiver sends it")
+
+		cfg.AssumeFSType = true
+		req, _, err = plan.Translate(pod, plan.Options{Policy: allowAll}, cfg, zun.TranslatePod)
+		require.NoError(t, err)
+		assert.Contains(t, string(marshal(t, req)), disk)
+	}
 }
 
 func TestSidecarsStartBeforeTheOtherContainers(t *testing.T) {
@@ -243,7 +262,7 @@ func manyContainers(n int) string {
 }
 
 func TestRevealCopiesAndStillHidesFromFmt(t *testing.T) {
-	req, _, err := plan.Translate(podFrom(t, app("args: [$(S)], "+fromSecret("text"))), plan.Options{Sources: secrets}, zun.Config{}, zun.Translate)
+	req, _, err := plan.Translate(podFrom(t, app("args: [$(S)], "+fromSecret("text"))), plan.Options{Sources: secrets, Policy: allowAll}, zun.Config{}, zun.Translate)
 	require.NoError(t, err)
 	before, revealed := marshal(t, req), req.Reveal()
 	assert.Equal(t, 2, strings.Count(string(marshal(t, revealed)), "hunter2"))
@@ -258,6 +277,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	for name, cfg := range map[string]zun.Config{
 		"driver":           {Driver: "podman"},
 		"availabilityZone": {AvailabilityZone: strings.Repeat("a", 256)},
+		"networkDriver":    {NetworkDriver: "flannel"},
+		"capsulesOnly":     {CapsulesOnly: true, PlainContainers: true},
 		"emptyDirGiB":      {EmptyDirGiB: -1},
 		"maxCPUs":          {MaxCPUs: -1},
 		"maxMemoryMiB":     {MaxMemoryMiB: 3},
@@ -269,7 +290,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 }
 
 func TestInitContainersAreRefusedUnlessZunIsMended(t *testing.T) {
-	text := app("", "initContainers: [{name: first, image: app, volumeMounts: [{name: data, mountPath: /a}]}]", "volumes: [{name: data, cinder: {volumeID: "+disk+"}}]")
+	text := app("", "initContainers: [{name: first, image: app, volumeMounts: [{name: data, mountPath: /a}]}]", "volumes: [{name: data, cinder: {fsType: ext4, volumeID: "+disk+"}}]")
 	spec, findings := waived(t, zun.Config{}, text)
 	assert.Equal(t, []string{"initContainers[0] refused NotConfigured"}, findings)
 	assert.Empty(t, spec.InitContainers, "a waiver does not send what would leak")

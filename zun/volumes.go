@@ -89,8 +89,13 @@ func (b *builder) cinder(v *plan.Volume) (Cinder, bool) {
 		b.Refuse(v.Field, podbridge.CodeUnsupported, "Zun finds a Cinder volume only by its UUID, so this one would be missing. Give the UUID.")
 		return Cinder{}, false
 	}
-	if fs := d.FSType.Take(b.Tracker); fs != "" && fs != b.cfg.FSType {
-		// No waiver may cost the data, so the volume is left out.
+	// No waiver may cost the data, so a volume that Zun might format is left out.
+	switch fs := d.FSType.Take(b.Tracker); {
+	case fs == "" && !b.cfg.AssumeFSType:
+		b.Refuse(v.Field, podbridge.CodeNotConfigured, "Zun formats a volume that it can't mount as "+b.cfg.FSType+
+			", so this one, which states no fsType, would be left out. State its fsType; if all such volumes are "+b.cfg.FSType+", the operator can set assumeFSType.")
+		return Cinder{}, false
+	case fs != "" && fs != b.cfg.FSType:
 		b.Refuse(v.Field, podbridge.CodeUnsupported, "Zun formats a volume that it can't mount as "+b.cfg.FSType+", so this one, whose fsType is "+
 			strconv.Quote(fs)+", would be left out. If the cloud mounts that type, the operator can set fsType.")
 		return Cinder{}, false

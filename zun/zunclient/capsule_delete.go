@@ -2,12 +2,10 @@ package zunclient
 
 import (
 	"context"
-	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/zun"
 )
 
@@ -42,29 +40,22 @@ func (c *Client) removeCapsules(ctx context.Context, id podbridge.Identity, spar
 		}
 		return len(found) == 0, nil
 	})
-	switch {
-	case err == nil:
-		c.deleting.forget(asked)
-	case ctx.Err() != nil && len(asked) > 0:
+	if err != nil && ctx.Err() != nil && len(asked) > 0 {
 		return podbridge.Errorf(podbridge.ErrTransient, "zun: a capsule of %s is not gone yet%s: %w", id, lastError, ctx.Err())
 	}
 	return err
 }
 
 func (c *Client) askToDelete(ctx context.Context, one capsule) error {
+	if err := backend.CheckLease(ctx); err != nil {
+		return podbridge.Errorf(podbridge.ErrTransient, "zun: delete the capsule of %s: %w", one.id(), err)
+	}
 	// This comes before the call, whose answer may be lost.
-	if _, again := c.deleting.get(one.UUID); !again {
-		c.deleting.update(one.UUID, func(before *capsuleStatus) { *before = capsuleStatus{one.Status, one.StatusReason} })
+	if _, again := c.deleting.Get(one.UUID); !again {
+		c.deleting.Set(one.UUID, capsuleStatus{one.Status, one.StatusReason}, cacheTime)
 		c.warnOfLeak(one)
 	}
-	err := retry.Run(ctx, c.cfg.Retry, func(ctx context.Context) error {
-		_, err := c.session.send(ctx, call{op: "delete the capsule of " + one.id.String(), method: http.MethodDelete, path: "capsules/" + url.PathEscape(one.UUID)})
-		return err
-	})
-	if podbridge.KindOf(err) == podbridge.ErrNotFound {
-		return nil
-	}
-	return err
+	return capsules.remove(ctx, c, one.UUID)
 }
 
 // warnOfLeak tells the operator what to remove after a capsule that failed. When its driver
@@ -82,5 +73,5 @@ func (c *Client) warnOfLeak(one capsule) {
 		}
 	}
 	c.cfg.Logger.Warn("Deleting a capsule that failed may leave its containers running. Remove them on the compute host, and delete any Neutron port that is left.",
-		"pod", one.id.String(), "capsule", one.UUID, "remove", remove, "ports", "openstack port list --device-id "+one.UUID)
+		"pod", one.id().String(), "capsule", one.UUID, "remove", remove, "ports", "openstack port list --device-id "+one.UUID)
 }

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/zun"
@@ -133,6 +134,18 @@ func (c *cloud) client(changes ...func(*zunclient.Config)) *zunclient.Client {
 	return newClient(c.t, cfg)
 }
 
+var (
+	allowCapsules = podbridge.Policy{Allow: []string{"spec.restartPolicy"}}
+	allowAll      = podbridge.Policy{Decide: func(podbridge.Finding) podbridge.Decision { return podbridge.Allow }}
+)
+
+func capsulesOnly(cfg *zunclient.Config) { cfg.Translate.CapsulesOnly = true }
+
+func (c *cloud) capsuleClient(changes ...func(*zunclient.Config)) *zunclient.Client {
+	c.t.Helper()
+	return c.client(append(changes, capsulesOnly)...)
+}
+
 // secret is a value that Python and Go quote differently.
 const secret = `it's "hunter2" \ é`
 
@@ -149,7 +162,7 @@ func planOf(t *testing.T, name string, changes ...func(*v1.Pod)) *plan.Plan {
 		change(pod)
 	}
 	db := &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "db"}, Data: map[string][]byte{"PASSWORD": []byte(secret)}}
-	p, err := plan.New(pod, plan.Options{Sources: plan.Sources{Secrets: []*v1.Secret{db}}})
+	p, err := plan.New(pod, plan.Options{Policy: podbridge.Policy{Allow: []string{"spec.restartPolicy", "SecretExposed"}}, Sources: plan.Sources{Secrets: []*v1.Secret{db}}})
 	require.NoError(t, err)
 	return p
 }

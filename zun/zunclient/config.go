@@ -63,6 +63,8 @@ func (c Config) Format(f fmt.State, _ rune) {
 //	ZUN_CLUSTER_NAME       Config.Cluster
 //	ZUN_ENDPOINT           Config.Endpoint
 //	ZUN_PLAIN_CONTAINERS   zun.Config.PlainContainers
+//	ZUN_CAPSULES_ONLY      zun.Config.CapsulesOnly
+//	ZUN_NETWORK_DRIVER     zun.Config.NetworkDriver
 //	ZUN_DRIVER             zun.Config.Driver
 //	ZUN_AVAILABILITY_ZONE  zun.Config.AvailabilityZone
 //	ZUN_QUOTA_CPU, ZUN_QUOTA_MEMORY, ZUN_QUOTA_POD  Config.Capacity
@@ -70,16 +72,21 @@ func (c Config) Format(f fmt.State, _ rune) {
 // The caller sets Node.
 func ConfigFromEnv(getenv func(string) string) (Config, error) {
 	cfg := Config{
-		Translate: zun.Config{Driver: zun.Driver(getenv("ZUN_DRIVER")), AvailabilityZone: getenv("ZUN_AVAILABILITY_ZONE")},
+		Translate: zun.Config{
+			Driver:           zun.Driver(getenv("ZUN_DRIVER")),
+			NetworkDriver:    zun.NetworkDriver(getenv("ZUN_NETWORK_DRIVER")),
+			AvailabilityZone: getenv("ZUN_AVAILABILITY_ZONE"),
+		},
 		Cluster:   getenv("ZUN_CLUSTER_NAME"),
 		Region:    getenv("OS_REGION_NAME"),
 		Interface: gophercloud.Availability(strings.TrimSuffix(cmp.Or(getenv("OS_INTERFACE"), getenv("OS_ENDPOINT_TYPE")), "URL")),
 		Endpoint:  getenv("ZUN_ENDPOINT"),
 	}
 	var err error
-	cfg.Translate.PlainContainers, err = strconv.ParseBool(cmp.Or(getenv("ZUN_PLAIN_CONTAINERS"), "false"))
-	if err != nil {
-		return Config{}, invalid("ZUN_PLAIN_CONTAINERS must be true or false, not %q", getenv("ZUN_PLAIN_CONTAINERS"))
+	for name, setting := range map[string]*bool{"ZUN_PLAIN_CONTAINERS": &cfg.Translate.PlainContainers, "ZUN_CAPSULES_ONLY": &cfg.Translate.CapsulesOnly} {
+		if *setting, err = strconv.ParseBool(cmp.Or(getenv(name), "false")); err != nil {
+			return Config{}, invalid("%s must be true or false, not %q", name, getenv(name))
+		}
 	}
 	cfg.Auth, err = authFromEnv(getenv)
 	if err != nil {

@@ -25,13 +25,13 @@ import (
 
 func TestCreateSendsSecretsAsTheyAre(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	create(t, c.client(), planOf(t, "web"))
+	create(t, c.capsuleClient(), planOf(t, "web"))
 	assert.Equal(t, secret, c.Capsules()[0].Containers[0].Env["PASSWORD"])
 }
 
 func TestCreateRefusesBeforeAnyCall(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client := c.client()
+	client := c.capsuleClient()
 	findings, err := client.Create(t.Context(), planOf(t, "web", func(pod *v1.Pod) { pod.Spec.Containers[0].Command = []string{"/app"} }))
 	require.ErrorIs(t, err, podbridge.ErrRefused)
 	assert.NotEmpty(t, findings)
@@ -46,7 +46,7 @@ func TestCreateLooksBeforeItRepeats(t *testing.T) {
 		c.hold(r)()
 		w.WriteHeader(http.StatusGatewayTimeout)
 	})
-	create(t, c.client(), planOf(t, "web"))
+	create(t, c.capsuleClient(), planOf(t, "web"))
 	assert.Len(t, c.Capsules(), 1)
 	assert.Equal(t, 1, c.Calls().Create)
 }
@@ -63,7 +63,7 @@ func TestCreateRemovesTheTwinOfASlowRequest(t *testing.T) {
 			})
 			w.WriteHeader(http.StatusGatewayTimeout)
 		})
-		create(t, c.client(), planOf(t, "web"))
+		create(t, c.capsuleClient(), planOf(t, "web"))
 		assert.Equal(t, 2, c.Calls().Create)
 		running := 0
 		for _, capsule := range c.Capsules() {
@@ -75,7 +75,7 @@ func TestCreateRemovesTheTwinOfASlowRequest(t *testing.T) {
 
 func TestTwinsAreOneWorkloadUntilAdvanceKeepsTheOldest(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	for range 3 {
 		c.post(templateOf(t, p))
 	}
@@ -99,7 +99,7 @@ func TestClientsThatRaceLeaveOneCapsule(t *testing.T) {
 	p := planOf(t, "web")
 	var wg sync.WaitGroup
 	for range 4 {
-		client := c.client()
+		client := c.capsuleClient()
 		for range 2 {
 			wg.Go(func() {
 				_, err := client.Create(t.Context(), p)
@@ -114,7 +114,7 @@ func TestClientsThatRaceLeaveOneCapsule(t *testing.T) {
 
 func TestCreateRemovesTheRowOfABrokenRequest(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	c.BreakCreates(5)
 	_, err := client.Create(t.Context(), p)
 	require.ErrorIs(t, err, podbridge.ErrTransient)
@@ -128,7 +128,7 @@ func TestCreateRemovesTheRowOfABrokenRequest(t *testing.T) {
 
 func TestCreateReplacesARowThatNobodyFinishes(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client := c.client(func(cfg *zunclient.Config) { cfg.Retry.Timeout, cfg.Retry.Attempts = 500*time.Millisecond, 20 })
+	client := c.capsuleClient(func(cfg *zunclient.Config) { cfg.Retry.Timeout, cfg.Retry.Attempts = 500*time.Millisecond, 20 })
 	p := planOf(t, "web")
 	c.BreakCreates(1)
 	c.post(templateOf(t, p))
@@ -143,7 +143,7 @@ func TestCreateReplacesARowThatNobodyFinishes(t *testing.T) {
 
 func TestNoHostIsNoCapacityAndNoFailure(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	c.SetFull(true)
 	_, err := client.Create(t.Context(), p)
 	require.ErrorIs(t, err, podbridge.ErrNoCapacity)
@@ -163,7 +163,7 @@ func TestNoHostIsNoCapacityAndNoFailure(t *testing.T) {
 
 func TestAFailedCapsuleDoesNotRunAgain(t *testing.T) {
 	c := newCloud(t, zuntest.Options{Manual: true})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	create(t, client, p)
 	require.NoError(t, c.Fail(zun.CapsuleName(p.Identity), "the runtime rejected PASSWORD="+secret))
 	create(t, client, p)
@@ -178,12 +178,12 @@ func TestCreateWithCinderVolumes(t *testing.T) {
 	const disk = "7f3a1c52-0000-4000-8000-000000000001"
 	mounting := func(id string) func(*v1.Pod) {
 		return func(pod *v1.Pod) {
-			pod.Spec.Volumes = []v1.Volume{{Name: "d", VolumeSource: v1.VolumeSource{Cinder: &v1.CinderVolumeSource{VolumeID: id}}}}
+			pod.Spec.Volumes = []v1.Volume{{Name: "d", VolumeSource: v1.VolumeSource{Cinder: &v1.CinderVolumeSource{VolumeID: id, FSType: "ext4"}}}}
 			pod.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: "d", MountPath: "/data"}}
 		}
 	}
 	c := newCloud(t, zuntest.Options{Volumes: []string{disk}})
-	client, first, second := c.client(), planOf(t, "first", mounting(disk)), planOf(t, "second", mounting(disk))
+	client, first, second := c.capsuleClient(), planOf(t, "first", mounting(disk)), planOf(t, "second", mounting(disk))
 	create(t, client, first)
 	assert.Equal(t, map[string]string{"/data": disk}, c.Capsules()[0].Containers[0].Mounts)
 
@@ -199,9 +199,9 @@ func TestCreateWithCinderVolumes(t *testing.T) {
 
 func TestAnOldServerRefusesInitContainers(t *testing.T) {
 	c := newCloud(t, zuntest.Options{MaxMinorVersion: 32})
-	create(t, c.client(), planOf(t, "plain"))
+	create(t, c.capsuleClient(), planOf(t, "plain"))
 	mended := func(cfg *zunclient.Config) { cfg.Translate.InitContainersWork = true }
-	_, err := c.client(mended).Create(t.Context(), planOf(t, "init", func(pod *v1.Pod) {
+	_, err := c.capsuleClient(mended).Create(t.Context(), planOf(t, "init", func(pod *v1.Pod) {
 		pod.Spec.InitContainers = []v1.Container{{Name: "first", Image: "app:1"}}
 	}))
 	require.ErrorIs(t, err, podbridge.ErrUnsupported)
@@ -228,7 +228,7 @@ func TestEchoedRequestsStayOutOfErrors(t *testing.T) {
 			},
 			"Invalid input for field 'name': the value breaks the schema's rule 'pattern'": func(c *zun.Container) { c.Name = secret },
 		} {
-			_, err := c.client(func(cfg *zunclient.Config) {
+			_, err := c.capsuleClient(func(cfg *zunclient.Config) {
 				cfg.Mutate = func(_ podbridge.Identity, req *zun.Request) error {
 					spoil(&req.Template.Spec.Containers[0])
 					return nil
@@ -253,7 +253,7 @@ func TestEchoedRequestsStayOutOfErrors(t *testing.T) {
 				}
 				return match(r)
 			})
-			_, err := c.client().Create(t.Context(), planOf(t, "web"))
+			_, err := c.capsuleClient().Create(t.Context(), planOf(t, "web"))
 			require.ErrorIs(t, err, podbridge.ErrTransient)
 			assertNoSecret(t, err)
 		})
@@ -263,7 +263,7 @@ func TestEchoedRequestsStayOutOfErrors(t *testing.T) {
 func TestMutate(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
 	createWith := func(hook func(*zun.Request) error) error {
-		_, err := c.client(func(cfg *zunclient.Config) {
+		_, err := c.capsuleClient(func(cfg *zunclient.Config) {
 			cfg.Mutate = func(id podbridge.Identity, req *zun.Request) error {
 				assert.Equal(t, "web", id.Name)
 				return hook(req)

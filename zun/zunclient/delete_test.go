@@ -24,7 +24,7 @@ func TestDeleteWaitsUntilEveryTwinIsGone(t *testing.T) {
 	p := planOf(t, "web")
 	c.post(templateOf(t, p))
 	c.post(templateOf(t, p))
-	require.NoError(t, c.client().Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
+	require.NoError(t, c.capsuleClient().Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
 	assert.Empty(t, c.Capsules())
 	assert.Equal(t, 2, c.Calls().Delete)
 }
@@ -45,7 +45,7 @@ func abandonDelete(t *testing.T, c *cloud, client *zunclient.Client, id podbridg
 
 func TestCreateDoesNotAdoptACapsuleThatIsBeingDeleted(t *testing.T) {
 	c := newCloud(t, zuntest.Options{DeleteDelay: time.Hour})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	create(t, client, p)
 	abandonDelete(t, c, client, p.Identity)
 	assert.Equal(t, []podbridge.Identity{p.Identity}, listed(t, client), "it is listed until it is gone")
@@ -62,7 +62,7 @@ func TestCreateDoesNotAdoptACapsuleThatIsBeingDeleted(t *testing.T) {
 
 func TestDeleteAsksAgainAfterZunFailed(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	create(t, client, p)
 	require.NoError(t, c.FailDelete(zun.CapsuleName(p.Identity), "device is busy"))
 	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
@@ -71,7 +71,7 @@ func TestDeleteAsksAgainAfterZunFailed(t *testing.T) {
 
 func TestDeleteReportsWhyZunKeepsFailing(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	create(t, client, p)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -95,7 +95,7 @@ func TestDeleteReportsWhyZunKeepsFailing(t *testing.T) {
 
 func TestDeleteWaitsForACapsuleThatHadFailedBefore(t *testing.T) {
 	c := newCloud(t, zuntest.Options{DeleteDelay: 50 * time.Millisecond})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	create(t, client, p)
 	require.NoError(t, c.Fail(zun.CapsuleName(p.Identity), "no such image"))
 	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))

@@ -34,14 +34,16 @@ var (
 // zunError sorts a failed call. Gophercloud's errors quote the whole answer, which may
 // quote the request, so none of them stays in the chain.
 func zunError(c call, err error, hideCredentials func(string) string) error {
-	if e, ok := errors.AsType[*gophercloud.ErrUnableToReauthenticate](err); ok {
-		return signInError(e.ErrReauth)
+	var signIn *gophercloud.ErrUnableToReauthenticate
+	if errors.As(err, &signIn) {
+		return signInError(signIn.ErrReauth)
 	}
-	if e, ok := errors.AsType[*gophercloud.ErrErrorAfterReauthentication](err); ok {
-		err = e.ErrOriginal
+	var again *gophercloud.ErrErrorAfterReauthentication
+	if errors.As(err, &again) {
+		err = again.ErrOriginal
 	}
-	resp, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
-	if !ok {
+	var resp gophercloud.ErrUnexpectedResponseCode
+	if !errors.As(err, &resp) {
 		return httpx.TransportError(c.op, err)
 	}
 	code, detail, fromZun := parseFailure(resp.Body)
@@ -62,6 +64,8 @@ func zunError(c call, err error, hideCredentials func(string) string) error {
 	case !fromZun:
 	case code == "volume-in-use", code == "container-already-exists":
 		e.Kind, e.Err = podbridge.ErrTransient, errTaken
+	case code == "over-quota":
+		e.Reason, e.Err = "QuotaExceeded", errAnswered
 	case resp.Actual == http.StatusConflict:
 		e.Err = errConflict
 	case resp.Actual == http.StatusInternalServerError:
@@ -110,7 +114,9 @@ func parseFailure(body []byte) (code, detail string, ok bool) {
 	if json.Unmarshal(body, &doc) != nil || len(doc.Errors) == 0 {
 		return "", "", false
 	}
-	return strings.TrimPrefix(doc.Errors[0].Code, "container."), doc.Errors[0].Detail, true
+	// A failure on the compute host comes with Python's traceback.
+	detail, _, _ = strings.Cut(doc.Errors[0].Detail, "Traceback (most recent call last):")
+	return strings.TrimPrefix(doc.Errors[0].Code, "container."), strings.TrimSpace(detail), true
 }
 
 var (
@@ -138,8 +144,8 @@ func withoutEcho(detail string) string {
 }
 
 func keystoneError(op string, err error, hideCredentials func(string) string) error {
-	resp, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err)
-	if !ok {
+	var resp gophercloud.ErrUnexpectedResponseCode
+	if !errors.As(err, &resp) {
 		return httpx.TransportError(op, err)
 	}
 	var doc struct{ Error struct{ Message string } }

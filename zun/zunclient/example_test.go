@@ -27,7 +27,6 @@ func Example() {
 		log.Panic(err)
 	}
 	cfg.Node = "virtual-1"
-	cfg.Translate.PlainContainers = true
 	client, err := zunclient.New(cfg)
 	if err != nil {
 		log.Panic(err)

@@ -6,14 +6,15 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/httpx"
 )
 
 // exitCodeTimeout is what the timeout command gives.
@@ -37,20 +38,35 @@ func (c *Client) Exec(ctx context.Context, id podbridge.Identity, container stri
 	case streams.Stdin != nil:
 		return 0, podbridge.Errorf(podbridge.ErrUnsupported, "zun: a command has stdin only with a terminal; add --tty, or leave out --stdin")
 	}
-	answer, err := c.execute(ctx, one, argv, "")
+	return c.execAndWait(ctx, one, argv, streams)
+}
+
+// execAndWait closes streams.Started if the command may have run, so that no hook is repeated.
+// It does so only at the end: Zun does not tell of the start, and a slow Zun must fail no probe.
+func (c *Client) execAndWait(ctx context.Context, one plain, argv []string, streams backend.Streams) (int, error) {
+	var sent atomic.Bool
+	began := time.Now()
+	answer, err := c.execute(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}), one, argv, "")
+	// Zun takes its own message on a timeout, which holds the command, for a format string.
+	garbled := errors.Is(err, errInternal) && strings.Contains(quoteWords(argv), "%") && time.Since(began) >= c.cfg.Translate.ExecTimeout()
+	timedOut := garbled || errors.Is(err, errExecTimeout)
+	// Zun also gives a 500, or nothing, if it can't send the output, which must be UTF-8.
+	rejected := errors.Is(err, errAnswered) && !errors.Is(err, errInternal) && !timedOut
+	if rejected || err != nil && !timedOut && !sent.Load() {
+		return 0, err
+	}
+	if streams.Started != nil {
+		close(streams.Started)
+	}
 	out := cmp.Or(streams.Stdout, streams.Stderr, io.Discard)
 	switch {
-	case errors.Is(err, errExecTimeout):
+	case timedOut:
 		answer = execAnswer{Output: "Zun has stopped waiting for the command, which may still be running.\n", ExitCode: ptr.To(exitCodeTimeout)}
 		out = cmp.Or(streams.Stderr, out)
 	case err != nil:
-		return 0, err
+		return 0, podbridge.Errorf(podbridge.ErrTransient, "%w; the command may have run, and its result is not known", err)
 	case answer.ExitCode == nil:
-		return 0, podbridge.Errorf(podbridge.ErrTransient, "zun: run a command in %s: the answer has no exit code", id)
-	}
-	// Zun tells of the start only now. Any earlier, and a slow Zun would fail a probe.
-	if streams.Started != nil {
-		close(streams.Started)
+		return 0, podbridge.Errorf(podbridge.ErrTransient, "zun: run a command in %s: the answer has no exit code", one.id)
 	}
 	if _, err := io.Copy(out, strings.NewReader(answer.Output)); err != nil {
 		return 0, podbridge.Errorf(podbridge.ErrTransient, "zun: write a command's output: %w", err)
@@ -69,15 +85,10 @@ type execAnswer struct {
 
 // execute sends the command in the body, where it is not logged as a URL would be.
 func (c *Client) execute(ctx context.Context, one plain, argv []string, query string) (execAnswer, error) {
-	op := "run a command in " + one.id.String()
-	data, err := c.session.send(ctx, call{
-		op: op, method: http.MethodPost, path: one.path("/execute" + query), body: map[string]string{"command": quoteWords(argv)},
-		extraTime: time.Duration(c.cfg.Translate.ExecTimeoutSeconds) * time.Second,
+	return ask[execAnswer](ctx, c, call{
+		op: "run a command in " + one.id.String(), method: http.MethodPost, path: one.path("/execute" + query),
+		body: map[string]string{"command": quoteWords(argv)}, extraTime: c.cfg.Translate.ExecTimeout(),
 	})
-	if err != nil {
-		return execAnswer{}, err
-	}
-	return httpx.Decode[execAnswer]("zun: "+op, data)
 }
 
 // quoteWords returns the text that Python's shlex.split turns back into the words. No shell

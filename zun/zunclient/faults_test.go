@@ -21,22 +21,23 @@ import (
 // Pods must end for the run to go on, so this stand-in shows exits, which Zun's source does not.
 func TestFaultsWithCapsules(t *testing.T) {
 	server := zuntest.New(zuntest.Options{Docker: true, LiveStatus: true, PageSize: 20})
-	opts := faultOptions(server, "/capsules", zun.Config{Driver: zun.Docker})
+	opts := faultOptions(server, "/capsules", zun.Config{CapsulesOnly: true, Driver: zun.Docker})
 	opts.Survey = func() ([]faultrun.Workload, error) { return survey(server), nil }
 	opts.Exit = func(w faultrun.Workload, code int) error { return server.Exit(w.ID, 0, code) }
-	opts.Policy = podbridge.Policy{Allow: []string{"spec.containers[*].command"}}
+	opts.Policy = podbridge.Policy{Allow: []string{"spec.containers[*].command", "spec.restartPolicy", "SecretExposed"}}
 	faultrun.Run(t, opts)
 }
 
 func TestFaultsWithPlainContainers(t *testing.T) {
 	server := zuntest.New(zuntest.Options{PageSize: 20, HostDelay: time.Millisecond, Quota: map[string]int{"containers": -1, "cpu": -1, "memory": -1}})
 	// The run's probes ask for a minute, and are left to the host only if Zun waits that long.
-	opts := faultOptions(server, "/containers", zun.Config{PlainContainers: true, ExecTimeoutSeconds: 60})
+	opts := faultOptions(server, "/containers", zun.Config{ExecTimeoutSeconds: 60})
 	opts.Survey = func() ([]faultrun.Workload, error) { return surveyPlain(server), nil }
 	opts.Exit = func(w faultrun.Workload, code int) error {
 		uuid, _, _ := strings.Cut(w.ID, " ")
 		return server.ExitPlain(uuid, code)
 	}
+	opts.Policy = podbridge.Policy{Allow: []string{"SecretExposed"}}
 	opts.Probe = []string{"true"}
 	opts.Pod = func(pod *v1.Pod) {
 		pod.Spec.Volumes = append(pod.Spec.Volumes, v1.Volume{Name: "scratch"})

@@ -14,19 +14,19 @@ import (
 	"time"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podshell"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/zun"
 )
 
-// Files reach a container as a tar archive that Docker unpacks. An archive can't delete
-// anything, but an entry replaces whatever has its name, a whole directory too.
+// Files reach a container as a tar archive that Docker unpacks, so its image needs no shell. An
+// archive can't delete anything, but an entry replaces whatever has its name, a whole directory too.
 //
 // As on a kubelet, each of a volume's files is a link through "..data", which in turn links
 // to the directory that holds them. That lies in mainSlot, and in spareSlot while mainSlot
 // is filled anew. So a renewal needs no memory of the one before, and leaves nothing of it.
 const (
-	dataLink  = "..data"
 	mainSlot  = "..main"
 	spareSlot = "..spare"
 	dirMode   = 0o755
@@ -66,7 +66,7 @@ func (c *plainCreation) upload(ctx context.Context, one plain, uploads []zun.Upl
 //
 // With a Cinder volume it does nothing, since a link in the image might lead into that.
 func (c *plainCreation) hideImageFiles(ctx context.Context, one plain, dir string) error {
-	if len(c.req.Container.Mounts) > 0 {
+	if slices.ContainsFunc(c.req.Container.Mounts, func(m zun.PlainMount) bool { return m.Type != "bind" }) {
 		return nil
 	}
 	var a archive
@@ -153,11 +153,11 @@ func (a *archive) addFiles(dir string, files []zun.File) {
 // fillSlot writes the files, and then makes them the current ones. Their directory gets a new
 // name each time, since some programs notice a change by that.
 func (a *archive) fillSlot(dir, slot string, files []zun.File) {
-	generation := path.Join(slot, time.Now().UTC().Format("2006_01_02_15_04_05.000000000"))
+	generation := path.Join(slot, podshell.Generation(time.Now()))
 	a.empty(path.Join(dir, slot))
 	a.add(tar.Header{Typeflag: tar.TypeDir, Name: path.Join(dir, generation), Mode: dirMode}, "")
 	a.addFiles(path.Join(dir, generation), files)
-	a.add(tar.Header{Typeflag: tar.TypeSymlink, Name: path.Join(dir, dataLink), Linkname: generation}, "")
+	a.add(tar.Header{Typeflag: tar.TypeSymlink, Name: path.Join(dir, podshell.DataLink), Linkname: generation}, "")
 }
 
 // addLinks links each top-level name, unless another of the container's mounts covers it.
@@ -168,7 +168,7 @@ func (a *archive) addLinks(dir string, files []zun.File, mounts []string) {
 		link := path.Join(dir, name)
 		covered := slices.ContainsFunc(mounts, func(mount string) bool { return strings.HasPrefix(mount+"/", link+"/") })
 		if !covered && !linked[name] {
-			a.add(tar.Header{Typeflag: tar.TypeSymlink, Name: link, Linkname: path.Join(dataLink, name)}, "")
+			a.add(tar.Header{Typeflag: tar.TypeSymlink, Name: link, Linkname: path.Join(podshell.DataLink, name)}, "")
 		}
 		linked[name] = true
 	}

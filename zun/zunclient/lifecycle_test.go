@@ -39,7 +39,7 @@ func plainLifecycle(t *testing.T) {
 	conformance.Lifecycle(t, conformance.Harness{
 		New: func(t *testing.T, cluster, node string) backend.Backend {
 			cfg := configFor(t, zuntest.Env(c.url))
-			cfg.Cluster, cfg.Node, cfg.Translate = cluster, node, zun.Config{PlainContainers: true, RouteToPods: true}
+			cfg.Cluster, cfg.Node, cfg.Translate = cluster, node, zun.Config{RouteToPods: true}
 			return newClient(t, cfg)
 		},
 		Play: func(id podbridge.Identity, s conformance.Script) error {
@@ -57,9 +57,11 @@ func plainLifecycle(t *testing.T) {
 			return file.Content, err
 		},
 		// Zun attaches only to a container that has stdin.
-		Prepare:  func(pod *v1.Pod, _ *plan.Options) { pod.Spec.Containers[0].Stdin = true },
-		PageSize: 3,
-		Cannot:   []conformance.Ability{conformance.InitContainers},
+		Prepare:     func(pod *v1.Pod, _ *plan.Options) { pod.Spec.Containers[0].Stdin = true },
+		ChecksStamp: true,
+		ChecksLease: true,
+		PageSize:    3,
+		Cannot:      []conformance.Ability{conformance.InitContainers},
 	})
 }
 
@@ -72,7 +74,7 @@ func lifecycle(t *testing.T, opts zuntest.Options, driver zun.Driver, cannot []c
 	conformance.Lifecycle(t, conformance.Harness{
 		New: func(t *testing.T, cluster, node string) backend.Backend {
 			cfg := configFor(t, zuntest.Env(c.url))
-			cfg.Cluster, cfg.Node, cfg.Translate = cluster, node, zun.Config{Driver: driver, RouteToPods: true}
+			cfg.Cluster, cfg.Node, cfg.Translate = cluster, node, zun.Config{CapsulesOnly: true, Driver: driver, RouteToPods: true}
 			return newClient(t, cfg)
 		},
 		Play: func(id podbridge.Identity, s conformance.Script) error {
@@ -86,10 +88,14 @@ func lifecycle(t *testing.T, opts zuntest.Options, driver zun.Driver, cannot []c
 			i := slices.IndexFunc(found[0].Containers, func(c zuntest.Container) bool { return c.Name == s.Container })
 			return c.Exit(found[0].UUID, i, s.ExitCode)
 		},
-		Held:     func(id podbridge.Identity) int { return len(held(id)) },
-		Prepare:  func(_ *v1.Pod, opts *plan.Options) { opts.Policy.Allow = []string{"spec.containers[*].command"} },
-		Listen:   listen,
-		PageSize: opts.PageSize,
-		Cannot:   cannot,
+		Held: func(id podbridge.Identity) int { return len(held(id)) },
+		Prepare: func(_ *v1.Pod, opts *plan.Options) {
+			opts.Policy.Allow = []string{"spec.containers[*].command", "spec.containers[*].startupProbe", "spec.restartPolicy"}
+		},
+		Listen:      listen,
+		ChecksStamp: true,
+		ChecksLease: true,
+		PageSize:    opts.PageSize,
+		Cannot:      cannot,
 	})
 }

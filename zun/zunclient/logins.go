@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/httpx"
-	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/zun"
 	"github.com/podbridge/podbridge/zun/internal/record"
@@ -22,50 +19,40 @@ func (c *Client) storeLogin(ctx context.Context, p *plan.Plan, login zun.Login) 
 		return "", err
 	}
 	op := "store the registry login of " + p.Identity.String()
-	data, err := c.session.send(ctx, call{op: op, method: http.MethodPost, path: "registries", scrub: p.Scrub, body: map[string]map[string]string{
+	answer, err := ask[struct{ Registry header }](ctx, c, call{op: op, method: http.MethodPost, path: "registries", scrub: p.Scrub, body: map[string]map[string]string{
 		"registry": {"name": record.LoginName(p.Identity), "domain": login.Domain, "username": login.Username.Reveal(), "password": login.Password.Reveal()},
 	}})
-	if err != nil {
-		return "", err
-	}
-	answer, err := httpx.Decode[struct{ Registry header }]("zun: "+op, data)
 	if err == nil && answer.Registry.UUID == "" {
 		err = podbridge.Errorf(podbridge.ErrTransient, "zun: %s: the answer is no login", op)
 	}
 	return answer.Registry.UUID, err
 }
 
+// removeLogins removes the pod's logins, also one that was stored before its cluster had a stamp.
 func (c *Client) removeLogins(ctx context.Context, id podbridge.Identity) error {
-	name := record.LoginName(id)
-	return c.removeUnusedLogins(ctx, name, func(h header) bool { return h.Name == name })
+	unstamped := id
+	unstamped.ClusterUID = ""
+	return c.removeUnusedLogins(ctx, func(h header) bool { return h.Name == record.LoginName(id) || h.Name == record.LoginName(unstamped) })
 }
 
-// sweepLogins removes, once, the logins that an earlier process left when it ended between
-// two calls. A Create whose login it takes away stores another.
-func (c *Client) sweepLogins(ctx context.Context) {
-	if c.swept.Load() {
-		return
+// sweepLogins removes, once, the logins that an earlier process left when it ended between two
+// calls. The pod tells the cluster's stamp. A Create whose login it takes away stores another.
+func (c *Client) sweepLogins(ctx context.Context, id podbridge.Identity) {
+	if c.swept.CompareAndSwap(false, true) {
+		err := c.removeUnusedLogins(ctx, func(h header) bool { return strings.HasPrefix(h.Name, record.LoginPrefix(id)) })
+		c.swept.Store(err == nil)
 	}
-	ctx, cancel := context.WithTimeout(ctx, refreshTime)
-	defer cancel()
-	prefix := record.LoginPrefix(c.cfg.Cluster, c.cfg.Node)
-	err := c.removeUnusedLogins(ctx, "", func(h header) bool { return strings.HasPrefix(h.Name, prefix) })
-	c.swept.Store(err == nil)
 }
 
 // removeUnusedLogins relies on Zun to refuse to delete a login that a container has. A
 // project that may not list logins has none.
-func (c *Client) removeUnusedLogins(ctx context.Context, name string, ours func(header) bool) error {
-	logins, err := listing[header]{collection: "registries", name: name, header: func(h *header) header { return *h }, ours: ours}.read(ctx, c)
+func (c *Client) removeUnusedLogins(ctx context.Context, want func(header) bool) error {
+	found, err := logins.list(ctx, c, "", want)
 	if forbidden(err) {
 		return nil
 	}
-	for _, login := range logins {
-		err := retry.Run(ctx, c.cfg.Retry, func(ctx context.Context) error {
-			_, err := c.session.send(ctx, call{op: "delete the registry login " + login.Name, method: http.MethodDelete, path: "registries/" + url.PathEscape(login.UUID)})
-			return err
-		})
-		if err != nil && podbridge.KindOf(err) != podbridge.ErrNotFound && !errors.Is(err, errConflict) {
+	for _, login := range found {
+		if err := logins.remove(ctx, c, login.UUID); err != nil && !errors.Is(err, errConflict) {
 			return err
 		}
 	}

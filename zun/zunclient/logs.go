@@ -10,7 +10,6 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // Logs returns a plain container's log, which holds all its runs, so there is no previous
@@ -77,7 +76,7 @@ func (r *logReader) Read(p []byte) (int, error) {
 // follow reports whether there are new lines, or will be no more. It reads the state before
 // the log, so that it misses no line that was written just before the end.
 func (r *logReader) follow(ctx context.Context) (bool, error) {
-	one, err := r.client.showPlain(ctx, r.container.id, r.container.UUID)
+	one, err := r.client.reread(ctx, r.container)
 	if podbridge.KindOf(err) == podbridge.ErrNotFound || one.Status == "Restarting" || one.Status == "Deleting" {
 		r.opts.Follow = false // Zun gives no log now.
 		return true, nil
@@ -98,9 +97,7 @@ func (r *logReader) fetch(tail int) error {
 	if since := r.after.Unix(); since > 0 {
 		query.Set("since", strconv.FormatInt(since, 10))
 	}
-	text, err := retry.Do(r.ctx, r.client.cfg.Retry, func(ctx context.Context) (string, error) {
-		return get[string](ctx, r.client, "get the log of "+r.container.id.String(), r.container.path("/logs?"+query.Encode()))
-	})
+	text, err := get[string](r.ctx, r.client, "get the log of "+r.container.id.String(), r.container.path("/logs?"+query.Encode()), nil)
 	var lines strings.Builder
 	before := r.after
 	for line := range strings.Lines(text) {

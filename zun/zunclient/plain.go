@@ -21,12 +21,12 @@ type plain struct {
 	abandoned bool
 }
 
-func newPlain(state zun.PlainState) plain {
-	id, _ := podbridge.IdentityFromLabels(state.Labels)
-	return plain{PlainState: state, id: id, record: record.Read(state.Labels)}
+func (p *plain) UnmarshalJSON(data []byte) error {
+	err := p.PlainState.UnmarshalJSON(data)
+	p.id, _ = podbridge.IdentityFromLabels(p.Labels)
+	p.record = record.Read(p.Labels)
+	return err
 }
-
-func plainHeader(s *zun.PlainState) header { return header{s.UUID, s.Name, s.Labels} }
 
 func (p plain) path(action string) string { return "containers/" + url.PathEscape(p.UUID) + action }
 

@@ -22,6 +22,9 @@ const (
 	maxAbandoned = 3
 )
 
+// errNoPlain says that Zun has refused a plain container because it offers the project none.
+var errNoPlain = errors.New("the cloud has no plain containers")
+
 // A plainCreation is one call of Create. The container is made without being started, so a
 // twin never runs, and neither does a container that lacks its files.
 type plainCreation struct {
@@ -40,6 +43,7 @@ func (c *Client) createPlain(ctx context.Context, p *plan.Plan, req *zun.PlainRe
 	if kept, err := c.keepOrClearCapsules(ctx, p.Identity); kept || err != nil {
 		return err
 	}
+	c.sweepLogins(ctx, p.Identity)
 	job := plainCreation{Client: c, plan: p, req: req}
 	if err := c.repeat(ctx, job.try); err != nil {
 		return err
@@ -85,7 +89,7 @@ func (c *plainCreation) post(ctx context.Context, abandoned int) error {
 		return invalid("Zun broke off %d requests to create the container of %s, and each left a row that only an administrator can delete; see Zun's log", abandoned, id)
 	}
 	for _, mount := range c.req.Container.Mounts {
-		if err := c.checkVolume(ctx, mount.Source); err != nil {
+		if err := c.checkVolume(ctx, mount); err != nil {
 			return err
 		}
 	}
@@ -111,6 +115,9 @@ func (c *plainCreation) post(ctx context.Context, abandoned int) error {
 	})
 	if errors.Is(err, errAnswered) {
 		c.afterRejection(ctx)
+	}
+	if c.lacksPlain(err) {
+		return errNoPlain
 	}
 	return err
 }
@@ -186,7 +193,11 @@ func (c *Client) keepOrClearPlain(ctx context.Context, id podbridge.Identity) (k
 
 // checkVolume asks Cinder whether Zun could attach a volume. Zun asks only after it has
 // written the container's row, which then can't be deleted. Without a clear answer, Zun decides.
-func (c *Client) checkVolume(ctx context.Context, uuid string) error {
+func (c *Client) checkVolume(ctx context.Context, mount zun.PlainMount) error {
+	if mount.Type == "bind" {
+		return nil
+	}
+	uuid := mount.Source
 	attached, err := c.session.volumeAttached(ctx, uuid)
 	switch {
 	case podbridge.KindOf(err) == podbridge.ErrNotFound:

@@ -8,9 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/status"
-	"github.com/podbridge/podbridge/zun"
 )
 
 const (
@@ -21,41 +19,17 @@ const (
 	refreshTime = 15 * time.Second
 )
 
-// listPlain returns the node's plain containers as Zun's database has them, oldest first.
-func (c *Client) listPlain(ctx context.Context, name string) ([]plain, error) {
-	states, err := listing[zun.PlainState]{collection: "containers", name: name, header: plainHeader, ours: c.oursPlain}.read(ctx, c)
-	rows := make([]plain, len(states))
-	for i, state := range states {
-		rows[i] = newPlain(state)
-	}
-	return rows, err
-}
-
-func (c *Client) listPlainWorkloads(ctx context.Context) ([]backend.Workload, error) {
-	gone := c.sightings.uuids()
-	rows, err := c.listPlain(ctx, "")
-	if c.plainForbidden(err) {
+// listPlain returns the node's plain containers, oldest first.
+func (c *Client) listPlain(ctx context.Context) ([]plain, error) {
+	rows, err := containers.list(ctx, c, "", c.ours)
+	if c.lacksPlain(err) {
 		return nil, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range rows {
-		delete(gone, row.UUID)
-	}
-	c.sightings.forget(gone)
-
 	rows = c.refreshAll(ctx, rows)
-	if ctx.Err() != nil {
-		return nil, podbridge.Errorf(podbridge.ErrTransient, "zun: list containers: %w", ctx.Err())
+	if err == nil && ctx.Err() != nil {
+		err = podbridge.Errorf(podbridge.ErrTransient, "zun: list containers: %w", ctx.Err())
 	}
-	var workloads []backend.Workload
-	for _, twins := range byPod(rows, func(one plain) podbridge.Identity { return one.id }) {
-		if w, found := plainWorkload(twins); found {
-			workloads = append(workloads, w)
-		}
-	}
-	return workloads, nil
+	return rows, err
 }
 
 // refreshAll brings a list's rows up to date, and leaves out those that have gone since.
@@ -66,8 +40,8 @@ func (c *Client) refreshAll(ctx context.Context, rows []plain) []plain {
 	lastRead := make([]time.Time, len(rows))
 	var changed, running []int
 	for i, row := range rows {
-		last, _ := c.sightings.get(row.UUID)
-		latest[i], lastRead[i] = last.plain, last.at
+		last := c.cached(row.UUID)
+		latest[i], lastRead[i] = last.plain, last.readAt
 		switch {
 		case last.Status != row.Status:
 			changed = append(changed, i)
@@ -91,10 +65,10 @@ func (c *Client) refreshAll(ctx context.Context, rows []plain) []plain {
 	return slices.DeleteFunc(latest, func(one plain) bool { return one.UUID == "" })
 }
 
-// final reports whether a container will stay as it is for as long as its status does.
+// final reports whether a container will stay as it is until its status changes, or this client starts it.
 func (p plain) final() bool {
-	seen, _ := p.observe()
-	return p.complete() && seen.Outcome != status.Active
+	seen, container := p.observe()
+	return p.complete() && (seen.Outcome != status.Active || container.State == status.Exited)
 }
 
 // refresh returns the zero value for a container that has gone. One that can't be read must
@@ -103,7 +77,7 @@ func (c *Client) refresh(ctx context.Context, row, last plain) plain {
 	one := row
 	var err error
 	if row.Status == "Running" {
-		one, err = c.showPlain(ctx, row.id, row.UUID)
+		one, err = c.reread(ctx, row)
 	}
 	if err == nil && one.Status == "Running" && last.Status == "Running" {
 		one.Actions = last.Actions

@@ -3,51 +3,26 @@ package zunclient
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/zun"
 	"github.com/podbridge/podbridge/zun/internal/record"
 )
 
-func (c *Client) getPlain(ctx context.Context, id podbridge.Identity) (backend.Workload, bool, error) {
-	twins, err := c.findPlain(ctx, id)
-	w, found := plainWorkload(twins)
-	return w, found, err
-}
-
-// plainWorkload sums up one pod's plain containers.
-func plainWorkload(twins []plain) (backend.Workload, bool) {
-	one, found := primary(twins)
-	if !found {
-		return backend.Workload{}, false
-	}
+// plainWorkload sums up one pod's plain containers, of which none is abandoned.
+func plainWorkload(twins []plain) backend.Workload {
+	one, _ := primary(twins)
 	if !one.complete() {
-		return incomplete(one.id, one.StatusReason), true
+		return incomplete(one.id, one.StatusReason)
 	}
-	seen, container := one.observe()
-	w := backend.Workload{Identity: one.id, Observation: seen, Duties: one.record.Duties, NeedsAdvance: len(withoutAbandoned(twins)) > 1}
-	if container.Last != nil {
-		w.AwaitsRestart = []backend.Run{{Container: container.Name, Restarts: container.Restarts}}
-	}
-	return w, true
+	return backend.Workload{Identity: one.id, Observation: zun.ObservePlain(one.PlainState), Duties: one.record.Duties, NeedsAdvance: len(twins) > 1}
 }
 
 // findPlain returns the pod's plain containers as they are now, with their actions.
 func (c *Client) findPlain(ctx context.Context, id podbridge.Identity) ([]plain, error) {
 	rows, err := c.lookUpPlain(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return c.inspectAll(ctx, rows)
-}
-
-func (c *Client) inspectAll(ctx context.Context, rows []plain) ([]plain, error) {
 	var found []plain
 	for _, row := range rows {
 		one, err := c.inspect(ctx, row)
@@ -59,20 +34,20 @@ func (c *Client) inspectAll(ctx context.Context, rows []plain) ([]plain, error) 
 		}
 		found = append(found, one)
 	}
-	return found, nil
+	return found, err
 }
 
 // lookUpPlain is findPlain without the actions. It takes one call for a container that runs.
 func (c *Client) lookUpPlain(ctx context.Context, id podbridge.Identity) ([]plain, error) {
-	if !c.owns(id) {
+	name := zun.CapsuleName(id)
+	found, err := containers.find(ctx, c, name, c.sameCluster(id))
+	if c.lacksPlain(err) {
 		return nil, nil
 	}
-	name := zun.CapsuleName(id)
-	found, err := c.named(ctx, id, name)
 	if err != nil || slices.ContainsFunc(found, plain.started) {
 		return found, err
 	}
-	stopped, err := c.named(ctx, id, name+record.StoppedSuffix)
+	stopped, err := containers.find(ctx, c, name+record.StoppedSuffix, c.sameCluster(id))
 	if err != nil {
 		return nil, err
 	}
@@ -83,68 +58,33 @@ func (c *Client) lookUpPlain(ctx context.Context, id podbridge.Identity) ([]plai
 	return append(found, stopped...), nil
 }
 
-func (c *Client) named(ctx context.Context, id podbridge.Identity, name string) ([]plain, error) {
-	one, err := c.showPlain(ctx, id, name)
-	switch {
-	case podbridge.KindOf(err) == podbridge.ErrNotFound, c.plainForbidden(err):
-		return nil, nil
-	case err == nil && one.Name == name && c.oursPlain(plainHeader(&one.PlainState)):
-		return []plain{one}, nil
-	case !errors.Is(err, errConflict):
-		return nil, err
-	}
-	// Several have the name.
-	rows, err := c.listPlain(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	var found []plain
-	for _, row := range rows {
-		one, err := c.showPlain(ctx, id, row.UUID)
-		if err == nil {
-			found = append(found, one)
-		} else if podbridge.KindOf(err) != podbridge.ErrNotFound {
-			return nil, err
-		}
-	}
-	return found, nil
+// lacksPlain reports whether an error says that the project has no plain containers, by the
+// cloud's policy or its age. It can't say so once the client has read one.
+func (c *Client) lacksPlain(err error) bool {
+	denied := forbidden(err) || podbridge.KindOf(err) == podbridge.ErrUnsupported
+	return denied && !c.cfg.Translate.PlainContainers && c.statuses.Len() == 0
 }
 
-// plainForbidden reports whether the cloud's policy keeps the project from plain containers
-// that the node does not use anyway.
-func (c *Client) plainForbidden(err error) bool {
-	return !c.cfg.Translate.PlainContainers && forbidden(err)
-}
-
-func (c *Client) oursPlain(h header) bool {
-	h.Name = strings.TrimSuffix(h.Name, record.StoppedSuffix)
-	return c.ours(h)
-}
-
-// showPlain has Zun ask Docker, and store the answer.
-func (c *Client) showPlain(ctx context.Context, id podbridge.Identity, ref string) (plain, error) {
-	state, err := show(ctx, c, "get the container of "+id.String(), "containers/"+url.PathEscape(ref), plainHeader)
-	return newPlain(state), err
+// reread has Zun ask Docker about a container, and store the answer.
+func (c *Client) reread(ctx context.Context, one plain) (plain, error) {
+	found, err := containers.show(ctx, c, one.UUID, c.ours)
+	if len(found) == 0 {
+		return plain{}, cmp.Or(err, notFound(one.id))
+	}
+	return found[0], err
 }
 
 // inspect adds the actions. A container that does not run is then read again, so that its
 // exit is known to be that of the latest start.
 func (c *Client) inspect(ctx context.Context, one plain) (plain, error) {
-	actions, err := retry.Do(ctx, c.cfg.Retry, func(ctx context.Context) ([]zun.Action, error) {
-		op := "get the actions of " + one.id.String()
-		answer, err := get[zun.PlainState](ctx, c, op, one.path("/container_actions"))
-		if err == nil && answer.Actions == nil {
-			err = podbridge.Errorf(podbridge.ErrTransient, "zun: %s: the answer holds none", op)
-		}
-		return answer.Actions, err
-	})
+	history, err := get(ctx, c, "get the actions of "+one.id.String(), one.path("/container_actions"), func(s zun.PlainState) bool { return s.Actions != nil })
 	if err == nil && one.Status != "Running" {
-		one, err = c.showPlain(ctx, one.id, one.UUID)
+		one, err = c.reread(ctx, one)
 	}
 	if err != nil {
 		return plain{}, err
 	}
-	one.Actions = actions
+	one.Actions = history.Actions
 	return c.remember(one), nil
 }
 
@@ -153,7 +93,7 @@ func (c *Client) inspect(ctx context.Context, one plain) (plain, error) {
 func (c *Client) container(ctx context.Context, id podbridge.Identity, name, what string) (plain, error) {
 	twins, err := c.lookUpPlain(ctx, id)
 	if err == nil && len(twins) > 1 {
-		twins, err = c.inspectAll(ctx, twins)
+		twins, err = c.findPlain(ctx, id)
 	}
 	if err != nil {
 		return plain{}, err
@@ -170,13 +110,9 @@ func (c *Client) container(ctx context.Context, id podbridge.Identity, name, wha
 
 // noPlain says why a pod that has no plain container can't have what was asked for.
 func (c *Client) noPlain(ctx context.Context, id podbridge.Identity, what string) error {
-	capsules, err := c.findCapsules(ctx, id)
-	switch {
-	case err != nil:
-		return err
-	case len(capsules) == 0 && c.cfg.Translate.PlainContainers:
-		return notFound(id)
+	found, err := c.findCapsules(ctx, id)
+	if len(found) == 0 {
+		return cmp.Or(err, notFound(id))
 	}
-	return podbridge.Errorf(podbridge.ErrUnsupported,
-		"zun: a capsule has no %s; a pod with one container has, where the setting plainContainers is on", what)
+	return podbridge.Errorf(podbridge.ErrUnsupported, "zun: the pod is a capsule, which has no %s; only a plain container has", what)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/status"
 	"github.com/podbridge/podbridge/zun/internal/record"
 )
 
@@ -34,14 +35,14 @@ func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.D
 	})
 }
 
-// StopContainer stops one run of a plain container. Unless the stop is final, it needs the
-// host to do the restarts: Docker restarts no container that was stopped.
+// StopContainer stops one run of a plain container.
 func (c *Client) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, opts backend.StopOptions) error {
 	return c.locked(ctx, id, func() error {
 		target, err := c.container(ctx, id, run.Container, "stop")
 		if err != nil {
 			return err
 		}
+		// An earlier release could leave the restarts to Docker, which restarts nothing that was stopped.
 		dockerRestarts := target.record.RestartPolicy != v1.RestartPolicyNever && !target.record.Duties.Has(podbridge.DutyRestarts)
 		if !opts.Final && dockerRestarts {
 			return podbridge.Errorf(podbridge.ErrUnsupported, "zun: Docker would not restart the container of %s once it was stopped", id)
@@ -59,18 +60,23 @@ func (c *Client) StopContainer(ctx context.Context, id podbridge.Identity, run b
 	})
 }
 
-// RestartContainer starts a plain container again, if it waits for that after the given run.
-func (c *Client) RestartContainer(ctx context.Context, id podbridge.Identity, ended backend.Run) error {
+// StartContainer starts a plain container again after the run before the given one has ended.
+// The container keeps its address and its files.
+func (c *Client) StartContainer(ctx context.Context, id podbridge.Identity, run backend.Run) error {
+	if run.Restarts == 0 {
+		return nil // Create starts every container's first run.
+	}
 	return c.locked(ctx, id, func() error {
 		return c.repeat(ctx, func(ctx context.Context) error {
-			one, err := c.container(ctx, id, ended.Container, "restarts")
+			one, err := c.container(ctx, id, run.Container, "restarts")
 			if err == nil {
 				one, err = c.inspect(ctx, one)
 			}
 			if err != nil {
 				return err
 			}
-			if w, _ := plainWorkload([]plain{one}); !slices.Contains(w.AwaitsRestart, ended) {
+			seen, container := one.observe()
+			if seen.Outcome != status.Active || container.State != status.Exited || container.Restarts+1 != run.Restarts {
 				return nil
 			}
 			return c.act(ctx, one, "start", "")
@@ -80,11 +86,7 @@ func (c *Client) RestartContainer(ctx context.Context, id podbridge.Identity, en
 
 // deletePlain removes all that Create makes for a plain container.
 func (c *Client) deletePlain(ctx context.Context, id podbridge.Identity, grace *time.Duration) error {
-	found, err := c.lookUpPlain(ctx, id)
-	if err == nil && len(found) > 0 {
-		err = c.removePlain(ctx, id, grace, "")
-	}
-	if err != nil || len(found) == 0 && !c.cfg.Translate.PlainContainers {
+	if err := c.removePlain(ctx, id, grace, ""); err != nil {
 		return err
 	}
 	return c.removeLogins(ctx, id)
@@ -101,13 +103,10 @@ func (c *Client) removePlainTwins(ctx context.Context, id podbridge.Identity) er
 // removePlain deletes the pod's plain containers, but for the one with the UUID to keep. A
 // delete that fails leaves no sign, so one that is not under way is asked for at every look.
 func (c *Client) removePlain(ctx context.Context, id podbridge.Identity, grace *time.Duration, keep string) error {
-	removed := map[string]bool{}
-	defer c.sightings.forget(removed)
 	return c.untilAll(ctx, id, grace, "gone", func(ctx context.Context, one plain) (bool, error) {
 		if one.UUID == keep {
 			return true, nil
 		}
-		removed[one.UUID] = true
 		if one.Status == "Deleting" {
 			return false, nil
 		}
@@ -147,7 +146,8 @@ func (c *Client) untilAll(ctx context.Context, id podbridge.Identity, grace *tim
 		return all, nil
 	}
 	err := c.repeat(ctx, func(ctx context.Context) error { return c.poll(ctx, look) })
-	if stuck, ok := errors.AsType[stuckError](err); ok {
+	var stuck stuckError
+	if errors.As(err, &stuck) {
 		return podbridge.Errorf(podbridge.ErrTransient, "zun: the container of %s is not %s yet: %w", id, goal, stuck)
 	}
 	return err
@@ -199,7 +199,7 @@ func (c *Client) stop(ctx context.Context, one plain, grace *time.Duration) (sto
 // container's actions before it asks again: a second start could run the process twice.
 func (c *Client) act(ctx context.Context, one plain, action, query string) error {
 	// The next list must not go by what was seen before.
-	defer c.sightings.update(one.UUID, func(last *sighting) { last.Status = "" })
+	defer c.statuses.Set(one.UUID, cachedStatus{}, cacheTime)
 	_, err := c.session.send(ctx, call{op: action + " the container of " + one.id.String(), method: http.MethodPost, path: one.path("/" + action + query)})
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"net/http"
+	"os/exec"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
 	"github.com/podbridge/podbridge/zun"
@@ -36,8 +38,6 @@ const (
 	withLogin     = "imagePullSecrets: [{name: pull}]"
 	neverRestarts = "restartPolicy: Never"
 )
-
-func plainOn(cfg *zunclient.Config) { cfg.Translate.PlainContainers = true }
 
 func logTo(w io.Writer) func(*zunclient.Config) {
 	return func(cfg *zunclient.Config) { cfg.Logger = slog.New(slog.NewTextHandler(w, nil)) }
@@ -77,10 +77,10 @@ func (p *testPod) plan(t *testing.T) *plan.Plan {
 	return planned
 }
 
-// run creates the pod with a new client that has plain containers on.
+// run creates the pod with a new client.
 func (c *cloud) run(p *testPod, changes ...func(*zunclient.Config)) *zunclient.Client {
 	c.t.Helper()
-	client := c.client(append(changes, plainOn)...)
+	client := c.client(changes...)
 	create(c.t, client, p.plan(c.t))
 	return client
 }
@@ -128,53 +128,43 @@ func TestThePlainCommandLineIsAKubelets(t *testing.T) {
 	}
 }
 
-func TestTheKindIsChosenForEachPod(t *testing.T) {
-	c := newCloud(t, zuntest.Options{})
-	single, pair, pinned := podWith(t, "single", ""), podWith(t, "pair", ""), podWith(t, "pinned", "")
-	pair.pod.Spec.Containers = append(pair.pod.Spec.Containers, v1.Container{Name: "second", Image: "app:1"})
-	pinned.pod.Spec.Containers[0].Image = "app@sha256:" + strings.Repeat("a", 64)
-	pods := []*testPod{single, pair, pinned}
-	for _, p := range pods {
-		c.run(p)
-	}
-	older := podWith(t, "older", "")
-	off := c.client()
-	create(t, off, older.plan(t))
-	assert.Equal(t, single.name, c.only().Name)
-	assert.Len(t, c.Capsules(), 3)
-
-	// Turning the setting on or off makes no second workload, and hides none.
-	c.run(older)
-	create(t, off, single.plan(t))
-	all, err := off.List(t.Context())
+func TestAOneWordCommandUnderTheCNIDriver(t *testing.T) {
+	c := newCloud(t, zuntest.Options{CNI: true, Images: map[string]zuntest.Image{"app:1": {Entrypoint: []string{"/init"}, Cmd: []string{"serve"}}}})
+	c.run(podWith(t, "web", "command: [echo]"), func(cfg *zunclient.Config) { cfg.Translate.NetworkDriver = zun.CNI })
+	argv := c.only().Argv
+	out, err := exec.CommandContext(t.Context(), argv[0], argv[1:]...).Output()
 	require.NoError(t, err)
-	assert.Len(t, all, 4)
-	assert.Len(t, c.Capsules(), 3)
-	_, err = c.client(plainOn).Logs(t.Context(), older.id, "app", backend.LogOptions{})
-	assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err))
-
-	for _, p := range append(pods, older) {
-		require.NoError(t, off.Delete(t.Context(), p.id, backend.DeleteOptions{}))
-	}
-	assert.Empty(t, c.PlainContainers())
-	assert.Empty(t, c.Capsules())
+	assert.Equal(t, "\n", string(out), "echo runs, with no argument")
 }
 
-func TestCapsulesWorkWherePlainContainersAreForbidden(t *testing.T) {
+func TestDNSSettingsAndHostAliasesAreFiles(t *testing.T) {
+	c := newCloud(t, zuntest.Options{Volumes: []string{}, Images: map[string]zuntest.Image{"app:1": {Files: map[string]string{"/tmp/old": "hidden"}}}})
+	own := podWith(t, "own", "volumeMounts: [{name: tmp, mountPath: /tmp}]", "volumes: [{name: tmp}]", "hostAliases: [{ip: 192.0.2.7, hostnames: [a.test, b]}]",
+		"dnsPolicy: None, dnsConfig: {nameservers: [192.0.2.53], searches: [inner.test], options: [{name: timeout, value: '3'}]}")
+	c.run(own)
+	assert.Equal(t, "search inner.test\nnameserver 192.0.2.53\noptions timeout:3\n", c.file(own, "/etc/resolv.conf").Content)
+	assert.Contains(t, c.file(own, "/etc/hosts").Content, "127.0.0.1\tlocalhost\n")
+	assert.Contains(t, c.file(own, "/etc/hosts").Content, "192.0.2.7\ta.test\tb\n")
+	assert.Empty(t, c.file(own, "/tmp").Entries, "these mounts are no Cinder volumes")
+
+	usual := podWith(t, "usual", "")
+	usual.opts.Node.ClusterDNS = []string{"192.0.2.10"}
+	c.run(usual)
+	assert.Equal(t, "search shop.svc.cluster.local svc.cluster.local cluster.local\nnameserver 192.0.2.10\noptions ndots:5\n", c.file(usual, "/etc/resolv.conf").Content)
+	_, err := c.ReadFile(usual.name, "/etc/hosts")
+	require.ErrorIs(t, err, fs.ErrNotExist, "Docker's own file has the pod's address")
+
+	_, err = c.client().Create(t.Context(), podWith(t, "adds", "", "dnsPolicy: Default, dnsConfig: {searches: [inner.test]}").plan(t))
+	assert.ErrorIs(t, err, podbridge.ErrRefused, "the file would name no server")
+}
+
+func TestAddresses(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	c.intercept(func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.Contains(r.URL.Path, "/v1/containers") {
-			return false
-		}
-		http.Error(w, `{"errors": [{"code": "container.policy-not-authorized", "detail": "Policy doesn't allow it."}]}`, http.StatusForbidden)
-		return true
-	})
-	client, p := c.client(), podWith(t, "web", "")
-	create(t, client, p.plan(t))
-	assert.Equal(t, p.id, onlyListed(t, client).Identity)
-	_, err := c.client(plainOn).List(t.Context())
-	assert.Equal(t, podbridge.ErrDenied, podbridge.KindOf(err))
-	assert.NoError(t, client.Delete(t.Context(), p.id, backend.DeleteOptions{}))
+	p := podWith(t, "web", "")
+	seen := onlyListed(t, c.run(p)).Observation
+	assert.Equal(t, seen.IPs[0], seen.HostIP)
+	assert.True(t, seen.Unrouted)
+	assert.False(t, onlyListed(t, c.client(func(cfg *zunclient.Config) { cfg.Translate.RouteToPods = true })).Observation.Unrouted)
 }
 
 func TestFilesAreUploadedAndRenewed(t *testing.T) {
@@ -186,6 +176,7 @@ func TestFilesAreUploadedAndRenewed(t *testing.T) {
 	p := podWith(t, "web", `volumeMounts: [{name: conf, mountPath: /etc/app}, {name: conf, mountPath: /etc/a.conf, subPath: a},
 		{name: tmp, mountPath: /etc/app/cache, subPath: cache}, {name: tmp, mountPath: /data, subPath: data}, {name: db, mountPath: /var/run/db}]`,
 		"volumes: [{name: conf, configMap: {name: conf}}, {name: tmp}, {name: db, secret: {secretName: db, items: [{key: key, path: tls/key, mode: 0400, user: 7}]}}]")
+	p.opts.Policy.Allow = []string{"SecretExposed"}
 	c.run(p)
 	visible := func(dir string) (names []string) {
 		for _, name := range c.file(p, dir).Entries {
@@ -219,7 +210,7 @@ func TestNothingIsEmptiedNearACinderVolume(t *testing.T) {
 		Files: map[string]string{"/data/cache/precious": "kept"}, Links: map[string]string{"/app/data": "/data"},
 	}}})
 	p := podWith(t, "web", "volumeMounts: [{name: data, mountPath: /data}, {name: tmp, mountPath: /app/data/cache}]",
-		"volumes: [{name: tmp}, {name: data, cinder: {volumeID: "+disk+"}}]")
+		"volumes: [{name: tmp}, {name: data, cinder: {fsType: ext4, volumeID: "+disk+"}}]")
 	c.run(p)
 	assert.Equal(t, "kept", c.file(p, "/data/cache/precious").Content)
 }
@@ -229,7 +220,7 @@ func TestACreateThatWasCutShortIsCompleted(t *testing.T) {
 	p := podWith(t, "web", "volumeMounts: [{name: conf, mountPath: /conf}]", "volumes: [{name: conf, configMap: {name: conf}}]")
 	ctx, cancel := context.WithCancel(t.Context())
 	c.once(endsIn(http.MethodPost, "/put_archive"), func(http.ResponseWriter, *http.Request) { cancel() })
-	_, err := c.client(plainOn).Create(ctx, p.plan(t))
+	_, err := c.client().Create(ctx, p.plan(t))
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Zero(t, c.only().Runs, "it does not run without its files")
 	assert.True(t, onlyListed(t, c.client()).Incomplete)
@@ -273,7 +264,7 @@ func TestAFailedPullLeavesNothing(t *testing.T) {
 	c := newCloud(t, zuntest.Options{Images: map[string]zuntest.Image{"app:1": {Password: pullPassword}}})
 	var stages []backend.PullStage
 	ctx := backend.WithTrace(t.Context(), backend.Trace{OnPull: func(p backend.Pull) { stages = append(stages, p.Stage) }})
-	client := c.client(plainOn)
+	client := c.client()
 	_, err := client.Create(ctx, podWith(t, "web", "").plan(t))
 	var failure *podbridge.Error
 	require.ErrorAs(t, err, &failure)
@@ -289,27 +280,28 @@ func TestAFailedPullLeavesNothing(t *testing.T) {
 	assert.Empty(t, c.Logins())
 }
 
-func TestALoginThatACrashLeftIsSwept(t *testing.T) {
-	c := newCloud(t, zuntest.Options{})
-	c.run(podWith(t, "runs", "", withLogin))
-	ctx, cancel := context.WithCancel(t.Context())
-	c.once(endsIn(http.MethodPost, "/containers"), func(http.ResponseWriter, *http.Request) { cancel() })
-	_, err := c.client(plainOn).Create(ctx, podWith(t, "crashes", "", withLogin).plan(t))
-	require.Error(t, err)
-	_, err = c.client(plainOn, func(cfg *zunclient.Config) { cfg.Node = "other" }).List(t.Context())
-	require.NoError(t, err)
-	require.Len(t, c.Logins(), 2, "another node leaves it alone")
+func TestAPullThatTimesOutIsAFailedPull(t *testing.T) {
+	c := newCloud(t, zuntest.Options{Images: map[string]zuntest.Image{"app:1": {TimesOut: true}}})
+	_, err := c.client().Create(t.Context(), podWith(t, "web", "").plan(t))
+	assert.Equal(t, "ErrImagePull", retry.Details(err).Reason)
+}
 
-	onlyListed(t, c.client(plainOn))
-	require.Len(t, c.Logins(), 1)
-	assert.Equal(t, c.only().Login, c.Logins()[0].UUID)
+func TestAFinishedContainerUsesUpTheQuota(t *testing.T) {
+	c := newCloud(t, zuntest.Options{Quota: map[string]int{"containers": 1}})
+	job, next := podWith(t, "job", "", neverRestarts), podWith(t, "next", "")
+	client := c.run(job)
+	require.NoError(t, c.ExitPlain(job.name, 0))
+	_, err := client.Create(t.Context(), next.plan(t))
+	assert.Equal(t, []any{podbridge.ErrNoCapacity, "QuotaExceeded"}, []any{podbridge.KindOf(err), retry.Details(err).Reason})
+	require.NoError(t, client.Delete(t.Context(), job.id, backend.DeleteOptions{}))
+	create(t, client, next.plan(t))
 }
 
 func TestNoRoomForAPlainContainer(t *testing.T) {
 	full, overQuota := newCloud(t, zuntest.Options{}), newCloud(t, zuntest.Options{Quota: map[string]int{"memory": 100}})
 	full.SetFull(true)
 	for _, c := range []*cloud{full, overQuota} {
-		_, err := c.client(plainOn).Create(t.Context(), podWith(t, "web", "", withLogin).plan(t))
+		_, err := c.client().Create(t.Context(), podWith(t, "web", "", withLogin).plan(t))
 		assert.Equal(t, podbridge.ErrNoCapacity, podbridge.KindOf(err))
 		assert.Empty(t, c.PlainContainers())
 		assert.Empty(t, c.Logins())
@@ -320,7 +312,7 @@ func TestRowsThatOnlyAnAdministratorCanDelete(t *testing.T) {
 	t.Run("a volume that is taken or missing leaves none", func(t *testing.T) {
 		c := newCloud(t, zuntest.Options{Volumes: []string{disk}})
 		mounting := func(name, volume string) *testPod {
-			return podWith(t, name, "volumeMounts: [{name: data, mountPath: /data}]", "volumes: [{name: data, cinder: {volumeID: "+volume+"}}]")
+			return podWith(t, name, "volumeMounts: [{name: data, mountPath: /data}]", "volumes: [{name: data, cinder: {fsType: ext4, volumeID: "+volume+"}}]")
 		}
 		client := c.run(mounting("old", disk))
 		_, err := client.Create(t.Context(), mounting("new", disk).plan(t))
@@ -345,7 +337,7 @@ func TestRowsThatOnlyAnAdministratorCanDelete(t *testing.T) {
 	t.Run("a pod makes three at most", func(t *testing.T) {
 		c := newCloud(t, zuntest.Options{})
 		c.BreakCreates(10)
-		_, err := c.client(plainOn).Create(t.Context(), podWith(t, "web", "").plan(t))
+		_, err := c.client().Create(t.Context(), podWith(t, "web", "").plan(t))
 		assert.Equal(t, podbridge.ErrInvalid, podbridge.KindOf(err))
 		assert.Len(t, c.PlainContainers(), 3)
 	})
@@ -363,9 +355,10 @@ func TestAListShowsExitsWithTheirCodes(t *testing.T) {
 				c.Sync()
 			}
 			w := onlyListed(t, client)
-			require.Equal(t, []backend.Run{{Container: "app", Restarts: restarts}}, w.AwaitsRestart)
-			assert.Equal(t, 3+restarts, *w.Observation.Containers[0].Last.Code)
-			require.NoError(t, client.RestartContainer(t.Context(), p.id, w.AwaitsRestart[0]))
+			require.Equal(t, []any{status.Active, status.Exited}, []any{w.Observation.Outcome, w.Observation.Containers[0].State})
+			assert.Equal(t, 3+restarts, *w.Observation.Containers[0].Exit.Code)
+			require.NoError(t, client.StartContainer(t.Context(), p.id, backend.Run{Container: "app", Restarts: restarts + 1}))
+			assert.Equal(t, w.Observation.IPs, onlyListed(t, client).Observation.IPs)
 		}
 		assert.EqualValues(t, 3, onlyListed(t, c.client()).Observation.Containers[0].Restarts, "Zun keeps the count")
 	}
@@ -373,7 +366,7 @@ func TestAListShowsExitsWithTheirCodes(t *testing.T) {
 
 func TestAListAsksDockerAboutABoundedNumber(t *testing.T) {
 	c := newCloud(t, zuntest.Options{Quota: map[string]int{"containers": -1}})
-	client := c.client(plainOn)
+	client := c.client()
 	for i := range 80 {
 		create(t, client, podWith(t, fmt.Sprint("job-", i), "", neverRestarts).plan(t))
 	}
@@ -430,11 +423,11 @@ func TestAStartThatWaitsForItsHostIsNotRepeated(t *testing.T) {
 	p := podWith(t, "web", "")
 	client := c.run(p)
 	require.NoError(t, c.ExitPlain(p.name, 1))
-	ended := onlyListed(t, client).AwaitsRestart[0]
+	require.Equal(t, status.Exited, onlyListed(t, client).Observation.Containers[0].State)
 	c.SetHostDown(true)
 	for range 2 {
-		require.NoError(t, client.RestartContainer(t.Context(), p.id, ended))
-		assert.Empty(t, onlyListed(t, client).AwaitsRestart)
+		require.NoError(t, client.StartContainer(t.Context(), p.id, backend.Run{Container: "app", Restarts: 1}))
+		assert.Equal(t, status.Waiting, onlyListed(t, client).Observation.Containers[0].State)
 	}
 	c.SetHostDown(false)
 	seen := onlyListed(t, client).Observation.Containers[0]
@@ -445,15 +438,14 @@ func TestAProcessThatCannotStart(t *testing.T) {
 	c := newCloud(t, zuntest.Options{Images: map[string]zuntest.Image{"app:1": {StartError: "executable file not found"}}})
 	client := c.run(podWith(t, "web", ""))
 	w := onlyListed(t, client)
-	require.Len(t, w.AwaitsRestart, 1)
-	assert.Equal(t, "StartError", w.Observation.Containers[0].Last.Reason)
-	assert.Contains(t, w.Observation.Containers[0].Last.Message, "executable file not found")
+	exit := w.Observation.Containers[0].Exit
+	assert.Equal(t, []any{status.Active, "StartError", int32(128)}, []any{w.Observation.Outcome, exit.Reason, *exit.Code})
+	assert.Contains(t, exit.Message, "executable file not found")
 	require.NoError(t, client.Delete(t.Context(), w.Identity, backend.DeleteOptions{}))
 
 	// Zun has detached the volume, so another start would write past it.
-	c.run(podWith(t, "db", "volumeMounts: [{name: data, mountPath: /data}]", "volumes: [{name: data, cinder: {volumeID: "+disk+"}}]"))
+	c.run(podWith(t, "db", "volumeMounts: [{name: data, mountPath: /data}]", "volumes: [{name: data, cinder: {fsType: ext4, volumeID: "+disk+"}}]"))
 	w = onlyListed(t, client)
-	assert.Empty(t, w.AwaitsRestart)
 	assert.Equal(t, status.Ended, w.Observation.Outcome)
 }
 
@@ -470,17 +462,24 @@ func TestStopIsForGood(t *testing.T) {
 		assert.Equal(t, tc.want, c.only().GracePeriod)
 
 		client := c.run(p)
-		require.NoError(t, client.RestartContainer(t.Context(), p.id, backend.Run{Container: "app"}))
+		require.NoError(t, client.StartContainer(t.Context(), p.id, backend.Run{Container: "app", Restarts: 1}))
 		assert.Equal(t, 1, c.only().Runs)
 		assert.Equal(t, status.Ended, onlyListed(t, client).Observation.Outcome)
 	}
 }
 
-func TestDockersOwnRestarts(t *testing.T) {
+// An earlier release left the restarts to Docker where the host did not offer them.
+func TestAContainerThatDockerRestartsIsStillRead(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
 	p := podWith(t, "web", "")
-	p.opts.DisabledDuties = podbridge.AllDuties()
+	c.once(endsIn(http.MethodPost, "/containers"), func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		asBefore := strings.NewReplacer(`"podbridge.duties":"restarts",`, "", `,"podbridge.unrouted":"true"`, "", `"Name":"no"`, `"Name":"unless-stopped"`)
+		r.Body = io.NopCloser(strings.NewReader(asBefore.Replace(string(body))))
+		c.ServeHTTP(w, r)
+	})
 	client := c.run(p)
+	assert.False(t, onlyListed(t, client).Observation.Unrouted, "it stays in its Services")
 	err := client.StopContainer(t.Context(), p.id, backend.Run{Container: "app"}, backend.StopOptions{})
 	assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err))
 	require.NoError(t, c.ExitPlain(p.name, 1))
@@ -612,7 +611,7 @@ func TestMutatePlain(t *testing.T) {
 		}
 	}
 	p := podWith(t, "web", "")
-	_, err := c.client(plainOn, hook(func(one *zun.PlainContainer) { one.Labels = nil })).Create(t.Context(), p.plan(t))
+	_, err := c.client(hook(func(one *zun.PlainContainer) { one.Labels = nil })).Create(t.Context(), p.plan(t))
 	assert.Equal(t, podbridge.ErrInvalid, podbridge.KindOf(err))
 	c.run(p, hook(func(one *zun.PlainContainer) { one.Labels["team"] = "shop" }))
 	assert.Equal(t, "shop", c.only().Labels["team"])
@@ -622,8 +621,11 @@ func TestTheOperatorIsToldWhatAFailedCapsuleLeaves(t *testing.T) {
 	for driver, want := range map[zun.Driver]string{zun.CRI: "crictl pods --quiet --name %s", zun.Docker: "docker rm --force zun-%s zun-"} {
 		c := newCloud(t, zuntest.Options{Docker: driver == zun.Docker, BrokenInitContainers: true})
 		var log strings.Builder
-		client := c.client(logTo(&log), func(cfg *zunclient.Config) { cfg.Translate = zun.Config{Driver: driver, InitContainersWork: true} })
+		client := c.client(logTo(&log), func(cfg *zunclient.Config) {
+			cfg.Translate = zun.Config{CapsulesOnly: true, Driver: driver, InitContainersWork: true}
+		})
 		for _, p := range []*testPod{podWith(t, "sound", ""), podWith(t, "init", "", "initContainers: [{name: first, image: app}]")} {
+			p.opts.Policy = allowCapsules
 			create(t, client, p.plan(t))
 			require.NoError(t, client.Delete(t.Context(), p.id, backend.DeleteOptions{}))
 		}

@@ -2,8 +2,7 @@ package zunclient
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/podbridge/podbridge"
@@ -16,93 +15,94 @@ import (
 // maxWait ends a wait for Zun that the caller's context does not, after any grace period.
 const maxWait = 5 * time.Minute
 
-// A request is for one of the two kinds of workload.
-type request struct {
-	capsule *zun.Request
-	plain   *zun.PlainRequest
-}
-
 // Create makes the pod's capsule or plain container, unless it has either. For a plain
-// container it waits until the image has been pulled.
+// container it waits until the image has been pulled. Where Zun turns out to have no plain
+// containers, the pod is translated again as one that needs a capsule.
 //
 // Zun has no idempotency key, and names need not be unique. So Create looks before each
 // request and after it, and of twins keeps the oldest. It removes what a failed request
 // left behind. If Zun finds no host, or the quota is used up, the error is
 // podbridge.ErrNoCapacity.
 func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
-	return clientkit.Creation[request]{
+	cfg, noPlain := c.cfg.Translate, false
+	creation := clientkit.Creation[*zun.PodRequest]{
 		Backend:   "zun",
 		Cluster:   c.cfg.Cluster,
 		Node:      c.cfg.Node,
-		Translate: c.translate,
+		Translate: func(p *plan.Plan) (*zun.PodRequest, []podbridge.Finding, error) { return zun.TranslatePod(p, cfg) },
 		Mutate:    c.mutate,
-		Address:   request.address,
+		Address:   address,
 		Locks:     &c.locks,
-		Send: func(ctx context.Context, req request) error {
-			if req.plain != nil {
-				return c.createPlain(ctx, p, req.plain)
+		Send: func(ctx context.Context, req *zun.PodRequest) error {
+			if err := c.checkOldProvider(ctx, p.Identity); err != nil {
+				return err
 			}
-			return c.createCapsule(ctx, p, req.capsule)
+			if req.Capsule != nil {
+				return c.createCapsule(ctx, p, req.Capsule)
+			}
+			err := c.createPlain(ctx, p, req.Plain)
+			noPlain = errors.Is(err, errNoPlain)
+			return err
 		},
-	}.Run(ctx, p)
+	}
+	findings, err := creation.Run(ctx, p)
+	if noPlain {
+		cfg.CapsulesOnly = true
+		return creation.Run(ctx, p)
+	}
+	return findings, err
 }
 
-// translate prefers a plain container where the settings and the pod allow one. A pod that
-// only a capsule can run, such as one with an image's digest, still gets that.
-func (c *Client) translate(p *plan.Plan) (request, []podbridge.Finding, error) {
-	asCapsule := func() (request, []podbridge.Finding, error) {
-		req, findings, err := zun.Translate(p, c.cfg.Translate)
-		return request{capsule: req}, findings, err
+// checkOldProvider keeps a pod from running twice. Virtual-kubelet's own OpenStack provider
+// named a capsule "namespace-name", and labelled it so.
+func (c *Client) checkOldProvider(ctx context.Context, id podbridge.Identity) error {
+	found, err := collection[header](capsules).find(ctx, c, id.Namespace+"-"+id.Name, func(h header) bool {
+		return h.Labels["NodeName"] == id.Node && h.Labels["Namespace"] == id.Namespace && h.Labels["PodName"] == id.Name
+	})
+	if len(found) == 0 {
+		return err
 	}
-	if !c.cfg.Translate.PlainContainers || len(p.InitContainers)+len(p.Containers) > 1 {
-		return asCapsule()
-	}
-	req, findings, err := zun.TranslatePlain(p, c.cfg.Translate)
-	if podbridge.KindOf(err) == podbridge.ErrRefused {
-		other, otherFindings, otherErr := asCapsule()
-		if podbridge.KindOf(otherErr) != podbridge.ErrRefused {
-			return other, otherFindings, otherErr
-		}
-	}
-	return request{plain: req}, findings, err
+	return &podbridge.Error{Kind: podbridge.ErrTransient, Reason: "ContainerCreating",
+		Message: "zun: virtual-kubelet's own OpenStack provider runs this pod, so it starts here only after: openstack capsule delete " + found[0].UUID}
 }
 
-func (c *Client) mutate(id podbridge.Identity, req request) error {
+func (c *Client) mutate(id podbridge.Identity, req *zun.PodRequest) error {
 	switch {
-	case req.plain != nil && c.cfg.MutatePlain != nil:
-		return c.cfg.MutatePlain(id, req.plain)
-	case req.capsule != nil && c.cfg.Mutate != nil:
-		return c.cfg.Mutate(id, req.capsule)
+	case req.Plain != nil && c.cfg.MutatePlain != nil:
+		return c.cfg.MutatePlain(id, req.Plain)
+	case req.Capsule != nil && c.cfg.Mutate != nil:
+		return c.cfg.Mutate(id, req.Capsule)
 	}
 	return nil
 }
 
 // address returns what the client finds a workload by.
-func (r request) address() map[string]string {
-	address := map[string]string{}
+func address(r *zun.PodRequest) map[string]string {
+	parts := map[string]string{}
 	var labels map[string]string
-	if r.plain != nil {
-		address["the container's name"], labels = r.plain.Container.Name, r.plain.Container.Labels
+	if r.Plain != nil {
+		parts["the container's name"], labels = r.Plain.Container.Name, r.Plain.Container.Labels
 	} else {
-		address["the capsule's name"], labels = r.capsule.Template.Metadata.Name, r.capsule.Template.Metadata.Labels
+		parts["the capsule's name"], labels = r.Capsule.Template.Metadata.Name, r.Capsule.Template.Metadata.Labels
 	}
 	for key, value := range labels {
-		address["the label "+key] = value
+		parts["the label "+key] = value
 	}
-	return address
+	return parts
 }
 
-// Get returns the pod's capsule or plain container.
+// Get returns the pod's plain container or capsule.
 func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
-	kinds := []func(context.Context, podbridge.Identity) (backend.Workload, bool, error){c.getCapsule, c.getPlain}
-	if c.cfg.Translate.PlainContainers {
-		slices.Reverse(kinds)
+	plains, err := c.findPlain(ctx, id)
+	var others []capsule
+	if err == nil && len(withoutAbandoned(plains)) == 0 {
+		others, err = c.findCapsules(ctx, id)
 	}
-	for _, get := range kinds {
-		w, found, err := get(ctx, id)
-		if found || err != nil {
-			return w, err
-		}
+	if err != nil {
+		return backend.Workload{}, err
+	}
+	if found := c.workloads(plains, others); len(found) > 0 {
+		return found[0], nil
 	}
 	return backend.Workload{}, notFound(id)
 }
@@ -112,27 +112,33 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 // containers is up to a minute old, so List also reads those that are starting or have
 // stopped, and up to 64 running ones in turn.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
-	preferred, err := c.listCapsuleWorkloads(ctx)
+	others, err := capsules.list(ctx, c, "", c.ours)
 	if err != nil {
 		return nil, err
 	}
-	others, err := c.listPlainWorkloads(ctx)
+	plains, err := c.listPlain(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if c.cfg.Translate.PlainContainers {
-		preferred, others = others, preferred
-		c.sweepLogins(ctx)
+	return c.workloads(plains, others), nil
+}
+
+// workloads returns one workload for each pod. For a pod that has both kinds, that is its plain container.
+func (c *Client) workloads(plains []plain, others []capsule) []backend.Workload {
+	var all []backend.Workload
+	isPlain := map[podbridge.Identity]bool{}
+	for _, twins := range byPod(withoutAbandoned(plains), func(one plain) podbridge.Identity { return one.id }) {
+		all, isPlain[twins[0].id] = append(all, plainWorkload(twins)), true
 	}
-	// A pod that has both kinds is shown as Get shows it.
-	rest := make(map[podbridge.Identity]backend.Workload, len(others))
-	for _, w := range others {
-		rest[w.Identity] = w
+	for _, twins := range byPod(others, capsule.id) {
+		if !isPlain[twins[0].id()] {
+			all = append(all, c.capsuleWorkload(twins))
+		}
 	}
-	for _, w := range preferred {
-		delete(rest, w.Identity)
+	for i := range all {
+		all[i].Observation.Unrouted = all[i].Observation.Unrouted && !c.cfg.Translate.RouteToPods
 	}
-	return slices.AppendSeq(preferred, maps.Values(rest)), nil
+	return all
 }
 
 // Advance removes the twins of a pod's workload. One appears when a request that was
@@ -149,7 +155,7 @@ func (c *Client) Advance(ctx context.Context, id podbridge.Identity) error {
 // Delete removes the pod's workload and any twin, and waits until Zun no longer shows them,
 // for five minutes at most after the grace period. A capsule gets no grace period.
 func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
-	if !c.owns(id) {
+	if !id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
 		return nil
 	}
 	return c.locked(ctx, id, func() error {

@@ -44,7 +44,7 @@ func hasMarker(r *http.Request) bool { return r.URL.Query().Has("marker") }
 func TestListPagesUnderAnyPrefix(t *testing.T) {
 	for _, prefix := range []string{"/", "/container", "/cloud/v1/zun"} {
 		c := newCloud(t, zuntest.Options{Prefix: prefix, PageSize: 3})
-		client := c.client()
+		client := c.capsuleClient()
 		assert.Equal(t, createMany(t, client, 6), listed(t, client), prefix)
 		assert.Equal(t, 3, c.Calls().List, "two full pages and an empty one")
 	}
@@ -53,7 +53,7 @@ func TestListPagesUnderAnyPrefix(t *testing.T) {
 func TestListStepsBackFromDeletedMarkers(t *testing.T) {
 	for _, deleted := range []int{1, 2, 4} {
 		c := newCloud(t, zuntest.Options{PageSize: 4})
-		client := c.client()
+		client := c.capsuleClient()
 		ids := createMany(t, client, 9)
 		c.once(hasMarker, func(w http.ResponseWriter, r *http.Request) {
 			for _, capsule := range c.Capsules()[4-deleted : 4] {
@@ -73,7 +73,7 @@ func TestListStepsBackFromDeletedMarkers(t *testing.T) {
 
 func TestABadPageFailsTheList(t *testing.T) {
 	c := newCloud(t, zuntest.Options{PageSize: 2})
-	client := c.client()
+	client := c.capsuleClient()
 	createMany(t, client, 3)
 	answers := map[string]http.HandlerFunc{
 		"a gateway's 404": http.NotFound,
@@ -101,7 +101,7 @@ func TestABadPageFailsTheList(t *testing.T) {
 
 func TestOthersOddCapsulesDoNotSpoilTheList(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client := c.client()
+	client := c.capsuleClient()
 	ids := createMany(t, client, 1)
 	c.intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		answer := httptest.NewRecorder()
@@ -115,7 +115,7 @@ func TestOthersOddCapsulesDoNotSpoilTheList(t *testing.T) {
 
 func TestAForeignCapsuleOfTheSameNameIsLeftAlone(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client, p := c.client(), planOf(t, "web")
+	client, p := c.capsuleClient(), planOf(t, "web")
 	foreign := templateOf(t, p)
 	foreign.Metadata.Labels = nil
 	c.post(foreign)
@@ -131,7 +131,7 @@ func TestAForeignCapsuleOfTheSameNameIsLeftAlone(t *testing.T) {
 
 func TestOnlyZunCanSayThatACapsuleIsGone(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client := c.client(func(cfg *zunclient.Config) { cfg.Endpoint = c.url + "/wrong" })
+	client := c.capsuleClient(func(cfg *zunclient.Config) { cfg.Endpoint = c.url + "/wrong" })
 	id := planOf(t, "web").Identity
 	_, err := client.Get(t.Context(), id)
 	require.ErrorContains(t, err, "check Zun's endpoint")
@@ -141,7 +141,7 @@ func TestOnlyZunCanSayThatACapsuleIsGone(t *testing.T) {
 
 // Joined by a hyphen, both pods are "a-b-c".
 func TestPodsKeepTheirOwnNamesAndUIDs(t *testing.T) {
-	client := newCloud(t, zuntest.Options{}).client()
+	client := newCloud(t, zuntest.Options{}).capsuleClient()
 	var want []podbridge.Identity
 	for namespace, name := range map[string]string{"a-b": "c", "a": "b-c"} {
 		create(t, client, planOf(t, name, func(pod *v1.Pod) { pod.Namespace, pod.UID = namespace, "same" }))

@@ -18,6 +18,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/scrub"
 )
 
@@ -50,7 +51,8 @@ func newSession(cfg *Config) (*session, error) {
 	if err != nil {
 		return nil, invalid("Keystone's address (OS_AUTH_URL): %w", err)
 	}
-	identity.HTTPClient = client
+	// Signing in changes no workload, and a host without the lease may still read.
+	identity.HTTPClient = http.Client{Transport: bounded{transport}, CheckRedirect: httpx.NoRedirects}
 	s := &session{cfg: cfg, zun: &gophercloud.ProviderClient{HTTPClient: client}}
 	s.keystone, err = openstack.NewIdentityV3(identity, gophercloud.EndpointOpts{})
 	if err != nil {
@@ -146,7 +148,7 @@ func (s *session) send(ctx context.Context, c call) ([]byte, error) {
 	return httpx.ReadBody(c.op, resp)
 }
 
-func (s *session) timeout() time.Duration { return cmp.Or(s.cfg.Retry.Timeout, 30*time.Second) }
+func (s *session) timeout() time.Duration { return retry.Timeout(s.cfg.Retry) }
 
 // scrub takes the credentials out of a server's text.
 func (s *session) scrub(text string) string {
@@ -170,7 +172,8 @@ func (s *session) volumeAttached(ctx context.Context, uuid string) (bool, error)
 	}
 	service := gophercloud.ServiceClient{ProviderClient: s.zun, Endpoint: project.cinder}
 	_, err = service.Get(ctx, service.ServiceURL("volumes", url.PathEscape(uuid)), &answer, nil) //nolint:bodyclose // Gophercloud closes it.
-	if resp, ok := errors.AsType[gophercloud.ErrUnexpectedResponseCode](err); ok && bytes.Contains(resp.Body, []byte(`"itemNotFound"`)) {
+	var resp gophercloud.ErrUnexpectedResponseCode
+	if errors.As(err, &resp) && bytes.Contains(resp.Body, []byte(`"itemNotFound"`)) {
 		return false, podbridge.ErrNotFound
 	}
 	return len(answer.Volume.Attachments) > 0 && !answer.Volume.Multiattach, err

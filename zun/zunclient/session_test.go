@@ -53,7 +53,7 @@ func TestSignInWithAToken(t *testing.T) {
 		tokens <- r.Header.Get("X-Auth-Token")
 		c.ServeHTTP(w, r)
 	})
-	listed(t, c.client())
+	listed(t, c.capsuleClient())
 	client := newClient(t, configFor(t, envWith(c.url, env{"OS_PASSWORD": "", "OS_TOKEN": <-tokens})))
 	listed(t, client)
 	c.ExpireTokens()
@@ -81,7 +81,7 @@ func TestSignInFailures(t *testing.T) {
 
 func TestCallsShareOneNewToken(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
-	client := c.client()
+	client := c.capsuleClient()
 	listed(t, client)
 	c.ExpireTokens()
 	var wg sync.WaitGroup
@@ -103,7 +103,7 @@ func TestCreateIsSentWholeWithANewToken(t *testing.T) {
 		c.ExpireTokens()
 		c.ServeHTTP(w, r)
 	})
-	create(t, c.client(func(cfg *zunclient.Config) { cfg.Retry.Attempts = 1 }), planOf(t, "web"))
+	create(t, c.capsuleClient(func(cfg *zunclient.Config) { cfg.Retry.Attempts = 1 }), planOf(t, "web"))
 	assert.Len(t, c.Capsules(), 1)
 }
 
@@ -113,7 +113,7 @@ func TestRedirectsAreNotFollowed(t *testing.T) {
 		http.Redirect(w, r, elsewhere.url+r.URL.Path, http.StatusTemporaryRedirect)
 		return true
 	})
-	_, err := c.client().List(t.Context())
+	_, err := c.capsuleClient().List(t.Context())
 	require.ErrorIs(t, err, podbridge.ErrInvalid)
 	assert.Zero(t, elsewhere.Calls())
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/internal/units"
 )
 
@@ -24,9 +23,7 @@ func (c *Client) Stats(ctx context.Context, id podbridge.Identity) ([]backend.Co
 		// MiB leaves out the inactive file cache.
 		MiB float64 `json:"MEM USAGE(MiB)"`
 	}
-	used, err := retry.Do(ctx, c.cfg.Retry, func(ctx context.Context) (answer, error) {
-		return get[answer](ctx, c, "get the stats of "+id.String(), one.path("/stats"))
-	})
+	used, err := get[answer](ctx, c, "get the stats of "+id.String(), one.path("/stats"), nil)
 	if err != nil {
 		return nil, err
 	}

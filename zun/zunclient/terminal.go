@@ -3,7 +3,6 @@ package zunclient
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -23,7 +22,7 @@ func (c *Client) Attach(ctx context.Context, id podbridge.Identity, container st
 	if err != nil {
 		return err
 	}
-	address, err := get[string](ctx, c, "attach to "+id.String(), one.path("/attach"))
+	address, err := get[string](ctx, c, "attach to "+id.String(), one.path("/attach"), nil)
 	if err != nil {
 		return err
 	}
@@ -54,6 +53,9 @@ type terminal struct {
 // connect copies the streams until the proxy closes the socket.
 func (c *Client) connect(ctx context.Context, t terminal, streams backend.Streams) error {
 	const op = "zun: connect to the WebSocket proxy"
+	if err := backend.CheckLease(ctx); err != nil {
+		return httpx.TransportError(op, err)
+	}
 	dialer := websocket.Dialer{Subprotocols: []string{"binary"}, HandshakeTimeout: c.session.timeout(), Proxy: http.ProxyFromEnvironment}
 	if transport, ok := c.cfg.Transport.(*http.Transport); ok && transport.TLSClientConfig != nil {
 		dialer.TLSClientConfig = transport.TLSClientConfig.Clone()
@@ -81,7 +83,7 @@ func (c *Client) connect(ctx context.Context, t terminal, streams backend.Stream
 		if err == nil {
 			_, err = io.Copy(out, message)
 		}
-		if closed, ok := errors.AsType[*websocket.CloseError](err); ok && closed.Code == websocket.CloseNormalClosure {
+		if websocket.IsCloseError(err, websocket.CloseNormalClosure) {
 			return nil
 		}
 		if err != nil {

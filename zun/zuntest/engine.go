@@ -23,6 +23,8 @@ type Image struct {
 	// Missing fails every pull. Password, if set, fails one without a login that has it.
 	Missing  bool
 	Password string
+	// TimesOut fails every pull as a registry that does not answer would.
+	TimesOut bool
 	// StartError, if set, is why Docker can't start the process.
 	StartError string
 }
@@ -50,8 +52,22 @@ func (s *Server) pullAndCreate(r *plainRow, spec plainSpec) {
 		r.fail("Error on pulling image: " + r.Image)
 		return
 	}
+	if image.TimesOut {
+		r.fail("Cannot download image from docker: Read timed out.")
+		return
+	}
 	d := &r.docker
 	d.image, d.files = image, newFileSystem(image, r.Mounts)
+	for _, m := range spec.Mounts {
+		if m.Type != "bind" {
+			continue
+		}
+		content, err := base64.StdEncoding.DecodeString(m.Source)
+		if err != nil || d.files.put(m.Destination, &entry{File: File{Content: string(content), Mode: 0o644}, mountPoint: true}) != nil {
+			r.fail("Invalid Base 64 file data")
+			return
+		}
+	}
 	// Zun fills in each of the two by itself, where Docker would drop the CMD.
 	d.entrypoint, d.command = spec.Entrypoint, spec.Command
 	if len(d.entrypoint) == 0 {
@@ -61,7 +77,8 @@ func (s *Server) pullAndCreate(r *plainRow, spec plainSpec) {
 		d.command = image.Cmd
 	}
 	r.Argv = slices.Concat(d.entrypoint, d.command)
-	if slices.Equal(d.entrypoint, []string{""}) {
+	// The CNI driver hands both to a shell, so Docker does not see an entrypoint to clear.
+	if slices.Equal(d.entrypoint, []string{""}) && !s.opts.CNI {
 		r.Argv = d.command
 	}
 	r.State, r.Status, r.detail, r.updated = "created", "Created", "Created", time.Now()
@@ -152,83 +169,6 @@ func (s *Server) putArchive(c call, r *plainRow) answer {
 		return serverError()
 	}
 	return answer{status: http.StatusOK}
-}
-
-func (s *Server) execute(c call, r *plainRow) answer {
-	// Zun takes the command from the query too. This does not, since a URL may be logged.
-	var body struct{ Command string }
-	if bad, ok := c.decode(fields(map[string]rule{"command": anyText}, "command"), &body); !ok {
-		return bad
-	}
-	argv, ok := splitWords(body.Command)
-	switch {
-	case !ok || s.hostDown:
-		return serverError()
-	case r.State != "running":
-		return failure(http.StatusConflict, "conflict", "Container "+r.UUID+" is not running")
-	case c.URL.Query().Get("run") == "false":
-		return answer{http.StatusOK, object{"output": nil, "exit_code": nil, "exec_id": strings.Repeat("e", 64), "proxy_url": s.terminalURL(c, r)}}
-	}
-	result := s.opts.Exec(r.Name, argv)
-	switch {
-	case result.TimesOut:
-		return failure(http.StatusConflict, "conflict", "Timeout on executing command: "+body.Command)
-	case !utf8.ValidString(result.Output):
-		return serverError()
-	}
-	return answer{http.StatusOK, object{"output": result.Output, "exit_code": result.ExitCode, "exec_id": nil, "proxy_url": nil}}
-}
-
-// ExecResult is what a command does in a plain container.
-type ExecResult struct {
-	// Output is stdout and stderr together.
-	Output   string
-	ExitCode int
-	// TimesOut says that it runs for longer than Zun waits.
-	TimesOut bool
-}
-
-func defaultExec(_ string, argv []string) ExecResult {
-	switch argv[0] {
-	case "echo":
-		return ExecResult{Output: strings.Join(argv[1:], " ") + "\n"}
-	case "true":
-		return ExecResult{}
-	case "false":
-		return ExecResult{ExitCode: 1}
-	}
-	return ExecResult{Output: "exec failed: executable file not found\n", ExitCode: 126}
-}
-
-// splitWords splits a command as Python's shlex.split does.
-func splitWords(command string) (words []string, ok bool) {
-	var word strings.Builder
-	var quote rune
-	var inWord, escaped bool
-	for _, r := range command + " " {
-		switch {
-		case escaped:
-			if quote == '"' && r != '"' && r != '\\' {
-				word.WriteByte('\\')
-			}
-			word.WriteRune(r)
-			escaped = false
-		case r == '\\' && quote != '\'':
-			escaped, inWord = true, true
-		case quote != 0 && r == quote:
-			quote = 0
-		case quote == 0 && (r == '\'' || r == '"'):
-			quote, inWord = r, true
-		case quote != 0 || !strings.ContainsRune(" \t\r\n", r):
-			word.WriteRune(r)
-			inWord = true
-		case inWord:
-			words = append(words, word.String())
-			word.Reset()
-			inWord = false
-		}
-	}
-	return words, !inWord && len(words) > 0
 }
 
 // logs answers with one JSON string, which holds all runs.

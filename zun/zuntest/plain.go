@@ -104,7 +104,7 @@ type plainSpec struct {
 	CPU                                      float64
 	Interactive                              bool
 	Memory                                   int
-	Mounts                                   []struct{ Source, Destination string }
+	Mounts                                   []struct{ Source, Destination, Type string }
 	Nets                                     []struct{ Network string }
 	RestartPolicy                            struct{ Name string } `json:"restart_policy"`
 	SecurityGroups                           []string              `json:"security_groups"`
@@ -152,6 +152,9 @@ func (s *Server) createPlain(c call) answer {
 		return serverError()
 	}
 	for _, m := range spec.Mounts {
+		if m.Type == "bind" {
+			continue
+		}
 		if bad, ok := s.volumeUsable(m.Source); !ok {
 			return bad
 		}

@@ -60,13 +60,21 @@ type Options struct {
 	// test that connects to pods.
 	Address string
 
-	// Images describes plain containers' images, by the names that requests use.
+	// Images describes images, by the names that requests use. A capsule heeds only Missing.
 	Images map[string]Image
 	// HostDelay is how long the compute host takes to create, start or stop a plain container.
 	HostDelay time.Duration
-	// Exec plays a command in the plain container with the given name. It must not call
-	// the server. The default knows echo, true and false.
+	// CNI selects the network driver that runs a plain container's command line through a shell.
+	CNI bool
+	// Exec plays a command in the plain container with the given name. It must not call the
+	// server. The default knows echo, true, false, sleep, env, cat, "stat -L -c %a" and
+	// "nc -z", which reaches every port.
 	Exec func(container string, argv []string) ExecResult
+	// ExecTimeout is how long Zun takes to give up on a command that times out. The default is no time.
+	ExecTimeout time.Duration
+	// ReplyTimeout is how long Zun's API waits for a reply that its compute host can't send,
+	// such as one with output that is not UTF-8. The default is a minute.
+	ReplyTimeout time.Duration
 }
 
 // Server serves Keystone and Zun. It is safe for concurrent use.
@@ -109,9 +117,7 @@ func New(opts Options) *Server {
 	opts.MaxMinorVersion = cmp.Or(opts.MaxMinorVersion, 40)
 	opts.PageSize = cmp.Or(opts.PageSize, 1000)
 	opts.DeleteDelay = cmp.Or(opts.DeleteDelay, 10*time.Millisecond)
-	if opts.Exec == nil {
-		opts.Exec = defaultExec
-	}
+	opts.ReplyTimeout = cmp.Or(opts.ReplyTimeout, time.Minute)
 	s := &Server{
 		opts:      opts,
 		mux:       http.NewServeMux(),
@@ -175,6 +181,8 @@ type call struct {
 	minor   int // of the microversion
 	body    []byte
 	address string // Options.Address
+	// delay holds the answer back, while other calls go on.
+	delay *time.Duration
 }
 
 // An answer's body shares nothing that a later call changes.
@@ -193,7 +201,13 @@ func (s *Server) api(handle func(call) answer) http.Handler {
 		}
 		w.Header().Set("OpenStack-API-Minimum-Version", "container 1.1")
 		w.Header().Set("OpenStack-API-Maximum-Version", fmt.Sprintf("container 1.%d", s.opts.MaxMinorVersion))
-		s.serve(call{Request: r, body: body, address: s.opts.Address}, handle).write(w)
+		var delay time.Duration
+		a := s.serve(call{Request: r, body: body, address: s.opts.Address, delay: &delay}, handle)
+		select {
+		case <-time.After(delay):
+		case <-r.Context().Done():
+		}
+		a.write(w)
 	})
 }
 
@@ -240,11 +254,17 @@ func (a answer) write(w http.ResponseWriter) {
 }
 
 func failure(status int, code, detail string) answer {
-	title, _, _ := strings.Cut(detail, ".")
+	title, _, _ := strings.Cut(detail, "\nTraceback")
+	title, _, _ = strings.Cut(title, ".")
 	return answer{status, object{"errors": []object{{
 		"request_id": "", "code": "container." + code, "status": status,
 		"title": title, "detail": detail, "links": []string{},
 	}}}}
+}
+
+// hostFailure is a failure that the compute host has raised. Zun cuts the traceback from the title only.
+func hostFailure(status int, code, detail string) answer {
+	return failure(status, code, detail+"\nTraceback (most recent call last):\n  File \"zun/compute/manager.py\", line 830, in container_exec\n")
 }
 
 func notFound(ref string) answer {

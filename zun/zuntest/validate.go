@@ -93,7 +93,7 @@ func plainRule(minor int) rule {
 		"registry":          shortText,
 		"security_groups":   listOf(shortText),
 		"nets":              listOf(fields(map[string]rule{"network": shortText}, "network")),
-		"mounts":            listOf(fields(map[string]rule{"source": anyText, "destination": anyText}, "source", "destination")),
+		"mounts":            listOf(fields(map[string]rule{"source": anyText, "destination": anyText, "type": oneOf("volume", "bind")}, "source", "destination")),
 		"restart_policy":    fields(map[string]rule{"Name": oneOf("no", "always", "on-failure", "unless-stopped")}, "Name"),
 	}
 	if minor >= 40 {

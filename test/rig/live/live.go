@@ -23,7 +23,9 @@ import (
 )
 
 // services holds what BACKEND may name. Each reads its settings, and calls no server.
-var services = map[string]func(getenv func(string) string) (Service, error){}
+var services = map[string]func(getenv func(string) string) (Service, error){
+	"zun": openZun,
+}
 
 // A Service is one cloud's side of a run.
 type Service struct {

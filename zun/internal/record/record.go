@@ -20,6 +20,9 @@ const (
 	InitContainers = "podbridge.init-containers"
 	// Secrets is "true" if any container's env holds a secret.
 	Secrets = "podbridge.secrets"
+	// Unrouted is "true" if the cluster had no known route to pods when the workload was made.
+	// Workloads of earlier releases lack it, so an upgrade takes none out of its Services.
+	Unrouted = "podbridge.unrouted"
 
 	restartPolicy = "podbridge.restart-policy"
 	gracePeriod   = "podbridge.grace-period"
@@ -82,12 +85,15 @@ func DutiesOf(labels map[string]string) podbridge.Duties {
 }
 
 // LoginName returns the name under which a pod's registry login is stored.
-func LoginName(id podbridge.Identity) string {
-	return LoginPrefix(id.Cluster, id.Node) + id.WorkloadName(63)
-}
+func LoginName(id podbridge.Identity) string { return LoginPrefix(id) + id.WorkloadName(63) }
 
-// LoginPrefix starts the names of all of a node's logins, which have no labels.
-func LoginPrefix(cluster, node string) string {
-	_, owner := podbridge.OwnerLabel(cluster, node)
+// LoginPrefix starts the names of all logins of the pod's node. Logins have no labels, so the
+// prefix holds the cluster's stamp, if there is one.
+func LoginPrefix(id podbridge.Identity) string {
+	_, owner := podbridge.OwnerLabel(id.Cluster, id.Node)
+	if id.ClusterUID != "" {
+		_, stamp := podbridge.OwnerLabel(string(id.ClusterUID), id.Node)
+		owner += "." + stamp
+	}
 	return "podbridge-" + owner + "-"
 }

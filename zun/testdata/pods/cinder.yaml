@@ -19,7 +19,7 @@ spec:
   volumes:
     - {name: d, cinder: {volumeID: 7f3a1c52-0000-4000-8000-000000000001, fsType: ext4}}
     - {name: journal, persistentVolumeClaim: {claimName: journal}}
-    - {name: again, cinder: {volumeID: 7f3a1c52-0000-4000-8000-000000000001}}
+    - {name: again, cinder: {volumeID: 7f3a1c52-0000-4000-8000-000000000001, fsType: ext4}}
     - {name: unused, cinder: {volumeID: 7f3a1c52-0000-4000-8000-000000000003}}
 ---
 apiVersion: v1
@@ -33,5 +33,6 @@ metadata: {name: pv-journal}
 spec:
   csi:
     driver: cinder.csi.openstack.org
+    fsType: ext4
     volumeHandle: 7f3a1c52-0000-4000-8000-000000000002
     volumeAttributes: {storage.kubernetes.io/csiProvisionerIdentity: 1-cinder}
