@@ -77,12 +77,15 @@ func (p *Provider) compare(e *entry, pod *v1.Pod) {
 	case same && pod.DeletionTimestamp != nil:
 		// virtual-kubelet deletes a pod that is not running only when its object is gone,
 		// which a finalizer may put off until the pod has ended.
-		e.Delete(gracePeriod(pod))
-		if !e.Claimed() {
+		if news := e.Delete(gracePeriod(pod)); !e.Claimed() {
 			e.Claim(ownCopy(pod, e.ID), time.Now())
+		} else if !news {
+			return
 		}
+	case e.deleted() && e.Overdue && !same:
+		e.Unsent = false
 	case e.deleted():
-		e.Unsent = e.Unsent && (same || !e.Overdue)
+		return
 	case p.lasts(&e.lister.unknownSince, !same && p.hostReady):
 		if !e.Ours() && e.Workload != nil {
 			p.warnOfForeign(e.ID)

@@ -64,7 +64,7 @@ func newWorld(r *rig, seed uint64) *world {
 	w := &world{rig: r, dice: &dice{rand: rand.New(rand.NewPCG(seed, 0))}, source: newHangingSource(), phases: map[types.UID]v1.PodPhase{}}
 	r.backend = &unreliable{
 		journaled: journaled{able{r.fake}}, dice: w.dice, skew: time.Duration(w.dice.roll(3)-1) * time.Hour,
-		stops: seed%2 == 0, watches: seed%3 == 1, namesChanges: seed%3 == 2,
+		stops: seed%2 == 0, namesChanges: seed%3 == 2,
 	}
 	r.fake.born = func(workload *backend.Workload) { w.births.Store(workload.Identity.UID, time.Now()) }
 	record := r.cfg.OnEvent

@@ -44,7 +44,7 @@ type unreliable struct {
 	dice *dice
 	skew time.Duration
 	// These are the abilities that it has.
-	stops, watches, namesChanges bool
+	stops, namesChanges bool
 
 	mu      sync.Mutex
 	old     []backend.Workload

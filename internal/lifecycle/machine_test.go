@@ -45,7 +45,9 @@ type machine struct {
 	// errs holds the error that an operation gives, and that of all under "".
 	errs map[string]error
 	// reach is how long Exec and Dial take to get to the container.
-	reach   time.Duration
+	reach time.Duration
+	// thaw is when the machine answers again.
+	thaw    time.Time
 	calls   []string
 	changes []podbridge.Identity
 	changed chan struct{}
@@ -86,6 +88,9 @@ func (m *machine) locked(f func()) {
 
 func (m *machine) setUp(up bool) { m.locked(func() { m.up = up }) }
 
+// freeze holds back all answers for a time.
+func (m *machine) freeze(d time.Duration) { m.locked(func() { m.thaw = time.Now().Add(d) }) }
+
 func (m *machine) fail(operation string, err error) { m.locked(func() { m.errs[operation] = err }) }
 
 func (m *machine) record(format string, args ...any) {
@@ -108,6 +113,9 @@ func (m *machine) called(words ...string) (calls []string) {
 
 // with calls do on a workload, unless the operation is set to fail.
 func (m *machine) with(operation string, id podbridge.Identity, do func(*workload) error) error {
+	var thaw time.Time
+	m.locked(func() { thaw = m.thaw })
+	time.Sleep(time.Until(thaw))
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := cmp.Or(m.errs[""], m.errs[operation]); err != nil {

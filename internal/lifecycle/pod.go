@@ -203,12 +203,13 @@ func (p *Pod) does(duties podbridge.Duties) bool {
 	return p.Workload != nil && (p.Workload.Duties &^ p.Node.Options.DisabledDuties).Has(duties)
 }
 
-// Delete has the workload deleted, or deleted sooner.
-func (p *Pod) Delete(grace *time.Duration) {
-	p.Goal = GoalDelete
+// Delete has the workload deleted, or deleted sooner. It reports whether that is news.
+func (p *Pod) Delete(grace *time.Duration) (news bool) {
+	news, p.Goal = p.Goal != GoalDelete, GoalDelete
 	if grace != nil && (p.Grace == nil || *grace < *p.Grace) {
-		p.Grace = grace
+		news, p.Grace = true, grace
 	}
+	return news
 }
 
 // Discard has a finished pod's workload deleted, with its logs.

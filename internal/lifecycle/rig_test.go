@@ -220,6 +220,7 @@ type source struct {
 	provider.Source
 	mu       sync.Mutex
 	objects  map[string]map[string]string
+	services []*v1.Service
 	watchers map[*func()]string
 	// tokenLife, if set, is the most seconds that a token is given.
 	tokenLife     int64
@@ -240,6 +241,19 @@ func (s *source) put(name string, data map[string]string) {
 			(*changed)()
 		}
 	}
+}
+
+func (s *source) putServices(services []*v1.Service) {
+	s.mu.Lock()
+	s.services = services
+	s.mu.Unlock()
+	s.put("", nil) // All Services are watched under the empty name.
+}
+
+func (s *source) Services(context.Context, string) ([]*v1.Service, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.services, nil
 }
 
 func (s *source) Watch(_, _, name string, changed func()) func() {
