@@ -18,9 +18,12 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci/ecitest"
 	"github.com/podbridge/podbridge/hyper/hypertest"
+	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/provider"
 	"github.com/podbridge/podbridge/status"
 	"github.com/podbridge/podbridge/test/rig/lab"
 	"github.com/podbridge/podbridge/test/rig/servers"
@@ -47,7 +50,10 @@ const (
 
 func TestE2EReleasedWorkloads(t *testing.T) {
 	servers.Require(t)
-	release := buildRelease(t)
+	eachRelease(t, adoptOnServers)
+}
+
+func adoptOnServers(t *testing.T, release release) {
 	t.Run("docker", func(t *testing.T) {
 		url, held := startEngine(t, nil)
 		release.adopt(t, order{Backend: "docker", Env: map[string]string{"DOCKER_HOST": url}}, app+probe+mounts+initContainer, held)
@@ -85,11 +91,29 @@ func TestE2EReleasedWorkloads(t *testing.T) {
 			return ids
 		})
 	})
+	if release.commit == firstRelease {
+		return // It made no plain containers.
+	}
+	t.Run("zun-container", func(t *testing.T) {
+		cloud := zuntest.New(zuntest.Options{})
+		server := httptest.NewServer(cloud)
+		t.Cleanup(server.Close)
+		o := order{Backend: "zun", Env: zuntest.Env(server.URL), Settings: `{"plainContainers": true}`}
+		release.adopt(t, o, app+probe+mounts, func(string) (ids []string) {
+			for _, container := range cloud.PlainContainers() {
+				ids = append(ids, container.UUID)
+			}
+			return ids
+		})
+	})
 }
 
 func TestLabReleasedWorkloads(t *testing.T) {
 	l := lab.Require(t)
-	release := buildRelease(t)
+	eachRelease(t, func(t *testing.T, release release) { adoptInLab(t, l, release) })
+}
+
+func adoptInLab(t *testing.T, l *lab.Lab, release release) {
 	t.Run("docker", func(t *testing.T) {
 		held := listed(t, strings.Replace(l.DockerHost, "tcp:", "http:", 1), "/containers/json?all=1", "/volumes")
 		release.adopt(t, order{Backend: "docker", Env: map[string]string{"DOCKER_HOST": l.DockerHost}}, app+probe+mounts+initContainer, held)
@@ -136,27 +160,41 @@ func listed(t *testing.T, server string, paths ...string) holder {
 	}
 }
 
-// A release is the path of node_test.go as a program of the released commit.
-type release string
+// The first release left nothing to the host. The second stores duties with its workloads.
+const (
+	firstRelease  = "647c2c2565c51c99fe54f161724e4d9d11e74c4f"
+	secondRelease = "cd727bce2222352a49b4414c87b41c9e2f09dd42"
+)
 
-func buildRelease(t *testing.T) release {
-	out, err := exec.Command("../../../scripts/checkout-released").Output()
+// A release is node_test.go as a program of a released commit.
+type release struct{ commit, program string }
+
+func eachRelease(t *testing.T, test func(*testing.T, release)) {
+	for _, commit := range []string{firstRelease, secondRelease} {
+		t.Run(commit[:7], func(t *testing.T) { test(t, buildRelease(t, commit)) })
+	}
+}
+
+func buildRelease(t *testing.T, commit string) release {
+	out, err := exec.Command("../../../scripts/checkout-released", commit).Output()
 	require.NoError(t, err, "scripts/checkout-released")
 	dir := filepath.Join(strings.TrimSpace(string(out)), "internal", "released")
 	source, err := os.ReadFile("node_test.go")
 	require.NoError(t, err)
 	require.NoError(t, os.MkdirAll(dir, 0o755))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "node_test.go"), source, 0o644))
-	out, err = exec.Command("go", "test", "-C", dir, "-c", "-vet=off", "-o", "node.test").CombinedOutput()
+	build := exec.Command("go", "test", "-C", dir, "-c", "-vet=off", "-o", "node.test")
+	build.Env = append(os.Environ(), "GOWORK=off")
+	out, err = build.CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	return release(filepath.Join(dir, "node.test"))
+	return release{commit, filepath.Join(dir, "node.test")}
 }
 
 // create has the release run the order, and returns the pod with the status that it reported.
 func (r release) create(t *testing.T, o order) (pod *v1.Pod) {
 	text, err := json.Marshal(o)
 	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), string(r))
+	cmd := exec.CommandContext(t.Context(), r.program)
 	cmd.Env = []string{orderVariable + "=" + string(text)}
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
@@ -185,13 +223,19 @@ spec:
 	stored := held(name)
 	require.NotEmpty(t, stored)
 
-	b, p, _ := o.startNode(t)
+	// The upgraded node has default settings and knows its cluster's UID, which the workload lacks.
+	o.Settings = ""
+	b, p, _ := o.startNode(t, provider.Config{Node: plan.Node{ClusterUID: "uid-of-kube-system"}})
 	workloads, err := b.List(t.Context())
 	require.NoError(t, err)
 	require.Len(t, workloads, 1)
 	w := workloads[0]
 	assert.Equal(t, []any{name, before.UID, false}, []any{w.Identity.Name, w.Identity.UID, w.Incomplete})
-	assert.Zero(t, w.Duties, "it keeps its own checks, and gets no second set")
+	if r.commit == firstRelease && o.Backend == "eci" {
+		assert.False(t, w.Duties.Has(podbridge.DutyProbes), "it keeps its own checks, and gets no second set")
+	} else if strings.Contains(spec, probe) && o.Backend != "eci" {
+		assert.True(t, w.Duties.Has(podbridge.DutyLiveness), "the host runs its probe")
+	}
 	// Without the old status to fall back on, all of this comes from the back end.
 	bare := &v1.Pod{ObjectMeta: before.ObjectMeta, Spec: before.Spec}
 	assert.Equal(t, summary(before.Status), summary(status.Compute(bare, w.Observation, time.Now())))
@@ -207,6 +251,11 @@ spec:
 			assert.Equal(c, "hello\n", string(log))
 		}, time.Minute, time.Second)
 	}
+	time.Sleep(3 * pollInterval) // The node gets time to do something wrong.
+	after, err := p.GetPod(t.Context(), before.Namespace, name)
+	require.NoError(t, err)
+	assert.Equal(t, summary(before.Status), summary(after.Status))
+	assert.Equal(t, history(before.Status), history(after.Status))
 	assert.ElementsMatch(t, stored, held(name), "adoption neither replaces nor adds anything")
 
 	require.NoError(t, p.DeletePod(t.Context(), before))
@@ -220,6 +269,15 @@ func summary(st v1.PodStatus) []any {
 	all := []any{st.Phase, st.PodIP}
 	for _, c := range slices.Concat(st.InitContainerStatuses, st.ContainerStatuses) {
 		all = append(all, c.Name, c.ContainerID, c.RestartCount, c.Ready, c.State.Running != nil, c.State.Terminated != nil)
+	}
+	return all
+}
+
+// history holds what only the old status knows: when the pod started, and its conditions.
+func history(st v1.PodStatus) map[string]string {
+	all := map[string]string{"start": st.StartTime.UTC().Format(time.RFC3339)}
+	for _, c := range st.Conditions {
+		all[string(c.Type)] = string(c.Status) + " since " + c.LastTransitionTime.UTC().Format(time.RFC3339)
 	}
 	return all
 }

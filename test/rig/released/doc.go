@@ -1,3 +1,3 @@
-// Package released has the released commit create workloads on each back end, and requires
+// Package released has each released commit create workloads on each back end, and requires
 // that this commit adopts them, reads them and deletes them whole.
 package released

@@ -1,6 +1,6 @@
 package released
 
-// This file is compiled in the released commit too, so it may use only that commit's API.
+// This file is compiled in the released commits too, so it may use only the API that all of them have.
 
 import (
 	"context"
@@ -20,14 +20,14 @@ import (
 	"github.com/podbridge/podbridge/hyper/hyperclient"
 	"github.com/podbridge/podbridge/manifest"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
-	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
 	"github.com/podbridge/podbridge/zun/zunclient"
 )
 
 const (
-	cluster  = "released"
-	patience = 5 * time.Minute
+	cluster      = "released"
+	pollInterval = time.Second
+	patience     = 5 * time.Minute
 	// orderVariable holds the order for TestCreateOnOrder, as JSON.
 	orderVariable = "PODBRIDGE_RELEASED_ORDER"
 )
@@ -37,6 +37,8 @@ type order struct {
 	Backend, NomadDriver, Node string
 	// Env holds the back end's variables.
 	Env map[string]string
+	// Settings is JSON for the Translate settings of Zun's client.
+	Settings string
 	// Manifest holds a pod and its objects.
 	Manifest string
 	// Result is the file for the pod as it runs.
@@ -68,20 +70,23 @@ func (o order) connect() (backend.Backend, error) {
 	default:
 		cfg, envErr := zunclient.ConfigFromEnv(getenv)
 		cfg.Cluster, cfg.Node = cluster, o.Node
+		if o.Settings != "" {
+			envErr = errors.Join(envErr, json.Unmarshal([]byte(o.Settings), &cfg.Translate))
+		}
 		client, err := zunclient.New(cfg)
 		return client, errors.Join(envErr, err)
 	}
 }
 
 // startNode runs a provider until the test ends. It returns the order's pod too, and does not create it.
-func (o order) startNode(t *testing.T) (backend.Backend, *provider.Provider, *v1.Pod) {
+func (o order) startNode(t *testing.T, cfg provider.Config) (backend.Backend, *provider.Provider, *v1.Pod) {
 	b, err := o.connect()
 	require.NoError(t, err)
 	pods, err := manifest.Parse("pod.yaml", []byte(o.Manifest))
 	require.NoError(t, err)
-	p, err := provider.New(b, provider.Config{
-		Node: plan.Node{Cluster: cluster, Name: o.Node}, Source: provider.StaticSource(pods[0].Sources), PollInterval: time.Second,
-	})
+	cfg.Node.Cluster, cfg.Node.Name = cluster, o.Node
+	cfg.Source, cfg.PollInterval = provider.StaticSource(pods[0].Sources), pollInterval
+	p, err := provider.New(b, cfg)
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -111,11 +116,11 @@ func createAndAwait(t *testing.T, p *provider.Provider, pod *v1.Pod) (ready *v1.
 func TestCreateOnOrder(t *testing.T) {
 	text := os.Getenv(orderVariable)
 	if text == "" {
-		t.Skip("the other tests run this one in the released commit")
+		t.Skip("the other tests run this one in the released commits")
 	}
 	var o order
 	require.NoError(t, json.Unmarshal([]byte(text), &o))
-	_, p, pod := o.startNode(t)
+	_, p, pod := o.startNode(t, provider.Config{})
 	result, err := json.Marshal(createAndAwait(t, p, pod))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(o.Result, result, 0o600))
