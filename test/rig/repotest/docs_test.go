@@ -26,15 +26,18 @@ func pages(t *testing.T) []string {
 }
 
 // A Go sample follows a comment that names its file, and is an excerpt of that file. A
-// line "// ..." stands for lines that are left out.
+// line "// ..." stands for lines that are left out. A sample in another language may name one too.
 func TestSamplesAreCompiled(t *testing.T) {
-	sample := regexp.MustCompile("(?s)(?:<!-- from: (\\S+) -->\n+)?```go\n(.*?)```")
+	sample := regexp.MustCompile("(?s)(?:<!-- from: (\\S+) -->\n+)?```(\\w*)\n(.*?)```")
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	for _, page := range pages(t) {
 		for _, match := range sample.FindAllStringSubmatch(read(t, page), -1) {
-			require.NotEmpty(t, match[1], "%s: this sample names no file:\n%s", page, match[2])
+			if match[1] == "" && match[2] != "go" {
+				continue
+			}
+			require.NotEmpty(t, match[1], "%s: this sample names no file:\n%s", page, match[3])
 			source := squeeze(read(t, filepath.Join(root, match[1])))
-			for excerpt := range strings.SplitSeq(match[2], "// ...\n") {
+			for excerpt := range strings.SplitSeq(match[3], "// ...\n") {
 				var found bool
 				_, source, found = strings.Cut(source, squeeze(excerpt))
 				assert.True(t, found, "%s: this is not in %s:\n%s", page, match[1], excerpt)
@@ -45,7 +48,7 @@ func TestSamplesAreCompiled(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	link := regexp.MustCompile(`[^*\d]\]\(([^):#]+)(#[^)]*)?\)`)
-	for _, page := range pages(t) {
+	for _, page := range append(pages(t), filepath.Join(root, "CONTRIBUTING.md"), filepath.Join(root, "CHANGELOG.md")) {
 		for _, match := range link.FindAllStringSubmatch(read(t, page), -1) {
 			_, err := os.Stat(filepath.Join(filepath.Dir(page), match[1]))
 			assert.NoError(t, err, page)
