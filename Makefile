@@ -8,10 +8,12 @@ E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
 LAB := scripts/lab run go test -count=1 -p 2
 ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
 # These packages start no goroutine, so the race detector passes over them.
-PURE := /(plan|status|manifest|eci|zun|nomad|hyper|rig/support)$$
+PURE := /(plan|status|manifest|eci|zun|nomad|hyper|docker|translate|rig/support|rig/readback|rig/repotest)$$
 # Naming the packages spares linking the others' tests.
-USE_SERVERS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestE2E' .)))
-USE_CONTAINERS := ./hyper/hyperclient ./nomad/nomadclient ./e2e ./test/rig/released ./test/rig/differential
+packages_with = $(sort $(dir $(shell grep -rlE --include='*_test.go' --exclude-dir=suite $(1) .)))
+USE_SERVERS = $(call packages_with,'^func TestE2E')
+USE_CONTAINERS = $(filter-out %/nodeconformance/,$(call packages_with,'^func Test(Engine|Lab|E2ELab)[A-Z]'))
+HAVE_LONG_RUNS = $(call packages_with,'PODBRIDGE_LONG|faultrun\.Run|outside\.(Path|Corpus)')
 DIFFERENTIAL := -timeout 4h -v ./test/rig/differential -pods "$${PODS:-.}"
 
 # These reach the recipes unexpanded and through the environment, so that make and the shell leave their text alone.
@@ -20,23 +22,31 @@ override PODS := $(value PODS)
 override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
-.PHONY: test race lint api e2e e2e-containers differential record-kubelet node-conformance live consumer
+.PHONY: test test-long test-oldest test-latest race lint e2e e2e-containers differential record-kubelet node-conformance live consumer
 .PHONY: bench bench-e2e bench-kubelet golden tools
 
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
 
-race: ## The same under the race detector, with shorter fault runs and without the pure packages: [MODULES=DIRS].
+test-long: ## The longer runs of the same tests: [PODBRIDGE_OUTSIDE=DIR].
+	PODBRIDGE_LONG=1 go test -timeout 30m $(HAVE_LONG_RUNS)
+
+test-oldest: tools ## The library's tests with the versions of Go and its dependencies that go.mod names.
+	PATH="$(PODBRIDGE_TOOLS)/oldest-go/bin:$$PATH" GOWORK=off go test -short ./...
+
+test-latest: ## The library's tests with the latest k8s.io/api, which may need a later Go than go.work names.
+	dir=$$(mktemp -d) && trap 'rm -r "$$dir"' EXIT && cp go.mod go.sum "$$dir" && \
+		export GOWORK=off GOFLAGS="$$GOFLAGS -mod=mod -modfile=$$dir/go.mod" && \
+		go get k8s.io/api@latest k8s.io/apimachinery@latest && \
+		go test -short -skip '^(TestEveryFieldIsKnown|TestPageIsCurrent)$$' ./...
+
+race: ## The tests under the race detector, without the pure packages: [MODULES=DIRS].
 	$(call in_each_module,go test -race -short -timeout 40m $$(go list ./... | grep -vE '$(PURE)'))
 
 lint: tools
-	go mod tidy -diff
+	GOWORK=off go mod tidy -diff
 	scripts/tidy-host -diff
-	$(call in_each_module,go vet ./...)
 	$(call in_each_module,"$(PODBRIDGE_TOOLS)/bin/golangci-lint" run ./...)
-
-api: ## Compares the exported API with the release's.
-	scripts/check-api
 
 e2e: tools ## The tests against real Nomad and a real API server, on loopback.
 	$(E2E) -timeout 40m -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' $(USE_SERVERS)

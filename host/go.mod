@@ -1,9 +1,10 @@
-// The library is missing here on purpose: see scripts/tidy-host.
+// scripts/release sets the library's version. In the checkout, go.work uses the library beside it.
 module github.com/podbridge/podbridge/host
 
 go 1.26.0
 
 require (
+	github.com/podbridge/podbridge v0.0.0
 	github.com/spf13/cobra v1.10.2
 	github.com/stretchr/testify v1.12.1
 	github.com/virtual-kubelet/virtual-kubelet v1.14.1
