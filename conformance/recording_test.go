@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -150,4 +152,15 @@ func checkConfinement(t *testing.T, c *plan.Container, view View) {
 
 func ownerOf(file plan.File) string {
 	return fmt.Sprintf("%d:%d", file.Owner.Value.UID, file.Owner.Value.GID)
+}
+
+// CI also runs this with the oldest k8s.io/api, which would drop a newer field in silence.
+func TestRecordingsLoseNoField(t *testing.T) {
+	for _, r := range Recordings() {
+		data, err := recordingFiles.ReadFile("recordings/" + r.Name + ".json")
+		require.NoError(t, err)
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.DisallowUnknownFields()
+		assert.NoError(t, decoder.Decode(new(Recording)), r.Name)
+	}
 }
