@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/eci"
@@ -91,6 +92,9 @@ func (cfg *File) validate(doc *yaml.Node) []yamlnode.Problem {
 	if err := (plan.Options{Node: cfg.Node}).Validate(); err != nil {
 		field, message, _ := strings.Cut(err.Error(), ": ")
 		report(field, message)
+	}
+	if name := cfg.Node.Name; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		report("node.name", "must be at most 253 lower-case letters, digits, and inner hyphens and dots")
 	}
 	for _, list := range []struct {
 		name    string

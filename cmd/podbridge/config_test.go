@@ -50,6 +50,7 @@ func TestBadConfigs(t *testing.T) {
 		"node:\n  clusterDNS:\n  - ::1\n  - dns":   `:4: node.clusterDNS[1]: "dns" is not an IP address`,
 		"policy:\n  refuse:\n  - spec\n  - spec.x": `:4: policy.refuse[1]: "spec.x" is neither`,
 		"node: {}\n---\nnode: {}":                  ":3: a second document",
+		"node:\n  name: Virtual-1":                 ":2: node.name: must be",
 		"node: [":                                  ":1: not valid YAML",
 		pod("", ""):                                ":1: this is a Kubernetes object",
 	} {

@@ -83,6 +83,13 @@ func lineAt(text []byte, offset int) int {
 	return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n"))
 }
 
+// advice has the usual causes of those of the parser's messages that name none.
+var advice = map[string]string{
+	"found character that cannot start any token": "; look for a tab in the indentation, a Markdown code fence, or an unquoted value that starts with @ or %",
+	"mapping values are not allowed in this context": "; look here and just above for wrong indentation, an unquoted value with a colon, " +
+		"a no-break space, or a comment that starts with //",
+}
+
 func syntaxProblem(text []byte, err error) *Problem {
 	var e *yaml.LoadError
 	switch {
@@ -97,5 +104,5 @@ func syntaxProblem(text []byte, err error) *Problem {
 	if e.ContextMsg != "" && e.ContextMark.Line < line {
 		return problemf(line, "not valid YAML or JSON: %s, %s that starts on line %d", e.Message, e.ContextMsg, e.ContextMark.Line)
 	}
-	return problemf(line, "not valid YAML or JSON: %s", e.Message)
+	return problemf(line, "not valid YAML or JSON: %s%s", e.Message, advice[e.Message])
 }
