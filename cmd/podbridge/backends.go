@@ -16,8 +16,8 @@ import (
 )
 
 var (
-	backendNames = []string{"eci", "zun", "zun-container", "nomad", "docker", "hyper"}
-	// defaultBackends leaves out zun-container, which takes only pods with one container.
+	backendNames = []string{"eci", "zun", "zun-capsule", "zun-container", "nomad", "docker", "hyper"}
+	// defaultBackends leaves out the two that force one of Zun's forms, which a node chooses by itself.
 	defaultBackends = []string{"eci", "zun", "nomad", "docker", "hyper"}
 )
 
@@ -83,7 +83,8 @@ func newJob(o *options, c console) (*job, error) {
 		input: in,
 		translators: map[string]translator{
 			"eci":           bind(translate.PodToContainerGroup, cfg.ECI),
-			"zun":           bind(translate.PodToCapsule, cfg.Zun),
+			"zun":           bind(translate.PodToZun, cfg.Zun),
+			"zun-capsule":   bind(translate.PodToCapsule, cfg.Zun),
 			"zun-container": bind(translate.PodToZunContainer, cfg.Zun),
 			"nomad":         bind(translate.PodToJob, cfg.Nomad),
 			"docker":        bind(translate.PodToContainers, cfg.Docker),

@@ -78,7 +78,7 @@ func checkCommand(c console) *cobra.Command {
 	flags.BoolVar(&o.refusals, "refusals", false, "print only the findings that refuse a pod")
 	flags.BoolVar(&o.summary, "summary", false, "print only the counts, the causes of refusals, and a policy\nthat waives them")
 	complete(cmd, "output", formats...)
-	toUsage := "check for a `BACKEND`: " + enumerate(backendNames, "or") + ";\nrepeat it, or use commas (default " + strings.Join(defaultBackends, ",") + ")"
+	toUsage := "the `BACKEND`s to check for, repeated or with commas:\n" + enumerate(backendNames, "or") + "\n(default " + strings.Join(defaultBackends, ",") + ")"
 	return o.attach(cmd, toUsage, func() error { return runCheck(&o, c) })
 }
 

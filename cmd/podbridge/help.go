@@ -15,7 +15,7 @@ Secrets and claims that a pod needs must be among the inputs.
 
 const translateExamples = `  podbridge translate --to eci pod.yaml
   podbridge translate --to nomad --config node.yaml deploy/ | jq .request.Job
-  podbridge translate --to zun --allow 'spec.containers[*].command' pod.yaml`
+  podbridge translate --to eci --allow spec.hostPID agent.yaml`
 
 const checkHelp = `Show which back ends can run each pod, and then each cause of a refusal or a
 difference once. ConfigMaps, Secrets and claims that are not among the inputs

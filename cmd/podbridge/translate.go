@@ -21,7 +21,7 @@ func translateCommand(c console) *cobra.Command {
 		Short: "Print the request that a back end would get for each pod",
 	}
 	cmd.Flags().BoolVar(&o.showSecrets, "show-secrets", false, "print secret values, which are otherwise redacted")
-	return o.attach(cmd, "translate for a `BACKEND`: "+enumerate(backendNames, "or"), func() error { return runTranslate(&o, c) })
+	return o.attach(cmd, "the `BACKEND` to translate for:\n"+enumerate(backendNames, "or"), func() error { return runTranslate(&o, c) })
 }
 
 func runTranslate(o *options, c console) error {

@@ -27,7 +27,7 @@ func TestTheFirstExample(t *testing.T) {
 func TestEachBackEndHasItsOwnShape(t *testing.T) {
 	for backend, want := range map[string]struct{ key, holds string }{
 		"eci":    {"Container.1.Arg.1", `"sleep"`},
-		"zun":    {"template", `"busybox:1.37"`},
+		"zun":    {"image", `"busybox:1.37"`},
 		"nomad":  {"Job", `"TaskGroups"`},
 		"docker": {"Containers", `"NetworkMode":"container:`},
 		"hyper":  {"Containers", "sh_hyper_instancetype"},
@@ -79,18 +79,18 @@ func TestAllowAndStrict(t *testing.T) {
 func TestReferencesComeFromAnyInput(t *testing.T) {
 	needy := pod("env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]", "")
 	secret := writeFile(t, "s.json", `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"s"},"stringData":{"k":"hunter2"}}`)
-	for _, backend := range backendNames {
+	for _, backend := range defaultBackends {
 		got := invoke(needy, "translate", "--to", backend, "--allow", "spec", "-")
 		assert.Equal(t, exitRefused, got.code)
 		assert.Nil(t, got.only(t).Request)
 		assert.Contains(t, got.stdout, `"code":"MissingReference","severity":"refused"`)
 		assert.Contains(t, got.stderr, "Add the missing objects to the inputs")
-		assert.Equal(t, exitOK, invoke(needy, "check", "--to", backend, "-").code, "check assumes the Secret")
+		assert.Equal(t, exitOK, invoke(needy, "check", "--allow=SecretExposed", "--to", backend, "-").code, "check assumes the Secret")
 
-		got = invoke(needy, "translate", "--to", backend, "-", secret)
+		got = invoke(needy, "translate", "--to", backend, "--allow=SecretExposed", "-", secret)
 		assert.Equal(t, exitOK, got.code)
 		assert.NotContains(t, got.stdout+got.stderr, "hunter2")
-		assert.Contains(t, invoke(needy, "translate", "--to", backend, "--show-secrets", "-", secret).stdout, "hunter2")
+		assert.Contains(t, invoke(needy, "translate", "--to", backend, "--allow=SecretExposed", "--show-secrets", "-", secret).stdout, "hunter2")
 	}
 }
 
