@@ -26,11 +26,12 @@ func TestTheFirstExample(t *testing.T) {
 
 func TestEachBackEndHasItsOwnShape(t *testing.T) {
 	for backend, want := range map[string]struct{ key, holds string }{
-		"eci":    {"Container.1.Arg.1", `"sleep"`},
-		"zun":    {"image", `"busybox:1.37"`},
-		"nomad":  {"Job", `"TaskGroups"`},
-		"docker": {"Containers", `"NetworkMode":"container:`},
-		"hyper":  {"Containers", "sh_hyper_instancetype"},
+		"eci":         {"Container.1.Arg.1", `"sleep"`},
+		"zun":         {"container", `"busybox:1.37"`},
+		"zun-capsule": {"template", `"busybox:1.37"`},
+		"nomad":       {"Job", `"TaskGroups"`},
+		"docker":      {"Containers", `"NetworkMode":"container:`},
+		"hyper":       {"Containers", "sh_hyper_instancetype"},
 	} {
 		got := invoke("", "translate", examples+"hello.yaml", "--to", strings.ToUpper(backend))
 		assert.Equal(t, exitOK, got.code, got.stderr)

@@ -63,7 +63,7 @@ func TestABackEndLinksNoOthersSDK(t *testing.T) {
 			assert.False(t, under(dep, "k8s.io/client-go", "github.com/virtual-kubelet"), "%s links %s", name, dep)
 			for backEnd, sdk := range sdks {
 				if under(dep, sdk, module+"/"+backEnd) {
-					assert.True(t, under(name, backEnd, "translate", "cmd", "examples", "internal/settings", "test/rig"), "%s links %s", name, dep)
+					assert.True(t, under(name, backEnd, "translate", "cmd", "examples", "settings", "test/rig"), "%s links %s", name, dep)
 				}
 			}
 		}
