@@ -37,6 +37,8 @@ type record struct {
 	// ran is the ID of the workload that ran, and ranAt the first survey to show it.
 	ran   string
 	ranAt int
+	// finished is set once a survey has shown that the run is over.
+	finished bool
 	// mayExit and mayGo are set before the container is ended, or the pod deleted.
 	mayExit, mayGo bool
 	// sick is set when the first run begins to fail its probes, restarted when a later one is seen.
@@ -141,6 +143,9 @@ func (a *audit) survey(ask func() ([]Workload, error)) ([]Workload, error) {
 			a.add("left behind: workload %s has the identity %+v, which is no pod's", w.ID, w.Identity)
 			continue
 		}
+		if w.Identity.ClusterUID != stamp {
+			a.add("unstamped: %s, has a workload with the cluster UID %q", rec.what, w.Identity.ClusterUID)
+		}
 		if rec.sick {
 			// Its container is meant to run again.
 			continue
@@ -166,9 +171,14 @@ func (a *audit) checkWorkload(rec *record, w Workload) {
 		rec.ran, rec.ranAt = w.ID, a.surveys
 	case rec.ran != w.ID:
 		a.add("doubled: %s, ran as %s and again as %s", rec.what, rec.ran, w.ID)
+	case w.State == Running && rec.finished:
+		a.add("run twice: %s, had finished and runs again as %s", rec.what, w.ID)
 	case w.State == Running && rec.reportedAt > 0 && rec.reportedAt < a.surveys && !rec.deletedBlind:
 		a.add("reported as finished: %s, still runs as %s", rec.what, w.ID)
+	case w.State == Finished && !rec.mayExit && !rec.mayGo:
+		a.add("stopped: %s, has finished before its end", rec.what)
 	}
+	rec.finished = rec.finished || w.State == Finished
 }
 
 // checkStatus checks a notification.

@@ -14,11 +14,44 @@ import (
 )
 
 // audited checks a client's answers before the provider, which forgives much, sees them. It has
-// every ability, and answers podbridge.ErrUnsupported for those that the client lacks.
+// every ability that both kinds of back end share, and answers podbridge.ErrUnsupported for those that the client lacks.
 type audited struct {
 	client  backend.Backend
 	audit   *audit
 	changes *changeMangler
+}
+
+// audited wraps a client, and keeps its kind of back end.
+func (r *run) audited(client backend.Backend) backend.Backend {
+	b := &audited{client, r.audit, r.changes}
+	switch client.(type) {
+	case backend.Runtime:
+		return auditedRuntime{b}
+	case backend.ContainerStarter:
+		return auditedStarter{b}
+	}
+	return b
+}
+
+type auditedRuntime struct{ *audited }
+
+func (b auditedRuntime) RunContainer(ctx context.Context, p *plan.Plan, run backend.Run) error {
+	b.audit.checkStart(p.Identity.UID, run)
+	return order(b.audited, "RunContainer", func(c backend.Runtime) error { return c.RunContainer(ctx, p, run) })
+}
+
+type auditedStarter struct{ *audited }
+
+func (b auditedStarter) StartContainer(ctx context.Context, id podbridge.Identity, run backend.Run) error {
+	b.audit.checkStart(id.UID, run)
+	return order(b.audited, "StartContainer", func(c backend.ContainerStarter) error { return c.StartContainer(ctx, id, run) })
+}
+
+func (b *audited) Duties() podbridge.Duties {
+	if delegator, ok := b.client.(backend.Delegator); ok {
+		return delegator.Duties()
+	}
+	return 0
 }
 
 func (b *audited) checked(op string, err error) error {
@@ -94,10 +127,6 @@ func (b *audited) Owner() (cluster, node string) {
 	return Cluster, Node
 }
 
-func (b *audited) WaitForChange(ctx context.Context, mark string) (string, error) {
-	return ask(b, "WaitForChange", func(c backend.Watcher) (string, error) { return c.WaitForChange(ctx, mark) })
-}
-
 func (b *audited) Changes(ctx context.Context, mark string) (backend.Changes, error) {
 	changes, err := ask(b, "Changes", func(c backend.ChangeReader) (backend.Changes, error) { return c.Changes(ctx, mark) })
 	if err == nil {
@@ -119,14 +148,6 @@ func (b *audited) StopContainer(ctx context.Context, id podbridge.Identity, run 
 		b.audit.checkKill(id.UID, run)
 	}
 	return order(b, "StopContainer", func(c backend.ContainerStopper) error { return c.StopContainer(ctx, id, run, opts) })
-}
-
-func (b *audited) RestartContainer(ctx context.Context, id podbridge.Identity, ended backend.Run) error {
-	return order(b, "RestartContainer", func(c backend.ContainerRestarter) error { return c.RestartContainer(ctx, id, ended) })
-}
-
-func (b *audited) Release(ctx context.Context, id podbridge.Identity, started backend.Run) error {
-	return order(b, "Release", func(c backend.Releaser) error { return c.Release(ctx, id, started) })
 }
 
 func (b *audited) ReplaceFiles(ctx context.Context, id podbridge.Identity, volumes []*plan.Volume) error {
@@ -152,4 +173,12 @@ func (b *audited) Exec(ctx context.Context, id podbridge.Identity, container str
 
 func (b *audited) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
 	return ask(b, "Dial", func(c backend.Dialer) (net.Conn, error) { return c.Dial(ctx, id, opts) })
+}
+
+func (b *audited) DiskUsage(ctx context.Context, id podbridge.Identity) (backend.DiskUsage, error) {
+	return ask(b, "DiskUsage", func(c backend.DiskReader) (backend.DiskUsage, error) { return c.DiskUsage(ctx, id) })
+}
+
+func (b *audited) DiskSpace(ctx context.Context) (backend.DiskSpace, error) {
+	return ask(b, "DiskSpace", func(c backend.DiskReader) (backend.DiskSpace, error) { return c.DiskSpace(ctx) })
 }

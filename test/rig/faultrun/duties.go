@@ -63,10 +63,21 @@ func (a *audit) checkKill(uid types.UID, run backend.Run) {
 	}
 }
 
+// checkStart checks that only a pod whose probe has failed is given a second run.
+func (a *audit) checkStart(uid types.UID, run backend.Run) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if rec := a.records[uid]; rec != nil && run.Restarts > 0 && !rec.sick {
+		a.add("run twice: %s, was to start run %d of %s", rec.what, run.Restarts, run.Container)
+	}
+}
+
 // checkRestarts checks that one failure cost one run. It is called with the lock.
 func (a *audit) checkRestarts(rec *record, st *v1.PodStatus) {
 	if restarts(st) > 1 {
 		a.add("killed twice: %s, has restarted %d times", rec.what, restarts(st))
+	} else if restarts(st) > 0 && !rec.sick {
+		a.add("run twice: %s, has restarted", rec.what)
 	}
 }
 

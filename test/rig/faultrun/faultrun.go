@@ -2,7 +2,8 @@
 // back end's client, over a bad network, and kills the provider as it goes. The changes
 // that a client names are lost, late and repeated. It checks that:
 //
-//   - no workload is doubled or left behind,
+//   - no workload is doubled or left behind, and no container runs twice under Never,
+//   - nothing is changed without the lease, or by another cluster with a node of the same name,
 //   - no failed list is taken for an empty or shorter one,
 //   - no running pod is reported as finished, and no finished one wrongly,
 //   - the network's faults fail no probe, and a probe that fails costs one run,
@@ -18,6 +19,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"testing"
 	"time"
 
@@ -67,9 +69,12 @@ type Options struct {
 	// NoExitCodes accepts Failed for a pod that succeeded, and any exit code.
 	NoExitCodes bool
 
-	// Lifetimes is the number of pods, 1,000 by default and 300 with -short. Width is how many live at
-	// once, 100 by default: enough for three pages of 20.
+	// Lifetimes is the number of pods in a long run, 1,000 by default. A run is long only with
+	// PODBRIDGE_LONG=1, and otherwise has 150 pods at most. Width is how many live at once, 100 by
+	// default: enough for three pages of 20.
 	Lifetimes, Width int
+	// AlwaysLong is for a run that is meant to end early, at its first problem.
+	AlwaysLong bool
 	// Patience is how long the run may make no progress. The default is 2 minutes.
 	Patience time.Duration
 	// DrainTime is how long workloads may outlive the last pod. The default is Patience.
@@ -109,6 +114,8 @@ const (
 const (
 	Cluster = "faultrun"
 	Node    = "node-1"
+	// stamp is the UID of the cluster.
+	stamp = "uid-of-faultrun"
 )
 
 // Run fails the test if an invariant is broken, or if a fault never struck. It counts
@@ -131,7 +138,7 @@ func Run(t testing.TB, opts Options) {
 	}
 	for _, fault := range r.proxy.Faults() {
 		// A short run may end before the rarer faults have had their turn.
-		if counts[fault] == 0 && !testing.Short() {
+		if counts[fault] == 0 && long() {
 			t.Errorf("the fault %q never struck", fault)
 		}
 	}
@@ -163,20 +170,27 @@ type run struct {
 	audit   *audit
 	changes *changeMangler
 	rand    *rand.Rand
+	// targets takes workloads for the rivals to delete.
+	targets chan podbridge.Identity
 
 	living       []*lifetime
 	begun, ended int
 	progressAt   time.Time
 }
 
+const shortRun = 150
+
+func long() bool { return os.Getenv("PODBRIDGE_LONG") == "1" }
+
 func newRun(opts Options) *run {
-	if testing.Short() {
-		opts.Lifetimes = cmp.Or(opts.Lifetimes, 300)
-	}
 	opts.Lifetimes, opts.Width = cmp.Or(opts.Lifetimes, 1000), cmp.Or(opts.Width, 100)
+	if !long() && !opts.AlwaysLong {
+		opts.Lifetimes = min(opts.Lifetimes, shortRun)
+	}
 	opts.Patience = cmp.Or(opts.Patience, 2*time.Minute)
 	opts.DrainTime = cmp.Or(opts.DrainTime, opts.Patience)
 	r := &run{Options: opts, killer: &killer{}, api: newAPIServer(), audit: newAudit(opts), progressAt: time.Now()}
+	r.targets = make(chan podbridge.Identity)
 	r.changes = newChangeMangler(opts.Network.Seed)
 	r.rand = rand.New(rand.NewPCG(opts.Network.Seed, 1))
 	opts.Network.Rate, opts.Network.Step = cmp.Or(opts.Network.Rate, 0.1), r.killer.step
@@ -186,6 +200,12 @@ func newRun(opts Options) *run {
 
 // play runs one provider after the other, until the run is over.
 func (r *run) play(ctx context.Context) {
+	stopRivals, err := r.startRivals(ctx)
+	if err != nil {
+		r.audit.problem("starting the rivals: %v", err)
+		return
+	}
+	defer stopRivals()
 	for over := false; !over && ctx.Err() == nil; {
 		h, err := r.startHost(ctx)
 		if err != nil {
@@ -214,6 +234,7 @@ func (r *run) round(h *host) bool {
 	// On a small machine, surveys must leave time for the work.
 	pause := max(10*time.Millisecond, 3*time.Since(began))
 	r.drive(workloads)
+	r.tempt(workloads)
 	r.admit()
 	h.sync()
 

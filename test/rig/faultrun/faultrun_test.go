@@ -54,6 +54,8 @@ type verdicts struct {
 func (v *verdicts) Errorf(format string, args ...any) { fmt.Fprintf(v, format+"\n", args...) }
 
 func TestEachFlawIsCaught(t *testing.T) {
+	// Either the survey or the provider is the first to miss a workload that a rival has deleted.
+	const lost = "vanished|failure taken for absence"
 	for f, want := range map[flaw]string{
 		createsTwice:    "doubled",
 		returnsHalfList: "failure taken for absence: List",
@@ -63,15 +65,17 @@ func TestEachFlawIsCaught(t *testing.T) {
 		secretInURL:     "secret in a URL",
 		blamesThePod:    "killed while healthy",
 		killsTheNextRun: "killed twice",
+		ignoresTheLease: lost,
+		ignoresTheStamp: lost,
 		bareErrors:      "not a *podbridge.Error",
 	} {
 		t.Run(string(f), func(t *testing.T) {
 			// A run ends at its first problem. Some flaws need a fault at the right call, which a short one may not bring.
 			opts := toy(t, f)
-			opts.Lifetimes = 20_000
+			opts.Lifetimes, opts.AlwaysLong = 20_000, true
 			v := &verdicts{TB: t}
 			faultrun.Run(v, opts)
-			assert.Contains(t, v.String(), want)
+			assert.Regexp(t, want, v.String())
 		})
 	}
 }

@@ -29,18 +29,22 @@ type host struct {
 	audit    *audit
 }
 
-func (r *run) startHost(ctx context.Context) (*host, error) {
-	h := &host{done: make(chan struct{}), client: r.proxy.Client(), api: r.api, audit: r.audit}
-	client, err := r.Connect(Link{
-		URL: r.proxy.URL, HTTP: h.client, Cluster: Cluster, Node: Node,
+func (r *run) connect(client *http.Client) (backend.Backend, error) {
+	return r.Connect(Link{
+		URL: r.proxy.URL, HTTP: client, Cluster: Cluster, Node: Node,
 		Retry: backend.RetryPolicy{Attempts: 4, MinDelay: 2 * time.Millisecond, MaxDelay: 50 * time.Millisecond, Timeout: 10 * time.Second},
 	})
+}
+
+func (r *run) startHost(ctx context.Context) (*host, error) {
+	h := &host{done: make(chan struct{}), client: r.proxy.Client(), api: r.api, audit: r.audit}
+	client, err := r.connect(h.client)
 	if err != nil {
 		return nil, err
 	}
 	secret := &v1.Secret{ObjectMeta: metav1.ObjectMeta{Name: secretName}, Data: map[string][]byte{secretName: []byte(podSecret)}}
-	h.provider, err = provider.New(&audited{client, r.audit, r.changes}, provider.Config{
-		Policy: r.Policy,
+	h.provider, err = provider.New(r.audited(client), provider.Config{
+		Policy: r.Policy, Node: plan.Node{ClusterUID: stamp},
 		Source: provider.StaticSource(plan.Sources{Secrets: []*v1.Secret{secret}}), Pods: r.api.lister,
 		OnEvent:      func(e provider.Event) { r.audit.checkText("an event", e.Message) },
 		PollInterval: 50 * time.Millisecond, BackOff: 100 * time.Millisecond, SettleTime: time.Second, StartTimeout: -1, Workers: 16,

@@ -43,6 +43,8 @@ type message struct {
 	Jobs   []job
 	Cursor string
 	Whole  bool
+	// Force deletes a job whatever its stamp.
+	Force bool
 }
 
 type toyServer struct {
@@ -71,7 +73,7 @@ func (s *toyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.changes.Add(held.Identity)
 	case r.URL.Path == "/get" && exists:
 		out.Jobs = []job{held}
-	case r.URL.Path == "/delete":
+	case r.URL.Path == "/delete" && (in.Force || held.Identity == in.Job.Identity):
 		delete(s.jobs, in.Job.Key)
 	case r.URL.Path == "/list":
 		for _, key := range slices.Sorted(maps.Keys(s.jobs)) {
@@ -133,6 +135,8 @@ const (
 	bareErrors      flaw = "returns errors without a kind"
 	leaksGoroutines flaw = "leaks goroutines"
 	blamesThePod    flaw = "takes its own failure for the command's"
+	ignoresTheLease flaw = "ignores the lease"
+	ignoresTheStamp flaw = "ignores the stamp"
 	killsTheNextRun flaw = "kills the next run too"
 )
 
@@ -174,7 +178,7 @@ func keyed(id podbridge.Identity) message {
 func (c *toyClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	in, path := keyed(p.Identity), "/create"
 	in.Job.Env = p.Containers[0].Env[0].Value.Reveal()
-	_, in.Job.Duties = p.Delegate(podbridge.DutyProbes | podbridge.DutyHooks)
+	_, in.Job.Duties = p.Delegate(c.Duties())
 	switch c.flaw {
 	case secretInURL:
 		path += "?env=" + strings.ReplaceAll(in.Job.Env, " ", "+")
@@ -188,6 +192,8 @@ func (c *toyClient) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Findi
 	_, err := c.call(ctx, path, in)
 	return nil, err
 }
+
+func (c *toyClient) Duties() podbridge.Duties { return podbridge.DutyProbes | podbridge.DutyHooks }
 
 func (c *toyClient) workload(j job) backend.Workload {
 	main := status.Container{Name: faultrun.Container, State: status.Running, Restarts: j.Restarts}
@@ -231,7 +237,12 @@ func (c *toyClient) Delete(ctx context.Context, id podbridge.Identity, _ backend
 	if c.flaw == deletesNothing {
 		return nil
 	}
-	_, err := c.call(ctx, "/delete", keyed(id))
+	if err := backend.CheckLease(ctx); err != nil && c.flaw != ignoresTheLease {
+		return err
+	}
+	in := keyed(id)
+	in.Force = c.flaw == ignoresTheStamp
+	_, err := c.call(ctx, "/delete", in)
 	return err
 }
 
