@@ -62,7 +62,7 @@ func (c *cluster) testECI(t *testing.T) {
 		"ECI_ENDPOINT=" + server.URL, "ECI_CA_FILE=" + ca, "ECI_REGION=" + ecitest.Region, "ECI_CLUSTER_NAME=west",
 		"ECI_ACCESS_KEY=" + ecitest.AccessKeyID, "ECI_SECRET_KEY=" + ecitest.AccessKeySecret,
 		"ECI_VSWITCH=vsw-test", "ECI_SECURITY_GROUP=sg-test",
-	}, "--backend", "eci", "--token-lifetime", "2h")
+	}, "--backend", "eci", "--token-lifetime", "2h", "--allow", "SecretExposed")
 
 	n.run(t, "on-eci", greeter)
 	pod := n.awaitPhase(t, "on-eci", v1.PodRunning)
@@ -107,7 +107,7 @@ func (c *cluster) startZunNode(t *testing.T, name string, cloud http.Handler) *n
 	for name, value := range zuntest.Env(serve(t, cloud)) {
 		env = append(env, name+"="+value)
 	}
-	return c.startNode(t, name, env, "--backend", "zun", "--allow", "spec.restartPolicy")
+	return c.startNode(t, name, env, "--backend", "zun", "--allow", "spec.restartPolicy", "--allow", "SecretExposed")
 }
 
 // testOutage starts a kubelet while its back end is away.

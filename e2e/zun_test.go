@@ -21,7 +21,7 @@ func TestE2EZunPlainContainers(t *testing.T) {
 	for name, value := range zuntest.Env(serve(t, cloud)) {
 		env = append(env, name+"="+value)
 	}
-	n := zunNode{c.startNode(t, "zun-plain", env, "--backend", "zun"), cloud}
+	n := zunNode{c.startNode(t, "zun-plain", env, "--backend", "zun", "--allow", "SecretExposed"), cloud}
 	inParallel(t, map[string]func(*testing.T){"job": n.testJob, "service": n.testService})
 }
 

@@ -84,10 +84,11 @@ func (c *podController) remove(ctx context.Context, pod *v1.Pod) error {
 		GracePeriodSeconds: ptr.To[int64](0),
 		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
 	})
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		return nil
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return err
 	}
-	return err
+	c.update(cache.MetaObjectToName(pod), func(s *podState) { s.removed = pod.UID })
+	return nil
 }
 
 func isNotFound(err error) bool {

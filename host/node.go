@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/provider"
 )
 
@@ -73,7 +74,8 @@ func (p *Provider) describe(node *v1.Node) {
 		Addresses:       []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: cfg.Listen.Addr().String()}},
 		DaemonEndpoints: v1.NodeDaemonEndpoints{KubeletEndpoint: v1.DaemonEndpoint{Port: int32(cfg.Listen.Port())}},
 	}
-	if p.resizes && p.version.AtLeast(declaredFeaturesSince) {
+	resizes := p.local != nil && p.local.Duties().Has(podbridge.DutyResize)
+	if resizes && p.version.AtLeast(declaredFeaturesSince) {
 		node.Status.DeclaredFeatures = slices.Clone(resizeFeatures)
 	}
 }

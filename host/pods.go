@@ -62,8 +62,9 @@ type podState struct {
 	departed []*v1.Pod
 	// reported holds the provider's latest status, until it is written.
 	reported *podStatus
-	// stopped is the pod of which the provider has confirmed that nothing runs.
-	stopped types.UID
+	// stopped is the pod of which the provider has confirmed that nothing runs, and removed the
+	// one whose deletion has been ended since.
+	stopped, removed types.UID
 }
 
 func newPodQueue() podQueue {

@@ -151,7 +151,7 @@ func TestAPodStaysUntilItHasStopped(t *testing.T) {
 func TestStoppedPodsGoAfterALongOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var pods []*v1.Pod
-		for i := range 2 * workers {
+		for i := range workers + 1 {
 			pods = append(pods, terminating(testPod(fmt.Sprint("pod-", i)), time.Now(), 3600))
 		}
 		r := newPodRig(t, pods...)

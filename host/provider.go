@@ -40,7 +40,6 @@ type Provider struct {
 	local    *provider.Provider
 	backend  backend.Backend
 	policies *networkPolicies
-	resizes  bool
 	// source is unset if nothing in this process reads what pods name.
 	source *Source
 
@@ -130,8 +129,6 @@ func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.
 		return nil, err
 	}
 	p.lifecycle, p.runner = p.local, p.local
-	delegator, ok := b.(backend.Delegator)
-	p.resizes = ok && (delegator.Duties() &^ cfg.Provider.DisabledDuties).Has(podbridge.DutyResize)
 	return p, nil
 }
 

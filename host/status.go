@@ -43,7 +43,7 @@ func (c *podController) syncCluster(ctx context.Context, name cache.ObjectName) 
 			}
 		})
 	}
-	if err == nil && s.stopped == pod.UID {
+	if err == nil && s.stopped == pod.UID && s.removed != pod.UID {
 		return c.remove(ctx, pod)
 	}
 	return nil
