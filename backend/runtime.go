@@ -25,7 +25,8 @@ type Runtime interface {
 	ContainerStopper
 	// RunContainer pulls the container's image and starts a run of it, as the plan has it
 	// now. It does nothing if that run or a later one has been started. It may remove the
-	// runs before the previous one.
+	// runs before the previous one. Filling volumes is not its job: in its plan, a volume
+	// whose source has been deleted is empty.
 	//
 	// A command that can't start is no error: the run has exited, with the reason
 	// "StartError" and the code 128. After an error there is no run, and the container

@@ -30,7 +30,7 @@ func (j *job) kill(ctx context.Context) error {
 		switch {
 		case away:
 			j.e.StopClock()
-		case err != nil && opts.Final && !j.node.Runtime:
+		case err != nil && opts.Final && (!j.node.Runtime || j.e.deleted() && j.run.GraceIsOver(time.Now())):
 			// The back end answers, so its own Stop or Delete takes over.
 			j.run.LeaveToBackend()
 			err = nil

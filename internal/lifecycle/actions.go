@@ -154,6 +154,11 @@ func (d *decision) ending() {
 		d.read()
 		return
 	}
+	if d.needsSecrets() {
+		// The containers are not followed until the back end's messages can be shown.
+		d.want(Step{Verb: FetchSecrets})
+		return
+	}
 	if d.whole() != nil && d.Claimed() && !d.Stopped && d.stopContainers() {
 		d.upkeep()
 		d.messages()

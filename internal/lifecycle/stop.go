@@ -160,6 +160,9 @@ func (r *Run) StopOptions(now time.Time) backend.StopOptions {
 	return backend.StopOptions{GracePeriod: left, Final: t.reason == podEnds}
 }
 
+// GraceIsOver reports whether a run that is being terminated has had its grace period.
+func (r *Run) GraceIsOver(now time.Time) bool { return !now.Before(r.termination.by) }
+
 // LeaveToBackend records that a run can't be stopped alone, and has to end with its pod.
 func (r *Run) LeaveToBackend() { r.termination.leftToBackend = true }
 
