@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -26,11 +27,15 @@ func (x *translator) claimed(v *plan.Volume) (Volume, bool) {
 	}
 	spec := v.Claim.Spec
 	mapped, ok := x.cfg.StorageClasses[ptr.Deref(spec.StorageClassName, "")]
+	byName := !strings.Contains(mapped.Source, "{volume}")
 	// Only a claim that is bound gets the volume that it names.
-	if !ok || v.Claim.Volume == nil && strings.Contains(mapped.Source, "{volume}") {
+	if !ok || v.Claim.Volume == nil && !byName {
 		return Volume{}, false
 	}
 	mapped.Source = strings.NewReplacer("{namespace}", x.p.Identity.Namespace, "{claim}", v.Claim.Name, "{volume}", spec.VolumeName).Replace(mapped.Source)
+	if byName {
+		x.job.Meta[podjob.MetaClaim+v.Name] = mapped.Type + "/" + mapped.Source
+	}
 	return mapped, true
 }
 

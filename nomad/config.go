@@ -14,7 +14,7 @@ import (
 )
 
 // AnnotationDatacenters is the pod annotation that replaces [Config.Datacenters], with
-// a list separated by commas.
+// a list separated by commas. It needs [Config.AllowDatacenterAnnotation].
 const AnnotationDatacenters = "nomad.hashicorp.com/datacenters"
 
 // The task drivers that pods can run on.
@@ -36,6 +36,8 @@ type Config struct {
 	// Datacenters may hold * as a wildcard. The default is "dc1".
 	Datacenters []string `json:"datacenters,omitempty"`
 	NodePool    string   `json:"nodePool,omitempty"`
+	// AllowDatacenterAnnotation lets a pod choose any datacenter with [AnnotationDatacenters].
+	AllowDatacenterAnnotation bool `json:"allowDatacenterAnnotation,omitempty"`
 
 	// Driver is DriverDocker, the default, DriverExec or DriverRawExec.
 	Driver string `json:"driver,omitempty"`
@@ -44,8 +46,8 @@ type Config struct {
 	// several containers, a probe or their IP in env; the others get Docker's own
 	// network, and pods of the other drivers "host".
 	Network string `json:"network,omitempty"`
-	// RouteToPods says that the host reaches the pods' addresses, so that it probes them
-	// itself and not through a helper task.
+	// RouteToPods says that the host and the cluster reach the pods' addresses. The host then
+	// probes them itself and not through a helper task, and Services send requests to them.
 	RouteToPods bool `json:"routeToPods,omitempty"`
 	// PortForward gives every pod the helper task, so that any port can be dialled without a route.
 	PortForward bool `json:"portForward,omitempty"`
@@ -86,8 +88,8 @@ type Config struct {
 	AllowVolumes bool `json:"allowVolumes,omitempty"`
 	// AllowCapabilities lists what their driver's allow_caps has beyond the default.
 	AllowCapabilities []string `json:"allowCapabilities,omitempty"`
-	// MaxKillTimeoutSeconds is their max_kill_timeout, which cuts grace periods short.
-	// The default is Nomad's, 30.
+	// MaxKillTimeoutSeconds is their max_kill_timeout. The client itself signals the containers of
+	// a pod with a longer grace period. The default is Nomad's, 30.
 	MaxKillTimeoutSeconds int `json:"maxKillTimeoutSeconds,omitempty"`
 }
 
@@ -176,7 +178,7 @@ func invalid(format string, args ...any) error {
 func (c Config) withDefaults() Config {
 	c.Driver = cmp.Or(c.Driver, DriverDocker)
 	c.MHzPerCore = cmp.Or(c.MHzPerCore, podjob.DefaultMHzPerCore)
-	c.MaxKillTimeoutSeconds = cmp.Or(c.MaxKillTimeoutSeconds, 30)
+	c.MaxKillTimeoutSeconds = cmp.Or(c.MaxKillTimeoutSeconds, podjob.DefaultMaxKillSeconds)
 	c.HelperImage = cmp.Or(c.HelperImage, "busybox:1.37")
 	c.UnlimitedRetries = c.UnlimitedRetries || podjob.VersionBefore(c.Version, "1.9.5")
 	return c

@@ -54,11 +54,15 @@ func (x *translator) placeEmptyDirs() {
 			onMachine = append(onMachine, v)
 		}
 	}
-	if x.setups == nil && x.useLocalDirs(onMachine) {
+	limited := x.limitDisk(onMachine)
+	if x.setups == nil && !limited && x.useLocalDirs(onMachine) {
 		return
 	}
 	for _, v := range onMachine {
-		x.makeEmptyDir(v)
+		dir := x.makeEmptyDir(v)
+		if limited && !v.EmptyDir.Memory.Set() {
+			x.addToList(podjob.MetaMeasured, dir)
+		}
 	}
 }
 
@@ -94,7 +98,8 @@ func (x *translator) useLocalDirs(volumes []*plan.Volume) bool {
 	return true
 }
 
-func (x *translator) makeEmptyDir(v *plan.Volume) {
+// makeEmptyDir returns the directory as the adapter's own tasks see it.
+func (x *translator) makeEmptyDir(v *plan.Volume) string {
 	dir, at := x.emptyDirs[v], onDisk+"volumes/"+v.Name
 	dir.source, dir.madeBefore = setupSource(at), map[string]int{}
 	x.makeVolume(v, at, x.emptyDirMode(v))
@@ -106,6 +111,7 @@ func (x *translator) makeEmptyDir(v *plan.Volume) {
 		dir.madeBefore[subPath] = x.safePlace(dir, use)
 		x.setup(dir.madeBefore[subPath]).run(use.SubPath.Field, "subpath", at, subPath)
 	}
+	return at
 }
 
 func (x *translator) emptyDirMode(v *plan.Volume) int32 {

@@ -3,6 +3,7 @@ package nomad
 import (
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/utils/ptr"
 
@@ -96,7 +97,7 @@ func (k *task) export(name string, value plan.Text) (problem string) {
 // operand returns the template expression of a piece, or "" if there is no room for it.
 func (k *task) operand(name string, piece plan.Piece) string {
 	switch text := piece.Literal.Reveal(); {
-	case strings.HasPrefix(piece.FieldPath, "status.podIP"):
+	case isPodIP(piece):
 		k.env.podIP = true
 		return "$ip"
 	case piece.FieldPath != "":
@@ -155,6 +156,18 @@ func (k *task) configText(f *plan.Field, value plan.Text) string {
 		return k.expose(f, problem, escapeHCL(text))
 	}
 	return escapeHCL(text)
+}
+
+// hideCarriers keeps the carriers from a number on out of the container's env. The driver sorts
+// that env, and the runtime keeps the last value of each name. So each carrier gets an entry that
+// starts with its name and "=", and goes on with the character that sorts last.
+func (k *task) hideCarriers(from int) {
+	if k.Env == nil {
+		k.Env = map[string]string{}
+	}
+	for i := from; i < k.env.carriers; i++ {
+		k.Env[carrierPrefix+strconv.Itoa(i)+"="+string(unicode.MaxRune)] = ""
+	}
 }
 
 func (k *task) finishEnvironment() {

@@ -67,7 +67,7 @@ func (x *translator) placeFiles() {
 func (x *translator) publish(v *plan.Volume) {
 	setup, files := x.setup(0), v.Files.List
 	root, mode := onDisk, int32(0o777)
-	if setup.keepsInMemory(v.Field, files, v.Kind != "configMap", publishedRoom) {
+	if setup.keepsInMemory(v, files, publishedRoom) {
 		root, mode = inMemory, tmpfsMode
 	}
 	first, dir := root+"first/"+v.Name, root+"volumes/"+v.Name
@@ -111,7 +111,7 @@ func (k *task) mountFiles(m *plan.Mount) {
 		k.bind(m, "empty")
 		return
 	}
-	if k.keepsInMemory(m.Field, files, v.Kind != "configMap", privateRoom) {
+	if k.keepsInMemory(v, files, privateRoom) {
 		source = privateDir + source
 	}
 	for i := range files {
@@ -166,25 +166,27 @@ func (k *task) renderMountPoint(files []plan.File, source, at string, inner *pla
 
 // keepsInMemory reports whether files go in a directory in memory, which Nomad's file API does
 // not serve: those that a kubelet keeps there, if they fit and need not be executed.
-func (k *task) keepsInMemory(f *plan.Field, files []plan.File, wanted bool, room int) bool {
+func (k *task) keepsInMemory(v *plan.Volume, files []plan.File, room int) bool {
+	f := v.Field
 	size, secret, executable := 0, false, false
 	for i := range files {
 		size += len(files[i].Content.Reveal()) + pageSize
 		secret = secret || files[i].Content.Secret()
 		executable = executable || files[i].Mode.Value&0o111 != 0
 	}
-	const onMachine = ", so they are on the machine's disk, where all with Nomad's read-fs can read them. "
-	fits := k.memoryBytes+size <= room
+	const exposed = ", so they would be on the machine's disk, where all with Nomad's read-fs can read them. "
+	// The token that every pod has can't be refused. The rooms leave enough for it.
+	fits := k.memoryBytes+size <= room || v.Field.IsNodeScope()
 	switch {
-	case !secret && !wanted:
+	case !secret && v.Kind == "configMap":
 	case fits && !executable:
 		k.memoryBytes += size
-		k.t.Approximate(f.NodeScope(), podbridge.CodeDiffers, "Files that Nomad keeps in memory are mounted noexec. A volume with an executable file is on disk instead.")
+		k.t.Approximate(f.NodeScope(), podbridge.CodeDiffers, "Files that Nomad keeps in memory are mounted noexec.")
 		return true
 	case secret && executable:
-		k.t.Approximate(f, podbridge.CodeSecretExposed, "Nomad executes no files from memory"+onMachine+"Use a mode without execute bits to avoid that.")
+		k.t.Refuse(f, podbridge.CodeSecretExposed, "Nomad executes no files from memory"+exposed+"Use a mode without execute bits.")
 	case secret:
-		k.t.Approximate(f, podbridge.CodeSecretExposed, "The files don't fit in the task's 1 MiB in memory"+onMachine+"Mount fewer.")
+		k.t.Refuse(f, podbridge.CodeSecretExposed, "The files don't fit in the task's 1 MiB in memory"+exposed+"Mount fewer.")
 	default:
 		k.t.Approximate(f, podbridge.CodeDiffers, "The files are executable or large, so they are on the machine's disk and not in memory.")
 	}

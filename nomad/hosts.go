@@ -12,6 +12,9 @@ const hostsPath = "/etc/hosts"
 
 // hosts gives the container its /etc/hosts, unless it mounts its own.
 func (k *task) hosts() {
+	if k.place == 1 {
+		k.t.Approximate(plan.At("spec.hostAliases"), podbridge.CodeDiffers, "Each container has an /etc/hosts of its own, so none sees what another adds to it. List such names in hostAliases.")
+	}
 	if !k.isolated() {
 		k.dockerHosts()
 		return

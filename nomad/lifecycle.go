@@ -14,9 +14,6 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// restartDelay is a kubelet's first back-off. Nomad's does not grow.
-const restartDelay = 10 * time.Second
-
 // lifecycle sets the job's type, which decides whether app containers run again after a success.
 func (x *translator) lifecycle() {
 	x.job.Type = ptr.To(api.JobTypeBatch)
@@ -28,16 +25,24 @@ func (x *translator) lifecycle() {
 	x.job.Meta[podjob.MetaLaunch] = "0"
 	x.outlastSilence()
 
-	message := "Containers restart after 10 seconds each time, with no growing back-off. If one's command can't be launched, Nomad stops the others, and the whole pod starts afresh."
-	if x.p.RestartPolicy.Value == v1.RestartPolicyNever {
-		message = "Once one container has run, a failed pull of another's image is not tried again. A container whose command can't be launched stops the others."
+	policy := x.p.RestartPolicy
+	switch {
+	case policy.Value != v1.RestartPolicyNever:
+		x.t.Approximate(policy.Field.NodeScope(), podbridge.CodeDiffers,
+			"Containers restart after 10 seconds each time, with no growing back-off. If one's command can't be launched, Nomad stops the others, and the whole pod starts afresh.")
+	case len(x.all) > 1:
+		x.t.Approximate(policy.Field, podbridge.CodeDiffers,
+			"Once one container has run, a failed pull of another's image is not tried again, and the pod fails. A container whose command can't be launched stops the others.")
 	}
-	x.t.Approximate(x.p.RestartPolicy.Field.NodeScope(), podbridge.CodeDiffers, message)
+	if x.t.Done(x.p.GracePeriod.Field); x.longGrace() {
+		x.t.Approximate(x.p.GracePeriod.Field, podbridge.CodeDiffers, "Nomad waits only "+strconv.Itoa(x.cfg.MaxKillTimeoutSeconds)+
+			" seconds, so the virtual kubelet sends the stop signal itself: lifecycle.stopSignal or else SIGTERM, not the image's. A drain of the Nomad machine gets only Nomad's time.")
+	}
+}
 
-	if grace := x.p.GracePeriod; grace.Take(x.t).Seconds() > float64(x.cfg.MaxKillTimeoutSeconds) {
-		x.t.Approximate(grace.Field, podbridge.CodeRounded, "Nomad kills a task "+strconv.Itoa(x.cfg.MaxKillTimeoutSeconds)+
-			" seconds after its stop signal. The operator can raise max_kill_timeout on the machines, and maxKillTimeoutSeconds with it.")
-	}
+// longGrace reports whether Nomad would cut the pod's grace period short.
+func (x *translator) longGrace() bool {
+	return x.p.GracePeriod.Value.Seconds() > float64(x.cfg.MaxKillTimeoutSeconds)
 }
 
 // outlastSilence keeps the pod on a machine that misses heartbeats, for as long as it tolerates that.
@@ -52,7 +57,7 @@ func (x *translator) outlastSilence() {
 	}
 }
 
-// order lists the tasks in the order in which the client lets them start.
+// order lists the tasks in the order in which they start.
 func (x *translator) order() {
 	sidecars := 0
 	for i, c := range x.all {
@@ -60,9 +65,6 @@ func (x *translator) order() {
 			x.orderOwnTasks(i)
 		}
 		name := podjob.TaskName(c.Name)
-		if c.AwaitsRelease {
-			x.addToList(podjob.MetaAwaited, name)
-		}
 		switch {
 		case c.Sidecar.Value:
 			x.addToList(podjob.MetaInit, podjob.SidecarMark+name)
@@ -90,6 +92,11 @@ func (k *task) restarts() {
 	policy := c.Restart.Take(k.t)
 	if policy == v1.RestartPolicyNever {
 		k.addToList(podjob.MetaNever, k.Name)
+		gate := k.Templates[0]
+		gate.EmbeddedTmpl, gate.Envvars = ptr.To(*gate.EmbeddedTmpl+podjob.RanTemplate(k.jobID, k.Name)), ptr.To(true)
+	} else if k.longGrace() && len(k.all) > 1 {
+		// The task reads the gate at each restart, which holds it while the others use their grace period.
+		k.RestartPolicy.RenderTemplates = ptr.To(true)
 	}
 	switch {
 	case policy == v1.RestartPolicyNever && (c.Init || len(k.p.Containers) == 1):

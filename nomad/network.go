@@ -63,7 +63,7 @@ func (x *translator) noteNetworkNeeds() {
 	}
 	if (x.network == "" || x.network == networkBridge) && !x.cfg.RouteToPods {
 		x.t.Approximate(field, podbridge.CodeDiffers,
-			"A pod's IP is on a bridge of its Nomad machine, so Services and other machines reach it only with a route. The operator can set network to a CNI network that has one.")
+			"A pod's IP is on a bridge of its Nomad machine, so no Service sends requests to it. The operator can set network to a CNI network that has one.")
 	}
 }
 
@@ -71,12 +71,14 @@ func (x *translator) noteNetworkNeeds() {
 func (x *translator) isolated() bool { return x.network != "" && x.network != networkHost }
 
 // needsGroupNetwork reports whether Nomad must know a container's address before it
-// starts, or reach it with a check.
+// starts.
 func needsGroupNetwork(c *plan.Container) bool {
-	late := func(text plan.Text) bool { return text.Deferred() != nil }
-	return checkable(c.Readiness) || checkable(c.Startup) || checkable(c.Liveness) ||
-		slices.ContainsFunc(c.Env, func(e plan.EnvVar) bool { return late(e.Value) })
+	return slices.ContainsFunc(c.Env, func(e plan.EnvVar) bool {
+		return e.Value.Deferred() != nil && slices.ContainsFunc(e.Value.Pieces(), isPodIP)
+	})
 }
+
+func isPodIP(piece plan.Piece) bool { return strings.HasPrefix(piece.FieldPath, "status.podIP") }
 
 // literals takes a list unless Nomad would interpolate it, for which there is no escape here.
 func (x *translator) literals(list plan.Part[[]string]) []string {

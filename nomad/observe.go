@@ -25,8 +25,12 @@ type State struct {
 	Evaluation *api.Evaluation `json:",omitempty"`
 	// Address is the one under which the allocation registered its service.
 	Address string `json:",omitempty"`
-	// Checks are the allocation's. While they are nil, a running container that has a
-	// readiness probe keeps its previous status.
+	// Machine is the node that has the allocation, as listed with resources=true, if it is known.
+	Machine *api.NodeListStub `json:",omitempty"`
+	// Routed says that the cluster reaches a pod whose address is not its machine's.
+	Routed bool `json:",omitempty"`
+	// Checks are the allocation's, if an earlier release gave the job any. While they are nil, a
+	// running container that has a readiness check keeps its previous status.
 	Checks api.AllocCheckStatuses `json:",omitempty"`
 	// Scrub takes the pod's secrets out of Nomad's messages, as plan.Plan.Scrub does:
 	// a failed launch prints its arguments. If it is nil, such messages are withheld
@@ -45,8 +49,9 @@ func Observe(s State) status.Observation {
 		s.observeUnplaced(&seen)
 		return seen
 	}
+	seen.HostIP = hostIP(s.Machine)
 	if s.Address != "" {
-		seen.IPs = []string{s.Address}
+		seen.IPs, seen.Unrouted = []string{s.Address}, !s.Routed && s.Address != seen.HostIP
 	}
 	relaunches := podjob.Relaunches(s.Job, alloc)
 	seen.Containers = make([]status.Container, 0, len(alloc.TaskStates))
@@ -70,6 +75,21 @@ func Observe(s State) status.Observation {
 		explainFailure(&seen)
 	}
 	return seen
+}
+
+// hostIP returns the address that tasks know as machineIP.
+func hostIP(machine *api.NodeListStub) string {
+	if machine == nil {
+		return ""
+	}
+	if machine.NodeResources != nil {
+		for _, network := range machine.NodeResources.Networks {
+			if network != nil && network.IP != "" {
+				return network.IP
+			}
+		}
+	}
+	return machine.Address
 }
 
 func (s *State) observeUnplaced(seen *status.Observation) {

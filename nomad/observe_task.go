@@ -36,13 +36,13 @@ func (s *State) container(alloc *api.AllocationListStub, name string, task *api.
 	}
 	last := h.Before
 	initialized := task.State == podjob.TaskDead && !task.Failed && slices.Contains(podjob.List(meta[podjob.MetaInit]), name)
-	final := initialized || !relaunches && (task.State == podjob.TaskDead || podjob.Parked(task))
+	final := initialized || !relaunches && (task.State == podjob.TaskDead || podjob.InEndlessBackOff(task))
 	switch {
 	case task.State == podjob.TaskRunning && h.Current.End == nil:
 		c.State, c.StartedAt = status.Running, task.StartedAt
 		s.probe(&c, name)
-		if alloc.ClientStatus == api.AllocClientStatusUnknown {
-			// The machine is silent, as a node whose pods Kubernetes marks as not ready.
+		if s.machineIsDown(alloc, name) {
+			// The task may have ended unseen. Kubernetes marks the pods of such a node as not ready.
 			c.State, c.Ready = status.Running, ptr.To(false)
 		}
 	case h.Current.End != nil && (final || task.State == podjob.TaskRunning && !relaunches):
@@ -60,6 +60,16 @@ func (s *State) container(alloc *api.AllocationListStub, name string, task *api.
 		c.Last = ptr.To(s.exit(last))
 	}
 	return c
+}
+
+// machineIsDown reports whether a task's machine is silent, or has lost its Docker.
+func (s *State) machineIsDown(alloc *api.AllocationListStub, task string) bool {
+	if s.Machine != nil && s.meta()[podjob.MetaImage+task] != "" {
+		if docker := s.Machine.Drivers[DriverDocker]; docker != nil && !docker.Healthy {
+			return true
+		}
+	}
+	return alloc.ClientStatus == api.AllocClientStatusUnknown
 }
 
 // probe sets Ready from the task's check. A result from before this run is none.
@@ -98,7 +108,7 @@ func (s *State) exit(r podjob.Run) status.Exit {
 	switch code := r.End.ExitCode; {
 	case r.End.Type == api.TaskDriverFailure:
 		exit.Code, exit.Reason, exit.Message = ptr.To(int32(exitCodeStartError)), reasonStartError, s.clean(r.End.DriverError)
-	case code < 0, code > math.MaxInt32, code == 0 && r.End.Message != "":
+	case r.End.Type == podjob.TaskRestoreFailed, code < 0, code > math.MaxInt32, code == 0 && r.End.Message != "":
 		// The driver lost track of the process, and the code is no real one.
 	default:
 		exit.Code = ptr.To(int32(code))

@@ -21,7 +21,7 @@ var epoch = time.Date(2029, 12, 31, 0, 0, 0, 0, time.UTC)
 var (
 	started    = api.TaskEvent{Type: "Started"}
 	restarting = api.TaskEvent{Type: "Restarting", StartDelay: int64(10 * time.Second)}
-	parking    = api.TaskEvent{Type: "Restarting", StartDelay: int64(podjob.Forever)}
+	endless    = api.TaskEvent{Type: "Restarting", StartDelay: int64(podjob.Forever)}
 	givingUp   = api.TaskEvent{Type: "Not Restarting", FailsTask: true}
 	killing    = api.TaskEvent{Type: "Killing"}
 	noImage    = api.TaskEvent{Type: "Driver Failure", DriverError: "Failed to pull `app:1`: API error (404): manifest unknown"}
@@ -114,8 +114,8 @@ func TestGoldenStatuses(t *testing.T) {
 			one("running", after("running", started), checked("failure", time.Minute)),
 		}},
 		{Name: "sibling-fails", Pod: parsePod(t, "restartPolicy: Never\ncontainers: [{name: a, image: a}, {name: b, image: b}]"), States: states{
-			placed("running", tasks{"a": after("pending", started, exited(1), parking), "b": after("running", started)}),
-			placed("pending", tasks{"a": after("pending", started, exited(1), parking), "b": after("dead", started, exited(0))}),
+			placed("running", tasks{"a": after("pending", started, exited(1), endless), "b": after("running", started)}),
+			placed("pending", tasks{"a": after("pending", started, exited(1), endless), "b": after("dead", started, exited(0))}),
 		}},
 		{Name: "init-fails", Pod: parsePod(t, "restartPolicy: Never\ninitContainers: [{name: alloc, image: i}]\n"+app("")), States: states{
 			placed("failed", tasks{"alloc_": after("dead", started, exited(4), givingUp), "app": after("dead", api.TaskEvent{Type: "Sibling Task Failed"}, killing)}),
@@ -159,4 +159,31 @@ func TestAllocationOfAPurgedNamesakeIsIgnored(t *testing.T) {
 	s := one("running", after("running", started))
 	s.Allocations = append(s.Allocations, nil, &api.AllocationListStub{ID: "old", CreateIndex: 5, DesiredStatus: "stop", ClientStatus: "complete"})
 	assert.Equal(t, nomad.Observe(one("running", after("running", started))), nomad.Observe(s))
+}
+
+func onMachine(dockerHealthy bool) func(*nomad.State) {
+	return func(s *nomad.State) {
+		s.Job.Meta[podjob.MetaImage+"app"] = "app:1"
+		s.Machine = &api.NodeListStub{
+			Address: "198.51.100.9", Drivers: map[string]*api.DriverInfo{"docker": {Healthy: dockerHealthy}},
+			NodeResources: &api.NodeResources{Networks: []*api.NetworkResource{{Mode: "bridge"}, {Mode: "host", IP: "198.51.100.1"}}},
+		}
+	}
+}
+
+func TestAddresses(t *testing.T) {
+	s := one("running", after("running", started), onMachine(true))
+	assert.Equal(t, "198.51.100.1", nomad.Observe(s).HostIP)
+	assert.True(t, nomad.Observe(s).Unrouted, "the pod is on a bridge")
+	s.Routed = true
+	assert.False(t, nomad.Observe(s).Unrouted)
+	s.Routed, s.Address = false, "198.51.100.1"
+	assert.False(t, nomad.Observe(s).Unrouted, "the pod is in the machine's network")
+}
+
+func TestPodIsNotReadyWhileItsDockerIsAway(t *testing.T) {
+	for _, healthy := range []bool{true, false} {
+		st := toStatus(parsePod(t, app("")), one("running", after("running", started), onMachine(healthy)), epoch)
+		assert.Equal(t, healthy, st.ContainerStatuses[0].Ready)
+	}
 }

@@ -37,7 +37,7 @@ files() (
   cd "$1"
   rm -rf ..0
   cp -al "$2" ..0
-  publish ..0
+  adopt ..0
 )
 point() {
   if [ -e "$1" ]; then return; fi
@@ -59,11 +59,11 @@ while [ $# -gt 0 ]; do "$1" "$2" "$3"; shift 3; done
 func (x *translator) ownTask(name, script string) *task {
 	k := x.newTask(name)
 	k.Config = map[string]any{
-		"image": escapeHCL(x.cfg.HelperImage), "image_pull_timeout": pullTimeout,
 		"entrypoint": []string{"sh", "-c", escapeHCL(script), name}, "network_mode": "none",
 		"readonly_rootfs": true, "security_opt": []string{"no-new-privileges"},
 		"cap_drop": []string{"all"}, "cap_add": []string{"chown", "dac_override", "fowner", "fsetid"},
 	}
+	k.setImage(escapeHCL(x.cfg.HelperImage))
 	k.User, k.KillSignal, k.KillTimeout = "0", "SIGKILL", ptr.To(5*time.Second)
 	k.Resources = &api.Resources{CPU: ptr.To(max(1, x.cfg.MHzPerCore/50)), MemoryMB: ptr.To(32)}
 	// Each task's log costs the machine two processes.
@@ -115,13 +115,18 @@ func (x *translator) helperDials() bool {
 	return x.docker() && !x.cfg.RouteToPods && (x.p.NeedsDial || x.cfg.PortForward)
 }
 
+// helperSeesVolumes reports whether the helper replaces files or measures emptyDirs.
+func (x *translator) helperSeesVolumes() bool {
+	return len(x.published) > 0 || x.job.Meta[podjob.MetaMeasured] != ""
+}
+
 // orderOwnTasks adds the own tasks that precede the container at a place.
 func (x *translator) orderOwnTasks(place int) {
 	if setup := x.setups[place]; setup != nil {
 		x.group.Tasks = append(x.group.Tasks, setup.Task)
 		x.addToList(podjob.MetaInit, setup.Name)
 	}
-	if place == 0 && (x.helperDials() || len(x.published) > 0) {
+	if place == 0 && (x.helperDials() || x.helperSeesVolumes()) {
 		x.group.Tasks = append(x.group.Tasks, x.helper())
 	}
 }
@@ -130,7 +135,7 @@ func (x *translator) orderOwnTasks(place int) {
 func (x *translator) helper() *api.Task {
 	k := x.ownTask(podjob.Helper, "sleep 2147483647 & wait")
 	k.Lifecycle.Sidecar = true
-	if len(x.published) > 0 {
+	if x.helperSeesVolumes() {
 		k.mountVolumes()
 	}
 	initsMountFiles := slices.ContainsFunc(x.p.InitContainers, func(c *plan.Container) bool {
@@ -143,7 +148,7 @@ func (x *translator) helper() *api.Task {
 		if !x.isolated() {
 			k.Config["network_mode"] = networkHost
 		}
-	case initsMountFiles || !x.cfg.UnlimitedRetries:
+	case initsMountFiles || !x.cfg.UnlimitedRetries || x.job.Meta[podjob.MetaMeasured] != "":
 		x.job.Meta[podjob.MetaHelper] = podjob.HelperRuns
 	default:
 		// Most files never change. Nomad lets a task wait only if it starts after the app containers.

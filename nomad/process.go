@@ -17,6 +17,12 @@ import (
 // ends a pull that makes no progress.
 const pullTimeout = "24h"
 
+// setImage takes a name that is escaped already. A kubelet never runs an image's HEALTHCHECK.
+func (k *task) setImage(image string) {
+	k.Config["image"], k.Config["image_pull_timeout"] = image, pullTimeout
+	k.Config["healthchecks"] = []map[string]any{{"disable": true}}
+}
+
 func (k *task) image() {
 	c := k.c
 	image := k.t.CheckNonRoot(c).Pin(c.Image.Take(k.t))
@@ -28,7 +34,7 @@ func (k *task) image() {
 		k.t.Approximate(c.Image.Field.NodeScope(), podbridge.CodeUnobservable, "Nomad does not tell which image it pulled, so the status has no imageID. Name the image by digest to have one.")
 	}
 	k.job.Meta[podjob.MetaImage+k.Name] = k.uninterpolated(c.Image.Value)
-	k.Config["image"], k.Config["image_pull_timeout"] = k.hcl(c.Image.Field, image), pullTimeout
+	k.setImage(k.hcl(c.Image.Field, image))
 	if k.duties.Has(podbridge.DutyImages) {
 		template := k.render(privateDir+"image", podjob.ImageTemplate(k.jobID, k.Name))
 		template.Envvars, template.ChangeMode, template.Splay = ptr.To(true), ptr.To("restart"), ptr.To(time.Duration(0))
@@ -47,14 +53,15 @@ func (k *task) image() {
 		return
 	}
 	// Nomad tries one login. The others are left over.
-	login := c.Credentials[0]
+	login, carriers := c.Credentials[0], k.env.carriers
 	k.Config["auth"] = []map[string]any{{
 		"username":       k.configText(login.Field, login.Username),
 		"password":       k.configText(login.Field, login.Password),
 		"server_address": k.hcl(login.Field, login.Registry),
 	}}
-	k.t.Approximate(login.Field, podbridge.CodeSecretExposed,
-		"Nomad hands the login to its driver through the task's env, so the container can read it. To avoid that, the operator can give the machines the login instead.")
+	k.hideCarriers(carriers)
+	k.t.Approximate(login.Field, podbridge.CodeDiffers,
+		"Nomad keeps the login that the pod was created with. If another namespace has used this repository too, the registry is asked at every start, so a restart fails once the login has expired.")
 }
 
 func latest(image string) bool {

@@ -104,10 +104,16 @@ func (k *task) memory() int {
 	case r.MemoryLimit.Set():
 		k.reservesLimit(r.MemoryRequest, r.MemoryLimit)
 		mb = k.memoryLimit(r.MemoryLimit.Take(k.t))
+	case k.docker() && !k.p.Resources.MemoryLimit.Set():
+		// With this, the driver takes Nomad's amount for a reservation alone.
+		k.Config["memory_hard_limit"] = unlimitedMB
+		mb, _ = units.Steps(cmp.Or(request, k.p.DefaultMemory, defaultMemory), units.MiB)
+	case k.docker():
+		mb = k.memoryLimit(max(request, k.p.Resources.MemoryLimit.Value))
 	default:
 		mb = k.memoryLimit(max(request, cmp.Or(k.p.Resources.MemoryLimit.Value, k.p.DefaultMemory, defaultMemory)))
 		k.t.Approximate(k.c.Field.Child("resources.limits[memory]").NodeScope(), podbridge.CodeDefaulted,
-			"Nomad limits every task's memory, so a container without a limit is killed above its request or the node's default (else 300Mi), whichever is more. "+
+			"The exec driver limits every task's memory, so a container without a limit is killed above its request or the node's default (else 300Mi), whichever is more. "+
 				"Set a memory limit, or have the operator turn on memory oversubscription.")
 	}
 	return k.bounded(cmp.Or(r.MemoryLimit.Field, r.MemoryRequest.Field, k.p.Resources.MemoryLimit.Field), max(mb, minMemoryMB))
@@ -128,7 +134,7 @@ func (x *translator) bounded(f *plan.Field, amount int64) int {
 }
 
 // ephemeralDisk reserves room for the logs and for what the containers request. Nomad
-// enforces no limit on it.
+// itself enforces no limit on it.
 func (x *translator) ephemeralDisk() {
 	var field *plan.Field
 	requested, _ := units.Steps(x.p.Peak(func(c *plan.Container) int64 {

@@ -36,6 +36,7 @@ func (k *task) dockerSecurity() {
 	}
 	if s.Privileged.Set() && k.cfg.AllowPrivileged {
 		k.Config["privileged"] = s.Privileged.Take(k.t)
+		k.joinNodeCgroups()
 	} else {
 		k.t.Refuse(s.Privileged.Field, podbridge.CodeNotConfigured,
 			"By default Nomad's docker driver runs nothing privileged, so the container would not be. The operator can set its allow_privileged, and allowPrivileged.")
@@ -49,14 +50,36 @@ func (k *task) dockerSecurity() {
 	k.groups()
 	k.capabilities()
 	k.hostNamespaces()
-	if len(k.sysctls) > 0 {
-		// Each container has its own IPC namespace, and sets the shared network's anew.
-		values := make(map[string]string, len(k.sysctls))
-		for _, sysctl := range k.sysctls {
-			values[k.hcl(k.p.Sysctls.Field, sysctl.Name)] = k.hcl(k.p.Sysctls.Field, sysctl.Value)
-		}
+	k.setSysctls()
+}
+
+// networkSysctl does nothing, but can be set only where the pod's network has its interface. When
+// Docker restarts, Nomad gives the tasks a network without one. They then fail to start, and the
+// client launches the job again.
+const networkSysctl = "net.ipv4.conf.eth0.tag"
+
+// setSysctls sets them for each container, which has its own IPC namespace.
+func (k *task) setSysctls() {
+	values := map[string]string{}
+	if k.isolated() {
+		values[networkSysctl] = "0"
+	}
+	for _, sysctl := range k.sysctls {
+		values[k.hcl(k.p.Sysctls.Field, sysctl.Name)] = k.hcl(k.p.Sysctls.Field, sysctl.Value)
+	}
+	if len(values) > 0 {
 		k.Config["sysctl"] = []map[string]string{values}
 	}
+}
+
+// joinNodeCgroups puts a privileged container in the machine's cgroup namespace, as a kubelet does.
+func (k *task) joinNodeCgroups() {
+	if k.cfg.Version != "" && !podjob.VersionBefore(k.cfg.Version, "1.10.3") {
+		k.Config["cgroupns"] = "host"
+		return
+	}
+	k.t.Approximate(k.c.Security.Privileged.Field, podbridge.CodeDiffers,
+		"Before Nomad 1.10.3 a privileged container has a cgroup namespace of its own, so it does not see the machine's cgroups.")
 }
 
 // takeSysctls returns the sysctls that the docker driver can set.

@@ -1,6 +1,7 @@
 package nomad
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/restart"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -19,10 +21,9 @@ func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) 
 		return nil, nil, err
 	}
 	cfg = cfg.withDefaults()
-	rest, duties := p.Delegate(cfg.duties(p))
+	rest, duties := p.Delegate(cfg.dutiesFor(p))
 	x := &translator{p: rest, t: rest.Track(), cfg: cfg, duties: duties, jobID: podjob.JobID(p.Identity), all: rest.AllContainers()}
-	x.noteDuties(p)
-	req := x.request()
+	req := x.request(p)
 	findings, err := x.t.Finish()
 	if err != nil {
 		return nil, findings, err
@@ -78,7 +79,8 @@ type task struct {
 
 func (x *translator) docker() bool { return x.cfg.Driver == DriverDocker }
 
-func (x *translator) request() *Request {
+// request takes the whole plan, with the duties.
+func (x *translator) request(whole *plan.Plan) *Request {
 	x.group = &api.TaskGroup{
 		Name: ptr.To(podjob.Group), Count: ptr.To(1),
 		ReschedulePolicy: &api.ReschedulePolicy{Attempts: ptr.To(0), Unlimited: ptr.To(false)},
@@ -88,6 +90,7 @@ func (x *translator) request() *Request {
 		Region: optional(x.cfg.Region), Namespace: optional(x.cfg.Namespace), NodePool: optional(x.cfg.NodePool), Datacenters: x.datacenters(),
 	}
 	x.secrets.open(x.jobID, x.job.Meta, len(x.all))
+	x.noteDuties(whole)
 	x.lifecycle()
 	x.groupNetwork()
 	x.ephemeralDisk()
@@ -102,7 +105,7 @@ func (x *translator) request() *Request {
 	x.order()
 	x.registerAddress()
 	x.finishMeta()
-	variables := x.secrets.variables(x.cfg.Namespace, podjob.Next(x.job.Meta, "", nil, &podjob.Notes{}).Gate)
+	variables := x.secrets.variables(x.cfg.Namespace, podjob.FirstGate(x.job.Meta))
 	return &Request{Job: x.job, Variables: variables, exposed: x.exposed}
 }
 
@@ -134,9 +137,10 @@ func optional(s string) *string {
 }
 
 func (x *translator) datacenters() []string {
+	configured := podjob.Datacenters(x.cfg.Datacenters)
 	list, ok := x.p.Annotations[AnnotationDatacenters]
 	if !ok {
-		return podjob.Datacenters(x.cfg.Datacenters)
+		return configured
 	}
 	var names []string
 	for name := range strings.SplitSeq(list, ",") {
@@ -145,16 +149,21 @@ func (x *translator) datacenters() []string {
 			names = append(names, name)
 		}
 	}
-	if len(names) == 0 {
-		x.t.Refuse(plan.At("metadata.annotations").Key(AnnotationDatacenters), podbridge.CodeInvalid,
-			"The annotation names no datacenter. List them with commas between, or remove it.")
+	switch field := plan.At("metadata.annotations").Key(AnnotationDatacenters); {
+	case len(names) == 0:
+		x.t.Refuse(field, podbridge.CodeInvalid, "The annotation names no datacenter. List them with commas between, or remove it.")
+	case x.cfg.AllowDatacenterAnnotation:
+		return names
+	case !slices.Equal(names, configured):
+		x.t.Refuse(field, podbridge.CodeNotConfigured,
+			"The pod would run in the node's datacenters, not in these. Remove the annotation, or have the operator set allowDatacenterAnnotation.")
 	}
-	return names
+	return configured
 }
 
-// newTask returns a task that waits for the gate, and restarts after restartDelay.
+// newTask returns a task that waits for the gate, and restarts after a kubelet's first back-off.
 func (x *translator) newTask(name string) *task {
-	k := &task{translator: x, Task: &api.Task{Name: name, Driver: x.cfg.Driver, Config: map[string]any{}, RestartPolicy: restartAfter(restartDelay)}}
+	k := &task{translator: x, Task: &api.Task{Name: name, Driver: x.cfg.Driver, Config: map[string]any{}, RestartPolicy: restartAfter(restart.DefaultDelay)}}
 	k.render(privateDir+"gate", podjob.GateTemplate(x.jobID, name))
 	return k
 }
@@ -179,7 +188,6 @@ func (x *translator) containerTask(place int) *api.Task {
 	}
 	k.resources()
 	k.mounts()
-	k.probes()
 	k.finishEnvironment()
 	return k.Task
 }

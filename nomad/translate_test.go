@@ -100,13 +100,9 @@ func TestFindings(t *testing.T) {
 		{nomad.Config{}, app("resources: {limits: {nvidia.com/gpu: 1}}"), "gpu]", "refused NotConfigured"},
 		{nomad.Config{}, app("resources: {limits: {memory: 7Pi}}"), "limits[memory]", "refused TooLarge"},
 		{nomad.Config{}, app("resources: {requests: {cpu: 9P}}"), "requests[cpu]", "refused TooLarge"},
-		{nomad.Config{}, "terminationGracePeriodSeconds: 31\n" + app(""), "GracePeriodSeconds", "approximated Rounded"},
+		{nomad.Config{}, "terminationGracePeriodSeconds: 31\n" + app(""), "GracePeriodSeconds", "approximated Differs"},
 		{nomad.Config{MaxKillTimeoutSeconds: 31}, "terminationGracePeriodSeconds: 31\n" + app(""), "GracePeriodSeconds", ""},
 		{nomad.Config{}, fmt.Sprintf(twoApps, "restartPolicy: OnFailure"), "[0].restartPolicy", "refused Unsupported"},
-		{nomad.Config{}, fmt.Sprintf(twoApps, "livenessProbe: {tcpSocket: {port: 80}}"), ".livenessProbe", "dropped Unsupported"},
-		{nomad.Config{}, app("readinessProbe: {httpGet: {port: 443, scheme: HTTPS}}"), ".readinessProbe", "dropped Unsupported"},
-		{nomad.Config{}, app("readinessProbe: {httpGet: {port: 80, path: '/${NOMAD_JOB_ID}'}}"), ".readinessProbe", "dropped Unsupported"},
-		{nomad.Config{}, app("readinessProbe: {tcpSocket: {port: 80, host: other.example}}"), ".readinessProbe", "dropped Unsupported"},
 		{nomad.Config{Network: "host"}, app("ports: [{containerPort: 80, hostPort: 8080}]"), ".hostPort", "dropped Unsupported"},
 		{nomad.Config{}, hostPath + app(mountV), ".hostPath", "refused NotConfigured"},
 		{permissive, "volumes: [{name: v, hostPath: {path: local}}]\n" + app(mountV), "volumes[0].hostPath", "refused Unsupported"},
@@ -126,6 +122,15 @@ func TestFindings(t *testing.T) {
 		{nomad.Config{MemoryOversubscription: true}, app(""), "limits[memory]", ""},
 		{nomad.Config{}, "volumes: [{name: v, downwardAPI: {items: [{path: f, mode: 0600, fieldRef: {fieldPath: metadata.name}}]}}]\n" +
 			app("volumeMounts: [{name: v, mountPath: /v, subPath: other}]"), ".mode", ""},
+		{rawExec, app(command + "readinessProbe: {tcpSocket: {port: 80}}"), ".readinessProbe", "refused Unsupported"},
+		{rawExec, app(command + "lifecycle: {preStop: {httpGet: {port: 80}}}"), ".preStop", "refused Unsupported"},
+		{nomad.Config{Driver: nomad.DriverExec}, app(command), "limits[memory]", "approximated Defaulted"},
+		{nomad.Config{}, app("resources: {limits: {ephemeral-storage: 1Gi}}"), "limits[ephemeral-storage]", "approximated Differs"},
+		{nomad.Config{}, "volumes: [{name: v, emptyDir: {sizeLimit: 1Gi}}]\n" + app(mountV), ".sizeLimit", ""},
+		{nomad.Config{}, fmt.Sprintf(twoApps, ""), ".hostAliases", "approximated Differs"},
+		{nomad.Config{}, "restartPolicy: Never\n" + fmt.Sprintf(twoApps, ""), "spec.restartPolicy", "approximated Differs"},
+		{permissive, app("securityContext: {privileged: true}"), ".privileged", "approximated Differs"},
+		{nomad.Config{AllowPrivileged: true, Version: "1.10.3"}, app("securityContext: {privileged: true}"), ".privileged", ""},
 		{rawExec, app(""), ".command", "refused Unsupported"},
 		{rawExec, app(command + "workingDir: /srv"), ".workingDir", "refused Unsupported"},
 		{rawExec, app(command + "securityContext: {runAsUser: 5}"), ".runAsUser", "refused Unsupported"},
@@ -148,13 +153,14 @@ func TestResources(t *testing.T) {
 		{plan.Options{}, "limits: {cpu: 1, memory: 128Mi}, requests: {cpu: 1m, memory: 64Mi}", 2500, 128, ""},
 		{plan.Options{}, "limits: {memory: 100M}, requests: {cpu: 1m}", 3, 96, "approximated Rounded"},
 		{plan.Options{}, "limits: {memory: 4Mi}", 250, 10, "approximated Rounded"},
-		{plan.Options{}, "requests: {memory: 64Mi}", 250, 300, "approximated Defaulted"},
-		{plan.Options{}, "requests: {memory: 2Gi}", 250, 2048, "approximated Defaulted"},
-		{node, "", 5000, 1024, "approximated Defaulted"},
+		{plan.Options{}, "requests: {memory: 64Mi}", 250, 64, ""},
+		{plan.Options{}, "requests: {memory: 2Gi}", 250, 2048, ""},
+		{node, "", 5000, 1024, ""},
 	} {
 		got := translateWith(t, nomad.Config{MHzPerCore: 2500}, c.opts, app("resources: {"+c.resources+"}"))
 		assert.Equal(t, &api.Resources{CPU: &c.mhz, MemoryMB: &c.mb}, got.task().Resources, c.resources)
 		assert.Equal(t, c.finding, got.on("limits[memory]"), c.resources)
+		assert.Equal(t, !strings.Contains(c.resources, "limits"), got.task().Config["memory_hard_limit"] != nil, "no limit is no cap: %s", c.resources)
 	}
 }
 
@@ -165,15 +171,15 @@ func TestRestartPolicies(t *testing.T) {
 		case *p.Attempts == 0:
 			return "fails"
 		case *p.Delay > 24*time.Hour:
-			return "parks"
+			return "waits"
 		}
 		return "retries"
 	}
 	for spec, want := range map[string]string{
 		fmt.Sprintf(two, ""):                                "service retries retries retries",
-		fmt.Sprintf(two, ", restartPolicy: Never"):          "service retries retries parks",
+		fmt.Sprintf(two, ", restartPolicy: Never"):          "service retries retries waits",
 		"restartPolicy: OnFailure\n" + fmt.Sprintf(two, ""): "batch retries retries retries",
-		"restartPolicy: Never\n" + fmt.Sprintf(two, ""):     "batch fails parks parks",
+		"restartPolicy: Never\n" + fmt.Sprintf(two, ""):     "batch fails waits waits",
 		"restartPolicy: Never\n" + app(""):                  "batch fails",
 	} {
 		o := translate(t, nomad.Config{}, spec)
@@ -204,10 +210,13 @@ func TestDatacenters(t *testing.T) {
 	assert.Equal(t, []string{"dc1"}, datacenters(nomad.Config{}))
 	assert.Equal(t, []string{"eu-*"}, datacenters(nomad.Config{Datacenters: []string{"eu-*"}}))
 	pod.Annotations = map[string]string{"nomad.hashicorp.com/datacenters": "a, b,"}
-	assert.Equal(t, []string{"a", "b"}, datacenters(nomad.Config{Datacenters: []string{"eu-*"}}))
+	assert.Equal(t, []string{"a", "b"}, datacenters(nomad.Config{Datacenters: []string{"eu-*"}, AllowDatacenterAnnotation: true}))
+	assert.Equal(t, []string{"a", "b"}, datacenters(nomad.Config{Datacenters: []string{"a", "b"}}), "it chooses nothing")
+	_, _, err := plan.Translate(pod, plan.Options{}, nomad.Config{}, nomad.Translate)
+	require.ErrorContains(t, err, "allowDatacenterAnnotation")
 
 	pod.Annotations[nomad.AnnotationDatacenters] = " , "
-	_, _, err := plan.Translate(pod, plan.Options{}, nomad.Config{}, nomad.Translate)
+	_, _, err = plan.Translate(pod, plan.Options{}, nomad.Config{}, nomad.Translate)
 	assert.ErrorContains(t, err, "metadata.annotations[nomad.hashicorp.com/datacenters]")
 }
 
@@ -283,6 +292,7 @@ func TestOnlyPodsThatNeedThemGetOwnTasks(t *testing.T) {
 		{nomad.Config{}, token + app(mountToken), ""},
 		{watching, app("livenessProbe: {exec: {command: ['true']}}"), ""},
 		{watching, "volumes: [{name: v}]\n" + app(mountV), ""},
+		{watching, "volumes: [{name: v, emptyDir: {sizeLimit: 1Gi}}]\n" + app(mountV), "podbridge_setup:prestart podbridge_helper:prestart"},
 		{watching, app(dials), "podbridge_helper:prestart"},
 		{nomad.Config{RouteToPods: true}, app(dials), ""},
 		{watching, secret + app(mountV), "podbridge_setup:prestart podbridge_helper:poststart"},
@@ -295,6 +305,7 @@ func TestOnlyPodsThatNeedThemGetOwnTasks(t *testing.T) {
 		}
 		assert.Equal(t, c.want, strings.Join(own, " "), c.spec)
 		for _, task := range o.group().Tasks {
+			assert.Equal(t, []map[string]any{{"disable": true}}, task.Config["healthchecks"], "a kubelet runs no HEALTHCHECK")
 			for _, template := range task.Templates {
 				assert.Equal(t, c.cfg.UnlimitedRetries, template.Once == nil, "an outage must not kill %s", task.Name)
 			}
@@ -335,6 +346,29 @@ func TestSecretWithNoPrivateWay(t *testing.T) {
 			assert.Contains(t, asJSON(t, req.Reveal()), c.inJob)
 			assert.NotContains(t, asJSON(t, req)+fmt.Sprintf("%v %#v", req.Reveal(), *req), c.inJob[:7])
 		})
+	}
+}
+
+func TestSecretFilesStayInMemoryOrAreRefused(t *testing.T) {
+	many := map[string]string{}
+	for i := range 200 {
+		many[fmt.Sprint("key", i)] = "value"
+	}
+	for _, c := range []struct {
+		data       map[string]string
+		mode, want string
+	}{
+		{map[string]string{"a": "1"}, "0644", ""},
+		{map[string]string{"a": "1"}, "0755", "refused SecretExposed"},
+		{many, "0644", "refused SecretExposed"},
+	} {
+		for _, disabled := range []podbridge.Duties{0, podbridge.DutyFiles} {
+			opts := withSecret(c.data)
+			opts.DisabledDuties = disabled
+			o := translateWith(t, nomad.Config{}, opts, "volumes: [{name: v, secret: {secretName: s, defaultMode: "+c.mode+"}}]\n"+app("volumeMounts: [{name: v, mountPath: /v}]"))
+			assert.Contains(t, o.on(".secret"), c.want)
+			assert.Equal(t, c.want != "", o.Request == nil)
+		}
 	}
 }
 

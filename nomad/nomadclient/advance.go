@@ -3,6 +3,7 @@ package nomadclient
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -14,105 +15,95 @@ import (
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
-// Advance does what Nomad can't do by itself. It ties the pod to its first allocation, lets the
-// next container start, notes where a run's log ends, launches again what Nomad gave up
-// launching, and stops a job whose containers have all ended or whose allocation Nomad would replace.
-func (c *Client) Advance(ctx context.Context, id podbridge.Identity) error {
-	r, notes, err := c.editGate(ctx, id, func(r *record, _ map[string]string, notes *podjob.Notes) error {
-		if _, live := r.next(notes); live {
-			c.noteLogEnds(ctx, r, notes)
+// StartContainer lets a container through the gate. Nomad itself starts every run but the first.
+func (c *Client) StartContainer(ctx context.Context, id podbridge.Identity, run backend.Run) error {
+	name := podjob.TaskName(run.Container)
+	_, err := c.editGate(ctx, id, func(r *record, _ map[string]string) error {
+		if !slices.Contains(podjob.Containers(r.job.Meta), name) {
+			return noContainer(id, run.Container)
 		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	switch step, _ := r.next(notes); {
-	case r.awaitsRelaunch(step):
-		if c.relaunchIsDue(r) {
-			return c.relaunch(ctx, r)
-		}
-	case step.Finished:
-		return c.deregister(ctx, r.jobID, false)
-	}
-	return nil
-}
-
-// Release lets the containers start that wait for a run's postStart hook or startup probe.
-func (c *Client) Release(ctx context.Context, id podbridge.Identity, started backend.Run) error {
-	name := podjob.TaskName(started.Container)
-	_, _, err := c.editGate(ctx, id, func(r *record, _ map[string]string, notes *podjob.Notes) error {
-		step, _ := r.next(notes)
-		if step.Awaited == name && podjob.ReadHistory(r.job.Meta, name, r.allocation().TaskStates[name]).Restarts == started.Restarts {
-			notes.Released = append(notes.Released, name)
+		if r.awaitsHost(name) {
+			r.notes.Started = append(r.notes.Started, name)
 		}
 		return nil
 	})
 	return err
 }
 
-// next returns the step that a job needs, and whether its allocation is live.
-func (r *record) next(notes *podjob.Notes) (podjob.Step, bool) {
-	alloc := r.allocation()
+// Advance does the chores that Nomad can't do by itself. It keeps the gate up to date, notes where
+// a run's log ends, launches again what Nomad gave up launching, and stops a job that can't go on.
+func (c *Client) Advance(ctx context.Context, id podbridge.Identity) error {
+	r, err := c.editGate(ctx, id, func(r *record, _ map[string]string) error {
+		if r.live() {
+			c.noteLogEnds(ctx, r)
+		}
+		return nil
+	})
 	switch {
-	case alloc == nil || r.job == nil || r.job.Stop:
-		return podjob.Step{}, false
-	case podjob.Disruption(r.job, alloc) != "":
-		return podjob.Step{Finished: true}, false
-	case podjob.Over(alloc):
-		return podjob.Step{}, false
+	case err != nil:
+		return err
+	case r.awaitsRelaunch():
+		return c.relaunch(ctx, r)
+	case r.cannotGoOn():
+		return c.deregister(ctx, r.jobID, false)
 	}
-	return podjob.Next(r.job.Meta, alloc.ID, alloc.TaskStates, notes), true
+	return nil
 }
 
-// needsAdvance makes no call. Where the gate's content matters and is not known, it
-// asks for an Advance, which reads it.
+// needsAdvance makes no call.
 func (c *Client) needsAdvance(r *record) bool {
-	cached := c.cache.get(r.jobID)
-	notes, known := cached.notesOf(r)
-	step, live := r.next(notes)
-	if r.awaitsRelaunch(step) {
-		return c.relaunchIsDue(r)
-	}
-	if step.Finished || !live || r.gate == nil {
-		return step.Finished
-	}
-	if give, take := r.ticketChanges(step); len(give)+len(take)+len(r.unnotedEnds(notes)) > 0 {
+	switch {
+	case r.awaitsRelaunch():
+		at := r.relaunchAt()
+		if time.Now().Before(at) {
+			c.cache.update(r.jobID, func(e *entry) { e.relaunchAt = at })
+			return false
+		}
 		return true
+	case r.cannotGoOn():
+		return true
+	case !r.live() || r.gateVariable == nil:
+		return false
 	}
-	if known {
-		return cached.gate != step.Gate
-	}
-	return step.Due || r.gate.ModifyIndex == r.gate.CreateIndex
+	give, take := r.ticketChanges()
+	return len(give)+len(take)+len(r.unnotedEnds()) > 0 || r.gate != r.gate.Next(r.job.Meta, r.allocation(), r.notes)
+}
+
+// live reports whether tasks of the job may still start.
+func (r *record) live() bool {
+	alloc := r.allocation()
+	return alloc != nil && r.job != nil && !r.job.Stop && !podjob.Over(alloc) && podjob.Disruption(r.job, alloc) == ""
+}
+
+// cannotGoOn reports whether Nomad would replace the job's allocation, or keep it for nothing.
+func (r *record) cannotGoOn() bool {
+	alloc := r.allocation()
+	return alloc != nil && r.job != nil && !r.job.Stop &&
+		(podjob.Disruption(r.job, alloc) != "" || !podjob.Over(alloc) && podjob.Stalled(r.job.Meta, alloc))
 }
 
 // awaitsRelaunch reports whether nothing runs until the job is launched again.
-func (r *record) awaitsRelaunch(step podjob.Step) bool {
+func (r *record) awaitsRelaunch() bool {
 	alloc := r.allocation()
-	return alloc != nil && r.gate != nil && (step.Finished || podjob.Over(alloc)) && podjob.Relaunches(r.job, alloc)
+	return alloc != nil && r.job != nil && r.gateVariable != nil && !r.notes.Stopping &&
+		(podjob.Over(alloc) || podjob.Stalled(r.job.Meta, alloc)) && podjob.Relaunches(r.job, alloc)
 }
 
-// relaunchIsDue reports whether a kubelet's back-off has passed since the client first saw that
-// the job awaits a relaunch.
-func (c *Client) relaunchIsDue(r *record) (due bool) {
-	c.cache.update(r.jobID, func(e *entry) {
-		if after := r.allocation().ID; e.relaunchAfter != after {
-			var backoff restart.Backoff
-			var delay time.Duration
-			// The first delay is none, and the seventh is the longest.
-			for range min(podjob.Launches(r.job.Meta), 5) + 2 {
-				delay = backoff.Next(time.Time{}, time.Time{})
-			}
-			e.relaunchAfter, e.relaunchAt, e.relaunchTold = after, time.Now().Add(delay), false
-		}
-		due = time.Now().After(e.relaunchAt)
-	})
-	return due
+// relaunchAt returns when a kubelet's back-off ends, counted from the allocation's last change.
+func (r *record) relaunchAt() time.Time {
+	var delay time.Duration
+	for range min(podjob.Launches(r.job.Meta), 10) + 1 {
+		delay = restart.Longer(delay, restart.DefaultDelay)
+	}
+	return time.Unix(0, r.allocation().ModifyTime).Add(delay)
 }
 
-// relaunch sets the gate back to its start, and registers the job again. If it is cut short
-// in between, the job still awaits a relaunch.
+// relaunch sets the gate back to its start, and registers the job again, if that is due. If it is
+// cut short in between, the job still awaits a relaunch.
 func (c *Client) relaunch(ctx context.Context, r *record) error {
+	if time.Now().Before(r.relaunchAt()) {
+		return nil
+	}
 	gate, err := c.variable(ctx, podjob.GatePath(r.jobID))
 	if err != nil || gate == nil {
 		return err
@@ -121,17 +112,14 @@ func (c *Client) relaunch(ctx context.Context, r *record) error {
 	if err != nil || ptr.Deref(job.Stop, false) || ptr.Deref(job.JobModifyIndex, 0) != r.job.JobModifyIndex {
 		return err
 	}
-	notes := &podjob.Notes{Images: podjob.ReadNotes(gate.Items).Images}
-	notes.Write(gate.Items)
-	podjob.Next(job.Meta, "", nil, notes).Gate.Write(gate.Items)
+	(&podjob.Notes{Images: podjob.ReadNotes(gate.Items).Images}).Write(gate.Items)
+	podjob.FirstGate(job.Meta).Write(gate.Items)
 	podjob.ForgetDigests(gate.Items)
-	if err := c.writeGate(ctx, gate); err != nil {
+	if err := c.writeGate(ctx, gate, scrubber(gate)); err != nil {
 		return ignoreConflict(err)
 	}
-	for _, ticket := range r.tickets {
-		if err := c.deleteVariable(ctx, ticket); err != nil {
-			return err
-		}
+	if err := c.deleteVariables(ctx, r.tickets...); err != nil {
+		return err
 	}
 	podjob.Relaunch(job.Meta, r.allocation(), r.allocations)
 	// The index keeps a job from coming back that was stopped or purged meanwhile.
@@ -139,9 +127,4 @@ func (c *Client) relaunch(ctx context.Context, r *record) error {
 		method: http.MethodPut, path: "/v1/jobs", scrub: func(text string) string { return c.scrub(ctx, r, text) },
 		body: &api.JobRegisterRequest{Job: job, EnforceIndex: true, JobModifyIndex: r.job.JobModifyIndex},
 	}))
-}
-
-// wholeJob returns a job with its tasks, and so with its files.
-func (c *Client) wholeJob(ctx context.Context, jobID string) (*api.Job, error) {
-	return do[*api.Job](ctx, c.api, call{method: http.MethodGet, path: "/v1/job/" + jobID})
 }

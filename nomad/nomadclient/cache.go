@@ -35,22 +35,11 @@ type entry struct {
 	checksDue time.Time
 	unready   bool
 
-	// relaunchAt is when the back-off ends that follows the allocation relaunchAfter.
-	relaunchAfter string
-	relaunchAt    time.Time
-	// relaunchTold is set once Changes has named the pod for that.
-	relaunchTold bool
+	// relaunchAt is when Changes is to name the pod, because its back-off has ended.
+	relaunchAt time.Time
 
 	messages map[runEnd]string
 	cpu      map[string]cpuSample
-}
-
-// notesOf returns a record's notes, and whether they and the gate are known.
-func (e *entry) notesOf(r *record) (*podjob.Notes, bool) {
-	if r.gate == nil || e.notes == nil || e.gateIndex < r.gate.ModifyIndex {
-		return &podjob.Notes{}, false
-	}
-	return e.notes, true
 }
 
 // keepGate notes what a gate's Variable holds, unless a later one is known.
@@ -104,8 +93,8 @@ func (c *cache) dueRelaunches() (due []podbridge.Identity) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for jobID, e := range c.jobs {
-		if e.relaunchAfter != "" && !e.relaunchTold && e.identity != nil && time.Now().After(e.relaunchAt) {
-			e.relaunchTold = true
+		if !e.relaunchAt.IsZero() && e.identity != nil && time.Now().After(e.relaunchAt) {
+			e.relaunchAt = time.Time{}
 			c.jobs[jobID], due = e, append(due, *e.identity)
 		}
 	}

@@ -18,20 +18,6 @@ import (
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
-// WaitForChange blocks on Nomad's allocations. It returns after five seconds at the
-// latest, and sooner while a readiness probe fails: a job that can't be placed and
-// the results of checks change no allocation.
-func (c *Client) WaitForChange(ctx context.Context, mark string) (string, error) {
-	// A query that is given up keeps its connection until its wait ends, so it is short.
-	wait, _ := c.cache.checksPause()
-	query := url.Values{"per_page": {"1"}, "task_states": {"false"}}
-	if _, err := strconv.ParseUint(mark, 10, 64); err == nil {
-		query.Set("index", mark)
-		query.Set("wait", wait.String())
-	}
-	return c.api.block(ctx, "/v1/allocations", query, wait)
-}
-
 const (
 	// linger is how long Changes reads on after the first change, to take a burst in one call.
 	linger = 10 * time.Millisecond
@@ -54,11 +40,12 @@ type eventBatch struct {
 }
 
 // Changes reads Nomad's event stream, and returns after five seconds at the latest. The
-// results of Nomad's own checks are not in the stream: while a pod has some, it asks for lists.
+// results of Nomad's own checks are not in the stream: while an earlier release's pod has
+// some, it asks for lists.
 func (c *Client) Changes(ctx context.Context, mark string) (backend.Changes, error) {
 	index, err := strconv.ParseUint(mark, 10, 64)
 	if err != nil {
-		now, err := c.WaitForChange(ctx, "")
+		now, err := c.api.index(ctx)
 		return backend.Changes{Mark: now, Missed: mark != ""}, err
 	}
 	wait, checked := c.cache.checksPause()

@@ -14,6 +14,8 @@ import (
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
+// Earlier releases left some readiness probes to Nomad's own checks. Their jobs still have them.
+
 const (
 	// checksTimeout bounds how long a list waits for the results of checks.
 	checksTimeout = 2 * time.Second

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/hashicorp/nomad/api"
@@ -23,14 +24,15 @@ var _ interface {
 	backend.Backend
 	backend.Logger
 	backend.Execer
-	backend.Watcher
+	backend.Delegator
+	backend.DiskReader
 	backend.Advancer
 	backend.Stopper
 	backend.Owner
 	backend.ChangeReader
 	backend.Dialer
 	backend.ContainerStopper
-	backend.Releaser
+	backend.ContainerStarter
 	backend.FileReplacer
 	backend.Updater
 	backend.StatsReader
@@ -48,6 +50,8 @@ type Client struct {
 	listedAt atomic.Int64
 	// learned holds the settings with what Nomad last told of its machines.
 	learned atomic.Pointer[learnedSettings]
+	// machines holds the latest list of them.
+	machines atomic.Pointer[machineList]
 }
 
 // New checks the configuration and returns a client. It does not call Nomad.
@@ -78,7 +82,20 @@ func (c *Client) Close() error {
 // Owner returns the cluster and the node that the client serves.
 func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.Node }
 
+// Duties returns every duty that a pod may leave to the host.
+func (c *Client) Duties() podbridge.Duties { return c.cfg.Translate.Duties() }
+
 func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Cluster, c.cfg.Node) }
+
+// isForeign reports whether a job's Meta or a Variable's items have another cluster's stamp.
+func isForeign(id podbridge.Identity, labels map[string]string) bool {
+	stored, _ := podbridge.IdentityFromLabels(labels)
+	return stored.ClusterUID != "" && stored.ClusterUID != id.ClusterUID
+}
+
+func noContainer(id podbridge.Identity, container string) error {
+	return podbridge.Errorf(podbridge.ErrNotFound, "nomad: no container %q in pod %s", container, id)
+}
 
 func notFound(id podbridge.Identity) error {
 	return podbridge.Errorf(podbridge.ErrNotFound, "nomad: no job for pod %s", id)
@@ -101,7 +118,7 @@ func (c *Client) placement(ctx context.Context, id podbridge.Identity) (placemen
 		return placement{}, err
 	}
 	job, err := c.job(ctx, jobID)
-	if err == nil && job == nil {
+	if err == nil && (job == nil || isForeign(id, job.Meta)) {
 		err = notFound(id)
 	}
 	return placement{job, podjob.Allocation(job, allocations)}, err
@@ -126,8 +143,8 @@ func (c *Client) startedTask(ctx context.Context, id podbridge.Identity, contain
 		return nil, err
 	}
 	name, meta := podjob.TaskName(container), p.job.Meta
-	if podjob.IsOwnTask(name) || !podjob.Listed(meta[podjob.MetaApps], name) && !podjob.Listed(meta[podjob.MetaInit], name) {
-		return nil, podbridge.Errorf(podbridge.ErrNotFound, "nomad: no container %q in pod %s", container, id)
+	if !slices.Contains(podjob.Containers(meta), name) {
+		return nil, noContainer(id, container)
 	}
 	if p.alloc == nil || p.alloc.TaskStates[name] == nil || p.alloc.TaskStates[name].StartedAt.IsZero() {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: container %q in pod %s has not started", container, id)

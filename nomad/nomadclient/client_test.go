@@ -93,7 +93,7 @@ func TestCreateWritesTheGateLast(t *testing.T) {
 	p, secrets, job, gate := m.planned(t)
 	_, err := m.host.Create(t.Context(), p.plan)
 	require.NoError(t, err)
-	assert.Equal(t, []string{secrets, job, gate}, m.take()[4:])
+	assert.Equal(t, []string{secrets, job, gate}, writes(m.take()))
 	assert.Contains(t, m.body(secrets), "hunter2")
 	assert.NotContains(t, m.body(job), "hunter2")
 	var sent api.JobRegisterRequest
@@ -230,6 +230,8 @@ func TestDeleteRemovesWhatCreateMade(t *testing.T) {
 	m := newMock(t, nomadclient.Config{})
 	p := m.running("pod")
 	m.hold(p)
+	m.list(t)
+	m.on("GET /v1/job/"+p.job.ID, &api.Job{})
 	ctx, cancel := context.WithCancel(t.Context())
 	m.on("GET /v1/job/"+p.job.ID+"/allocations", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode([]any{p.alloc})
@@ -238,12 +240,12 @@ func TestDeleteRemovesWhatCreateMade(t *testing.T) {
 	require.ErrorIs(t, m.host.Delete(ctx, p.id, backend.DeleteOptions{}), context.Canceled)
 	job := "DELETE /v1/job/" + p.job.ID
 	poll := "GET /v1/job/" + p.job.ID + "/allocations"
-	assert.Equal(t, []string{job, poll}, m.take(), "nothing is purged while a task runs")
+	assert.Equal(t, []string{job}, writes(m.take()), "nothing is purged while a task runs")
 
 	m.on(poll, nil)
 	m.on("GET /v1/vars", nil)
 	require.NoError(t, m.host.Delete(t.Context(), p.id, backend.DeleteOptions{}))
-	assert.Equal(t, []string{job, poll, job, "GET /v1/vars", "DELETE /v1/var/" + podjob.SecretsPath(p.job.ID), "DELETE /v1/var/" + p.gate.Path}, m.take())
+	assert.Equal(t, []string{job, job, "DELETE /v1/var/" + podjob.SecretsPath(p.job.ID), "DELETE /v1/var/" + p.gate.Path}, writes(m.take()))
 }
 
 func TestLogs(t *testing.T) {
@@ -290,6 +292,10 @@ func TestOpenLogsCannotUseUpTheConnections(t *testing.T) {
 	require.ErrorIs(t, err, podbridge.ErrTransient)
 	_, err = m.host.List(t.Context())
 	require.NoError(t, err)
+	m.on("GET /v1/client/allocation/"+p.alloc.ID+"/stats", api.AllocResourceUsage{})
+	m.on("GET /v1/client/allocation/"+p.alloc.ID+"/exec", failure{http.StatusForbidden, "the probe got this far"})
+	_, err = m.host.Exec(t.Context(), p.id, "app", []string{"true"}, backend.Streams{Started: make(chan struct{})})
+	require.ErrorContains(t, err, "the probe got this far")
 
 	require.NoError(t, last.Close())
 	log, err := follow()

@@ -32,9 +32,8 @@ type Config struct {
 
 	// MaxPods is the number of pods in Capacity. The default is 1000.
 	MaxPods int
-	// ChecksPerList bounds the calls that one List makes for the results of readiness
-	// probes, which Nomad gives out one allocation at a time. Pods take turns. The
-	// default is 16.
+	// ChecksPerList bounds the calls that one List makes for the results of Nomad's own
+	// checks, which only an earlier release's pods have. Pods take turns. The default is 16.
 	ChecksPerList int
 
 	Retry backend.RetryPolicy

@@ -23,12 +23,18 @@ import (
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
-// An agent refuses the 101st connection from one address. Calls and streams have a
-// share each, so that open logs can't starve the pods' lifecycle.
+// An agent refuses the 101st connection from one address. Calls, users' streams and the host's
+// streams have a share each, so that open logs can starve neither probes nor the pods' lifecycle.
 const (
-	maxCalls   = 24
-	maxStreams = 48
+	maxCalls       = 24
+	maxUserStreams = 48
+	maxDutyStreams = 24
 )
+
+// A purpose is the share that a stream takes from.
+type purpose bool
+
+const forUser, forDuty purpose = false, true
 
 // A conn speaks Nomad's HTTP API. The SDK's own client is not used: it reads the
 // environment, bounds no answer, and dials machines' addresses for logs and exec.
@@ -39,9 +45,9 @@ type conn struct {
 	secrets []string
 	retry   backend.RetryPolicy
 
-	calls, streams *http.Client
-	transport      *http.Transport
-	streamSlots    *semaphore.Weighted
+	calls, streams       *http.Client
+	transport            *http.Transport
+	userSlots, dutySlots *semaphore.Weighted
 }
 
 func newConn(cfg *Config) (*conn, error) {
@@ -49,7 +55,8 @@ func newConn(cfg *Config) (*conn, error) {
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: the address must be http://HOST:PORT or https://HOST:PORT")
 	}
-	c := &conn{base: base, scope: url.Values{}, header: http.Header{}, retry: cfg.Retry, streamSlots: semaphore.NewWeighted(maxStreams)}
+	c := &conn{base: base, scope: url.Values{}, header: http.Header{}, retry: cfg.Retry}
+	c.userSlots, c.dutySlots = semaphore.NewWeighted(maxUserStreams), semaphore.NewWeighted(maxDutyStreams)
 	c.scope.Set("namespace", cmp.Or(cfg.Translate.Namespace, api.DefaultNamespace))
 	if cfg.Translate.Region != "" {
 		c.scope.Set("region", cfg.Translate.Region)
@@ -60,7 +67,7 @@ func newConn(cfg *Config) (*conn, error) {
 	c.transport = clientkit.NewTransport(nil)
 	c.transport.MaxConnsPerHost = maxCalls
 	c.calls = clientkit.NewHTTPClient(c.transport)
-	if err := api.ConfigureTLS(c.calls, &cfg.TLS); err != nil {
+	if err := api.ConfigureTLS(&http.Client{Transport: c.transport}, &cfg.TLS); err != nil {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: TLS settings: %w", err)
 	}
 	streams := c.transport.Clone()
@@ -192,26 +199,30 @@ func (c *conn) waiting(wait time.Duration) backend.RetryPolicy {
 	return policy
 }
 
-// block makes a blocking query, and returns its index.
-func (c *conn) block(ctx context.Context, path string, query url.Values, wait time.Duration) (string, error) {
-	r := call{method: http.MethodGet, path: path, query: query}
-	return retry.Do(ctx, c.waiting(wait), func(ctx context.Context) (string, error) {
+// index returns the index of the latest change of any allocation.
+func (c *conn) index(ctx context.Context) (string, error) {
+	r := call{method: http.MethodGet, path: "/v1/allocations", query: url.Values{"per_page": {"1"}, "task_states": {"false"}}}
+	return retry.Do(ctx, c.retry, func(ctx context.Context) (string, error) {
 		_, header, err := c.fetch(ctx, r)
-		if err != nil {
-			return "", err
-		}
 		index := header.Get("X-Nomad-Index")
-		if index == "" {
+		if err == nil && index == "" {
 			return "", podbridge.Errorf(podbridge.ErrTransient, "%s: the answer has no X-Nomad-Index", r)
 		}
-		return index, nil
+		return index, err
 	})
 }
 
-// reserve takes slots for streams, and returns the function that gives them back.
-func (c *conn) reserve(slots int64) (func(), error) {
-	if !c.streamSlots.TryAcquire(slots) {
+// reserve takes slots for streams, and returns the function that gives them back. A duty waits
+// for its turn, and a user is told at once.
+func (c *conn) reserve(ctx context.Context, why purpose, slots int64) (func(), error) {
+	if why == forDuty {
+		if err := c.dutySlots.Acquire(ctx, slots); err != nil {
+			return nil, httpx.TransportError("nomad: waiting for a connection", err)
+		}
+		return func() { c.dutySlots.Release(slots) }, nil
+	}
+	if !c.userSlots.TryAcquire(slots) {
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: too many logs and commands are open at once")
 	}
-	return func() { c.streamSlots.Release(slots) }, nil
+	return func() { c.userSlots.Release(slots) }, nil
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
-	"strconv"
+	"slices"
 
 	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
@@ -22,14 +22,7 @@ import (
 // one with a gate is never registered again, even if Nomad has forgotten its job.
 func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	creation := c.creation(ctx)
-	creation.Send = func(ctx context.Context, req *nomad.Request) error {
-		if podjob.Duties(req.Job.Meta).Has(podbridge.DutyImages) {
-			for _, task := range containerTasks(req.Job) {
-				podjob.MakeImageReplaceable(task)
-			}
-		}
-		return c.create(ctx, p.Identity, req, p.Scrub)
-	}
+	creation.Send = func(ctx context.Context, req *nomad.Request) error { return c.create(ctx, p, req) }
 	return creation.Run(ctx, p)
 }
 
@@ -97,84 +90,128 @@ func containerTasks(job *api.Job) (tasks []*api.Task) {
 	return tasks
 }
 
-func (c *Client) create(ctx context.Context, id podbridge.Identity, req *nomad.Request, clean func(string) string) error {
-	jobID := podjob.JobID(id)
-	c.cache.update(jobID, func(e *entry) { e.identity = &id })
-	// The job is looked for first. Were it the gate, the job could be started by another
-	// call and collected in between.
-	job, err := c.job(ctx, jobID)
-	if err != nil {
+// taskOf returns a job's task, or an empty one.
+func taskOf(job *api.Job, name string) *api.Task {
+	for _, group := range job.TaskGroups {
+		for _, task := range group.Tasks {
+			if task.Name == name {
+				return task
+			}
+		}
+	}
+	return &api.Task{}
+}
+
+func (c *Client) create(ctx context.Context, p *plan.Plan, req *nomad.Request) error {
+	id, jobID := p.Identity, podjob.JobID(p.Identity)
+	found, err := c.lookBeforeCreate(ctx, id, req.Job)
+	switch {
+	case err != nil:
+		return err
+	case isForeign(id, found.labels):
+		return podbridge.Errorf(podbridge.ErrInvalid, "nomad: the job %s is another cluster's", jobID)
+	case found.started || found.job != nil && found.job.Stop:
+		return nil
+	case found.oldJob != nil && found.oldJob.Status != "dead":
+		return waitFor("OldProviderJob", "nomad: virtual-kubelet's own Nomad provider may run this pod as the job %s, which is left alone; the pod starts once that job is stopped", found.oldJob.ID)
+	}
+	if err := c.reserveVolumes(ctx, p, req.Job); err != nil {
 		return err
 	}
-	gate, err := c.variable(ctx, podjob.GatePath(jobID))
-	if err != nil || gate != nil || job != nil && job.Stop {
-		return err
-	}
-	var secrets *api.Variable
+	var gate *api.Variable
 	for _, v := range req.Variables {
 		if v.Path == podjob.GatePath(jobID) {
 			gate = v
-		} else {
-			secrets = v
+			continue
 		}
-	}
-	if secrets != nil {
-		// Once the job is there, the secrets that it was made for stay.
-		write := putVariable(secrets, clean)
-		if job != nil {
-			write.query = unchangedSince(0)
+		write := putVariable(v, p.Scrub)
+		if found.job != nil {
+			// Once the job is there, the secrets that it was made for stay.
+			write = putUnlessChanged(v, p.Scrub)
 		}
 		if err := ignoreConflict(c.api.run(ctx, write)); err != nil {
 			return err
 		}
 	}
-	if job == nil {
-		if err := c.register(ctx, jobID, req.Job, clean); err != nil {
-			return err
-		}
-	} else {
+	if found.job != nil {
 		// The job has the files of an earlier call.
 		podjob.ForgetDigests(gate.Items)
+	} else if err := c.register(ctx, id, req.Job, p.Scrub); err != nil {
+		return err
 	}
-	write := putVariable(gate, clean)
-	write.query = unchangedSince(0)
-	return ignoreConflict(c.api.run(ctx, write))
+	return ignoreConflict(c.writeGate(ctx, gate, p.Scrub))
 }
 
-func (c *Client) register(ctx context.Context, jobID string, job *api.Job, clean func(string) string) error {
+// A precedent is what Nomad holds of a pod before Create writes.
+type precedent struct {
+	job *api.JobListStub
+	// started is set if the pod has a gate.
+	started bool
+	// labels are the job's, or else those of one of its Variables.
+	labels map[string]string
+	// oldJob is the job that virtual-kubelet's own provider makes for a pod of this name. It
+	// tells neither the pod's namespace nor its UID, so it can't be adopted.
+	oldJob *api.JobListStub
+}
+
+// lookBeforeCreate makes its calls side by side. It also has the job pull the images that it must.
+func (c *Client) lookBeforeCreate(ctx context.Context, id podbridge.Identity, job *api.Job) (found precedent, _ error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		// The job is looked for first. Were it the gate, the job could be started by another
+		// call and collected in between.
+		if found.job, err = c.job(ctx, *job.ID); err != nil {
+			return err
+		}
+		if found.job != nil {
+			found.labels = found.job.Meta
+		}
+		variables, err := c.variables(ctx, podjob.SecretsPath(*job.ID))
+		found.started = slices.ContainsFunc(variables, func(v *api.VariableMetadata) bool { return v.Path == podjob.GatePath(*job.ID) })
+		if found.job != nil || len(variables) == 0 {
+			return err
+		}
+		v, err := c.variable(ctx, variables[0].Path)
+		if v != nil {
+			found.labels = v.Items
+		}
+		return err
+	})
+	group.Go(func() (err error) {
+		found.oldJob, err = c.job(ctx, "nomad-virtual-kubelet-"+id.Name)
+		return err
+	})
+	for _, task := range containerTasks(job) {
+		group.Go(func() error {
+			must, err := c.mustPull(ctx, id, task)
+			if must {
+				task.Config["force_pull"] = true
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return found, err
+}
+
+func (c *Client) register(ctx context.Context, id podbridge.Identity, job *api.Job, clean func(string) string) error {
+	for _, name := range podjob.Containers(job.Meta) {
+		if podjob.Duties(job.Meta).Has(podbridge.DutyImages) {
+			podjob.MakeImageReplaceable(taskOf(job, name))
+		}
+		if podjob.Listed(job.Meta[podjob.MetaNever], name) {
+			podjob.RunOnce(taskOf(job, name))
+		}
+	}
+	// Changes names a pod by this.
+	c.cache.update(*job.ID, func(e *entry) { e.identity = &id })
 	_, err := do[api.JobRegisterResponse](ctx, c.api, call{
 		method: http.MethodPut, path: "/v1/jobs", scrub: clean,
 		body: &api.JobRegisterRequest{Job: job, EnforceIndex: true},
 	})
-	if errors.Is(err, errConflict) {
-		return nil
-	}
-	if podbridge.KindOf(err) == podbridge.ErrInvalid {
+	if err = ignoreConflict(err); podbridge.KindOf(err) == podbridge.ErrInvalid {
 		// If this fails too, List shows the pod as incomplete and Delete removes it.
-		_ = c.deleteVariable(ctx, podjob.SecretsPath(jobID))
+		_ = c.deleteVariables(ctx, podjob.SecretsPath(*job.ID))
 	}
 	return err
-}
-
-func putVariable(v *api.Variable, clean func(string) string) call {
-	return call{method: http.MethodPut, path: "/v1/var/" + v.Path, body: v, scrub: clean}
-}
-
-// unchangedSince makes a write of a Variable a check-and-set. Index 0 stands for one
-// that does not exist.
-func unchangedSince(index uint64) url.Values {
-	return url.Values{"cas": {strconv.FormatUint(index, 10)}}
-}
-
-// variable returns nil if there is none at the path.
-func (c *Client) variable(ctx context.Context, path string) (*api.Variable, error) {
-	v, err := do[*api.Variable](ctx, c.api, call{method: http.MethodGet, path: "/v1/var/" + path})
-	if err == nil && (v.Path != path || v.Items == nil) {
-		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: the answer is not the Variable %s", path)
-	}
-	return v, ignoreKind(err, podbridge.ErrNotFound)
-}
-
-func (c *Client) deleteVariable(ctx context.Context, path string) error {
-	return ignoreKind(c.api.run(ctx, call{method: http.MethodDelete, path: "/v1/var/" + path}), podbridge.ErrNotFound)
 }

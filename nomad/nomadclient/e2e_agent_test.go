@@ -2,8 +2,6 @@ package nomadclient_test
 
 import (
 	"errors"
-	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,7 +16,6 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
@@ -43,26 +40,25 @@ func (a agent) reboot(t *testing.T, config string) *api.Client {
 	return sdk
 }
 
-// An agent that restarts forgets the delay that parks a task, so the gate must hold it.
-func TestE2EAgentRestart(t *testing.T) {
+// After a reboot an agent starts what was running, and forgets a back-off.
+func TestE2EReboot(t *testing.T) {
 	a := agent{servers.StartNomad(t, servers.NomadOptions{})}
 	note := func(name string) string { return "echo " + name + " >>" + a.file(t, "runs") + "; " }
 	p := a.host(t).plan(t, parsePod(t, "pod", "restartPolicy: Never\ninitContainers: ["+sh("i", note("i"))+", "+sh("j", note("j"))+"]\ncontainers: ["+
-		sh("fails", note("fails")+"exit 3")+", "+sh("stays", a.until(t, "go")+"; sleep 3")+"]"), secret(nil))
+		sh("fails", note("fails")+"exit 3")+", "+sh("stays", note("stays")+"exec sleep 600")+"]"), secret(nil))
 	_, err := p.host.Create(t.Context(), p.plan)
 	require.NoError(t, err)
 	p.await(t, "half done", func() bool {
 		w, err := p.host.Get(t.Context(), p.id)
 		require.NoError(t, err)
-		return !w.NeedsAdvance && p.container("fails").State.Terminated != nil && p.container("stays").State.Running != nil &&
-			strings.Contains(a.call(t, http.MethodGet, "/v1/var/"+podjob.GatePath(podjob.JobID(p.id))), "|fails|")
+		return !w.NeedsAdvance && p.container("fails").State.Terminated != nil && p.container("stays").State.Running != nil
 	})
 
 	a.reboot(t, "log_level = \"INFO\"")
-	a.touch(t, "go")
 	p.awaitPhase(t, v1.PodFailed)
-	assert.Equal(t, "i\nj\nfails\n", a.read(t, "runs"))
-	assert.Zero(t, p.exit(t, "stays").ExitCode)
+	assert.ElementsMatch(t, []string{"i", "j", "fails", "stays"}, strings.Fields(a.read(t, "runs")))
+	assert.Equal(t, "ContainerStatusUnknown", p.exit(t, "stays").Reason)
+	assert.Zero(t, p.container("stays").RestartCount)
 }
 
 // The policy of the manual is enough for the client, and the tasks need none.
@@ -90,16 +86,13 @@ func TestE2EWithACLs(t *testing.T) {
 
 	cfg := a.config()
 	cfg.Token = token.SecretID
-	port, healthy := health(t)
-	healthy.Store(true)
 	p := newHost(t, cfg).start(t, parsePod(t, "pod", "terminationGracePeriodSeconds: 3600\ninitContainers: ["+sh("i", "sleep 1")+", "+sh("j", "true")+`]
 containers:
 - name: app
   image: app
   command: [/bin/sh, -c, 'trap "" TERM; echo $P $IP; while :; do sleep 0.2; done']
   envFrom: [{secretRef: {name: s}}]
-  env: [{name: IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
-  readinessProbe: `+fmt.Sprintf(probe, port)), secret(map[string]string{"P": "word"}))
+  env: [{name: IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]`), secret(map[string]string{"P": "word"}))
 	p.await(t, "ready", func() bool { return p.container("app").Ready && p.Status.PodIP != "" })
 	p.awaitLog(t, "app", "word 127.0.0.1\n")
 	code, err := p.host.Exec(t.Context(), p.id, "app", []string{"/bin/false"}, backend.Streams{})
@@ -108,7 +101,9 @@ containers:
 	capacity, err := p.host.Capacity(t.Context())
 	require.NoError(t, err)
 	assert.False(t, capacity.Memory().IsZero())
-	_, err = p.host.WaitForChange(t.Context(), "")
+	_, err = p.host.Changes(t.Context(), "")
+	require.NoError(t, err)
+	_, err = p.host.DiskSpace(t.Context())
 	require.NoError(t, err)
 
 	require.NoError(t, p.host.Delete(t.Context(), p.id, backend.DeleteOptions{GracePeriod: ptr.To(time.Second)}))

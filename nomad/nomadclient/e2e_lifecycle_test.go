@@ -2,7 +2,6 @@ package nomadclient_test
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -13,15 +12,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/nomad/nomadclient"
+	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -61,6 +64,8 @@ containers: [`+sh("fails", "exit 3")+", "+sh("stays", a.until(t, "go"))+"]")
 	})
 	assert.Equal(t, v1.PodRunning, p.Status.Phase)
 	a.touch(t, "go")
+	p.await(t, "done", func() bool { return p.container("stays").State.Terminated != nil })
+	require.NoError(t, p.host.Stop(t.Context(), p.id, backend.DeleteOptions{}))
 	p.awaitPhase(t, v1.PodFailed)
 	assert.EqualValues(t, 3, p.exit(t, "fails").ExitCode)
 	assert.Zero(t, p.container("fails").RestartCount)
@@ -251,37 +256,101 @@ func (a agent) testCutShort(t *testing.T) {
 	}
 }
 
-// health answers probes in the pod's place, since the pod shares the test's network.
-func health(t *testing.T) (port int, healthy *atomic.Bool) {
-	healthy = &atomic.Bool{}
-	srv := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !healthy.Load() || r.URL.RequestURI() != "/health?deep=1" || r.Header.Get("X-Probe") != "yes" {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	}))
-	t.Cleanup(srv.Close)
-	return srv.Listener.Addr().(*net.TCPAddr).Port, healthy
+// Nomad would kill the slow container after its own time, and restart the quick one meanwhile.
+func (a agent) testLongGrace(t *testing.T) {
+	log := " >>" + a.file(t, "log")
+	p := a.host(t).run(t, "terminationGracePeriodSeconds: 3600\ncontainers: ["+
+		sh("quick", `echo started`+log+`; trap exit TERM; echo up; while :; do sleep 0.2; done`)+", "+
+		sh("slow", `trap "echo TERM`+log+`" TERM; echo up; `+a.until(t, "go")+"; exit 7")+"]")
+	p.awaitPhase(t, v1.PodRunning)
+	p.awaitLog(t, "quick", "up")
+	p.awaitLog(t, "slow", "up")
+	stopped := make(chan error, 1)
+	go func() { stopped <- p.host.Stop(t.Context(), p.id, backend.DeleteOptions{}) }()
+	eventually(t, "the gate to hold the restart of the first to end", func() bool {
+		return strings.Contains(a.call(t, http.MethodGet, "/v1/job/"+podjob.JobID(p.id)+"/allocations"), "Missing: nomad.var.block("+podjob.TicketPath(podjob.JobID(p.id), "quick"))
+	})
+	a.touch(t, "go")
+	require.NoError(t, <-stopped)
+	p.await(t, "seen", func() bool { return true })
+	assert.EqualValues(t, 7, p.exit(t, "slow").ExitCode)
+	assert.Equal(t, "started\nTERM\n", a.read(t, "log"), "none starts again, and none gets a second signal")
 }
 
-const probe = `{periodSeconds: 1, timeoutSeconds: 5, httpGet: {port: %d, path: "/health?deep=1", httpHeaders: [{name: X-Probe, value: "yes"}]}}`
-
-func (a agent) testReadiness(t *testing.T) {
-	port, healthy := health(t)
-	p := a.host(t).run(t, fmt.Sprintf(`containers:
-- {name: web, image: app, command: [/bin/sleep, "600"], readinessProbe: `+probe+`}
-- {name: tcp, image: app, command: [/bin/sleep, "600"], readinessProbe: {periodSeconds: 1, tcpSocket: {port: %[1]d}}}`, port))
-	p.await(t, "half ready", func() bool { return p.container("tcp").Ready && p.container("web").State.Running != nil })
-	assert.False(t, p.container("web").Ready)
-	for _, want := range []bool{true, false} {
-		healthy.Store(want)
-		p.await(t, fmt.Sprint("ready: ", want), func() bool { return p.container("web").Ready == want })
-		assert.Equal(t, v1.PodRunning, p.Status.Phase)
+func (a agent) testFailedProbe(t *testing.T) {
+	p := a.host(t).run(t, "restartPolicy: OnFailure\ncontainers: ["+sh("app", `trap "exit 0" TERM; echo up; while :; do sleep 0.2; done`)+"]")
+	p.awaitPhase(t, v1.PodRunning)
+	p.awaitLog(t, "app", "up")
+	for range 2 {
+		require.NoError(t, p.host.StopContainer(t.Context(), p.id, backend.Run{Container: "app"}, backend.StopOptions{GracePeriod: time.Minute}))
 	}
+	p.await(t, "running again", func() bool { return p.container("app").RestartCount > 0 && p.container("app").State.Running != nil })
+	assert.EqualValues(t, 1, p.container("app").RestartCount)
 }
 
-func (a agent) testLiveness(t *testing.T) {
-	port, _ := health(t)
-	p := a.host(t).run(t, fmt.Sprintf(`containers: [{name: web, image: app, command: [/bin/sleep, "600"], livenessProbe: `+probe+`}]`, port))
-	p.await(t, "restarted", func() bool { return p.container("web").RestartCount > 0 })
-	assert.EqualValues(t, 143, p.container("web").LastTerminationState.Terminated.ExitCode)
+func (a agent) testOldProvider(t *testing.T) {
+	sdk, err := api.NewClient(&api.Config{Address: a.Addr})
+	require.NoError(t, err)
+	defer sdk.Close()
+	const old = "nomad-virtual-kubelet-inherited"
+	task := api.NewTask("app", "raw_exec").SetConfig("command", "/bin/sleep").SetConfig("args", []string{"600"})
+	_, _, err = sdk.Jobs().Register(api.NewServiceJob(old, old, "global", 100).AddDatacenter("dc1").AddTaskGroup(api.NewTaskGroup("inherited", 1).AddTask(task)), nil)
+	require.NoError(t, err)
+
+	p := a.host(t).plan(t, parsePod(t, "inherited", "containers: ["+sh("app", "exec sleep 600")+"]"), secret(nil))
+	_, err = p.host.Create(t.Context(), p.plan)
+	var waits *podbridge.Error
+	require.ErrorAs(t, err, &waits)
+	assert.Equal(t, "OldProviderJob", waits.Reason)
+	assert.Empty(t, a.held(t, podjob.JobID(p.id)))
+
+	a.call(t, http.MethodDelete, "/v1/job/"+old)
+	eventually(t, "the pod to start once the old job has stopped", func() bool {
+		_, err := p.host.Create(t.Context(), p.plan)
+		return err == nil
+	})
+}
+
+// The agent has no docker driver, so the jobs are only registered.
+func (a agent) testVolumeOwners(t *testing.T) {
+	classes := map[string]nomad.Volume{"docker": {Type: "docker", Source: "{namespace}-{claim}"}, "host": {Type: "host", Source: "{namespace}-{claim}"}}
+	h, count := newHost(t, nomadclient.Config{Address: a.Addr, Translate: nomad.Config{AllowVolumes: true, StorageClasses: classes}}), 0
+	create := func(class, namespace, name string, uid types.UID) (*api.Job, error) {
+		count++
+		spec := parsePod(t, fmt.Sprint("pod-", count), "volumes: [{name: v, persistentVolumeClaim: {claimName: "+name+"}}]\n"+
+			"containers: [{name: app, image: app, volumeMounts: [{name: v, mountPath: /v}]}]")
+		claim := &v1.PersistentVolumeClaim{Spec: v1.PersistentVolumeClaimSpec{StorageClassName: &class}}
+		spec.Namespace, claim.Namespace, claim.Name, claim.UID = namespace, namespace, name, uid
+		p, job := h.plan(t, spec, plan.Options{Sources: plan.Sources{Claims: []*v1.PersistentVolumeClaim{claim}}}), &api.Job{}
+		if _, err := h.Create(t.Context(), p.plan); err != nil {
+			return nil, err
+		}
+		return job, a.Get("/v1/job/"+podjob.JobID(p.id), job)
+	}
+	volume := func(namespace, name string, uid types.UID) any {
+		job, err := create("docker", namespace, name, uid)
+		require.NoError(t, err)
+		return job.TaskGroups[0].Tasks[0].Config["mount"].([]any)[0].(map[string]any)["source"]
+	}
+	assert.Equal(t, "a-b-c", volume("a-b", "c", "1"), "a volume that exists keeps its name")
+	namesake, successor := volume("a", "b-c", "2"), volume("a-b", "c", "3")
+	assert.Len(t, map[any]bool{"a-b-c": true, namesake: true, successor: true}, 3)
+	assert.Equal(t, []any{"a-b-c", namesake, successor}, []any{volume("a-b", "c", "1"), volume("a", "b-c", "2"), volume("a-b", "c", "3")})
+
+	// This job becomes an earlier release's, which names no such duty and has reserved nothing.
+	job, err := create("host", "d-e", "f", "4")
+	require.NoError(t, err)
+	delete(job.Meta, podbridge.DutiesLabel)
+	sdk, err := api.NewClient(&api.Config{Address: a.Addr})
+	require.NoError(t, err)
+	defer sdk.Close()
+	_, _, err = sdk.Jobs().Register(job, nil)
+	require.NoError(t, err)
+	a.call(t, http.MethodDelete, "/v1/var/"+podjob.VolumeOwnerPath("host/d-e-f"))
+	_, err = create("host", "d", "e-f", "5")
+	require.ErrorContains(t, err, "holds the data of another claim")
+	_, err = create("host", "d-e", "f", "4")
+	require.NoError(t, err)
+	_, err = create("host", "d-e", "f", "6")
+	require.ErrorContains(t, err, "holds the data of another claim")
 }

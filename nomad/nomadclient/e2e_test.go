@@ -103,7 +103,8 @@ func inParallel(t *testing.T, tests map[string]func(*testing.T)) {
 }
 
 func TestE2EProcesses(t *testing.T) {
-	a := agent{servers.StartNomad(t, servers.NomadOptions{})}
+	// This limit passes before a task restarts, which testLongGrace waits for.
+	a := agent{servers.StartNomad(t, servers.NomadOptions{Config: `client { max_kill_timeout = "9s" }`})}
 	inParallel(t, map[string]func(*testing.T){
 		"argv":             a.testArgv,
 		"env":              a.testEnv,
@@ -121,11 +122,13 @@ func TestE2EProcesses(t *testing.T) {
 		"replaced":         a.testReplaced,
 		"stop":             a.testStop,
 		"invalid job":      a.testInvalidJob,
-		"readiness":        a.testReadiness,
-		"liveness":         a.testLiveness,
+		"long grace":       a.testLongGrace,
+		"failed probe":     a.testFailedProbe,
+		"old provider":     a.testOldProvider,
+		"volume owners":    a.testVolumeOwners,
+		"disk":             a.testDisk,
 		"logs":             a.testLogs,
 		"exec":             a.testExec,
-		"watch":            a.testWatch,
 		"capacity":         a.testCapacity,
 		"create cut short": a.testCutShort,
 	})
@@ -202,6 +205,9 @@ containers:
   - {name: URL, value: 'http://$(IP):80'}`)
 	p.await(t, "running with an IP", func() bool { return p.Status.Phase == v1.PodRunning && p.Status.PodIP != "" })
 	assert.Equal(t, "127.0.0.1", p.Status.PodIP)
+	w, err := p.host.Get(t.Context(), p.id)
+	require.NoError(t, err)
+	assert.Equal(t, []any{"127.0.0.1", false}, []any{w.Observation.HostIP, w.Observation.Unrouted})
 	p.awaitLog(t, "app", "\n")
 	assert.Equal(t, "http://127.0.0.1:80 127.0.0.1 --bind=127.0.0.1\n", p.logs(t, "app", backend.LogOptions{}))
 }
@@ -271,16 +277,16 @@ func (a agent) testExec(t *testing.T) {
 	assert.ErrorContains(t, err, "/no/such/program")
 }
 
-func (a agent) testWatch(t *testing.T) {
-	h := a.host(t)
-	mark, err := h.WaitForChange(t.Context(), "")
+func (a agent) testDisk(t *testing.T) {
+	p := a.host(t).run(t, "containers: ["+sh("app", "echo 123; echo 4 >&2; exec sleep 600")+"]")
+	p.awaitPhase(t, v1.PodRunning)
+	p.awaitLog(t, "app", "123\n4\n")
+	usage, err := p.host.DiskUsage(t.Context(), p.id)
 	require.NoError(t, err)
-	h.run(t, "restartPolicy: Never\ncontainers: ["+sh("app", "true")+"]")
-	eventually(t, "a new mark", func() bool {
-		next, err := h.WaitForChange(t.Context(), mark)
-		require.NoError(t, err)
-		return next != mark
-	})
+	assert.Equal(t, map[string]int64{"app": 6}, usage.Containers)
+	space, err := p.host.DiskSpace(t.Context())
+	require.NoError(t, err)
+	assert.True(t, 0 < space.Available && space.Available < space.Capacity, space)
 }
 
 func (a agent) testCapacity(t *testing.T) {

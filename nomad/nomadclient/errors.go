@@ -74,3 +74,10 @@ func ignoreConflict(err error) error {
 	}
 	return err
 }
+
+// waitFor returns an error of Create with which the pod stays Pending, and is tried again.
+func waitFor(reason, format string, args ...any) error {
+	err := podbridge.Errorf(podbridge.ErrInvalid, format, args...)
+	err.Reason = reason
+	return err
+}

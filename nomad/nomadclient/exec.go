@@ -46,11 +46,12 @@ func (c *Client) Exec(ctx context.Context, id podbridge.Identity, container stri
 			return 0, err
 		}
 	}
-	return c.exec(ctx, task.alloc.ID, task.name, argv, streams)
+	// Only probes and hooks ask when the command starts.
+	return c.exec(ctx, streams.Started != nil, task.alloc.ID, task.name, argv, streams)
 }
 
-func (c *Client) exec(ctx context.Context, allocID, task string, argv []string, streams backend.Streams) (int, error) {
-	release, err := c.api.reserve(1)
+func (c *Client) exec(ctx context.Context, why purpose, allocID, task string, argv []string, streams backend.Streams) (int, error) {
+	release, err := c.api.reserve(ctx, why, 1)
 	if err != nil {
 		return 0, err
 	}
@@ -74,6 +75,9 @@ func (c *Client) exec(ctx context.Context, allocID, task string, argv []string, 
 }
 
 func (c *conn) dial(ctx context.Context, r call) (*websocket.Conn, error) {
+	if err := backend.CheckLease(ctx); err != nil {
+		return nil, httpx.TransportError(r.String(), err)
+	}
 	dialer := websocket.Dialer{
 		NetDialContext: c.transport.DialContext, Proxy: c.transport.Proxy,
 		TLSClientConfig: c.transport.TLSClientConfig, HandshakeTimeout: 30 * time.Second,
@@ -94,9 +98,9 @@ func execError(ctx context.Context, r call, err error) error {
 	if ctx.Err() != nil {
 		return httpx.TransportError(r.String(), ctx.Err())
 	}
-	closed, ok := errors.AsType[*websocket.CloseError](err)
+	var closed *websocket.CloseError
 	switch {
-	case !ok || closed.Code == websocket.CloseAbnormalClosure || closed.Text == "":
+	case !errors.As(err, &closed) || closed.Code == websocket.CloseAbnormalClosure || closed.Text == "":
 		return httpx.TransportError(r.String(), err)
 	case strings.Contains(closed.Text, "Permission denied"):
 		return podbridge.Errorf(podbridge.ErrDenied, "%s: %s", r, closed.Text)

@@ -11,16 +11,17 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/podshell"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
 
-// replaceScript unpacks its input in the volume's directory $1, and publishes it. The archive's
-// last entry shows that none was lost.
+// replaceScript unpacks its input in the volume's directory $1 as the generation $2, and publishes
+// it. The archive's last entry shows that none was lost.
 const replaceScript = "set -eu\n" + podjob.PublishScript + `cd "$1"
-new=$(mktemp -d ..XXXXXX)
-if tar -x -C "$new" && rm "$new/` + lastEntry + `"; then publish "$new"; else rm -rf "$new"; exit 1; fi
+new=$(mktemp -d "$2.XXXXXX")
+if tar -x -C "$new" && rm "$new/` + lastEntry + `"; then adopt "$new"; else rm -rf "$new"; exit 1; fi
 `
 
 // lastEntry can't be a file of a volume, since none starts with two dots.
@@ -36,7 +37,7 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 	}
 	defer unlock()
 	var stale map[*plan.Volume]string
-	_, _, err = c.editGate(ctx, id, func(r *record, items map[string]string, notes *podjob.Notes) error {
+	_, err = c.editGate(ctx, id, func(r *record, items map[string]string) error {
 		stale = map[*plan.Volume]string{}
 		for _, v := range volumes {
 			if v.Name == r.job.Meta[podjob.MetaToken] {
@@ -49,7 +50,7 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 			if dir := publishedDir(r.job.Meta, v); dir != "" && items[name] != digest {
 				// Until the new digest is written, it is not known what the volume holds.
 				delete(items, name)
-				stale[v], notes.HelperWanted = dir, true
+				stale[v], r.notes.HelperWanted = dir, true
 			}
 		}
 		return nil
@@ -66,7 +67,7 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 			return err
 		}
 	}
-	_, _, err = c.editGate(ctx, id, func(_ *record, items map[string]string, _ *podjob.Notes) error {
+	_, err = c.editGate(ctx, id, func(_ *record, items map[string]string) error {
 		for v := range stale {
 			name, digest := podjob.DigestItem(v)
 			items[name] = digest
@@ -128,9 +129,10 @@ func (c *Client) publish(ctx context.Context, allocID string, v *plan.Volume, di
 		return podbridge.Errorf(podbridge.ErrInvalid, "nomad: volume %q: %w", v.Name, err)
 	}
 	var output bytes.Buffer
-	code, err := c.exec(ctx, allocID, podjob.Helper, []string{"sh", "-c", replaceScript, "replace", dir}, backend.Streams{Stdin: archive, Stderr: &output})
+	argv := []string{"sh", "-c", replaceScript, "replace", dir, podshell.Generation(time.Now())}
+	code, err := c.exec(ctx, forDuty, allocID, podjob.Helper, argv, backend.Streams{Stdin: archive, Stderr: &output})
 	if err == nil && code != 0 {
-		return podbridge.Errorf(podbridge.ErrTransient, "nomad: replacing the files of volume %q: %s", v.Name, strings.TrimSpace(output.String()))
+		return podshell.Failure("nomad: replacing the files of volume "+v.Name, code, strings.TrimSpace(output.String()))
 	}
 	return err
 }

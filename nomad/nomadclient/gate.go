@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
@@ -14,66 +15,67 @@ import (
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
-// A gateEdit changes the items of a gate's Variable, or the notes among them.
-type gateEdit func(r *record, items map[string]string, notes *podjob.Notes) error
+// A gateEdit changes the items of a gate's Variable, or the record's notes.
+type gateEdit func(r *record, items map[string]string) error
 
 // editGate makes an edit, and brings the gate and the tickets to what the job then needs. It
 // starts over if another call wrote first. It returns what it read and wrote.
-func (c *Client) editGate(ctx context.Context, id podbridge.Identity, edit gateEdit) (r *record, notes *podjob.Notes, err error) {
+func (c *Client) editGate(ctx context.Context, id podbridge.Identity, edit gateEdit) (r *record, err error) {
 	if !c.owns(id) {
-		return nil, nil, notFound(id)
+		return nil, notFound(id)
 	}
 	err = retry.Poll(ctx, polling, func(ctx context.Context) (bool, error) {
-		r, notes, err = c.tryEditGate(ctx, id, edit)
+		r, err = c.tryEditGate(ctx, id, edit)
 		return !errors.Is(err, errConflict), ignoreConflict(err)
 	})
-	return r, notes, err
+	return r, err
 }
 
-func (c *Client) tryEditGate(ctx context.Context, id podbridge.Identity, edit gateEdit) (*record, *podjob.Notes, error) {
+func (c *Client) tryEditGate(ctx context.Context, id podbridge.Identity, edit gateEdit) (*record, error) {
 	// The gate is read first, so that one that is written is never older than one that it replaces.
 	jobID := podjob.JobID(id)
 	gate, err := c.variable(ctx, podjob.GatePath(jobID))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	r, err := c.readOne(ctx, jobID)
 	switch {
 	case err != nil:
-		return nil, nil, err
-	case gate == nil && r.job == nil:
-		return nil, nil, notFound(id)
+		return nil, err
+	case gate == nil && r.job == nil, r.job != nil && isForeign(id, r.job.Meta), gate != nil && isForeign(id, gate.Items):
+		return nil, notFound(id)
 	case gate == nil || r.job == nil:
-		return r, &podjob.Notes{}, nil
+		return r, nil
 	}
 	c.cache.keepGate(gate)
-	before, notes := maps.Clone(gate.Items), podjob.ReadNotes(gate.Items)
-	if err := edit(r, gate.Items, notes); err != nil {
-		return nil, nil, err
+	before := maps.Clone(gate.Items)
+	r.gate, r.notes = podjob.ReadGate(gate.Items), podjob.ReadNotes(gate.Items)
+	if err := edit(r, gate.Items); err != nil {
+		return nil, err
 	}
-	notes.Write(gate.Items)
-	step, live := r.next(notes)
-	if tied := podjob.ReadGate(before).Allocation; live && tied != "" && tied != step.Gate.Allocation {
-		// The first allocation was collected, and this one is its replacement.
-		return r, notes, c.deregister(ctx, jobID, false)
-	}
+	r.notes.Write(gate.Items)
 	// A relaunch that is under way has untied the gate.
-	if live && !r.awaitsRelaunch(step) {
-		step.Gate.Write(gate.Items)
+	moves := r.live() && !r.awaitsRelaunch()
+	if moves {
+		if tied := r.gate.Allocation; tied != "" && tied != r.allocation().ID {
+			// The first allocation was collected, and this one is its replacement.
+			return r, c.deregister(ctx, jobID, false)
+		}
+		r.gate = r.gate.Next(r.job.Meta, r.allocation(), r.notes)
+		r.gate.Write(gate.Items)
 	}
 	if !maps.Equal(before, gate.Items) {
-		if err := c.writeGate(ctx, gate); err != nil {
-			return nil, nil, err
-		}
+		err = c.writeGate(ctx, gate, scrubber(gate))
 	}
-	return r, notes, c.writeTickets(ctx, id, r, step)
+	if err != nil || !moves {
+		return r, err
+	}
+	return r, c.writeTickets(ctx, id, r)
 }
 
-// writeGate writes a Variable that was read, unless it has changed since.
-func (c *Client) writeGate(ctx context.Context, gate *api.Variable) error {
-	write := putVariable(gate, scrubber(gate))
-	write.query = unchangedSince(gate.ModifyIndex)
-	written, err := do[api.VariableMetadata](ctx, c.api, write)
+// writeGate writes a gate's Variable, unless that has changed since it was read.
+func (c *Client) writeGate(ctx context.Context, gate *api.Variable, clean func(string) string) error {
+	written, err := do[api.VariableMetadata](ctx, c.api, putUnlessChanged(gate, clean))
 	if err == nil {
 		gate.ModifyIndex = written.ModifyIndex
 		c.cache.keepGate(gate)
@@ -81,63 +83,61 @@ func (c *Client) writeGate(ctx context.Context, gate *api.Variable) error {
 	return err
 }
 
-// ticketChanges returns the paths of the tickets to write, and of those to delete.
-func (r *record) ticketChanges(step podjob.Step) (give, take []string) {
-	for _, task := range step.Tickets {
-		path := podjob.TicketPath(r.jobID, task)
-		if !slices.Contains(r.tickets, path) && (r.address != "" || r.job.Meta[podjob.MetaTickets] != podjob.TicketsWithAddress) {
-			give = append(give, path)
-		}
+// awaitsHost reports whether the gate holds a container's task until StartContainer.
+func (r *record) awaitsHost(task string) bool {
+	var state *api.TaskState
+	if alloc := r.allocation(); alloc != nil {
+		state = alloc.TaskStates[task]
 	}
-	for _, path := range r.tickets {
-		if step.Gate.Holds(path[min(len(path), len(podjob.TicketPath(r.jobID, ""))):]) {
-			take = append(take, path)
-		}
-	}
-	return give, take
+	return r.gate.AwaitsHost(r.job.Meta, task, state, r.notes)
 }
 
-func (c *Client) writeTickets(ctx context.Context, id podbridge.Identity, r *record, step podjob.Step) error {
-	give, take := r.ticketChanges(step)
-	for _, path := range give {
+// ticketChanges returns the paths of a live job's tickets to write, and of those to delete.
+func (r *record) ticketChanges() (give, take []string) {
+	for _, task := range r.gate.Tickets(r.job.Meta, r.allocation()) {
+		ticket := podjob.TicketPath(r.jobID, task)
+		if !slices.Contains(r.tickets, ticket) && (r.address != "" || r.job.Meta[podjob.MetaTickets] != podjob.TicketsWithAddress) {
+			give = append(give, ticket)
+		}
+	}
+	return give, slices.DeleteFunc(slices.Clone(r.tickets), func(ticket string) bool { return !r.gate.Holds(path.Base(ticket)) })
+}
+
+func (c *Client) writeTickets(ctx context.Context, id podbridge.Identity, r *record) error {
+	give, take := r.ticketChanges()
+	for _, at := range give {
 		// With the identity, one that is written during a Delete is listed, and so deleted too.
-		ticket := &api.Variable{Namespace: r.job.Namespace, Path: path, Items: id.Labels()}
+		ticket := &api.Variable{Namespace: r.job.Namespace, Path: at, Items: id.Labels()}
 		ticket.Items[podjob.AddressItem] = r.address
 		if err := c.api.run(ctx, putVariable(ticket, nil)); err != nil {
 			return err
 		}
 	}
-	for _, path := range take {
-		if err := c.deleteVariable(ctx, path); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.deleteVariables(ctx, take...)
 }
 
-func (c *Client) readNotes(ctx context.Context, jobID string) (*podjob.Notes, error) {
+// readGate returns a job's gate and notes, which are empty if it has none.
+func (c *Client) readGate(ctx context.Context, jobID string) (podjob.Gate, *podjob.Notes, error) {
 	gate, err := c.variable(ctx, podjob.GatePath(jobID))
 	if gate == nil {
-		return &podjob.Notes{}, err
+		return podjob.Gate{}, &podjob.Notes{}, err
 	}
 	c.cache.keepGate(gate)
-	return podjob.ReadNotes(gate.Items), nil
+	return podjob.ReadGate(gate.Items), podjob.ReadNotes(gate.Items), nil
 }
 
-// readGates reads the notes that workloads depend on, unless they are known.
+// readGates gives the records their gates and notes. It reads those that the cache lacks.
 func (c *Client) readGates(ctx context.Context, rs records) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxCalls / 2)
 	for _, r := range rs {
-		cached := c.cache.get(r.jobID)
-		notes, known := cached.notesOf(r)
-		if known || r.gate == nil || r.job == nil {
-			continue
-		}
-		// Each image that was replaced, and each release, was a write of the gate.
-		if step, _ := r.next(notes); r.gate.ModifyIndex != r.gate.CreateIndex && (step.Awaited != "" || podjob.Duties(r.job.Meta).Has(podbridge.DutyImages)) {
-			group.Go(func() error {
-				_, err := c.readNotes(ctx, r.jobID)
+		switch cached := c.cache.get(r.jobID); {
+		case r.gateVariable == nil || r.job == nil:
+		case cached.gateIndex >= r.gateVariable.ModifyIndex && cached.notes != nil:
+			r.gate, r.notes = cached.gate, cached.notes
+		default:
+			group.Go(func() (err error) {
+				r.gate, r.notes, err = c.readGate(ctx, r.jobID)
 				return err
 			})
 		}

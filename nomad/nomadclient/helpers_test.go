@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,10 +112,28 @@ func (p *pod) await(t *testing.T, what string, done func() bool) {
 		if p.Status = status.Compute(p.Pod, w.Observation, time.Now()); done() {
 			return
 		}
+		p.startNext(t, w.Observation)
 		if over := w.Observation.Outcome != status.Active; over || time.Now().After(deadline) {
 			text, _ := yaml.Marshal(p.Status)
 			t.Fatalf("the pod is not %s:\n%s", what, text)
 		}
+	}
+}
+
+// startNext starts the first container that waits for the host, if the one before is through.
+func (p *pod) startNext(t *testing.T, seen status.Observation) {
+	t.Helper()
+	through := true
+	for _, c := range p.plan.AllContainers() {
+		i := slices.IndexFunc(seen.Containers, func(s status.Container) bool { return s.Name == c.Name })
+		if i < 0 {
+			if through && seen.Outcome == status.Active {
+				require.NoError(t, p.host.StartContainer(t.Context(), p.id, backend.Run{Container: c.Name}))
+			}
+			return
+		}
+		s := seen.Containers[i]
+		through = s.State == status.Running && (!c.Init || c.Sidecar.Value) || s.State == status.Exited && ptr.Deref(s.Exit.Code, 1) == 0
 	}
 }
 

@@ -24,7 +24,8 @@ func (c *Client) Update(ctx context.Context, p *plan.Plan) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = c.editGate(ctx, p.Identity, func(r *record, items map[string]string, notes *podjob.Notes) error {
+	_, err = c.editGate(ctx, p.Identity, func(r *record, items map[string]string) error {
+		notes := r.notes
 		if !podjob.Duties(r.job.Meta).Has(podbridge.DutyImages) {
 			return nil
 		}
@@ -33,7 +34,7 @@ func (c *Client) Update(ctx context.Context, p *plan.Plan) error {
 			if image.Name == latestImage(r.job.Meta, notes, task.Name).Name {
 				continue
 			}
-			if err := c.checkLogin(ctx, r.jobID, task); err != nil {
+			if err := c.checkLogin(ctx, p.Identity, task); err != nil {
 				return err
 			}
 			image.Since = r.nextRun(task.Name)
@@ -48,20 +49,22 @@ func (c *Client) Update(ctx context.Context, p *plan.Plan) error {
 	return err
 }
 
-// checkLogin makes sure that the job's login is the one for a task's new image. It can't be
-// changed, and Docker would send it to any registry.
-func (c *Client) checkLogin(ctx context.Context, jobID string, updated *api.Task) error {
-	job, err := c.wholeJob(ctx, jobID)
+// checkLogin makes sure that a task pulls its new image as a new job would. Neither its login,
+// which Docker would send to any registry, nor its pull policy can be changed.
+func (c *Client) checkLogin(ctx context.Context, id podbridge.Identity, updated *api.Task) error {
+	job, err := c.wholeJob(ctx, podjob.JobID(id))
 	if err != nil {
 		return err
 	}
-	for _, task := range containerTasks(job) {
-		if task.Name == updated.Name && loginRegistry(task) != loginRegistry(updated) {
-			return podbridge.Errorf(podbridge.ErrUnsupported, "nomad: the new image of container %q needs another pull secret, which a running job can't be given",
-				podjob.ContainerName(task.Name))
-		}
+	task, container := taskOf(job, updated.Name), podjob.ContainerName(updated.Name)
+	if loginRegistry(task) != loginRegistry(updated) {
+		return podbridge.Errorf(podbridge.ErrUnsupported, "nomad: the new image of container %q needs another pull secret, which a running job can't be given", container)
 	}
-	return nil
+	must, err := c.mustPull(ctx, id, updated)
+	if must && task.Config["force_pull"] != true {
+		return podbridge.Errorf(podbridge.ErrUnsupported, "nomad: the machine may have the new image of container %q by another's login, and a running job can't be made to pull it", container)
+	}
+	return err
 }
 
 // loginRegistry returns the registry that a task has a login for, if it has one.

@@ -71,6 +71,7 @@ func TestLabFilesThatNeverChange(t *testing.T) {
 	const text = " {{ env \"HOME\" }} ${HOME} e\u0301\x00\r\n\n"
 	opts := withData(map[string]string{"binary": string(all), "empty": "", "text": text, "run": "#!/bin/sh\necho ran"})
 	opts.DisabledDuties, opts.Sources.ConfigMaps[0].Data = podbridge.AllDuties(), map[string]string{"text": text}
+	opts.Policy.Allow = []string{"spec.volumes[1].secret"} // Its file is executable.
 	p := labHost(t, nomad.Config{AllowVolumes: true}).start(t, parsePod(t, "files", `
 restartPolicy: Never
 hostAliases: [{ip: 192.0.2.9, hostnames: [one, two]}]
@@ -162,11 +163,7 @@ containers:
 	opts.Sources.Images = map[string]plan.ImageFacts{image: {User: "1234"}}
 	p := h.start(t, spec, opts)
 	p.awaitRunning(t, "app")
-	w, err := h.Get(t.Context(), p.id)
-	require.NoError(t, err)
-	require.Equal(t, backend.Run{Container: "app"}, w.AwaitsRelease)
 	assert.Nil(t, p.container("other").State.Running)
-	require.NoError(t, h.Release(t.Context(), p.id, w.AwaitsRelease))
 	p.awaitRunning(t, "other")
 
 	assert.Equal(t, "1234\nok\n80\nbusy\nbusy\n", p.sh(t, "other",

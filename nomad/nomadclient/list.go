@@ -15,9 +15,10 @@ import (
 	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/status"
 )
 
-// Get returns a pod's workload, with fresh results of its readiness probes.
+// Get returns a pod's workload.
 func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Workload, error) {
 	if !c.owns(id) {
 		return backend.Workload{}, notFound(id)
@@ -32,15 +33,14 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 	if err != nil {
 		return backend.Workload{}, err
 	}
-	if len(workloads) == 0 {
+	if len(workloads) == 0 || isForeign(id, workloads[0].Identity.Labels()) {
 		return backend.Workload{}, notFound(id)
 	}
 	return workloads[0], nil
 }
 
-// List costs at most five calls for any number of pods, and [Config.ChecksPerList] more if
-// Nomad runs pods' readiness probes. Once in the client's life it also reads a pod's
-// Variables, if it needs them, and the termination message of each run.
+// List costs at most six calls for any number of pods. It also reads each pod's gate if the client
+// has not seen that yet, and the termination message of each run once.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	c.listedAt.Store(time.Now().UnixNano())
 	rs, err := c.read(ctx, "")
@@ -59,6 +59,7 @@ func (c *Client) workloads(ctx context.Context, rs records) ([]backend.Workload,
 	if err := c.readMessages(ctx, rs); err != nil {
 		return nil, err
 	}
+	machines := c.machinesOf(ctx, rs)
 	workloads := make([]backend.Workload, 0, len(rs))
 	for _, jobID := range slices.Sorted(maps.Keys(rs)) {
 		r := rs[jobID]
@@ -68,43 +69,62 @@ func (c *Client) workloads(ctx context.Context, rs records) ([]backend.Workload,
 		}
 		if ok && c.owns(id) && podjob.JobID(id) == jobID {
 			c.cache.update(jobID, func(e *entry) { e.identity = &id })
-			workloads = append(workloads, c.workload(ctx, id, r))
+			workloads = append(workloads, c.workload(ctx, id, r, machines))
 		}
 	}
 	return workloads, nil
 }
 
-func (c *Client) workload(ctx context.Context, id podbridge.Identity, r *record) backend.Workload {
-	if r.gate == nil && !r.begun() {
+func (c *Client) workload(ctx context.Context, id podbridge.Identity, r *record, machines map[string]*api.NodeListStub) backend.Workload {
+	if r.gateVariable == nil && !r.begun() {
 		return backend.Workload{Identity: id, Incomplete: true}
 	}
-	clean := func(text string) string { return c.scrub(ctx, r, text) }
-	cached, alloc := c.cache.get(r.jobID), r.allocation()
-	w := backend.Workload{Identity: id, NeedsAdvance: c.needsAdvance(r), Observation: nomad.Observe(nomad.State{
-		Job: r.job, Allocations: r.allocations, Evaluation: r.evaluation, Address: r.address, Checks: cached.checks, Scrub: clean,
-	})}
+	cached, alloc, cfg := c.cache.get(r.jobID), r.allocation(), &c.cfg.Translate
+	state := nomad.State{
+		Job: r.job, Allocations: r.allocations, Evaluation: r.evaluation, Address: r.address, Checks: cached.checks,
+		Routed: cfg.RouteToPods || strings.HasPrefix(cfg.Network, "cni/"), Scrub: func(text string) string { return c.scrub(ctx, r, text) },
+	}
+	if alloc != nil {
+		state.Machine = machines[alloc.NodeID]
+	}
+	w := backend.Workload{Identity: id, NeedsAdvance: c.needsAdvance(r), Observation: nomad.Observe(state)}
 	if r.job == nil {
 		return w
 	}
 	w.Duties = podjob.Duties(r.job.Meta)
-	if alloc == nil {
-		return w
+	if len(podjob.List(r.job.Meta[podjob.MetaApps])) > 1 || podjob.FirstGate(r.job.Meta).Held != "" {
+		// The gate of an earlier release's job works alike, though its Meta does not name this duty.
+		w.Duties |= podbridge.DutyOrder
 	}
-	notes, _ := cached.notesOf(r)
-	step, _ := r.next(notes)
-	for i := range w.Observation.Containers {
-		seen := &w.Observation.Containers[i]
-		name := podjob.TaskName(seen.Name)
-		cached.addMessages(seen, alloc.ID)
-		if w.Duties.Has(podbridge.DutyImages) {
-			setImage(seen, r.job.Meta, notes)
+	if alloc != nil {
+		for i := range w.Observation.Containers {
+			seen := &w.Observation.Containers[i]
+			cached.addMessages(seen, alloc.ID)
+			if w.Duties.Has(podbridge.DutyImages) {
+				setImage(seen, r.job.Meta, r.notes)
+			}
 		}
-		if name == step.Awaited {
-			w.AwaitsRelease = backend.Run{Container: seen.Name, Restarts: seen.Restarts}
-		}
+		w.Pulls = pulls(r.job.Meta, alloc, r.notes, state.Scrub)
 	}
-	w.Pulls = pulls(r.job.Meta, alloc, notes, clean)
+	if w.Observation.Outcome == status.Active {
+		w.Observation.Containers = r.throughGate(w.Observation.Containers)
+	}
 	return w
+}
+
+// throughGate leaves out the containers that wait for the host. It adds those that Nomad will start
+// by itself and has not told of yet, so that the host makes no call for them.
+func (r *record) throughGate(seen []status.Container) []status.Container {
+	for _, task := range podjob.Containers(r.job.Meta) {
+		name := podjob.ContainerName(task)
+		if !slices.ContainsFunc(seen, func(c status.Container) bool { return c.Name == name }) {
+			seen = append(seen, status.Container{Name: name, State: status.Waiting})
+		}
+	}
+	if !r.live() && r.allocation() != nil || r.job.Stop || r.notes.Stopping {
+		return seen
+	}
+	return slices.DeleteFunc(seen, func(c status.Container) bool { return r.awaitsHost(podjob.TaskName(c.Name)) })
 }
 
 // begun reports whether a job is past the point where Create could complete it.
@@ -147,7 +167,7 @@ func (c *Client) identity(ctx context.Context, r *record) (podbridge.Identity, b
 
 // variablePaths returns those of the Variables that may hold secrets.
 func (r *record) variablePaths() (paths []string) {
-	for _, v := range []*api.VariableMetadata{r.gate, r.secrets} {
+	for _, v := range []*api.VariableMetadata{r.gateVariable, r.secrets} {
 		if v != nil {
 			paths = append(paths, v.Path)
 		}
@@ -161,10 +181,10 @@ func (c *Client) scrub(ctx context.Context, r *record, text string) string {
 	if r.job != nil && r.job.Meta[podjob.MetaSecrets] == "" {
 		return text
 	}
-	if r.gate == nil || r.job == nil || r.job.Meta[podjob.MetaSecrets] != podjob.InVariables {
+	if r.gateVariable == nil || r.job == nil || r.job.Meta[podjob.MetaSecrets] != podjob.InVariables {
 		return podjob.Withheld
 	}
-	if e := c.cache.get(r.jobID); e.scrub != nil && e.scrubIndex == r.gate.ModifyIndex {
+	if e := c.cache.get(r.jobID); e.scrub != nil && e.scrubIndex == r.gateVariable.ModifyIndex {
 		return e.scrub(text)
 	}
 	var variables []*api.Variable
@@ -176,7 +196,7 @@ func (c *Client) scrub(ctx context.Context, r *record, text string) string {
 		variables = append(variables, v)
 	}
 	clean := scrubber(variables...)
-	c.cache.update(r.jobID, func(e *entry) { e.scrub, e.scrubIndex = clean, r.gate.ModifyIndex })
+	c.cache.update(r.jobID, func(e *entry) { e.scrub, e.scrubIndex = clean, r.gateVariable.ModifyIndex })
 	return clean(text)
 }
 

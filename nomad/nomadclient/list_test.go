@@ -34,8 +34,11 @@ func TestListCostsTheSameForAnyNumberOfPods(t *testing.T) {
 			pods = append(pods, m.running(fmt.Sprint("pod-", i)))
 		}
 		m.hold(pods...)
+		m.list(t) // This one reads the gates and the machines.
+		m.take()
 		all := m.list(t)
 		require.Len(t, all, n)
+		assert.Equal(t, "198.51.100.1", all[n-1].Observation.HostIP)
 		assert.Len(t, m.take(), 4)
 		assert.Equal(t, []string{"192.0.2.7"}, all[n-1].Observation.IPs)
 		assert.False(t, all[n-1].NeedsAdvance)
@@ -53,10 +56,12 @@ func TestProbedPodsTakeTurns(t *testing.T) {
 	}
 	m.on("GET /v1/client/allocation/"+pods[0].alloc.ID+"/checks", failure{http.StatusInternalServerError, "No path to node"})
 	m.hold(pods...)
+	m.list(t)
+	m.take()
 	// A read that runs out of time on a busy machine only costs its pod a turn.
 	eventually(t, "every pod that can be reached to be ready", func() bool {
 		all, ready := m.list(t), 0
-		assert.LessOrEqual(t, len(m.take()), 4+2)
+		assert.LessOrEqual(t, len(m.take()), 5+2)
 		for _, w := range all {
 			if c := w.Observation.Containers[0]; c.State != status.Unknown {
 				assert.True(t, *c.Ready, "a pod whose turn has not come keeps its status")
@@ -97,23 +102,29 @@ func TestLaunchErrorIsScrubbedWithTheVariables(t *testing.T) {
 	assert.Len(t, m.take(), 3, "they are read once")
 }
 
-// The first init container may end between the read and the write of an Advance.
-func TestAdvanceMissesNoStep(t *testing.T) {
+// The job is as both earlier releases left it: with no duty of order, and between two init containers.
+func TestAnEarlierReleasesJobIsCarriedOn(t *testing.T) {
 	m := newMock(t, nomadclient.Config{})
 	p := m.running("pod")
-	p.job.Meta[podjob.MetaInit], p.gate.ModifyIndex = "a,b", p.gate.CreateIndex
-	first := &api.TaskState{State: "running", StartedAt: time.Unix(1, 0)}
-	p.alloc.TaskStates = map[string]*api.TaskState{"a": first, "b": {State: "pending"}, "app": {State: "pending"}}
-	m.hold(p)
-	for _, wantHeld := range []string{"|b|", ""} {
-		require.True(t, m.list(t)[0].NeedsAdvance)
-		m.on("GET /v1/var/"+p.gate.Path, api.Variable{Path: p.gate.Path, ModifyIndex: p.gate.ModifyIndex, Items: map[string]string{"held": "|b|", "text_A": "kept"}})
-		m.on("PUT /v1/var/"+p.gate.Path, api.VariableMetadata{ModifyIndex: p.gate.ModifyIndex + 1})
-		require.NoError(t, m.host.Advance(t.Context(), p.id))
-		assert.Contains(t, m.body("PUT /v1/var/"+p.gate.Path), `{"allocation":"alloc-pod","held":"`+wantHeld+`","text_A":"kept"}`)
-		p.gate.ModifyIndex++
-		first.State = "dead"
-		m.hold(p)
+	p.job.Meta[podjob.MetaInit], p.items["held"], p.items["text_A"] = "a,b,c", "|b||c|", "kept"
+	p.alloc.TaskStates = map[string]*api.TaskState{
+		"a": {State: "dead", StartedAt: time.Unix(1, 0)}, "b": {State: "pending"}, "c": {State: "pending"}, "app": {State: "pending"},
 	}
-	assert.False(t, m.list(t)[0].NeedsAdvance)
+	m.hold(p)
+	w := m.list(t)[0]
+	assert.Equal(t, podbridge.DutyOrder, w.Duties)
+	assert.False(t, w.NeedsAdvance)
+	require.Len(t, w.Observation.Containers, 2, "b and c wait for the host")
+	assert.Equal(t, []status.State{status.Exited, status.Waiting}, []status.State{w.Observation.Containers[0].State, w.Observation.Containers[1].State})
+
+	require.NoError(t, m.host.StartContainer(t.Context(), p.id, backend.Run{Container: "b"}))
+	assert.Contains(t, m.body("PUT /v1/var/"+p.gate.Path), `{"allocation":"alloc-pod","held":"|c|","notes":"{\"started\":[\"b\"]}","text_A":"kept"}`)
+}
+
+func TestAPodThatNeedsNoOrderLeavesNothingOut(t *testing.T) {
+	m := newMock(t, nomadclient.Config{})
+	p := m.running("pod")
+	p.job.Meta[podjob.MetaInit], p.job.Meta[podjob.MetaApps], p.alloc.TaskStates = "init", "a,b", nil
+	m.hold(p)
+	assert.Len(t, m.list(t)[0].Observation.Containers, 3)
 }

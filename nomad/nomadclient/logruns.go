@@ -30,7 +30,7 @@ func (c *Client) logPart(ctx context.Context, task *startedTask, previous bool) 
 	h := &task.history
 	part, run := logPart{length: [2]int64{math.MaxInt64, math.MaxInt64}, run: h.Current}, h.Restarts
 	// While a container waits for its restart, its latest run is also the previous one.
-	if previous && (task.state.State != podjob.TaskPending || podjob.Parked(task.state)) {
+	if previous && (task.state.State != podjob.TaskPending || podjob.InEndlessBackOff(task.state)) {
 		part.run, run = h.Before, run-1
 	}
 	if run < h.FirstRun {
@@ -39,7 +39,7 @@ func (c *Client) logPart(ctx context.Context, task *startedTask, previous bool) 
 	if h.Restarts == h.FirstRun {
 		return part, nil
 	}
-	notes, err := c.readNotes(ctx, task.job.ID)
+	_, notes, err := c.readGate(ctx, task.job.ID)
 	if err != nil {
 		return part, err
 	}
@@ -84,8 +84,12 @@ func (p *logPart) liesBefore(since time.Time) (bool, error) {
 // logFiles holds the files of one log by their numbers.
 type logFiles map[int]*api.AllocFileInfo
 
+func (c *Client) logDirectory(ctx context.Context, allocID string) ([]*api.AllocFileInfo, error) {
+	return list[api.AllocFileInfo](ctx, c.api, "/v1/client/fs/ls/"+allocID, url.Values{"path": {"alloc/logs"}})
+}
+
 func (c *Client) logFiles(ctx context.Context, allocID, task string) (files [2]logFiles, err error) {
-	entries, err := list[api.AllocFileInfo](ctx, c.api, "/v1/client/fs/ls/"+allocID, url.Values{"path": {"alloc/logs"}})
+	entries, err := c.logDirectory(ctx, allocID)
 	for i, kind := range logTypes {
 		files[i] = logFiles{}
 		for _, entry := range entries {
@@ -112,14 +116,14 @@ func (f logFiles) offsetOf(at podjob.LogPosition) (offset int64) {
 }
 
 // unnotedEnds returns the tasks that wait for a restart, and whose log's end is not noted.
-func (r *record) unnotedEnds(notes *podjob.Notes) map[string]podjob.History {
+func (r *record) unnotedEnds() map[string]podjob.History {
 	var waiting map[string]podjob.History
 	for name, task := range r.allocation().TaskStates {
-		if task == nil || task.State != podjob.TaskPending || task.StartedAt.IsZero() || podjob.IsOwnTask(name) || podjob.Parked(task) {
+		if task == nil || task.State != podjob.TaskPending || task.StartedAt.IsZero() || podjob.IsOwnTask(name) || podjob.InEndlessBackOff(task) {
 			continue
 		}
 		h := podjob.ReadHistory(r.job.Meta, name, task)
-		if _, noted := notes.LogEnd(name, h.Restarts); !noted {
+		if _, noted := r.notes.LogEnd(name, h.Restarts); !noted {
 			if waiting == nil {
 				waiting = map[string]podjob.History{}
 			}
@@ -131,10 +135,10 @@ func (r *record) unnotedEnds(notes *podjob.Notes) map[string]podjob.History {
 
 // noteLogEnds notes an end as unknown if the next run may have written already, or if the
 // files can't be seen. The pod's other steps must not wait for that.
-func (c *Client) noteLogEnds(ctx context.Context, r *record, notes *podjob.Notes) {
+func (c *Client) noteLogEnds(ctx context.Context, r *record) {
 	ctx, cancel := context.WithTimeout(ctx, machineTimeout)
 	defer cancel()
-	for name, h := range r.unnotedEnds(notes) {
+	for name, h := range r.unnotedEnds() {
 		files, err := c.logFiles(ctx, r.allocation().ID, name)
 		at := make([]podjob.LogPosition, len(logTypes))
 		known := err == nil
@@ -149,6 +153,6 @@ func (c *Client) noteLogEnds(ctx context.Context, r *record, notes *podjob.Notes
 		if !known {
 			at = nil
 		}
-		notes.AddLogEnd(name, podjob.LogEnd{Run: h.Restarts, At: at})
+		r.notes.AddLogEnd(name, podjob.LogEnd{Run: h.Restarts, At: at})
 	}
 }

@@ -2,6 +2,7 @@ package nomadclient
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,7 +10,6 @@ import (
 	"net/url"
 	"strconv"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,7 +39,7 @@ func (c *Client) Logs(ctx context.Context, id podbridge.Identity, container stri
 	if err != nil {
 		return nil, err
 	}
-	l := &taskLog{client: c, jobID: task.job.ID, allocID: task.alloc.ID, task: task.name, started: task.state.StartedAt, offsets: part.from}
+	l := &taskLog{client: c, task: task, offsets: part.from}
 	var streams [2][]byte
 	for i := range streams {
 		data, err := l.rest(ctx, i)
@@ -104,15 +104,14 @@ var logTypes = [2]string{"stdout", "stderr"}
 
 // A taskLog reads a task's two logs, and knows how far it has come in each.
 type taskLog struct {
-	client               *Client
-	jobID, allocID, task string
-	started              time.Time
-	offsets              [2]int64
+	client  *Client
+	task    *startedTask
+	offsets [2]int64
 }
 
 func (l *taskLog) call(i int, follow bool) call {
-	return call{method: http.MethodGet, path: "/v1/client/fs/logs/" + l.allocID, query: url.Values{
-		"task": {l.task}, "type": {logTypes[i]}, "plain": {"true"}, "follow": {strconv.FormatBool(follow)},
+	return call{method: http.MethodGet, path: "/v1/client/fs/logs/" + l.task.alloc.ID, query: url.Values{
+		"task": {l.task.name}, "type": {logTypes[i]}, "plain": {"true"}, "follow": {strconv.FormatBool(follow)},
 		"origin": {"start"}, "offset": {strconv.FormatInt(l.offsets[i], 10)},
 	}}
 }
@@ -121,7 +120,7 @@ func (l *taskLog) call(i int, follow bool) call {
 func (l *taskLog) rest(ctx context.Context, i int) ([]byte, error) {
 	data, err := retry.Do(ctx, l.client.api.retry, func(ctx context.Context) ([]byte, error) {
 		data, _, err := l.client.api.fetch(ctx, l.call(i, false))
-		return data, l.client.refreshStale(ctx, l.allocID, l.task, err)
+		return data, l.client.refreshStale(ctx, l.task.alloc.ID, l.task.name, err)
 	})
 	l.offsets[i] += int64(len(data))
 	return data, err
@@ -129,7 +128,7 @@ func (l *taskLog) rest(ctx context.Context, i int) ([]byte, error) {
 
 // follow returns past, and then what the task writes until its run ends.
 func (l *taskLog) follow(ctx context.Context, past []byte) (io.ReadCloser, error) {
-	release, err := l.client.api.reserve(int64(len(logTypes)))
+	release, err := l.client.api.reserve(ctx, forUser, int64(len(logTypes)))
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +158,7 @@ func (l *taskLog) copyUntilEnd(ctx context.Context, w io.Writer) error {
 	for i := range logTypes {
 		group.Go(func() error { return l.stream(streaming, i, w) })
 	}
-	group.Go(func() error { return l.awaitEnd(streaming) })
+	group.Go(func() error { return cmp.Or(l.client.awaitEnd(streaming, l.task, nil), errRunEnded) })
 	if err := group.Wait(); !errors.Is(err, errRunEnded) {
 		return err
 	}
@@ -192,15 +191,4 @@ func (l *taskLog) stream(ctx context.Context, i int, w io.Writer) error {
 		return struct{}{}, httpx.TransportError(r.String(), err)
 	})
 	return err
-}
-
-// awaitEnd returns errRunEnded once the run that was current has ended.
-func (l *taskLog) awaitEnd(ctx context.Context) error {
-	return retry.Poll(ctx, polling, func(ctx context.Context) (bool, error) {
-		ended, err := l.client.runEnded(ctx, l.jobID, l.allocID, l.task, l.started)
-		if ended {
-			return false, errRunEnded
-		}
-		return false, err
-	})
 }

@@ -35,7 +35,7 @@ func (c *Client) recentSettings() (nomad.Config, bool) {
 // take pods too. Of several speeds it takes the highest, so that no container gets less than its limit.
 func (c *Client) learnSettings(ctx context.Context) (nomad.Config, []*api.NodeListStub, error) {
 	cfg := c.cfg.Translate
-	machines, err := list[api.NodeListStub](ctx, c.api, "/v1/nodes", url.Values{"resources": {"true"}})
+	machines, err := c.readMachines(ctx)
 	if err != nil {
 		return cfg, nil, err
 	}
@@ -63,6 +63,40 @@ func (c *Client) learnSettings(ctx context.Context) (nomad.Config, []*api.NodeLi
 		c.learned.Store(&learnedSettings{cfg, time.Now()})
 	}
 	return cfg, machines, nil
+}
+
+// A machineList holds all of Nomad's machines by their IDs.
+type machineList struct {
+	byID map[string]*api.NodeListStub
+	at   time.Time
+}
+
+func (c *Client) readMachines(ctx context.Context) ([]*api.NodeListStub, error) {
+	machines, err := list[api.NodeListStub](ctx, c.api, "/v1/nodes", url.Values{"resources": {"true"}})
+	if err == nil {
+		byID := make(map[string]*api.NodeListStub, len(machines))
+		for _, m := range machines {
+			byID[m.ID] = m
+		}
+		c.machines.Store(&machineList{byID, time.Now()})
+	}
+	return machines, err
+}
+
+// machinesOf returns a list that is as recent as an agent's report on its drivers, and that has the
+// records' machines. If it can't be read, the last one will do: no status must wait for it.
+func (c *Client) machinesOf(ctx context.Context, rs records) map[string]*api.NodeListStub {
+	const maxAge = 30 * time.Second
+	known := cmp.Or(c.machines.Load(), &machineList{})
+	for _, r := range rs {
+		if alloc := r.allocation(); alloc != nil && (time.Since(known.at) > maxAge || r.live() && known.byID[alloc.NodeID] == nil) {
+			if _, err := c.readMachines(ctx); err == nil {
+				return c.machines.Load().byID
+			}
+			break
+		}
+	}
+	return known.byID
 }
 
 func usable(m *api.NodeListStub, cfg *nomad.Config) bool {

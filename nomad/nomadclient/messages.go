@@ -102,8 +102,8 @@ func (e *entry) keepMessage(end runEnd, before *api.TaskEvent, message string) {
 
 func (e *entry) addMessages(seen *status.Container, allocID string) {
 	for _, exit := range []*status.Exit{&seen.Exit, seen.Last} {
-		if exit != nil && exit.Message == "" {
-			exit.Message = e.messages[runEnd{allocID, podjob.TaskName(seen.Name), exit.FinishedAt.UnixNano()}]
+		if exit != nil {
+			exit.TerminationMessage = e.messages[runEnd{allocID, podjob.TaskName(seen.Name), exit.FinishedAt.UnixNano()}]
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -101,6 +102,8 @@ type cannedPod struct {
 	job   *api.JobListStub
 	alloc *api.AllocationListStub
 	gate  *api.VariableMetadata
+	// items are the gate's.
+	items map[string]string
 }
 
 func (m *mock) running(name string) cannedPod {
@@ -108,10 +111,11 @@ func (m *mock) running(name string) cannedPod {
 	jobID, meta := podjob.JobID(id), id.Labels()
 	meta[podjob.MetaApps] = "app"
 	return cannedPod{
-		id:   id,
-		job:  &api.JobListStub{ID: jobID, Status: "running", Meta: meta},
-		gate: &api.VariableMetadata{Path: podjob.GatePath(jobID), CreateIndex: 1, ModifyIndex: 2},
-		alloc: &api.AllocationListStub{ID: "alloc-" + name, JobID: jobID, DesiredStatus: "run", ClientStatus: "running", TaskStates: map[string]*api.TaskState{
+		id:    id,
+		items: map[string]string{"allocation": "alloc-" + name, "held": ""},
+		job:   &api.JobListStub{ID: jobID, Status: "running", Meta: meta},
+		gate:  &api.VariableMetadata{Path: podjob.GatePath(jobID), CreateIndex: 1, ModifyIndex: 2},
+		alloc: &api.AllocationListStub{ID: "alloc-" + name, JobID: jobID, NodeID: "machine", DesiredStatus: "run", ClientStatus: "running", TaskStates: map[string]*api.TaskState{
 			"app": {State: "running", StartedAt: time.Unix(1, 0)},
 		}},
 	}
@@ -124,9 +128,16 @@ func (m *mock) hold(pods ...cannedPod) {
 		variables = append(variables, p.gate, &api.VariableMetadata{Path: podjob.SecretsPath(p.job.ID)})
 		services = append(services, &api.ServiceRegistration{AllocID: p.alloc.ID, Address: "192.0.2.7"})
 		m.on("GET /v1/job/"+p.job.ID+"/allocations", []any{p.alloc})
+		m.on("GET /v1/var/"+p.gate.Path, &api.Variable{Path: p.gate.Path, ModifyIndex: p.gate.ModifyIndex, Items: p.items})
 	}
+	m.on("GET /v1/nodes", []any{&api.NodeListStub{ID: "machine", Address: "198.51.100.1"}})
 	m.on("GET /v1/jobs", jobs)
 	m.on("GET /v1/allocations", allocations)
 	m.on("GET /v1/vars", variables)
 	m.on("GET /v1/service/"+podjob.Prefix(m.host.cfg.Cluster, m.host.cfg.Node), services)
+}
+
+// writes returns the calls that change something.
+func writes(calls []string) []string {
+	return slices.DeleteFunc(calls, func(call string) bool { return strings.HasPrefix(call, http.MethodGet) })
 }

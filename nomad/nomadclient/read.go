@@ -2,18 +2,23 @@ package nomadclient
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"strconv"
 
 	"github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
 // A record is what Nomad holds for one job ID. Any of it may be absent.
 type record struct {
-	jobID         string
-	secrets, gate *api.VariableMetadata
+	jobID                 string
+	secrets, gateVariable *api.VariableMetadata
+	// gate and notes are empty until they are read. Only editGate may change the notes.
+	gate  podjob.Gate
+	notes *podjob.Notes
 	// tickets holds the paths of the tasks' own Variables.
 	tickets     []string
 	job         *api.JobListStub
@@ -26,7 +31,7 @@ type records map[string]*record
 
 func (rs records) of(jobID string) *record {
 	if rs[jobID] == nil {
-		rs[jobID] = &record{jobID: jobID}
+		rs[jobID] = &record{jobID: jobID, notes: &podjob.Notes{}}
 	}
 	return rs[jobID]
 }
@@ -40,17 +45,22 @@ func (c *Client) read(ctx context.Context, only string) (records, error) {
 	if only != "" {
 		prefix, filter = only, jobFilter(only)
 	}
-	variables, err := c.variables(ctx, podjob.SecretsPath(prefix))
-	if err != nil {
-		return nil, err
-	}
+	var variables []*api.VariableMetadata
 	var allocations []*api.AllocationListStub
-	if only != "" {
-		allocations, err = c.allocationsOf(ctx, only)
-	} else {
-		allocations, err = list[api.AllocationListStub](ctx, c.api, "/v1/allocations", url.Values{"filter": {filter}, "task_states": {"true"}})
-	}
-	if err != nil {
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		variables, err = c.variables(ctx, podjob.SecretsPath(prefix))
+		return err
+	})
+	group.Go(func() (err error) {
+		if only != "" {
+			allocations, err = c.allocationsOf(ctx, only)
+		} else {
+			allocations, err = list[api.AllocationListStub](ctx, c.api, "/v1/allocations", url.Values{"filter": {filter}, "task_states": {"true"}})
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
 	jobs, err := c.jobs(ctx, prefix)
@@ -72,7 +82,7 @@ func collate(variables []*api.VariableMetadata, allocations []*api.AllocationLis
 	for _, v := range variables {
 		switch jobID := podjob.JobOfPath(v.Path); v.Path {
 		case podjob.GatePath(jobID):
-			rs.of(jobID).gate = v
+			rs.of(jobID).gateVariable = v
 		case podjob.SecretsPath(jobID):
 			rs.of(jobID).secrets = v
 		default:
@@ -81,7 +91,7 @@ func collate(variables []*api.VariableMetadata, allocations []*api.AllocationLis
 	}
 	for _, a := range allocations {
 		// Allocations outlive a pod that was deleted.
-		if r := rs[a.JobID]; r != nil && (r.job != nil || r.gate != nil) {
+		if r := rs[a.JobID]; r != nil && (r.job != nil || r.gateVariable != nil) {
 			r.allocations = append(r.allocations, a)
 		}
 	}
@@ -136,10 +146,6 @@ func (r *record) allocation() *api.AllocationListStub { return podjob.Allocation
 
 func jobFilter(jobID string) string { return "JobID == " + strconv.Quote(jobID) }
 
-func (c *Client) variables(ctx context.Context, prefix string) ([]*api.VariableMetadata, error) {
-	return list[api.VariableMetadata](ctx, c.api, "/v1/vars", url.Values{"prefix": {prefix}})
-}
-
 func (c *Client) addresses(ctx context.Context, query url.Values) ([]*api.ServiceRegistration, error) {
 	return list[api.ServiceRegistration](ctx, c.api, "/v1/service/"+c.prefix, query)
 }
@@ -157,6 +163,11 @@ func (c *Client) job(ctx context.Context, jobID string) (*api.JobListStub, error
 		}
 	}
 	return nil, err
+}
+
+// wholeJob returns a job with its tasks, and so with its files.
+func (c *Client) wholeJob(ctx context.Context, jobID string) (*api.Job, error) {
+	return do[*api.Job](ctx, c.api, call{method: http.MethodGet, path: "/v1/job/" + jobID})
 }
 
 func (c *Client) allocationsOf(ctx context.Context, jobID string) ([]*api.AllocationListStub, error) {

@@ -19,7 +19,7 @@ func (c *Client) refreshStale(ctx context.Context, allocID, task string, err err
 		return err
 	}
 	// A signal fails if the task has ended meanwhile, which is an event too.
-	if _, _, failure := c.api.fetch(ctx, signalCall(allocID, task, "SIGCONT")); podbridge.KindOf(failure) == podbridge.ErrDenied {
+	if failure := c.signal(ctx, allocID, task, "SIGCONT"); podbridge.KindOf(failure) == podbridge.ErrDenied {
 		return podbridge.Errorf(podbridge.ErrDenied, "nomad: the agent takes task %q for not started, and correcting it needs the capability alloc-lifecycle: %w", task, failure)
 	}
 	return podbridge.Errorf(podbridge.ErrTransient, "%s", err.Error())

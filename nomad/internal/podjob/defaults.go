@@ -12,6 +12,9 @@ const DefaultMHzPerCore = 2000
 // MaxMHzPerCore keeps that conversion from overflowing.
 const MaxMHzPerCore = 1_000_000
 
+// DefaultMaxKillSeconds is how long Nomad lets a task take to stop, unless its machine allows more.
+const DefaultMaxKillSeconds = 30
+
 // Datacenters returns a copy of the operator's list, or the default if that is empty.
 func Datacenters(configured []string) []string {
 	if len(configured) == 0 {

@@ -7,27 +7,16 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/podbridge/podbridge/internal/podshell"
 	"github.com/podbridge/podbridge/plan"
 )
 
-// PublishScript defines the shell function "publish NAME". In a volume's directory, it makes
-// the files of the directory NAME the volume's, all at once, with the links that a kubelet uses.
-// Entries that are no links are mount points, and stay.
-const PublishScript = `publish() {
+// PublishScript defines the shell function "adopt NAME". In a volume's directory, it gives the
+// directory NAME the volume's group, and makes its files the volume's.
+const PublishScript = podshell.Publish + `adopt() {
   chmod 755 "$1"
   if [ -g . ]; then find "$1" -type d -exec chgrp "$(stat -c %g .)" {} + -exec chmod g+s {} +; fi
-  ln -sfn "$1" ..data_tmp
-  mv -T ..data_tmp ..data
-  for f in "$1"/* "$1"/.[!.]*; do
-    key=${f#*/}
-    if [ -e "$f" ] && [ ! -e "./$key" ]; then ln -s "..data/$key" "./$key"; fi
-  done
-  for f in ./* ./.[!.]*; do
-    if [ -L "$f" ] && [ ! -e "$f" ]; then rm "$f"; fi
-  done
-  for f in ..?*; do
-    if [ "$f" != ..data ] && [ "$f" != "$1" ]; then rm -rf "$f"; fi
-  done
+  publish "$1"
 }
 `
 

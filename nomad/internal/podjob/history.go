@@ -9,7 +9,7 @@ import (
 )
 
 // Forever is the restart delay of a task that must not run again and must not fail
-// either, since Nomad kills the siblings of a failed task. Such a task is parked.
+// either, since Nomad kills the siblings of a failed task.
 const Forever = 100 * 365 * 24 * time.Hour
 
 // States of a task.
@@ -18,6 +18,9 @@ const (
 	TaskRunning = "running"
 	TaskDead    = "dead"
 )
+
+// TaskRestoreFailed is the event of a task whose process an agent did not find again, as after a reboot.
+const TaskRestoreFailed = "Failed Restoring Task"
 
 // A History is what a task's last ten events tell.
 type History struct {
@@ -32,6 +35,8 @@ type History struct {
 	NextRun time.Time
 	// Requested is set if that run was asked for, as for a new image, and follows no crash.
 	Requested bool
+	// Signalled is set if Current has been told to stop.
+	Signalled bool
 }
 
 // A Run is one run of a task. Its times are those of the task's machine.
@@ -53,7 +58,7 @@ func ReadHistory(meta map[string]string, name string, task *api.TaskState) Histo
 		if h.Current.End != nil {
 			h.Before = h.Current
 		}
-		h.Current, h.Obstacle, h.NextRun, h.Requested, waiting = r, nil, time.Time{}, false, 0
+		h.Current, h.Obstacle, h.NextRun, h.Requested, h.Signalled, waiting = r, nil, time.Time{}, false, false, 0
 	}
 	for _, event := range task.Events {
 		if event == nil {
@@ -66,9 +71,13 @@ func ReadHistory(meta map[string]string, name string, task *api.TaskState) Histo
 		case event.Type == api.TaskStarted:
 			begin(Run{NotBefore: idleAt, Started: at})
 		case event.Type == api.TaskRestartSignal:
-			h.Requested = true
-		case event.Type == api.TaskTerminated:
+			h.Requested, h.Signalled = true, true
+		case event.Type == api.TaskSignaling && event.Details["signal"] != "SIGCONT", event.Type == api.TaskKilling && !event.FailsTask:
+			h.Signalled = true
+		case event.Type == api.TaskTerminated, event.Type == TaskRestoreFailed:
 			h.Current.End = event
+		case event.Type == api.TaskDriverFailure && h.Current.End != nil && h.Current.End.Type == TaskRestoreFailed && runsOnce(meta, name):
+			// RunOnce has kept the task from a second run.
 		case event.Type == api.TaskRestarting && h.Obstacle != nil:
 			pulls++
 			idleAt = at
@@ -98,8 +107,8 @@ func PullFailed(event *api.TaskEvent) bool {
 	return event != nil && (strings.Contains(event.DriverError, "Failed to pull") || strings.Contains(event.DriverError, "Failed to find docker auth"))
 }
 
-// Parked reports whether a task has ended, and waits out a delay of Forever.
-func Parked(task *api.TaskState) bool {
+// InEndlessBackOff reports whether a task waits out a delay of Forever.
+func InEndlessBackOff(task *api.TaskState) bool {
 	return task != nil && task.State != TaskRunning && hasEvent(task, func(event *api.TaskEvent) bool {
 		return event.Type == api.TaskRestarting && time.Duration(event.StartDelay) > Forever/2
 	})

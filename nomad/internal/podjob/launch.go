@@ -26,14 +26,27 @@ func Relaunches(job *api.JobListStub, a *api.AllocationListStub) bool {
 			return false
 		}
 		unlaunched := PullFailed(h.Obstacle) || h.Current.End != nil && h.Current.End.Type == api.TaskDriverFailure
-		gaveUp = gaveUp || unlaunched && (task.Failed || Parked(task))
+		gaveUp = gaveUp || unlaunched && (task.Failed || InEndlessBackOff(task))
 	}
 	return gaveUp
 }
 
+// Stalled reports whether an app container that could not start is in an endless back-off, and the
+// others have ended. The host takes such a container for one that is still being tried.
+func Stalled(meta map[string]string, a *api.AllocationListStub) (stalled bool) {
+	for _, name := range List(meta[MetaApps]) {
+		if task := a.TaskStates[name]; InEndlessBackOff(task) {
+			stalled = stalled || !started(task)
+		} else if task == nil || task.State != TaskDead {
+			return false
+		}
+	}
+	return stalled
+}
+
 // succeeded reports whether a task has ended well, and not because Nomad stopped it.
 func succeeded(task *api.TaskState) bool {
-	return task.State == TaskDead && !task.Failed &&
+	return task != nil && task.State == TaskDead && !task.Failed &&
 		!hasEvent(task, func(event *api.TaskEvent) bool { return event.Type == api.TaskSiblingFailed })
 }
 

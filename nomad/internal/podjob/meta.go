@@ -15,11 +15,12 @@ const (
 	MetaInit = "podbridge.init"
 	// MetaApps lists the tasks of app containers.
 	MetaApps = "podbridge.apps"
-	// MetaAwaited lists the tasks that hold up those after them until the host releases them.
+	// MetaAwaited lists the tasks whose postStart hook or startup probe holds up those after them.
 	MetaAwaited = "podbridge.awaited"
 	// MetaNever lists the tasks whose restart policy is Never.
 	MetaNever = "podbridge.never"
-	// MetaProbed lists the tasks that have a check named by ReadinessCheck.
+	// MetaProbed lists the tasks that have a check named by ReadinessCheck. Only jobs of
+	// earlier releases have any.
 	MetaProbed = "podbridge.probed"
 	// MetaMessages lists the tasks that have a MessageFile.
 	MetaMessages = "podbridge.messages"
@@ -39,17 +40,22 @@ const (
 	MetaHelper = "podbridge.helper"
 	// HelperDials is its value if the task is in the pod's network.
 	HelperDials = "dials"
-	// HelperRuns is its value if the task is there for files alone.
+	// HelperRuns is its value if the task is there for volumes alone.
 	HelperRuns = "runs"
 	// HelperWaits is like HelperRuns, but the task is held until [Notes.HelperWanted].
 	HelperWaits = "waits"
 	// MetaFiles lists the directories of the volumes that PublishScript keeps, as the helper
 	// sees them. Each is named after its volume.
 	MetaFiles = "podbridge.files"
+	// MetaMeasured lists the directories of the emptyDirs that the helper measures, in the same way.
+	MetaMeasured = "podbridge.measured"
+	// MetaClaim, followed by a volume of the pod, holds "type/source" of a Nomad volume that is
+	// named after its claim. Other claims may come by the same name.
+	MetaClaim = "podbridge.claim."
 	// MetaToken names the volume whose files are items of the gate's Variable. See RenewedItem.
 	MetaToken = "podbridge.token"
 
-	// MetaTickets is set if tasks read each Variable only once. See [Step.Tickets].
+	// MetaTickets is set if tasks read each Variable only once. See [Gate.Tickets].
 	MetaTickets = "podbridge.tickets"
 	// TicketsPlain is its value if a ticket need only exist.
 	TicketsPlain = "plain"
@@ -80,6 +86,14 @@ func Listed(list, task string) bool {
 	entries := List(list)
 	return slices.Contains(entries, task) || slices.Contains(entries, SidecarMark+task)
 }
+
+// Tasks returns the tasks of MetaInit and MetaApps, in their order.
+func Tasks(meta map[string]string) []string {
+	return append(List(strings.ReplaceAll(meta[MetaInit], SidecarMark, "")), List(meta[MetaApps])...)
+}
+
+// Containers returns those of Tasks that run the pod's containers.
+func Containers(meta map[string]string) []string { return slices.DeleteFunc(Tasks(meta), IsOwnTask) }
 
 // Duties returns those of a job's duties that this release knows.
 func Duties(meta map[string]string) podbridge.Duties {

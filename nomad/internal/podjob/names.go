@@ -5,6 +5,8 @@
 package podjob
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"strings"
 
 	"github.com/podbridge/podbridge"
@@ -58,8 +60,24 @@ func SecretsPath(jobID string) string { return variableRoot + jobID }
 // GatePath returns the path of the Variable that holds a job's [Gate].
 func GatePath(jobID string) string { return variableRoot + jobID + "/" + Group }
 
-// TicketPath returns the path of a task's own Variable. See [Step.Tickets].
+// TicketPath returns the path of a task's own Variable. See [Gate.Tickets].
 func TicketPath(jobID, task string) string { return GatePath(jobID) + "/" + task }
+
+// ImageUsersPath returns the prefix of the Variables that tell who has had a login for a
+// repository. They belong to no job, so that all nodes share them, and they outlive pods.
+func ImageUsersPath(repository string) string {
+	return variableRoot + "pb-images/" + Digest(repository) + "/"
+}
+
+// VolumeOwnerPath returns the path of the Variable that tells whose a volume of MetaClaim is. It
+// too belongs to no job.
+func VolumeOwnerPath(volume string) string { return variableRoot + "pb-volumes/" + Digest(volume) }
+
+// Digest returns a short name for a text, which fits in a Variable's path.
+func Digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:10])
+}
 
 // JobOfPath returns the job that the path of one of its Variables belongs to.
 func JobOfPath(path string) string {

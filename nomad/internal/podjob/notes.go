@@ -7,8 +7,10 @@ import (
 
 // Notes are what the client must remember of a running pod. They are kept beside the gate.
 type Notes struct {
-	// Released lists the awaited tasks that the host has released.
-	Released []string `json:"released,omitempty"`
+	// Started lists the held tasks that the host has started.
+	Started []string `json:"started,omitempty"`
+	// Stopping holds all containers, so that none starts again while the others end.
+	Stopping bool `json:"stopping,omitempty"`
 	// HelperWanted lets a helper that waits start.
 	HelperWanted bool `json:"helperWanted,omitempty"`
 	// Images holds the images that have replaced the job's, by task.

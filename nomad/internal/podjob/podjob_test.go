@@ -2,6 +2,7 @@ package podjob_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -24,60 +25,63 @@ func TestNamesFitNomad(t *testing.T) {
 	assert.NotEqual(t, jobID, podjob.JobID(id))
 }
 
-func TestNext(t *testing.T) {
-	at := time.Unix(1, 0)
-	var (
-		pending    = &api.TaskState{State: "pending"}
-		running    = &api.TaskState{State: "running", StartedAt: at}
-		backingOff = &api.TaskState{State: "pending", StartedAt: at, Events: []*api.TaskEvent{{Type: "Restarting", StartDelay: 1e10}}}
-		parked     = &api.TaskState{State: "pending", StartedAt: at, Events: []*api.TaskEvent{{Type: "Restarting", StartDelay: int64(podjob.Forever)}}}
-		done       = &api.TaskState{State: "dead", StartedAt: at}
-		failed     = &api.TaskState{State: "dead", StartedAt: at, Failed: true}
-	)
-	meta := map[string]string{podjob.MetaInit: "a,+s,b", podjob.MetaApps: "x,y"}
-	for name, c := range map[string]struct {
-		states        []*api.TaskState // of a, s, b, x and y
-		held          string
-		due, finished bool
-	}{
-		"unplaced":            {nil, "|s||b|", false, false},
-		"first runs":          {[]*api.TaskState{running, pending, pending}, "|s||b|", false, false},
-		"first is retried":    {[]*api.TaskState{backingOff, pending, pending}, "|s||b|", false, false},
-		"first failed":        {[]*api.TaskState{failed, pending, pending}, "|s||b|", false, false},
-		"sidecar's turn":      {[]*api.TaskState{done, pending, pending}, "|b|", true, false},
-		"last one's turn":     {[]*api.TaskState{done, running, pending}, "", true, false},
-		"sidecar crashed":     {[]*api.TaskState{done, backingOff, running}, "", false, false},
-		"one app parked":      {[]*api.TaskState{done, running, done, parked, running}, "|x|", true, false},
-		"all apps over":       {[]*api.TaskState{done, running, done, parked, done}, "|x|", true, true},
-		"Nomad ends this one": {[]*api.TaskState{done, running, done, done, done}, "", false, false},
+// Tasks in each state that the gate tells apart.
+var (
+	pending    = &api.TaskState{State: "pending"}
+	running    = &api.TaskState{State: "running", StartedAt: time.Unix(1, 0)}
+	backingOff = &api.TaskState{State: "pending", StartedAt: time.Unix(1, 0), Events: []*api.TaskEvent{{Type: "Restarting", StartDelay: 1e10}}}
+	endless    = &api.TaskState{State: "pending", StartedAt: time.Unix(1, 0), Events: []*api.TaskEvent{{Type: "Restarting", StartDelay: int64(podjob.Forever)}}}
+	done       = &api.TaskState{State: "dead", StartedAt: time.Unix(1, 0)}
+)
+
+type tasks = map[string]*api.TaskState
+
+func TestFirstGateHoldsOnlyWhatNomadWouldStartTooSoon(t *testing.T) {
+	for _, c := range []struct{ inits, awaited, held string }{
+		{"", "", ""},
+		{"a", "", ""},
+		{"a,+s,b", "", "|s||b|"},
+		{"+s", "s", "|x||y|"},
+		{"", "x", "|y|"},
+		{"", "y", ""},
+		{"podbridge_setup,+podbridge_helper,a,podbridge_setup1", "", "|podbridge_helper||a||podbridge_setup1|"},
 	} {
-		tasks := map[string]*api.TaskState{}
-		for i, state := range c.states {
-			tasks["asbxy"[i:i+1]] = state
-		}
-		want := podjob.Step{Gate: podjob.Gate{Allocation: "id", Held: c.held}, Due: c.due, Finished: c.finished}
-		assert.Equal(t, want, podjob.Next(meta, "id", tasks, &podjob.Notes{}), name)
+		meta := map[string]string{podjob.MetaInit: c.inits, podjob.MetaApps: "x,y", podjob.MetaAwaited: c.awaited}
+		assert.Equal(t, podjob.Gate{Held: c.held}, podjob.FirstGate(meta), c)
 	}
 }
 
-func TestAwaitedTasksHoldUpLaterOnes(t *testing.T) {
-	pending, running := &api.TaskState{State: "pending"}, &api.TaskState{State: "running", StartedAt: time.Unix(1, 0)}
-	meta := map[string]string{podjob.MetaInit: "+s", podjob.MetaApps: "x,y", podjob.MetaAwaited: "s,x,y", podjob.MetaTickets: podjob.TicketsPlain}
-	for _, c := range []struct {
-		s, x, y  *api.TaskState
-		released []string
-		want     string
+func TestGateOpensForTheHostAndAfterSetup(t *testing.T) {
+	const setup, later = podjob.Setup, podjob.Setup + "1"
+	meta := map[string]string{podjob.MetaInit: setup + ",a," + later + ",b", podjob.MetaApps: "x,y", podjob.MetaTickets: podjob.TicketsPlain}
+	gate := podjob.FirstGate(meta)
+	alloc := &api.AllocationListStub{ID: "id", TaskStates: tasks{setup: pending, "a": pending, later: pending, "b": pending, "x": pending, "y": pending}}
+	notes := &podjob.Notes{}
+	for _, step := range []struct {
+		change tasks
+		start  string
+		want   string
 	}{
-		{pending, pending, pending, nil, "|x||y|  []"},
-		{running, pending, pending, nil, "|x||y| s []"},
-		{running, pending, pending, []string{"s"}, "|y|  [x]"},
-		{running, running, pending, nil, "|y| x []"},
-		{running, running, pending, []string{"x"}, "  [y]"},
-		{running, running, running, nil, "  []"},
+		{tasks{setup: running}, "", "|a||" + later + "||b| []"},
+		{tasks{setup: done}, "", "|" + later + "||b| [a]"},
+		{tasks{"a": backingOff}, "", "|" + later + "||b| []"},
+		{tasks{"a": done}, "", "|b| [" + later + "]"},
+		{tasks{later: running}, "b", "|b| []"},
+		{tasks{later: done}, "", " [b]"},
+		{tasks{"b": done, "x": endless, "y": running}, "", "|x| []"},
 	} {
-		step := podjob.Next(meta, "id", map[string]*api.TaskState{"s": c.s, "x": c.x, "y": c.y}, &podjob.Notes{Released: c.released})
-		assert.Equal(t, c.want, fmt.Sprintf("%s %s %v", step.Gate.Held, step.Awaited, step.Tickets))
+		maps.Copy(alloc.TaskStates, step.change)
+		notes.Started = append(notes.Started, step.start)
+		gate = gate.Next(meta, alloc, notes)
+		assert.Equal(t, step.want, fmt.Sprint(gate.Held, " ", gate.Tickets(meta, alloc)))
 	}
+	assert.Equal(t, podjob.Gate{Allocation: "id", Held: "|a||b||x||y|"}, gate.Next(meta, alloc, &podjob.Notes{Stopping: true}))
+}
+
+func TestGateOpensForNoContainerByItself(t *testing.T) {
+	meta := map[string]string{podjob.MetaInit: "a,b", podjob.MetaApps: "x"}
+	gate := podjob.FirstGate(meta).Next(meta, &api.AllocationListStub{TaskStates: tasks{"a": done, "b": pending}}, &podjob.Notes{})
+	assert.True(t, gate.AwaitsHost(meta, "b", pending, &podjob.Notes{}))
 }
 
 func TestRelaunchRepeatsNoRunThatIsFinal(t *testing.T) {
@@ -86,7 +90,6 @@ func TestRelaunchRepeatsNoRunThatIsFinal(t *testing.T) {
 		noProgram = &api.TaskState{State: "dead", Failed: true, Events: []*api.TaskEvent{{Type: "Driver Failure", DriverError: "no such file"}}}
 		noImage   = &api.TaskState{State: "dead", Failed: true, Events: []*api.TaskEvent{{Type: "Driver Failure", DriverError: "Failed to pull"}}}
 		crashed   = &api.TaskState{State: "dead", Failed: true, StartedAt: at}
-		done      = &api.TaskState{State: "dead", StartedAt: at}
 		killed    = &api.TaskState{State: "dead", StartedAt: at, Events: []*api.TaskEvent{{Type: "Sibling Task Failed"}}}
 		unstarted = &api.TaskState{State: "dead", Events: killed.Events}
 	)
