@@ -26,7 +26,7 @@ func (r Runtime) Exec(ctx context.Context, id podbridge.Identity, container stri
 	cmd := target.process.command(ctx, argv)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = streams.Stdin, streams.Stdout, streams.Stderr
 	if cmd.Start() != nil {
-		return 126, nil // A shell says so of a command that it can't run.
+		return 126, nil //nolint:nilerr // A shell gives this code for a command that it cannot run.
 	}
 	if streams.Started != nil {
 		close(streams.Started)

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	localexec "github.com/podbridge/podbridge/examples/backend"
 	"github.com/podbridge/podbridge/plan"
@@ -72,6 +73,9 @@ func (b *broker) GetPodStatus(ctx context.Context, namespace, name string) (*v1.
 
 // Logs gives what the check's pod prints, which the example's runtime does not keep.
 func (b *broker) Logs(_ context.Context, _, _, _ string, opts backend.LogOptions) (io.ReadCloser, error) {
+	if b.fault == "keeps no logs" {
+		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "there are no logs")
+	}
 	if opts.Tail == 1 && b.fault != "ignores tail" {
 		return io.NopCloser(strings.NewReader("two\n")), nil
 	}
@@ -123,6 +127,13 @@ func TestASoundBrokerPasses(t *testing.T) {
 	code, output := checkBroker(t, "", "-timeout=20s")
 	assert.Zero(t, code)
 	assert.Equal(t, len(checks), strings.Count(output, "ok    "), output)
+}
+
+func TestWhatABrokerSaysThatItLacksIsSkipped(t *testing.T) {
+	t.Parallel()
+	code, output := checkBroker(t, "keeps no logs", "-run=logs")
+	assert.Zero(t, code)
+	assert.Regexp(t, "^skip  logs: .*there are no logs", output)
 }
 
 func TestBrokenBrokersFail(t *testing.T) {
