@@ -1,6 +1,7 @@
 package manifest_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -109,6 +110,11 @@ func TestAWorkloadsOwnMistakeIsLocated(t *testing.T) {
 	require.Len(t, got.Findings, 1)
 	assert.Equal(t, "Deployment.spec.selector", got.Findings[0].Field)
 	assert.Equal(t, 2, got.Locate(got.Findings[0].Field).Line)
+}
+
+func TestTheMistakesOfOneObjectAreBounded(t *testing.T) {
+	ports := strings.Repeat("{name: Web},", 1000)
+	assert.Len(t, parseOne(t, object("v1", "Pod", "spec: {containers: [{ports: ["+ports+"]}]}")).Findings, 100)
 }
 
 func TestWhatAClusterAddsIsNoMistake(t *testing.T) {

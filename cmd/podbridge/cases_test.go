@@ -23,6 +23,7 @@ func TestReportedCases(t *testing.T) {
 		{"job-restart-policy.yaml", []string{"translate", "--to=docker"}, exitRefused, `yaml:7: default/tally: spec.restartPolicy`, `"request"`},
 		{"port-name-long.yaml", []string{"check", "--allow=spec"}, exitRefused, `(?s)\(Invalid\).*yaml:11: .*at most 15`, "To waive"},
 		{"image-healthcheck.yaml", []string{"translate", "--to=docker"}, exitOK, `"Test":\["NONE"\]`, `"refused"`},
+		{"image-healthcheck.yaml", []string{"translate", "--to=nomad"}, exitOK, `"healthchecks":\[?\{"disable":true|HEALTHCHECK`, `"refused"`},
 		{"duplicate-key.yaml", []string{"translate", "--to=docker"}, exitOK, `(?s)app:2.*warning: .*duplicate key`, "app:1"},
 		{"hardened.yaml", []string{"check", "--to=docker,nomad"}, exitOK, "default/hardened", "waived on"},
 		{"hardened.yaml", []string{"check", "--to=eci"}, exitRefused, "To waive: --allow Restricted\n", "--allow '?spec"},

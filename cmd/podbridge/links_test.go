@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -28,7 +29,11 @@ func podsAndServices(pods, services int, addressed bool) string {
 
 // translate gives each pod all of its Services, so its findings are the reference.
 func TestManyServicesGiveTheFindingsOfATranslation(t *testing.T) {
-	for _, services := range []int{2 * manyServices, 2000} {
+	sizes := []int{2 * manyServices}
+	if os.Getenv("PODBRIDGE_LONG") == "1" {
+		sizes = append(sizes, 2000, 10000) // These pass back ends' size limits.
+	}
+	for _, services := range sizes {
 		text := podsAndServices(2, services, true)
 		var records []record
 		require.NoError(t, json.Unmarshal([]byte(invoke(text, "check", "-ojson", "-").stdout), &records))

@@ -36,9 +36,12 @@ func (p place) child(name string) place {
 func (p place) index(i int) place    { return place{fmt.Sprintf("%s[%d]", p.path, i), p.findings} }
 func (p place) key(key string) place { return place{p.path + "[" + key + "]", p.findings} }
 
+// maxFindings bounds the mistakes of one object, since each takes a search to find its line.
+const maxFindings = 100
+
 // rejectIf records a mistake. No message holds a value, since any value may be secret.
 func (p place) rejectIf(wrong bool, message string) {
-	if wrong {
+	if wrong && len(*p.findings) < maxFindings {
 		*p.findings = append(*p.findings, podbridge.Finding{
 			Field: p.path, Code: podbridge.CodeInvalid, Severity: podbridge.Refused, Scope: podbridge.ScopePod, Message: message,
 		})
