@@ -39,14 +39,37 @@ func (b *builder) annotations() {
 	}
 	slices.Sort(keys)
 	for _, key := range keys {
-		name := key[len(annotationPrefix):]
-		if slices.ContainsFunc(b.cfg.DeniedAnnotations, func(denied string) bool { return currentName(denied[len(annotationPrefix):]) == currentName(name) }) {
+		name, value := key[len(annotationPrefix):], strings.TrimSpace(b.p.Annotations[key])
+		switch {
+		case lists(b.cfg.DeniedAnnotations, name):
 			b.t.Refuse(annotationField(name), podbridge.CodeNotConfigured, "The operator's deniedAnnotations lists this annotation, so it would have no effect. Remove it.")
-		} else if problem := b.annotation(name, strings.TrimSpace(b.p.Annotations[key])); problem != "" {
-			b.t.Refuse(annotationField(name), podbridge.CodeInvalid, "The value must be "+problem+".")
+		case givesAccess(name, value) && !lists(b.cfg.AllowedAnnotations, name):
+			b.t.Refuse(annotationField(name), podbridge.CodeNotConfigured,
+				"This gives the pod access in the node's account, so it has no effect unless the operator lists it in allowedAnnotations. Ask for that, or remove it.")
+		default:
+			if problem := b.annotation(name, value); problem != "" {
+				b.t.Refuse(annotationField(name), podbridge.CodeInvalid, "The value must be "+problem+".")
+			}
 		}
 	}
 	b.reconcileAnnotations()
+}
+
+// lists reports whether a setting names the annotation, by either of its names.
+func lists(setting []string, name string) bool {
+	return slices.ContainsFunc(setting, func(key string) bool { return currentName(key[len(annotationPrefix):]) == currentName(name) })
+}
+
+// givesAccess reports whether an annotation chooses what the pod can reach, or who can reach it.
+func givesAccess(name, value string) bool {
+	switch currentName(name) {
+	case "eci-ram-role-name", "eci-security-group", "eci-vswitch", "eci-eip-instanceid", "acr-instance-ids", "eci-imc-id":
+		return true
+	case "eci-with-eip":
+		on, _ := parseSwitch(value)
+		return on
+	}
+	return false
 }
 
 // currentName returns the name that has replaced an older one, or else the name itself.

@@ -13,9 +13,20 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
+// trusting returns the rows with every annotation of theirs allowed.
+func trusting(rows map[string]row) map[string]row {
+	for name, r := range rows {
+		for annotation := range r.annotations {
+			r.cfg.AllowedAnnotations = append(r.cfg.AllowedAnnotations, "k8s.aliyun.com/"+annotation)
+		}
+		rows[name] = r
+	}
+	return rows
+}
+
 func TestAnnotations(t *testing.T) {
 	network := eci.Config{VSwitches: []string{"vsw-a", "vsw-b"}, SecurityGroup: "sg-a", ResourceGroup: "rg-a"}
-	runRows(t, map[string]row{
+	runRows(t, trusting(map[string]row{
 		"the operator's network": {cfg: network, annotations: params{"eci-vswitch": " "}, want: params{"VSwitchId": "vsw-a,vsw-b", "SecurityGroupId": "sg-a", "ResourceGroupId": "rg-a"}},
 		"the pod's network": {
 			cfg: network, annotations: params{"eci-vswitch": "vsw-1, vsw-2", "eci-security-group": "sg-1", "eci-schedule-strategy": "VSwitchRandom", "eci-enable-ipv6": "true"},
@@ -74,7 +85,7 @@ func TestAnnotations(t *testing.T) {
 			want:     params{"RamRoleName": absent, "ImageSnapshotId": absent},
 			findings: []string{"@eci-ram-role-name refused NotConfigured", "@eci-image-snapshot-id refused NotConfigured"},
 		},
-	})
+	}))
 }
 
 func TestBandwidth(t *testing.T) {
@@ -97,6 +108,11 @@ func TestTags(t *testing.T) {
 		"twenty":         {cfg: cfg, annotations: tags(repeat(14, "k#:a:b")), want: params{"Tag.6.Key": "team", "Tag.20.Key": "k14", "Tag.20.Value": "a:b"}},
 		"one more":       {cfg: cfg, annotations: tags(repeat(15, "k#:v")), findings: []string{"@eci-custom-tags refused TooLarge"}},
 		"the operator's": {cfg: cfg, annotations: tags("team:other"), findings: []string{"@eci-custom-tags refused Invalid"}},
+		"the most of the operator's leave room for the stamp and the duties": {
+			cfg:  eci.Config{Tags: params{"a": "", "b": "", "c": "", "d": "", "e": "", "f": "", "g": "", "h": "", "i": "", "j": ""}},
+			opts: plan.Options{Node: plan.Node{Name: strings.Repeat("n", 253), ClusterUID: "stamp"}},
+			want: params{"Tag.2.Value": "stamp", "Tag.19.Key": "podbridge.duties"},
+		},
 		"a long identity": {
 			opts: plan.Options{Node: plan.Node{Cluster: strings.Repeat("c", 17*128)}}, findings: []string{"metadata.name refused TooLarge"},
 		},
@@ -122,7 +138,7 @@ func TestBadAnnotationsAreNamed(t *testing.T) {
 			rows[name+"="+value] = row{annotations: params{name: value}, findings: []string{"@" + name + " refused Invalid"}}
 		}
 	}
-	runRows(t, rows)
+	runRows(t, trusting(rows))
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {

@@ -1,9 +1,12 @@
 package eci
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/distribution/reference"
 
 	"github.com/podbridge/podbridge"
 )
@@ -34,7 +37,19 @@ type Config struct {
 	InVPC bool `json:"inVPC,omitempty"`
 	// Expansion says what ECI does with $(VAR) and $$.
 	Expansion Expansion `json:"expansion,omitempty"`
-	// DeniedAnnotations lists annotations, such as "k8s.aliyun.com/eci-ram-role-name",
+	// LauncherImage names an image that was built from eci/launcher/Dockerfile, and that ECI can
+	// pull without a pod's login. Without it, a pod that drops capabilities, forbids privilege
+	// escalation or asks for seccomp is refused.
+	LauncherImage string `json:"launcherImage,omitempty"`
+
+	// AllowedAnnotations lists those annotations that pods may use though they give access to
+	// something in the account, such as "k8s.aliyun.com/eci-ram-role-name". The others of that
+	// kind choose a security group, vSwitch, public address, registry or image cache.
+	AllowedAnnotations []string `json:"allowedAnnotations,omitempty"`
+	// InlineVolumes lets a pod name any of the account's disks, NAS file systems and OSS
+	// buckets itself. Without it, a pod gets them only through claims.
+	InlineVolumes bool `json:"inlineVolumes,omitempty"`
+	// DeniedAnnotations lists further annotations, such as "k8s.aliyun.com/eci-use-specs",
 	// that pods may not use. A pod that has one is refused.
 	DeniedAnnotations []string `json:"deniedAnnotations,omitempty"`
 }
@@ -86,9 +101,18 @@ func (c Config) problem() string {
 			return "gpuInstanceTypes[" + entry + `]: must map "key=value" to between 1 and 5 types`
 		}
 	}
-	for _, name := range c.DeniedAnnotations {
+	if c.LauncherImage != "" {
+		if _, err := reference.ParseNormalizedNamed(c.LauncherImage); err != nil {
+			return "launcherImage: must be the name of an image"
+		}
+	}
+	return cmp.Or(annotationsProblem("allowedAnnotations", c.AllowedAnnotations), annotationsProblem("deniedAnnotations", c.DeniedAnnotations))
+}
+
+func annotationsProblem(setting string, names []string) string {
+	for _, name := range names {
 		if !strings.HasPrefix(name, annotationPrefix) {
-			return "deniedAnnotations: " + name + " does not start with " + annotationPrefix
+			return setting + ": " + name + " does not start with " + annotationPrefix
 		}
 	}
 	return ""

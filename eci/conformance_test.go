@@ -27,7 +27,7 @@ func TestGoldenRequests(t *testing.T) {
 
 // The walk also shows that whatever is waived, what is left is a request that ECI takes.
 func TestEveryFieldIsAccountedFor(t *testing.T) {
-	for _, cfg := range []eci.Config{{}, {HostPath: true, DefaultGPUInstanceType: "ecs.gn6i-c4g1.xlarge", Expansion: eci.ExpansionKubelet}} {
+	for _, cfg := range []eci.Config{{}, {HostPath: true, InlineVolumes: true, LauncherImage: "example.com/launcher:1", DefaultGPUInstanceType: "ecs.gn6i-c4g1.xlarge", Expansion: eci.ExpansionKubelet}} {
 		conformance.Walk(t, func(pod *v1.Pod, opts plan.Options) (*eci.Request, []podbridge.Finding, error) {
 			req, findings, err := plan.Translate(pod, opts, cfg, eci.Translate)
 			if err == nil {
@@ -43,6 +43,7 @@ func TestProcessesGetWhatAKubeletGivesThem(t *testing.T) {
 	for _, mode := range expansionModes {
 		compared := 0
 		for _, f := range conformance.Fixtures() {
+			f.Options.Policy = exposing("").Policy
 			req, findings, err := plan.Translate(f.Pod, f.Options, eci.Config{Expansion: mode.told}, eci.Translate)
 			inDoubt := slices.ContainsFunc(findings, doubtsExpansion)
 			if err != nil || inDoubt {
@@ -83,21 +84,21 @@ func TestAnOrdinaryPodHasNoFindingOfItsOwn(t *testing.T) {
 	req, findings, err := translate(f.Pod, f.Options)
 	require.NoError(t, err)
 	assert.Empty(t, podScope(findings))
-	assert.Subset(t, req.Params(), params{"Cpu": "1", "Memory": "2", "DnsPolicy": "None", "Volume.1.Type": "ConfigFileVolume"})
+	assert.Subset(t, req.Params(), params{"Cpu": "1", "Memory": "2", "DnsPolicy": "None"})
 	for name := range req.Params() {
 		assert.NotRegexp(t, "Spot|Eip", name, "no spot instance and no public address unless asked for")
 	}
 }
 
-// noParameter matches the fields that CreateContainerGroup has no parameter for.
+// noParameter matches the fields that neither CreateContainerGroup nor the launcher has a way for.
 var noParameter = regexp.MustCompile(`^spec\.(hostNetwork|hostPID|hostIPC|runtimeClassName)$` +
-	`|securityContext\.(allowPrivilegeEscalation|capabilities\.drop|seccompProfile|seLinuxOptions|fsGroup)$` +
+	`|securityContext\.(seLinuxOptions|fsGroup)$|readinessProbe\.(grpc|httpGet\.httpHeaders)$` +
 	`|^spec\.volumes\[\d+\]\.(awsElasticBlockStore|azureDisk|azureFile|cephfs|cinder|csi|fc|flexVolume|flocker|gcePersistentDisk|glusterfs|iscsi|portworxVolume|quobyte|rbd|scaleIO|storageos|vsphereVolume)$`)
 
 func TestCorpus(t *testing.T) {
 	pods, accepted := outside.Corpus(t), 0
 	for _, p := range pods {
-		req, findings, err := translate(p.Pod, plan.Options{Sources: p.Sources})
+		req, findings, err := translate(p.Pod, plan.Options{Sources: p.Sources, Policy: exposing("").Policy, AssumeReferences: true, LookUpImages: true})
 		if err == nil {
 			accepted++
 			deliver(t, req, ecitest.Options{})

@@ -1,6 +1,8 @@
 package eci
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
@@ -16,6 +18,9 @@ type containerBuilder struct {
 	n    int
 	// ipVariable is the name of a variable that holds just the pod's IP, if there is one.
 	ipVariable string
+	// launched says that it starts through the launcher. If it sets no command, image is where that comes from.
+	launched bool
+	image    *plan.ImageFacts
 }
 
 // containers puts the plain init containers in one list, and all others in the other.
@@ -31,34 +36,39 @@ func (b *builder) containers() {
 			name, list = "InitContainer", &b.spec.InitContainer
 		}
 		one := containerBuilder{builder: b, c: c, list: name, n: len(*list) + 1}
-		*list = append(*list, one.build(orderVars, whole[i].Startup))
+		*list = append(*list, one.build(orderVars, whole[i]))
 	}
 	b.checkLength(nil, "spec.initContainers", len(b.spec.InitContainer), boundInitContainers)
 	b.checkLength(nil, "spec.containers", len(b.spec.Container), boundContainers)
 }
 
-// build returns the container. Startup is its startup probe, even if the host runs that.
-func (b *containerBuilder) build(orderVars []EnvironmentVar, startup *plan.Probe) ContainerSpec {
+// build returns the container. Whole also has the probes that the host runs.
+func (b *containerBuilder) build(orderVars []EnvironmentVar, whole *plan.Container) ContainerSpec {
 	c := b.c
 	b.t.Done(c.Field)
 	if c.Restart.Value == b.restartPolicyFor(c) {
 		b.t.Done(c.Restart.Field)
 	}
 	b.ipVariable = b.findIPVariable()
+	launcherVars := b.confine()
 	spec := ContainerSpec{
 		Name:                   c.Name,
 		Image:                  c.Image.Take(b.t),
 		ImagePullPolicy:        string(c.PullPolicy.Take(b.t)),
 		WorkingDir:             c.WorkingDir.Take(b.t),
-		Command:                b.argv("Command", c.Command, boundCommand),
-		Arg:                    b.argv("Arg", c.Args, boundArgs),
+		Command:                b.argv("Command", b.lead(), c.Command, boundCommand),
+		Arg:                    b.argv("Arg", nil, c.Args, boundArgs),
 		Port:                   b.ports(c),
 		VolumeMount:            b.mounts(c),
 		TerminationMessagePath: c.MessagePath.Take(b.t),
 	}
-	b.env(&spec, orderVars)
+	if b.launched {
+		b.mountLauncher(&spec)
+	}
+	b.checkLength(c.Field, "volumeMounts", len(spec.VolumeMount), boundMounts)
+	b.env(&spec, slices.Concat(orderVars, launcherVars))
 	b.resources(&spec, &c.Resources)
-	b.security(&spec, c)
+	b.security(&spec)
 	if c.MessageFromLogs.Value {
 		spec.TerminationMessagePolicy = string(v1.TerminationMessageFallbackToLogsOnError)
 		b.t.Approximate(c.MessageFromLogs.Field, podbridge.CodeUnconfirmed,
@@ -68,7 +78,7 @@ func (b *containerBuilder) build(orderVars []EnvironmentVar, startup *plan.Probe
 		return spec
 	}
 	spec.Stdin, spec.StdinOnce, spec.TTY = c.Stdin.Take(b.t), c.StdinOnce.Take(b.t), c.TTY.Take(b.t)
-	b.probes(&spec, startup)
+	b.probes(&spec, whole)
 	spec.LifecyclePostStartHandler = b.hook("LifecyclePostStartHandlerExec", c.PostStart, false)
 	spec.LifecyclePreStopHandler = b.hook("LifecyclePreStopHandlerExec", c.PreStop, true)
 	return spec
@@ -89,6 +99,9 @@ func (b *builder) ports(c *plan.Container) (ports []Port) {
 			b.t.Drop(port.Field.Child("protocol"), podbridge.CodeUnsupported,
 				"ECI knows only TCP and UDP ports, so this one is not declared, and the VPC may not carry its traffic. Use TCP or UDP.")
 			continue
+		}
+		if port.Port == 111 || port.Port == 10250 || port.Port == 10255 {
+			b.t.Approximate(port.Field, podbridge.CodeDiffers, "ECI itself uses the ports 111, 10250 and 10255 of every container group, so the container may not be able to listen here. Use another port.")
 		}
 		ports = append(ports, Port{port.Port, string(port.Protocol)})
 	}

@@ -64,6 +64,11 @@ func (b *builder) pick(d *plan.Driver, names ...string) map[string]string {
 
 // flex returns a FlexVolume. It owns options.
 func (b *builder) flex(v *plan.Volume, driver string, options map[string]string) Volume {
+	if v.Claim == nil && !b.cfg.InlineVolumes {
+		b.t.Refuse(v.Field, podbridge.CodeNotConfigured,
+			"A volume like this can name any disk, file system or bucket of the node's account, so its mounts would be missing. Use a claim, or have the operator set inlineVolumes.")
+		return Volume{}
+	}
 	if driver == flexDisk {
 		b.disks++
 	}
@@ -73,7 +78,7 @@ func (b *builder) flex(v *plan.Volume, driver string, options map[string]string)
 	b.t.Done(v.Driver.Attributes.Field)
 	if options["akSecret"] != "" {
 		b.markSecret("Volume.%d.FlexVolume.Options", b.nextVolume())
-		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
+		b.expose(v.Field,
 			"ECI may show a volume's options, and so its access key, to all who may describe the container group. Use the ramRole option instead.")
 	}
 	return Volume{Type: "FlexVolume", FlexVolume: FlexVolume{driver, v.Driver.FSType.Take(b.t), string(encodeJSON(options))}}

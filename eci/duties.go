@@ -1,43 +1,50 @@
 package eci
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/plan"
 )
 
+// Duties returns all that a container group may leave to the host with these settings.
+func (c Config) Duties() podbridge.Duties {
+	if c.InVPC {
+		return podbridge.DutyMessages | podbridge.DutyImages | podbridge.DutyStartup | podbridge.DutyReadiness
+	}
+	return podbridge.DutyMessages | podbridge.DutyImages
+}
+
 // hostDuties returns what the host can do for a pod better than ECI. Liveness probes and
 // hooks are never among that, since no call stops one container.
 func hostDuties(p *plan.Plan, cfg Config) podbridge.Duties {
-	if !hasRoomForTag(p, cfg) {
-		return 0
-	}
-	can := podbridge.DutyMessages
-	// Under Never, ECI's manual warns that an update may fail the containers.
-	if p.RestartPolicy.Value != v1.RestartPolicyNever {
-		can |= podbridge.DutyImages
-	}
-	if !cfg.InVPC {
-		return can
+	can := cfg.Duties()
+	// Under Never, ECI's manual warns that an update may fail the containers. The launcher's
+	// command holds the entrypoint of the image that it was made for.
+	if p.RestartPolicy.Value == v1.RestartPolicyNever || cfg.LauncherImage != "" && slices.ContainsFunc(p.AllContainers(), needsLauncher) {
+		can &^= podbridge.DutyImages
 	}
 	// A duty covers all of the pod's probes of its kind.
-	startup, readiness, readinessDiffers := true, true, false
+	readinessDiffers := false
 	for _, c := range p.AllContainers() {
-		startup = startup && hostCanRun(c.Startup)
-		readiness = readiness && hostCanRun(c.Readiness)
+		if !hostCanRun(c.Startup) {
+			can &^= podbridge.DutyStartup
+		}
+		if !hostCanRun(c.Readiness) {
+			can &^= podbridge.DutyReadiness
+		}
 		// On ECI a sidecar's readiness probe holds the other containers back.
 		readinessDiffers = readinessDiffers || c.Readiness != nil && (c.Sidecar.Value || !runsExactly(c.Readiness))
 	}
-	if startup {
-		can |= podbridge.DutyStartup
-	}
-	if readiness && readinessDiffers {
-		can |= podbridge.DutyReadiness
+	if !readinessDiffers {
+		can &^= podbridge.DutyReadiness
 	}
 	return can
 }
 
+// hasRoomForTag reports whether a new group can store its duties.
 func hasRoomForTag(p *plan.Plan, cfg Config) bool {
 	tags := len(cfg.Tags) + len(splitList(p.Annotations[annotationPrefix+annotationTags]))
 	for range p.Identity.AllLabels() {

@@ -10,7 +10,7 @@ import (
 )
 
 // identity names and tags the group.
-func (b *builder) identity(duties podbridge.Duties) {
+func (b *builder) identity() {
 	name := GroupName(b.p.Identity)
 	// The token leaves the rest of the request out: a pod that is planned again, with a
 	// newer Secret or token, must not get a second group.
@@ -23,16 +23,18 @@ func (b *builder) identity(duties podbridge.Duties) {
 	for _, key := range sortedKeys(b.cfg.Tags) {
 		tags = append(tags, Tag{key, b.cfg.Tags[key]})
 	}
-	if len(tags) > maxTags {
+	switch {
+	case b.running != nil: // An update sends no tags.
+	case len(tags) > maxTags:
 		b.t.Refuse(plan.At("metadata.name"), podbridge.CodeTooLarge,
 			"The names of the pod, node and cluster and the operator's tags take more than ECI's 20 tags. Shorten the names, or set fewer tags.")
-	} else if len(tags)+len(b.annotatedTags) > maxTags {
+	case len(tags)+len(b.annotatedTags) > maxTags:
 		b.t.Refuse(annotationField(annotationTags), podbridge.CodeTooLarge,
 			"With those of the pod's identity and the operator's, these are more than ECI's 20 tags. Use fewer.")
 	}
 	tags = append(tags, b.annotatedTags...)
-	if duties != 0 {
-		tags = append(tags, Tag{podbridge.DutiesLabel, duties.String()})
+	if b.duties != 0 {
+		tags = append(tags, Tag{podbridge.DutiesLabel, b.duties.String()})
 	}
 	b.spec.Tag = tags
 }

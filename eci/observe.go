@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/eci/internal/launch"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -30,9 +31,12 @@ func Observe(s State) status.Observation {
 	seen := status.Observation{
 		Containers: make([]status.Container, 0, len(s.InitContainers)+len(s.Containers)),
 		StartedAt:  parseTime(s.CreationTime),
+		HostIP:     s.IntranetIP, // The group is a machine of its own.
 	}
 	for i := range s.InitContainers {
-		seen.Containers = append(seen.Containers, s.observe(&s.InitContainers[i]))
+		if c := &s.InitContainers[i]; c.Name != launch.Name {
+			seen.Containers = append(seen.Containers, s.observe(c))
+		}
 	}
 	duties := s.Duties()
 	for i := range s.Containers {
@@ -87,6 +91,11 @@ func (s *State) setOutcome(seen *status.Observation) {
 
 // whyPending calls a group that has no room yet Unschedulable, as package provider expects.
 func (s *State) whyPending() (reason, message string) {
+	if len(s.InitContainers) > 0 && s.InitContainers[0].Name == launch.Name {
+		if now := s.InitContainers[0].CurrentState; now.Message != "" {
+			return now.Reason, "The launcher can't be installed: " + now.Message
+		}
+	}
 	warning := s.lastWarning()
 	if placed := s.Status != "Scheduling" && s.IntranetIP != ""; !placed && (warning.Reason == "NoStock" || warning.Reason == "FailedScheduling") {
 		return v1.PodReasonUnschedulable, warning.Reason + ": " + warning.Message
@@ -140,6 +149,10 @@ func exitOf(run *ContainerState, succeeded bool) status.Exit {
 	exit := status.Exit{
 		Signal: run.Signal, Reason: run.Reason, Message: run.Message,
 		StartedAt: parseTime(run.StartTime), FinishedAt: parseTime(run.FinishTime),
+	}
+	// Under any other reason the process did not run to its end, and the message is ECI's.
+	if slices.Contains([]string{"", "Completed", "Error", "OOMKilled"}, run.Reason) {
+		exit.Message, exit.TerminationMessage = "", run.Message
 	}
 	switch {
 	case run.ExitCode != nil:

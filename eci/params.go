@@ -35,7 +35,8 @@ func flatten(params map[string]string, prefix string, v reflect.Value) {
 			flatten(params, prefix+strconv.Itoa(i+1)+".", v.Index(i))
 		}
 	case reflect.Struct:
-		for field, value := range v.Fields() {
+		for i := range v.NumField() {
+			field, value := v.Type().Field(i), v.Field(i)
 			if !value.IsZero() || field.Tag.Get("send") == "always" {
 				flatten(params, prefix+prefixOf(field), value)
 			}
@@ -87,9 +88,10 @@ func assign(v reflect.Value, path, value string, maxIndex int) bool {
 	case reflect.Slice:
 		return assignItem(v, path, value, maxIndex)
 	case reflect.Struct:
-		for field, member := range v.Fields() {
+		for i := range v.NumField() {
+			field := v.Type().Field(i)
 			if rest, ok := strings.CutPrefix(path, prefixOf(field)); ok && !field.Anonymous {
-				return assign(member, rest, value, maxIndex)
+				return assign(v.Field(i), rest, value, maxIndex)
 			}
 		}
 		return false

@@ -9,21 +9,32 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// probes sets the container's probes. Startup is its startup probe, even if the host runs that.
-func (b *containerBuilder) probes(spec *ContainerSpec, startup *plan.Probe) {
-	spec.LivenessProbe = b.probe("LivenessProbe.Exec.Command", b.c.Liveness)
-	spec.ReadinessProbe = b.probe("ReadinessProbe.Exec.Command", b.c.Readiness)
+// A probeUse is what a probe is sent as.
+type probeUse struct {
+	// list is the name of the parameter for its command.
+	list string
+	// decidesReady says that the container would be called Ready on less than the probe asks for.
+	decidesReady bool
+}
+
+const readinessCommand = "ReadinessProbe.Exec.Command"
+
+// probes sets the container's probes. Whole also has those that the host runs.
+func (b *containerBuilder) probes(spec *ContainerSpec, whole *plan.Container) {
+	spec.LivenessProbe = b.probe(probeUse{list: "LivenessProbe.Exec.Command"}, b.c.Liveness)
+	spec.ReadinessProbe = b.probe(probeUse{readinessCommand, true}, b.c.Readiness)
 	if b.c.Sidecar.Value && spec.ReadinessProbe != nil {
 		b.t.Approximate(b.c.Readiness.Field, podbridge.CodeDiffers,
 			"ECI starts the containers after a sidecar only once this probe has passed, where a kubelet does not wait for it. Make sure that it can pass without them.")
 	}
-	if startup != nil {
-		b.startupProbe(spec, startup)
+	if whole.Startup != nil {
+		b.startupProbe(spec, whole)
 	}
 }
 
 // startupProbe makes up for the startup probes that ECI lacks, as far as it can.
-func (b *containerBuilder) startupProbe(spec *ContainerSpec, startup *plan.Probe) {
+func (b *containerBuilder) startupProbe(spec *ContainerSpec, whole *plan.Container) {
+	startup, byHost := whole.Startup, b.c.Startup == nil
 	livenessWaits := ""
 	if liveness := spec.LivenessProbe; liveness != nil {
 		// Without the startup probe to hold it off, the liveness probe would kill a slow starter.
@@ -31,41 +42,51 @@ func (b *containerBuilder) startupProbe(spec *ContainerSpec, startup *plan.Probe
 		liveness.InitialDelaySeconds = min(max(liveness.InitialDelaySeconds, allowed), math.MaxInt32)
 		livenessWaits = " Its liveness probe waits at least the " + strconv.FormatInt(allowed, 10) + " seconds that this one allows."
 	}
-	holdsOthers := false
-	if b.c.Sidecar.Value && spec.ReadinessProbe == nil {
-		// ECI holds the later containers back for a sidecar's readiness probe. One that
-		// never fails once it has passed does that as a startup probe would.
-		spec.ReadinessProbe = b.probe("ReadinessProbe.Exec.Command", startup)
-		if spec.ReadinessProbe != nil {
+	// A readiness probe that never fails once it has passed does what a startup probe would: the
+	// container is not Ready before, and ECI holds the containers after a sidecar back. Where the
+	// host runs the pod's readiness probes, it does not look at ECI's.
+	decidesReady := !byHost && whole.Readiness == nil
+	hidden := decidesReady && b.duties.Has(podbridge.DutyReadiness)
+	standsIn := false
+	if spec.ReadinessProbe == nil && (b.c.Sidecar.Value || decidesReady && !hidden) {
+		spec.ReadinessProbe = b.probe(probeUse{readinessCommand, decidesReady}, startup)
+		if standsIn = spec.ReadinessProbe != nil; standsIn {
 			spec.ReadinessProbe.FailureThreshold = math.MaxInt32
-			holdsOthers = true
 		}
 	}
 
 	const noRestart = "ECI can't restart one container, so one that fails this probe only stays unready."
-	switch byHost := b.c.Startup == nil; {
+	switch {
 	case byHost:
 		b.t.Approximate(startup.Field, podbridge.CodeDiffers, "The virtual kubelet runs this probe. "+noRestart+livenessWaits)
-	case holdsOthers:
-		b.t.Approximate(startup.Field, podbridge.CodeDiffers,
-			"This is sent as a readiness probe, which holds the later containers back and goes on running after it has passed. "+noRestart+livenessWaits)
-	case livenessWaits != "":
-		b.t.Drop(startup.Field, podbridge.CodeUnsupported,
-			"ECI has no startup probes, so the container counts as started at once."+livenessWaits+" Use a readiness probe to hold traffic back.")
+	case standsIn:
+		b.t.Approximate(startup.Field, podbridge.CodeDiffers, "This is sent as a readiness probe, which goes on running after it has passed. "+noRestart+livenessWaits)
+	case livenessWaits != "" && !decidesReady:
+		b.t.Drop(startup.Field, podbridge.CodeUnsupported, "ECI has no startup probes, so the container counts as started at once."+livenessWaits)
 	}
 }
 
-// probe returns nil if there is no probe, or ECI can't run it. List is the name of the
-// parameter for its command.
-func (b *containerBuilder) probe(list string, probe *plan.Probe) *Probe {
+// lose reports a part of a probe that ECI can't carry out.
+func (b *builder) lose(use probeUse, message string, fields ...*plan.Field) {
+	for _, f := range fields {
+		if use.decidesReady {
+			b.t.Refuse(f, podbridge.CodeUnsupported, message)
+		} else {
+			b.t.Drop(f, podbridge.CodeUnsupported, message)
+		}
+	}
+}
+
+// probe returns nil if there is no probe, or ECI can't run it.
+func (b *containerBuilder) probe(use probeUse, probe *plan.Probe) *Probe {
 	switch {
 	case probe == nil:
 		return nil
-	case len(probe.Exec) > maxProbeWords:
-		b.t.Drop(probe.Field, podbridge.CodeUnsupported, "ECI takes at most 20 words in a probe's command, so the probe does not run. Put the command in a script.")
+	case len(b.lead())+len(probe.Exec) > maxProbeWords:
+		b.lose(use, "ECI takes at most 20 words in a probe's command, so the probe does not run. Put the command in a script.", probe.Field)
 		return nil
 	case namesHost(probe):
-		b.t.Drop(probe.Field, podbridge.CodeUnsupported, "ECI probes only the pod's own IP, not another host, so the probe does not run. Remove the host, or use an exec probe.")
+		b.lose(use, "ECI probes only the pod's own IP, not another host, so the probe does not run. Remove the host, or use an exec probe.", probe.Field)
 		return nil
 	}
 	b.t.Done(probe.Field, probe.SuccessThreshold.Field)
@@ -79,7 +100,7 @@ func (b *containerBuilder) probe(list string, probe *plan.Probe) *Probe {
 		FailureThreshold:    probe.FailureThreshold.Take(b.t),
 		SuccessThreshold:    1,
 	}
-	b.action(sent, list, probe)
+	b.action(sent, use, probe)
 	return sent
 }
 
@@ -93,29 +114,23 @@ func needsMoreThanAGet(probe *plan.Probe) bool {
 
 // action sets what a probe does. A request that ECI can't make in full becomes a check of
 // its port: with parts left out it could fail for good, and kill a healthy container.
-func (b *containerBuilder) action(sent *Probe, list string, probe *plan.Probe) {
+func (b *containerBuilder) action(sent *Probe, use probeUse, probe *plan.Probe) {
+	const exactProbes = "Use an exec probe. For readiness, the operator can also set inVPC."
 	switch f, get := probe.Field, probe.HTTP; {
 	case probe.Exec != nil:
-		sent.Exec.Command = b.words(list, f.Child("exec.command"), probe.Exec)
+		sent.Exec.Command = b.words(use.list, b.lead(), f.Child("exec.command"), probe.Exec)
 	case probe.TCP != nil:
 		sent.TCPSocket.Port = probe.TCP.Port
 	case probe.GRPC != nil:
 		sent.TCPSocket.Port = probe.GRPC.Port
-		const message = "ECI has no gRPC probes, so it checks only that the port takes connections. For the health service's answer, use an exec probe."
-		b.t.Approximate(f.Child("grpc"), podbridge.CodeDiffers, message)
-		b.dropEach(message, probe.GRPC.Service.Field, probe.GRPC.TLS.Field)
+		b.t.Done(probe.GRPC.Service.Field, probe.GRPC.TLS.Field)
+		b.lose(use, "ECI has no gRPC probes, so it checks only that the port takes connections. "+exactProbes, f.Child("grpc"))
 	case needsMoreThanAGet(probe):
 		sent.TCPSocket.Port = get.Port
-		b.dropEach("ECI's HTTP probes take no headers or protocol, so it checks only that the port takes connections. Remove those, or use an exec probe.",
-			get.Headers.Field, get.Protocol.Field, get.HTTPS.Field)
+		b.t.Done(get.HTTPS.Field)
+		b.lose(use, "ECI's HTTP probes take no headers or protocol, so it checks only that the port takes connections. "+exactProbes, get.Headers.Field, get.Protocol.Field)
 	default:
 		sent.HTTPGet = b.httpGet(get)
-	}
-}
-
-func (b *builder) dropEach(message string, fields ...*plan.Field) {
-	for _, f := range fields {
-		b.t.Drop(f, podbridge.CodeUnsupported, message)
 	}
 }
 
@@ -137,10 +152,10 @@ func (b *containerBuilder) hook(list string, hook *plan.Hook, mayFail bool) *Han
 	case hook == nil:
 	case hook.Exec != nil:
 		b.t.Done(hook.Field)
-		command := make([]string, len(hook.Exec))
+		command := b.lead()
 		for i, word := range hook.Exec {
-			command[i] = word.Reveal()
-			b.checkWord(list, hook.Field.Child("exec.command"), i, command[i], word.Secret())
+			command = append(command, word.Reveal())
+			b.checkLastWord(list, command, hook.Field.Child("exec.command"), i, word.Secret())
 		}
 		return &Handler{Exec: command}
 	case hook.HTTP != nil:
@@ -148,7 +163,7 @@ func (b *containerBuilder) hook(list string, hook *plan.Hook, mayFail bool) *Han
 		return &Handler{HTTPGet: b.httpGet(hook.HTTP)}
 	case hook.Sleep != nil && mayFail:
 		b.t.Approximate(hook.Field, podbridge.CodeDiffers, "ECI has no sleep hooks, so the image's own sleep command runs. If it has none, the container is stopped without the wait.")
-		return &Handler{Exec: []string{"sleep", strconv.FormatInt(int64(*hook.Sleep/time.Second), 10)}}
+		return &Handler{Exec: append(b.lead(), "sleep", strconv.FormatInt(int64(*hook.Sleep/time.Second), 10))}
 	}
 	return nil
 }

@@ -26,10 +26,10 @@ func hasVariable(c *plan.Container, name string) bool {
 	return found
 }
 
-// fills reports whether ECI has the value of a gap. Without IPv6, the list of the pod's
-// addresses is its one address.
+// fills reports whether ECI has the value of a gap. The group is the pod's machine, so they
+// have the same addresses. Without IPv6, the list of those is the one address.
 func (b *containerBuilder) fills(fieldPath string) bool {
-	return fieldPath == podIP || fieldPath == "status.podIPs" && b.spec.IPv6AddressCount == 0
+	return fieldPath == podIP || fieldPath == "status.hostIP" || b.spec.IPv6AddressCount == 0
 }
 
 func (b *containerBuilder) isIP(text plan.Text) bool {
@@ -79,7 +79,7 @@ func (b *containerBuilder) fitLinks(vars []plan.EnvVar, room int) []plan.EnvVar 
 	})
 	if len(kept) < len(vars) {
 		b.t.Drop(plan.At(links), podbridge.CodeUnsupported,
-			"ECI takes at most 241 variables in a container, so those for the namespace's Services are not set. Reach Services by name, and set enableServiceLinks to false.")
+			"ECI takes at most 241 variables in a container, so those for the namespace's Services are not set. Set enableServiceLinks to false.")
 	}
 	return kept
 }
@@ -100,8 +100,7 @@ func (b *containerBuilder) variable(v *plan.EnvVar) EnvironmentVar {
 			" is sent whole, but ECI's manual allows only 256 characters. If ECI rejects the pod, mount the value as a file.")
 	}
 	if v.Value.Secret() && isPlainInit(b.c) {
-		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
-			"ECI can't hide an init container's env, so all who may describe the container group can read this. Limit who has eci:DescribeContainerGroups.")
+		b.expose(v.Field, "ECI can't hide an init container's env, so all who may describe the container group can read this.")
 	}
 	return EnvironmentVar{Key: v.Name, Value: value}
 }
@@ -118,37 +117,37 @@ func isIdentifier(name string) bool {
 	return len(name) <= maxEnvName
 }
 
-func (b *containerBuilder) argv(list string, words plan.Part[[]plan.Text], limit bound) []string {
-	b.checkLength(words.Field, "", len(words.Value), limit)
+func (b *containerBuilder) argv(list string, lead []string, words plan.Part[[]plan.Text], limit bound) []string {
+	b.checkLength(words.Field, "", len(lead)+len(words.Value), limit)
 	for i, word := range words.Value {
 		if limit == boundCommand && isLong(word.Reveal()) {
 			b.t.Approximate(words.Field.Index(i), podbridge.CodeUnconfirmed,
 				"This is sent whole, but ECI's manual limits each element of command to 256 characters. If ECI rejects the pod, move it to args.")
 		}
 	}
-	return b.words(list, words.Field, words.Take(b.t))
+	return b.words(list, lead, words.Field, words.Take(b.t))
 }
 
-// words returns what to send for a list of words that ECI may expand. F names the list in
-// the pod, and list names it in the container's parameters.
-func (b *containerBuilder) words(list string, f *plan.Field, words []plan.Text) []string {
-	values := make([]string, len(words))
+// words returns what to send for a list of words that ECI may expand, after the lead. F names
+// the list in the pod, and list names it in the container's parameters.
+func (b *containerBuilder) words(list string, lead []string, f *plan.Field, words []plan.Text) []string {
+	values := slices.Grow(lead, len(words))
 	for i, word := range words {
-		values[i] = b.text(f, i, word)
-		b.checkWord(list, f, i, values[i], word.Secret())
+		values = append(values, b.text(f, i, word))
+		b.checkLastWord(list, values, f, i, word.Secret())
 	}
 	return values
 }
 
-func (b *containerBuilder) checkWord(list string, f *plan.Field, i int, value string, secret bool) {
-	if value == "" {
+// checkLastWord looks at the last of the values, which is the i'th item of f.
+func (b *containerBuilder) checkLastWord(list string, values []string, f *plan.Field, i int, secret bool) {
+	if values[len(values)-1] == "" {
 		b.t.Approximate(f.Index(i), podbridge.CodeUnconfirmed,
 			"The empty word is sent in its place, but ECI does not say that it keeps one. Avoid it if you can, as in --flag= for --flag \"\".")
 	}
 	if secret {
-		b.markSecret("%s.%d.%s.%d", b.list, b.n, list, i+1)
-		b.t.Approximate(f.Index(i), podbridge.CodeSecretExposed,
-			"ECI shows commands to all who may describe the container group, and this holds a secret value. Have the process read it from its env.")
+		b.markSecret("%s.%d.%s.%d", b.list, b.n, list, len(values))
+		b.expose(f.Index(i), "ECI shows commands to all who may describe the container group, and this holds a secret value. Have the process read it from its env.")
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -73,12 +73,36 @@ func (r *Request) Set(name, value string) {
 }
 
 // Delete removes a parameter and all below it: "Container.1.LivenessProbe" removes the
-// whole probe. The items of a list are not numbered anew.
+// whole probe. If it is an item of a list, the items after it move up.
 func (r *Request) Delete(name string) {
-	isBelow := func(other string) bool { return strings.HasPrefix(other+".", name+".") }
-	params := r.Params()
-	maps.DeleteFunc(params, func(other, _ string) bool { return isBelow(other) })
-	r.content = ptr.To(&content{edited: params, secrets: slices.DeleteFunc(slices.Clone(r.read().secrets), isBelow)})
+	params := map[string]string{}
+	for other, value := range r.Params() {
+		if other, stays := nameAfterDelete(name, other); stays {
+			params[other] = value
+		}
+	}
+	var secrets []string
+	for _, other := range r.read().secrets {
+		if other, stays := nameAfterDelete(name, other); stays {
+			secrets = append(secrets, other)
+		}
+	}
+	r.content = ptr.To(&content{edited: params, secrets: secrets})
+}
+
+// nameAfterDelete returns what a parameter is called once another is gone, unless it goes too.
+func nameAfterDelete(deleted, name string) (_ string, stays bool) {
+	if strings.HasPrefix(name+".", deleted+".") {
+		return "", false
+	}
+	list := deleted[:strings.LastIndexByte(deleted, '.')+1]
+	rest, inList := strings.CutPrefix(name, list)
+	index, _, _ := strings.Cut(rest, ".")
+	gone, _ := strconv.Atoi(deleted[len(list):]) // 0 if it is no item.
+	if n, _ := strconv.Atoi(index); inList && 0 < gone && gone < n {
+		return list + strconv.Itoa(n-1) + rest[len(index):], true
+	}
+	return name, true
 }
 
 // Reveal returns a copy whose JSON shows secret values.

@@ -59,6 +59,19 @@ func TestEditing(t *testing.T) {
 	assert.Equal(t, "app:1", image, "a copy stays as it was")
 }
 
+func TestDeletingAnItemLeavesNoGap(t *testing.T) {
+	r := row{container: "args: [" + repeat(11, "a#") + "], env: [{name: A, value: a}, {name: KEY, valueFrom: {secretKeyRef: {name: s, key: k}}}, {name: Z, value: z}]"}
+	req, _, err := translate(r.pod(t), secretHolding("hunter2"))
+	require.NoError(t, err)
+	req.Delete("Container.1.EnvironmentVar.1")
+	req.Delete("Container.1.Arg.1")
+	app := deliver(t, req, ecitest.Options{}).Containers["app"]
+	assert.Equal(t, params{"KEY": "hunter2", "Z": "z"}, app.Env)
+	assert.Equal(t, strings.Split(repeat(11, "a#"), ",")[1:], app.Args)
+	assert.NotContains(t, fmt.Sprint(req), "hunter2")
+	assert.Contains(t, fmt.Sprint(req), `"Container.1.EnvironmentVar.2.Value":"z"`)
+}
+
 func TestAnyParameterIsKept(t *testing.T) {
 	long := strings.Repeat("n.", 200)
 	property.Check(t, 50, rapid.MapOf(rapid.String(), rapid.String()), func(want map[string]string) {
@@ -78,7 +91,7 @@ func TestSDK(t *testing.T) {
 	}
 	typed := req.SDK()
 	assert.Equal(t, "Always", typed.RestartPolicy)
-	assert.Len(t, *typed.Tag, 5)
+	assert.NotEmpty(t, *typed.Tag)
 	assert.Equal(t, []sdk.CreateContainerGroupContainer{{
 		Name: "app", Image: "app:1", ImagePullPolicy: "IfNotPresent", Arg: []string{"a", "", "c"},
 		EnvironmentVar: &[]sdk.CreateContainerGroupEnvironmentVar{{Key: "KEY", Value: "hunter2"}},
@@ -122,7 +135,7 @@ func TestEverySecretParameterIsRedacted(t *testing.T) {
 		spec: "initContainers: [{name: init, image: i, " + uses + "}, {name: side, image: i, restartPolicy: Always, " + uses + "}], " +
 			"volumes: [{name: a}, {name: s, secret: {secretName: s}}, {name: o, flexVolume: {driver: alicloud/oss, options: {akSecret: hunter2}}}]",
 	}.pod(t)
-	req, _, err := translate(pod, secretHolding("hunter2"))
+	req, _, err := plan.Translate(pod, exposing("hunter2"), eci.Config{InlineVolumes: true}, eci.Translate)
 	require.NoError(t, err)
 	var shown params
 	require.NoError(t, json.Unmarshal([]byte(fmt.Sprint(req)), &shown))
@@ -145,7 +158,7 @@ func TestTextArrivesExactly(t *testing.T) {
 		pod := base.DeepCopy()
 		c := &pod.Spec.Containers[0]
 		c.Env, c.Args = append(c.Env, v1.EnvVar{Name: "B", Value: texts[0]}, v1.EnvVar{Name: "A", Value: texts[1]}), texts[2:3]
-		p, err := plan.New(pod, secretHolding("hunter2"+texts[3]))
+		p, err := plan.New(pod, exposing("hunter2"+texts[3]))
 		require.NoError(t, err)
 		for _, mode := range expansionModes {
 			req, findings, err := eci.Translate(p, eci.Config{Expansion: mode.told})

@@ -5,18 +5,23 @@ import (
 	"strings"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/eci/internal/launch"
 )
 
-// security sets what ECI has of a security context. The tracker refuses the rest.
-func (b *builder) security(spec *ContainerSpec, c *plan.Container) {
-	s := &c.Security
+// security sets what ECI has of a security context. The launcher does more, and the tracker refuses the rest.
+func (b *containerBuilder) security(spec *ContainerSpec) {
+	c, s := b.c, &b.c.Security
+	added := s.AddCapabilities.Take(b.t)
+	if b.launched {
+		// ECI may reject these, and the launcher checks that they are there.
+		added = slices.DeleteFunc(slices.Clone(added), func(name string) bool { return launch.Named(name)&givenByDefault != 0 })
+	}
 	spec.SecurityContext = SecurityContext{
 		RunAsUser:              b.takeOptional(s.User),
 		ReadOnlyRootFilesystem: s.ReadOnlyRoot.Take(b.t),
-		Capability:             Capability{Add: s.AddCapabilities.Take(b.t)},
+		Capability:             Capability{Add: added},
 	}
-	if slices.ContainsFunc(s.AddCapabilities.Value, func(name string) bool { return name != "NET_ADMIN" }) {
+	if slices.ContainsFunc(added, func(name string) bool { return name != "NET_ADMIN" }) {
 		b.t.Approximate(s.AddCapabilities.Field, podbridge.CodeUnconfirmed,
 			"These are sent, but ECI's manual promises only NET_ADMIN, and NET_RAW on request. If ECI rejects the pod, ask Alibaba Cloud to allow them.")
 	}
@@ -32,7 +37,7 @@ func (b *builder) security(spec *ContainerSpec, c *plan.Container) {
 	spec.SecurityContextRunAsNonRoot = s.NonRoot.Take(b.t)
 	spec.SecurityContextPrivileged = s.Privileged.Value
 	b.t.Approximate(s.Privileged.Field, podbridge.CodeUnconfirmed,
-		"This is sent, but privileged containers are a preview that ECI turns on for an account by request. If ECI rejects the pod, ask Alibaba Cloud to allow them.")
+		"This is sent, but privileged containers are a preview that ECI turns on for an account by request. If ECI rejects the pod, ask Alibaba Cloud to allow them. The container sees only its group's own machine, and may not be in that machine's cgroup namespace.")
 }
 
 func (b *builder) sysctls() {

@@ -13,6 +13,8 @@ import (
 
 const (
 	resourceGPU = "nvidia.com/gpu"
+	// defaultMemoryGiB is what a group gets that asks for no size.
+	defaultMemoryGiB = 4
 	// scratch is the disk that every group has.
 	scratch = 30 * units.GiB
 )

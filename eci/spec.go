@@ -235,9 +235,9 @@ type ConfigFile struct {
 
 // EmptyDirVolume is a scratch directory.
 type EmptyDirVolume struct {
-	// Medium is "memory", or empty for the disk.
+	// Medium is "Memory", or empty for the disk.
 	Medium string
-	// SizeLimit is a number of GiB.
+	// SizeLimit has a unit, as in "256Mi".
 	SizeLimit string
 }
 

@@ -15,13 +15,14 @@ type State struct {
 	Name string `json:"ContainerGroupName"`
 	// Status is Scheduling, Pending, Running, Restarting, Updating, Terminating,
 	// Succeeded, Failed, ScheduleFailed or Expired.
-	Status         string      `json:"Status"`
-	CreationTime   string      `json:"CreationTime,omitempty"`
-	IntranetIP     string      `json:"IntranetIp,omitempty"`
-	IPv6Address    string      `json:"Ipv6Address,omitempty"`
-	Tags           []Tag       `json:"Tags,omitempty"`
-	InitContainers []Container `json:"InitContainers,omitempty"`
-	Containers     []Container `json:"Containers,omitempty"`
+	Status         string       `json:"Status"`
+	CreationTime   string       `json:"CreationTime,omitempty"`
+	IntranetIP     string       `json:"IntranetIp,omitempty"`
+	IPv6Address    string       `json:"Ipv6Address,omitempty"`
+	Tags           []Tag        `json:"Tags,omitempty"`
+	InitContainers []Container  `json:"InitContainers,omitempty"`
+	Containers     []Container  `json:"Containers,omitempty"`
+	Volumes        []VolumeName `json:"Volumes,omitempty"`
 	// Events come only if the call set WithEvent. They tell why a group waits or failed.
 	Events []Event `json:"Events,omitempty"`
 }
@@ -32,6 +33,11 @@ type Tag struct {
 	Value string `json:"Value"`
 }
 
+// VolumeName names a volume of a [State].
+type VolumeName struct {
+	Name string `json:"Name"`
+}
+
 // Container is a container or init container of a [State].
 type Container struct {
 	Name          string         `json:"Name"`
@@ -40,6 +46,7 @@ type Container struct {
 	RestartCount  int32          `json:"RestartCount,omitempty"`
 	CurrentState  ContainerState `json:"CurrentState,omitzero"`
 	PreviousState ContainerState `json:"PreviousState,omitzero"`
+	VolumeMounts  []VolumeName   `json:"VolumeMounts,omitempty"`
 }
 
 // ContainerState describes one run of a container.
@@ -76,6 +83,9 @@ func StateFromSDK(g *sdk.DescribeContainerGroupsContainerGroup0) State {
 	for _, t := range g.Tags {
 		s.Tags = append(s.Tags, Tag(t))
 	}
+	for _, v := range g.Volumes {
+		s.Volumes = append(s.Volumes, VolumeName{v.Name})
+	}
 	for _, e := range g.Events {
 		s.Events = append(s.Events, Event{e.Type, e.Reason, e.Message, e.LastTimestamp})
 	}
@@ -86,8 +96,12 @@ func containersFromSDK(list []sdk.DescribeContainerGroupsContainer1) []Container
 	var out []Container
 	for i := range list {
 		c := &list[i]
+		var mounts []VolumeName
+		for _, m := range c.VolumeMounts {
+			mounts = append(mounts, VolumeName{m.Name})
+		}
 		out = append(out, Container{
-			Name: c.Name, Image: c.Image, Ready: c.Ready, RestartCount: narrow(c.RestartCount),
+			Name: c.Name, Image: c.Image, Ready: c.Ready, RestartCount: narrow(c.RestartCount), VolumeMounts: mounts,
 			CurrentState:  runFromSDK(c.CurrentState),
 			PreviousState: runFromSDK(sdk.DescribeContainerGroupsCurrentState2(c.PreviousState)),
 		})

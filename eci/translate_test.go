@@ -93,11 +93,6 @@ func TestEnvAndArgvLimits(t *testing.T) {
 			findings: []string{"spec.enableServiceLinks dropped Unsupported"},
 		},
 		"bytes that are no text": {container: fromSecret, opts: secretHolding("\xff\xfe"), findings: []string{"c.env[0] refused Altered"}},
-		"an init container's secret": {
-			spec: "initContainers: [{name: init, image: i, " + fromSecret + "}]", opts: secretHolding("hunter2"),
-			want:     params{"InitContainer.1.EnvironmentVar.1.Value": "hunter2", "InitContainer.1.EnvironmentVarHide": absent},
-			findings: []string{"spec.initContainers[0].env[0] approximated SecretExposed"},
-		},
 	})
 }
 
@@ -136,7 +131,7 @@ func TestSize(t *testing.T) {
 		"too much extra storage": {annotations: params{"eci-extra-ephemeral-storage": "5001"}, findings: []string{"@eci-extra-ephemeral-storage refused TooLarge"}},
 		"a large emptyDir": {
 			container: "volumeMounts: [{name: v, mountPath: /v}]", spec: "volumes: [{name: v, emptyDir: {sizeLimit: 100Gi}}]",
-			want: params{"EphemeralStorage": "70", "Volume.1.EmptyDirVolume.SizeLimit": "100"}, findings: []string{"spec.volumes[0].emptyDir.sizeLimit approximated Unconfirmed"},
+			want: params{"EphemeralStorage": "70", "Volume.1.EmptyDirVolume.SizeLimit": "100Gi"}, findings: []string{"spec.volumes[0].emptyDir.sizeLimit approximated Unconfirmed"},
 		},
 	})
 }
@@ -163,7 +158,7 @@ func TestProbesAndHooks(t *testing.T) {
 	runRows(t, map[string]row{
 		"no probe":   {want: params{live + "Exec.Command": absent, live + "PeriodSeconds": absent}},
 		"HTTPS":      {container: "livenessProbe: {httpGet: {port: 443, path: '/a?b', scheme: HTTPS}}", want: params{live + "HttpGet.Scheme": "HTTPS", live + "HttpGet.Path": "/a?b"}},
-		"gRPC":       {container: "livenessProbe: {grpc: {port: 9000}}", want: params{live + "TcpSocket.Port": "9000"}, findings: []string{"c.livenessProbe.grpc approximated Differs"}},
+		"gRPC":       {container: "livenessProbe: {grpc: {port: 9000}}", want: params{live + "TcpSocket.Port": "9000"}, findings: []string{"c.livenessProbe.grpc dropped Unsupported"}},
 		"other host": {container: "livenessProbe: {tcpSocket: {port: 80, host: db}}", want: params{live + "TcpSocket.Port": absent}, findings: []string{"c.livenessProbe dropped Unsupported"}},
 		"headers": {
 			container: "livenessProbe: {httpGet: {port: 80, httpHeaders: [{name: Host, value: shop}]}}",
@@ -176,15 +171,15 @@ func TestProbesAndHooks(t *testing.T) {
 		},
 		"a slow starter is not killed": {
 			container: "livenessProbe: {tcpSocket: {port: 80}, initialDelaySeconds: 9}, startupProbe: {tcpSocket: {port: 80}, initialDelaySeconds: 5, periodSeconds: 2, failureThreshold: 30}",
-			want:      params{live + "InitialDelaySeconds": "65"}, findings: []string{"c.startupProbe dropped Unsupported"},
+			want:      params{live + "InitialDelaySeconds": "65"}, findings: []string{"c.startupProbe approximated Differs"},
 		},
 		"a hook's host and headers": {container: "lifecycle: {postStart: {httpGet: {port: 80, host: db, httpHeaders: [{name: A, value: b}]}}}", want: params{
 			"Container.1.LifecyclePostStartHandlerHttpGetHost": "db", "Container.1.LifecyclePostStartHandlerHttpGetHttpHeader.1.Value": "b",
 		}},
 		"sleep": {
-			container: "lifecycle: {preStop: {sleep: {seconds: 5}}, postStart: {sleep: {seconds: 5}}}",
-			want:      params{"Container.1.LifecyclePreStopHandlerExec.1": "sleep", "Container.1.LifecyclePreStopHandlerExec.2": "5", "Container.1.LifecyclePostStartHandlerExec.1": absent},
-			findings:  []string{"c.lifecycle.preStop approximated Differs", "c.lifecycle.postStart dropped Unsupported"},
+			container: "lifecycle: {preStop: {sleep: {seconds: 5}}}",
+			want:      params{"Container.1.LifecyclePreStopHandlerExec.1": "sleep", "Container.1.LifecyclePreStopHandlerExec.2": "5"},
+			findings:  []string{"c.lifecycle.preStop approximated Differs"},
 		},
 	})
 }
@@ -215,6 +210,10 @@ func TestSecurityAndNetwork(t *testing.T) {
 		"DNS on top of the VPC's": {
 			spec: "dnsPolicy: Default, dnsConfig: {searches: [corp.example]}", want: params{"DnsPolicy": "Default", "DnsConfig.Search.1": "corp.example"},
 			findings: []string{"spec.dnsConfig approximated Unconfirmed"},
+		},
+		"ECI's own ports": {
+			container: "ports: [{containerPort: 111}, {containerPort: 80}, {containerPort: 10250}, {containerPort: 10255}]", want: params{"Container.1.Port.3.Port": "10250"},
+			findings: []string{"c.ports[0] approximated Differs", "c.ports[2] approximated Differs", "c.ports[3] approximated Differs"},
 		},
 		"SCTP leaves no gap": {
 			container: "ports: [{containerPort: 1, protocol: SCTP}, {containerPort: 2}]", want: params{"Container.1.Port.1.Port": "2"},

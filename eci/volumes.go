@@ -1,7 +1,9 @@
 package eci
 
 import (
+	"cmp"
 	"encoding/base64"
+	"slices"
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
@@ -24,11 +26,12 @@ const defaultFileMode = 0o644
 
 // volumes sends the volumes that ECI has, and refuses the rest.
 func (b *builder) volumes() {
-	if len(b.p.Volumes) == 0 {
-		return
-	}
 	b.provided = make(map[*plan.Volume]bool, len(b.p.Volumes))
 	for _, v := range b.p.Volumes {
+		if b.running != nil {
+			b.provided[v] = slices.Contains(b.running.Volumes, VolumeName{v.Name})
+			continue
+		}
 		volume := b.source(v)
 		if volume.Type == "" {
 			continue
@@ -39,7 +42,7 @@ func (b *builder) volumes() {
 		b.spec.Volume = append(b.spec.Volume, volume)
 	}
 	const list = "spec.volumes"
-	b.checkLength(nil, list, len(b.provided), boundVolumes)
+	b.checkLength(nil, list, len(b.spec.Volume), boundVolumes)
 	b.checkLength(nil, list, b.disks, boundDisks)
 	if b.encodedBytes > maxTotalBytes {
 		b.t.Approximate(plan.At(list), podbridge.CodeUnconfirmed,
@@ -50,6 +53,9 @@ func (b *builder) volumes() {
 // source returns a volume's type and source. The type is empty if ECI can't mount it.
 func (b *builder) source(v *plan.Volume) Volume {
 	switch {
+	case v.Field.IsNodeScope() && !b.t.Waives(v.Field, podbridge.CodeSecretExposed):
+		b.t.Drop(v.Field, podbridge.CodeSecretExposed,
+			"The service-account token is not mounted, since ECI may show it to all who may describe the container group. For pods to reach the API server, the operator can allow SecretExposed.")
 	case v.Files != nil && len(v.Files.List) == 0:
 		return Volume{Type: "EmptyDirVolume"} // A ConfigFileVolume needs a file.
 	case v.Files != nil:
@@ -93,8 +99,7 @@ func (b *builder) files(v *plan.Volume) []ConfigFile {
 		b.t.Refuse(v.Field, podbridge.CodeTooLarge, "The files have "+strconv.Itoa(total)+" bytes, and ECI takes 60 KB in total. Move some to the image or to NFS.")
 	}
 	if secret {
-		b.t.Approximate(v.Field, podbridge.CodeSecretExposed,
-			"ECI may show a volume's files, secret ones too, to all who may describe the container group. Limit who has eci:DescribeContainerGroups.")
+		b.expose(v.Field, "ECI may show a volume's files, secret ones too, to all who may describe the container group. It does hide a container's env.")
 	}
 	return files
 }
@@ -121,15 +126,25 @@ func (b *builder) file(file *plan.File) ConfigFile {
 	return sent
 }
 
+// emptyDir writes the medium and the limit as ECI's user guide does. Its API definition has
+// "memory" and a bare number of GiB.
 func (b *builder) emptyDir(dir *plan.EmptyDir) (sent EmptyDirVolume) {
+	limit := dir.SizeLimit.Value
 	if dir.Memory.Take(b.t) {
-		sent.Medium = "memory"
+		sent.Medium = "Memory"
+		// The group is the pod's machine, so its memory takes the place of the node's.
+		if b.spec.InstanceType == "" {
+			limit = min(limit, int64(cmp.Or(b.spec.Memory, defaultMemoryGiB)*float64(units.GiB)))
+		}
 	}
 	if dir.SizeLimit.Set() {
-		gib, _ := units.Steps(dir.SizeLimit.Value, units.GiB)
-		sent.SizeLimit = strconv.FormatInt(gib, 10)
-		b.t.Approximate(dir.SizeLimit.Field, podbridge.CodeUnconfirmed, "The limit is sent in whole GiB, as "+sent.SizeLimit+
-			", but ECI does not say how it enforces one, so the directory may grow beyond it. Don't count on an eviction.")
+		mib, _ := units.Steps(limit, units.MiB)
+		sent.SizeLimit = strconv.FormatInt(mib, 10) + "Mi"
+		if mib%1024 == 0 {
+			sent.SizeLimit = strconv.FormatInt(mib/1024, 10) + "Gi"
+		}
+		b.t.Approximate(dir.SizeLimit.Field, podbridge.CodeUnconfirmed,
+			"The directory's size is sent, but ECI does not say how it enforces one, so the directory may grow beyond it. Don't count on an eviction.")
 	}
 	return sent
 }
@@ -176,6 +191,5 @@ func (b *builder) mounts(c *plan.Container) (mounts []VolumeMount) {
 			ReadOnly: m.ReadOnly.Take(b.t), MountPropagation: string(m.Propagation.Take(b.t)),
 		})
 	}
-	b.checkLength(c.Field, "volumeMounts", len(mounts), boundMounts)
 	return mounts
 }

@@ -68,13 +68,23 @@ func TestClaims(t *testing.T) {
 			row{want: params{"Volume.1.NFSVolume.Path": "/a/b", "Volume.1.NFSVolume.ReadOnly": "true", "Container.1.VolumeMount.1.ReadOnly": "true"}}),
 		"FlexVolume":     bound("flexVolume: {driver: alicloud/disk, options: {volumeId: d-1}}", row{want: flex("alicloud/disk", absent, `{"volumeId":"d-1"}`)}),
 		"another driver": bound("csi: {driver: disk.example.com, volumeHandle: d}", row{findings: []string{claim + "refused Unsupported"}}),
-		"a key in the options": mounting("flexVolume: {driver: alicloud/oss, options: {akSecret: hunter2}}",
-			row{want: flex("alicloud/oss", absent, `{"akSecret":"hunter2"}`), findings: []string{"spec.volumes[0].flexVolume approximated SecretExposed"}}),
 		"seven disks": {
 			container: "volumeMounts: [" + repeat(7, "{name: v#, mountPath: /v#}") + "]",
 			spec:      "volumes: [" + repeat(7, "{name: v#, flexVolume: {driver: alicloud/disk, options: {volumeId: d-#}}}") + "]",
-			findings:  []string{"spec.volumes refused TooLarge"},
+			cfg:       eci.Config{InlineVolumes: true}, findings: []string{"spec.volumes refused TooLarge"},
 		},
+	})
+}
+
+func TestEmptyDirsAreWrittenAsTheUserGuideDoes(t *testing.T) {
+	const dir = "Volume.1.EmptyDirVolume."
+	unenforced := []string{"spec.volumes[0].emptyDir.sizeLimit approximated Unconfirmed"}
+	limited := mounting("emptyDir: {medium: Memory}", row{want: params{dir + "SizeLimit": "512Mi"}, findings: unenforced})
+	limited.container += ", resources: {limits: {cpu: 250m, memory: 512Mi}}"
+	runRows(t, map[string]row{
+		"in memory":                      mounting("emptyDir: {medium: Memory, sizeLimit: 256Mi}", row{want: params{dir + "Medium": "Memory", dir + "SizeLimit": "256Mi"}, findings: unenforced}),
+		"no larger than the pod's limit": limited,
+		"nor than the group":             mounting("emptyDir: {medium: Memory, sizeLimit: 1Ti}", row{want: params{dir + "SizeLimit": "4Gi"}, findings: unenforced}),
 	})
 }
 

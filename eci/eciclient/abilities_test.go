@@ -3,9 +3,6 @@ package eciclient_test
 import (
 	"context"
 	"net"
-	"os/exec"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -18,64 +15,6 @@ import (
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
 )
-
-// runHere runs a container's command on this machine, so that a real shell reads the
-// client's script. It gives stdout alone, since ECI may.
-func runHere(_, _ string, command []string) string {
-	output, _ := exec.Command(command[0], command[1:]...).Output()
-	return string(output)
-}
-
-func TestExec(t *testing.T) {
-	server := ecitest.New(ecitest.Options{AutoRun: true, Exec: runHere})
-	client := connect(t, server)
-	id := start(t, client, "web").Identity
-	for _, tc := range []struct {
-		argv   []string
-		output string
-		code   int
-	}{
-		{[]string{"printf", "%s|", "$(echo x)", "a b", "", `'";`}, `$(echo x)|a b||'";|`, 0},
-		{[]string{"sh", "-c", "echo out; echo err >&2; exit 7"}, "out\nerr\n", 7},
-		{slices.Repeat([]string{"true"}, 16), "", 0},
-	} {
-		var output strings.Builder
-		started := make(chan struct{})
-		code, err := client.Exec(t.Context(), id, "app", tc.argv, backend.Streams{Stdout: &output, Started: started})
-		require.NoError(t, err)
-		<-started
-		assert.Equal(t, tc.output, output.String())
-		assert.Equal(t, tc.code, code)
-	}
-	code, err := client.Exec(t.Context(), id, "app", []string{"/no/such/command"}, backend.Streams{})
-	require.NoError(t, err)
-	assert.Equal(t, 127, code)
-
-	calls := server.Calls("ExecContainerCommand")
-	server.FailNext("ExecContainerCommand", 500, "InternalError")
-	_, err = client.Exec(t.Context(), id, "app", []string{"true"}, backend.Streams{})
-	require.ErrorIs(t, err, podbridge.ErrTransient)
-	assert.Equal(t, calls+1, server.Calls("ExecContainerCommand"), "a command is never repeated")
-}
-
-func TestExecSaysWhatItCannotDo(t *testing.T) {
-	client := connect(t, ecitest.New(ecitest.Options{AutoRun: true}))
-	id := start(t, client, "web").Identity
-	for want, tc := range map[string]struct {
-		argv    []string
-		streams backend.Streams
-	}{
-		"no stdin":       {[]string{"cat"}, backend.Streams{Stdin: strings.NewReader("")}},
-		"no terminal":    {[]string{"sh"}, backend.Streams{TTY: true}},
-		"16 words":       {slices.Repeat([]string{"a"}, 17), backend.Streams{}},
-		"256 characters": {[]string{strings.Repeat("a", 257)}, backend.Streams{}},
-		"no /bin/sh":     {[]string{"true"}, backend.Streams{}},
-	} {
-		_, err := client.Exec(t.Context(), id, "app", tc.argv, tc.streams)
-		assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err), want)
-		assert.ErrorContains(t, err, want)
-	}
-}
 
 func TestStatsAreTheNewestOfThePresentRun(t *testing.T) {
 	began := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)

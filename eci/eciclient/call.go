@@ -55,6 +55,11 @@ func (c call) namesGroup() bool {
 	return named && c.params["NextToken"] == ""
 }
 
+// changes reports whether the call may change anything.
+func (c call) changes() bool {
+	return !strings.HasPrefix(c.action, "Describe") && c.action != actionUsage
+}
+
 // An envelope has the fields that any answer may have. The type of each answer embeds it.
 type envelope struct {
 	RequestID     string `json:"RequestId"`
@@ -78,12 +83,11 @@ func do[T answer](ctx context.Context, c *Client, call call) (T, error) {
 			}
 			return retry.Do(ctx, oneTry, func(ctx context.Context) (T, error) { return try[T](ctx, c, call) })
 		})
-		if !isThrottled(err) || policy.Attempts == 1 {
+		if !retry.Throttled(err) || policy.Attempts == 1 {
 			return a, err
 		}
 		longest := retry.Delays(policy).MaxInterval
-		throttled, _ := errors.AsType[*podbridge.Error](err)
-		pause := max(longest/2, throttled.RetryAfter)
+		pause := max(longest/2, retry.Details(err).RetryAfter)
 		if time.Since(began)+pause > throttledDelays*longest {
 			return a, err
 		}
@@ -126,6 +130,11 @@ func try[T answer](ctx context.Context, c *Client, call call) (none T, _ error) 
 	if err != nil {
 		return none, podbridge.Errorf(podbridge.ErrInvalid, "%s: %w", op, err)
 	}
+	if call.changes() {
+		if err := backend.CheckLease(ctx); err != nil {
+			return none, httpx.TransportError(op, err)
+		}
+	}
 	resp, err := c.http.Do(req) //nolint:bodyclose // httpx closes it.
 	if err != nil {
 		return none, httpx.TransportError(op, err)
@@ -138,7 +147,7 @@ func try[T answer](ctx context.Context, c *Client, call call) (none T, _ error) 
 			return scrub.Text(text, creds.AccessKeySecret, creds.SecurityToken)
 		})
 		switch {
-		case isThrottled(failure):
+		case retry.Throttled(failure):
 			backend.TraceOf(ctx).OnThrottle()
 		case failure.Kind == podbridge.ErrDenied && c.renewed(ctx, creds):
 			failure.Kind = podbridge.ErrTransient
@@ -200,7 +209,7 @@ func readFailure(op string, resp *http.Response, clean func(string) string) *pod
 	var a envelope
 	if json.Unmarshal(httpx.ErrorBody(resp), &a) != nil || a.Code == "" {
 		failure := httpx.StatusError(op, resp.StatusCode, resp.Header, "")
-		failure.Kind = kindOf("", resp.StatusCode)
+		failure.Kind = kindOf("", "", resp.StatusCode)
 		return failure
 	}
 	if strings.Contains(a.Code, "Signature") {
@@ -213,7 +222,7 @@ func readFailure(op string, resp *http.Response, clean func(string) string) *pod
 		detail += ": " + clean(a.Message)
 	}
 	failure := httpx.StatusError(op, resp.StatusCode, resp.Header, detail)
-	failure.Kind, failure.Err = kindOf(a.Code, resp.StatusCode), cause
+	failure.Kind, failure.Err = kindOf(a.Code, a.Message, resp.StatusCode), cause
 	if failure.Kind == podbridge.ErrTransient && throttles(a.Code) {
 		failure.Reason = backend.ReasonThrottled
 	}

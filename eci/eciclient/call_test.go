@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
 )
@@ -47,6 +49,10 @@ func TestErrorKinds(t *testing.T) {
 		{400, "Throttling", podbridge.ErrTransient},
 		{400, "Throttling.User", podbridge.ErrTransient},
 		{400, "EipPurchaseFlowControl", podbridge.ErrTransient},
+		{400, "Degrade.Api", podbridge.ErrTransient},
+		{400, "DedicatedHostQuotaExceeded", podbridge.ErrNoCapacity},
+		{400, "RISK.RISK_CONTROL_REJECTION", podbridge.ErrDenied},
+		{400, "InvalidParameter.ValueExceeded", podbridge.ErrInvalid},
 		{500, "InternalError", podbridge.ErrTransient},
 		{403, "Throttling.Vcpu.PerDay", podbridge.ErrNoCapacity},
 		{403, "OperationDenied.NoStock", podbridge.ErrNoCapacity},
@@ -79,11 +85,42 @@ func TestErrorKinds(t *testing.T) {
 		require.IsType(t, &podbridge.Error{}, err, tc.code)
 		assert.Equal(t, tc.want, podbridge.KindOf(err), tc.code)
 		assert.ErrorContains(t, err, tc.code)
-		cause, ok := errors.AsType[*eciclient.APIError](err)
-		require.True(t, ok, tc.code)
+		var cause *eciclient.APIError
+		require.ErrorAs(t, err, &cause, tc.code)
 		assert.Equal(t, tc.code, cause.Code)
 		assert.Equal(t, tc.want == podbridge.ErrTransient, server.Calls(create) > 1, "%s: only what can succeed is retried", tc.code)
 	}
+}
+
+func TestAUsedUpCPUQuotaIsNoFaultOfThePod(t *testing.T) {
+	client := connect(t, ecitest.New(ecitest.Options{MaxCPU: 3}))
+	start(t, client, "first")
+	_, err := client.Create(t.Context(), planOf(t, "second"))
+	assert.Equal(t, podbridge.ErrNoCapacity, podbridge.KindOf(err))
+}
+
+func TestOnlyChangesNeedTheLease(t *testing.T) {
+	const spec = "containers: [{name: app, image: 'app:1'}]"
+	server := ecitest.New(ecitest.Options{AutoRun: true, Stream: streamHere})
+	client := connect(t, server)
+	id := start(t, client, "web", withSpec(t, spec)).Identity
+	lost := podbridge.Errorf(podbridge.ErrTransient, "the lease is lost")
+	ctx := backend.WithLease(t.Context(), func() error { return lost })
+
+	_, err := client.List(ctx)
+	require.NoError(t, err)
+	_, err = client.Get(ctx, id)
+	require.NoError(t, err)
+	_, err = client.Logs(ctx, id, "app", backend.LogOptions{})
+	require.NoError(t, err)
+
+	_, err = client.Create(ctx, planOf(t, "other"))
+	assert.ErrorIs(t, err, lost)
+	_, err = client.Exec(ctx, id, "app", []string{"true"}, backend.Streams{})
+	assert.ErrorIs(t, err, lost)
+	assert.ErrorIs(t, client.Update(ctx, planOf(t, "web", withSpec(t, strings.Replace(spec, "app:1", "app:2", 1)))), lost)
+	assert.ErrorIs(t, client.Delete(ctx, id, backend.DeleteOptions{}), lost)
+	assert.Equal(t, 1, server.Calls(create)+server.Calls(remove)+server.Calls("UpdateContainerGroup")+server.Calls("ExecContainerCommand"))
 }
 
 func TestErrorsHoldNoSecret(t *testing.T) {
@@ -139,9 +176,9 @@ func TestAnExpiredTokenIsReplaced(t *testing.T) {
 			return creds, nil
 		}
 	})
-	_, err := client.List(t.Context())
+	_, err := client.Capacity(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, 2, server.Calls(describe))
+	assert.Equal(t, 2, server.Calls(""))
 }
 
 func TestNoRedirectIsFollowed(t *testing.T) {

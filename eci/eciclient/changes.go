@@ -28,11 +28,11 @@ const (
 type feed struct {
 	mu   sync.Mutex
 	mark string
-	seen map[sighting]bool
+	seen map[fingerprint]bool
 }
 
-// A sighting is one status or event of a group.
-type sighting struct {
+// A fingerprint stands for one status or event of a group.
+type fingerprint struct {
 	groupID string
 	digest  [sha256.Size]byte
 }
@@ -71,9 +71,9 @@ func (c *Client) Changes(ctx context.Context, mark string) (backend.Changes, err
 		return backend.Changes{}, err
 	}
 
-	before, seen, changed := c.feed.seenAt(mark), map[sighting]bool{}, map[string]bool{}
+	before, seen, changed := c.feed.seenAt(mark), map[fingerprint]bool{}, map[string]bool{}
 	for _, r := range reports {
-		for _, s := range r.sightings() {
+		for _, s := range r.fingerprints() {
 			seen[s] = true
 			if !before[s] {
 				changed[r.GroupID] = true
@@ -98,7 +98,11 @@ func markOf(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 // containers, of a lack of stock and of a spot instance's notice.
 func (c *Client) reports(ctx context.Context, window time.Duration) (all []report, _ error) {
 	for _, action := range []string{actionStatus, actionEvents} {
-		for _, params := range c.nodeFilters() {
+		filters := []map[string]string{c.byOwner()}
+		if legacy := c.legacy.Load(); legacy != nil && len(*legacy) > 0 {
+			filters = append(filters, byTag(legacyNode, c.cfg.Node))
+		}
+		for _, params := range filters {
 			params["SinceSecond"] = strconv.Itoa(int(window / time.Second))
 			err := eachPage(ctx, c, call{action: action, params: params}, func(page reportsPage) { all = append(all, page.Data...) })
 			if err != nil {
@@ -109,13 +113,13 @@ func (c *Client) reports(ctx context.Context, window time.Duration) (all []repor
 	return all, nil
 }
 
-func (r *report) sightings() []sighting {
-	var all []sighting
+func (r *report) fingerprints() []fingerprint {
+	var all []fingerprint
 	if r.Status != "" || r.PodStatus != nil {
-		all = append(all, sighting{r.GroupID, sha256.Sum256(append([]byte(r.Status), r.PodStatus...))})
+		all = append(all, fingerprint{r.GroupID, sha256.Sum256(append([]byte(r.Status), r.PodStatus...))})
 	}
 	for _, event := range r.Events {
-		all = append(all, sighting{r.GroupID, sha256.Sum256(event)})
+		all = append(all, fingerprint{r.GroupID, sha256.Sum256(event)})
 	}
 	return all
 }
@@ -135,11 +139,11 @@ func (c *Client) podsOf(ctx context.Context, groupIDs []string) (pods []podbridg
 			return nil, err
 		}
 	}
-	return pods, nil
+	return slices.DeleteFunc(pods, func(id podbridge.Identity) bool { return !c.owns(id) }), nil
 }
 
 // seenAt returns what the look with that mark saw, if it was the last one.
-func (f *feed) seenAt(mark string) map[sighting]bool {
+func (f *feed) seenAt(mark string) map[fingerprint]bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if mark != f.mark {
@@ -148,7 +152,7 @@ func (f *feed) seenAt(mark string) map[sighting]bool {
 	return f.seen
 }
 
-func (f *feed) remember(mark string, seen map[sighting]bool) {
+func (f *feed) remember(mark string, seen map[fingerprint]bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.mark, f.seen = mark, seen

@@ -3,20 +3,22 @@
 // images and, from inside the VPC, dials pods.
 //
 // Calls are signed by Alibaba's SDK and sent as HTTPS form bodies, so no secret is in a
-// URL. They are paced to ECI's quotas. The client calls no host but its endpoint: it looks
-// up neither credentials nor endpoints, and follows no redirect.
+// URL. They are paced to ECI's quotas. The client calls its endpoint, and the host that
+// ECI names for a command's stream. It looks up neither credentials nor endpoints, and follows
+// no redirect.
 package eciclient
 
 import (
 	"cmp"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/utils/lru"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/clientkit"
+	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -37,17 +39,20 @@ type Client struct {
 	metrics batcher[[]metricRecord]
 	feed    feed
 	// deleted maps a group's name to the ID of the last group of that name that Delete
-	// saw go. See clientToken.
+	// saw go. The next group of that name needs another token.
 	deleted *lru.Cache
 	// missing maps a pod to the time when Get last found no group of it.
 	missing *lru.Cache
 	// unlisted holds the pods whose group Create has asked for, and has not seen listed.
 	unlisted *lru.Cache
+	// legacy is nil until the old provider's groups have been listed.
+	legacy atomic.Pointer[legacyPods]
 }
 
 var _ interface {
 	backend.Backend
 	backend.Owner
+	backend.Delegator
 	backend.ChangeReader
 	backend.Logger
 	backend.Execer
@@ -80,7 +85,9 @@ func New(cfg Config) (*Client, error) {
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, 2*time.Second)
 	cfg.Capacity = cfg.Capacity.DeepCopy()
 	c := &Client{
-		cfg: cfg, endpoint: endpoint, http: clientkit.NewHTTPClient(transport),
+		cfg: cfg, endpoint: endpoint,
+		// Reads are POSTs too, so the lease is checked by action and not by the transport.
+		http:   &http.Client{Transport: transport, CheckRedirect: httpx.NoRedirects},
 		pacers: newPacers(cmp.Or(cfg.RateShare, 1)), index: newIndex(),
 		deleted: lru.New(rememberedPods), missing: lru.New(rememberedPods), unlisted: lru.New(rememberedPods),
 	}
@@ -92,6 +99,9 @@ func New(cfg Config) (*Client, error) {
 
 // Owner returns the cluster and the node that the client serves.
 func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.Node }
+
+// Duties returns those that a group may leave to the host. The rest stay with ECI.
+func (c *Client) Duties() podbridge.Duties { return c.cfg.Translate.Duties() }
 
 // Close ends the client's idle connections. It always returns nil.
 func (c *Client) Close() error {

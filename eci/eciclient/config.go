@@ -35,7 +35,7 @@ type Config struct {
 	// CAFile names a PEM file of authorities to trust in place of the system's.
 	CAFile string
 	// Transport, if set, carries the calls, through a proxy for example. The default
-	// connects to the endpoint and ignores the proxy variables.
+	// connects to the endpoint and ignores the proxy variables. Exec needs an *http.Transport.
 	Transport http.RoundTripper
 	// DialPod, if set, opens the connections to pods that Translate.InVPC allows, through a
 	// tunnel for example. The default dials the pod's address.
@@ -60,10 +60,6 @@ type Config struct {
 	// quota of vCPUs, 4Ti of memory, 1000 pods, 100Ti of ephemeral storage and, if Translate
 	// names GPU instance types, 100 GPUs.
 	Capacity v1.ResourceList
-	// AdoptLegacy makes the groups that virtual-kubelet's own ECI provider created for
-	// this cluster and node the client's own, so that their pods don't start twice. It
-	// costs one more query for each list, and for each look-up that finds nothing.
-	AdoptLegacy bool
 }
 
 // Credentials are an access key, with a security token if they come from STS.

@@ -21,7 +21,8 @@ const (
 	searchHolds = 10 * time.Second
 )
 
-// Create starts the pod's container group, unless it has one.
+// Create starts the pod's container group, unless it has one. A group that ECI found no room
+// for is replaced.
 //
 // Two guards keep a pod from getting a second group. The group is looked for by name
 // first, which holds however old it is; and the request's ClientToken depends on the
@@ -57,16 +58,44 @@ func scrubber(p *plan.Plan, req *eci.Request) func(string) string {
 	return func(text string) string { return p.Scrub(req.Scrub(text)) }
 }
 
-func (c *Client) create(ctx context.Context, p *plan.Plan, req *eci.Request) error {
+func (c *Client) create(ctx context.Context, p *plan.Plan, req *eci.Request) (err error) {
 	id := p.Identity
+	var found []group
 	if !c.wasJustMissing(id) {
-		if found, err := c.find(ctx, id); err != nil || len(found) > 0 {
+		if found, err = c.find(ctx, id); err != nil {
 			return err
 		}
 	}
-	params := req.Params()
-	params["ClientToken"] = c.clientToken(params["ClientToken"], id)
-	c.unlisted.Add(eci.GroupName(id), nil)
+	if len(found) == 0 {
+		err = c.checkNotRunElsewhere(ctx, id)
+	}
+	if err == nil && (len(found) == 0 || found[0].rank().noRoom) {
+		err = c.send(ctx, p, req, found)
+	}
+	// A group without room goes only now. Until its successor is listed, it is what gives every
+	// host the same token.
+	for _, g := range found {
+		if err == nil && g.rank().noRoom {
+			_, err = c.remove(ctx, g.ID, true)
+		}
+	}
+	return err
+}
+
+// send asks for a group, in place of any that found no room, and waits until it is listed.
+func (c *Client) send(ctx context.Context, p *plan.Plan, req *eci.Request, replaced []group) error {
+	name, params := eci.GroupName(p.Identity), req.Params()
+	deleted, _ := c.deleted.Get(name)
+	before, _ := deleted.(string)
+	if len(replaced) > 0 {
+		before = replaced[0].ID
+	}
+	if before != "" {
+		// ECI would answer the old token with the group before, and start nothing.
+		sum := sha256.Sum256([]byte(params["ClientToken"] + "/" + before))
+		params["ClientToken"] = hex.EncodeToString(sum[:])
+	}
+	c.unlisted.Add(name, nil)
 	created, err := do[struct {
 		envelope
 		ID string `json:"ContainerGroupId"`
@@ -76,7 +105,7 @@ func (c *Client) create(ctx context.Context, p *plan.Plan, req *eci.Request) err
 	if err != nil && !hasCode(err, "IdempotentParameterMismatch") {
 		return err
 	}
-	return c.awaitListed(ctx, id, created.ID)
+	return c.awaitListed(ctx, p.Identity, created.ID, before)
 }
 
 // wasJustMissing reports, once, that Get has just searched for the pod's group in vain. A
@@ -89,28 +118,16 @@ func (c *Client) wasJustMissing(id podbridge.Identity) bool {
 	return ok && !seenSince && time.Since(at) < searchHolds
 }
 
-// clientToken returns the request's token, or a new one if this client has deleted the
-// pod's group: ECI would answer the old token with that group, and start nothing.
-func (c *Client) clientToken(token string, id podbridge.Identity) string {
-	deleted, _ := c.deleted.Get(eci.GroupName(id))
-	groupID, ok := deleted.(string)
-	if !ok {
-		return token
-	}
-	sum := sha256.Sum256([]byte(token + "/" + groupID))
-	return hex.EncodeToString(sum[:])
-}
-
 // awaitListed looks for the new group by its ID, if that is known, since such look-ups
-// share calls.
-func (c *Client) awaitListed(ctx context.Context, id podbridge.Identity, groupID string) error {
+// share calls. Before is the ID of the group that it follows.
+func (c *Client) awaitListed(ctx context.Context, id podbridge.Identity, groupID, before string) error {
 	listed := func(ctx context.Context) (bool, error) {
 		if groupID != "" {
 			_, ok, err := c.groups.get(ctx, groupID)
 			return ok, err
 		}
 		found, err := c.find(ctx, id)
-		return len(found) > 0, err
+		return len(found) > 0 && found[0].ID != before, err
 	}
 	lookups := 0
 	return retry.Poll(ctx, c.cfg.Retry, func(ctx context.Context) (bool, error) {

@@ -23,6 +23,7 @@ import (
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
 	"github.com/podbridge/podbridge/plan"
+	"github.com/podbridge/podbridge/status"
 )
 
 func TestCreateSurvivesALostAnswer(t *testing.T) {
@@ -196,4 +197,48 @@ func TestDeleteRemovesEveryGroupOfAPod(t *testing.T) {
 
 	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
 	assert.Empty(t, server.IDs(""))
+}
+
+func TestAGroupThatFoundNoStockIsReplaced(t *testing.T) {
+	server := ecitest.New(ecitest.Options{CreateLag: 2})
+	p := start(t, connect(t, server), "web")
+	for i, reason := range []string{"NoStock", "StockClose", "Throttling"} {
+		require.NoError(t, server.FailScheduling("uid-web", reason, "try later"))
+		client := connect(t, server)
+		w, err := client.Get(t.Context(), p.Identity)
+		require.NoError(t, err)
+		assert.True(t, w.Incomplete)
+		assert.Equal(t, status.Observation{Reason: v1.PodReasonUnschedulable, Message: reason + ": try later"}, w.Observation)
+
+		start(t, client, "web")
+		assert.Equal(t, i+2, server.Created())
+		assert.Len(t, server.IDs(""), 1)
+	}
+
+	require.NoError(t, server.FailScheduling("uid-web", "InvalidImageCache", "no such cache"))
+	client := connect(t, server)
+	start(t, client, "web")
+	w, err := client.Get(t.Context(), p.Identity)
+	require.NoError(t, err)
+	assert.Equal(t, status.Failed, w.Observation.Outcome, "another try would not help")
+}
+
+func TestAnInterruptedReplacementMakesOneGroup(t *testing.T) {
+	server := ecitest.New(ecitest.Options{CreateLag: 3})
+	p := start(t, connect(t, server), "web")
+	require.NoError(t, server.FailScheduling("uid-web", "NoStock", ""))
+	ctx, interrupt := context.WithCancel(t.Context())
+	_, err := connect(t, intercept(server, func(w http.ResponseWriter, form url.Values, pass func(http.ResponseWriter)) {
+		pass(w)
+		if form.Get("Action") == create {
+			interrupt()
+		}
+	})).Create(ctx, p)
+	require.Error(t, err)
+
+	start(t, connect(t, server), "web", func(_ *v1.Pod, o *plan.Options) { o.Sources.Secrets[0].StringData["PASSWORD"] = "rotated" })
+	assert.Equal(t, 2, server.Created())
+	group, err := server.Group("uid-web")
+	require.NoError(t, err)
+	assert.Equal(t, "Pending", group.Status)
 }

@@ -2,14 +2,12 @@ package eciclient
 
 import (
 	"context"
-	"errors"
 	"net"
-	"strconv"
-	"syscall"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -26,26 +24,8 @@ func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.D
 	if opts.Host != "" && opts.Host != "localhost" && opts.Host != ip {
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "eci: only the pod's own address can be dialled, not %q", opts.Host)
 	}
-	dial, limited := c.cfg.DialPod, ctx
-	if dial == nil {
-		dial = new(net.Dialer).DialContext
-	}
-	if opts.Timeout > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, opts.Timeout)
-		defer cancel()
-	}
-	conn, err := dial(limited, "tcp", net.JoinHostPort(ip, strconv.Itoa(int(opts.Port))))
-	if err == nil {
-		return conn, nil
-	}
-	// Other failures are the host's own, such as having no route.
-	kind := podbridge.ErrTransient
-	netErr, ok := errors.AsType[net.Error](err)
-	if ctx.Err() == nil && (ok && netErr.Timeout() || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.EHOSTUNREACH)) {
-		kind = podbridge.ErrUnreachable
-	}
-	return nil, podbridge.Errorf(kind, "%w", err)
+	opts.Host = ip
+	return clientkit.Dial(ctx, c.cfg.DialPod, opts)
 }
 
 func (c *Client) podIP(ctx context.Context, id podbridge.Identity) (string, error) {

@@ -2,6 +2,7 @@ package eciclient
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,7 +26,9 @@ import (
 //	ECI_EXPANSION                       "kubelet" or "none"
 //	ECI_QUOTA_CPU, ECI_QUOTA_MEMORY, ECI_QUOTA_POD, ECI_QUOTA_GPU
 //	ECI_RATE_SHARE                      a number such as 0.25
-//	ECI_IN_VPC, ECI_ADOPT_LEGACY        "true" or "false"
+//	ECI_LAUNCHER_IMAGE
+//	ECI_ALLOWED_ANNOTATIONS             comma-separated
+//	ECI_IN_VPC, ECI_INLINE_VOLUMES      "true" or "false"
 //
 // Without ECI_ACCESS_KEY and ECI_SECRET_KEY it reads ALIBABA_CLOUD_ACCESS_KEY_ID,
 // ALIBABA_CLOUD_ACCESS_KEY_SECRET and ALIBABA_CLOUD_SECURITY_TOKEN. With neither set it
@@ -39,13 +42,11 @@ func ConfigFromEnv(getenv func(string) string) (Config, error) {
 		Translate: eci.Config{
 			SecurityGroup: get("ECI_SECURITY_GROUP"), ResourceGroup: get("ECI_RESOURCE_GROUP"),
 			DefaultGPUInstanceType: get("ECI_GPU_INSTANCE_TYPE"), Expansion: eci.Expansion(get("ECI_EXPANSION")),
+			VSwitches: list(get("ECI_VSWITCH")), AllowedAnnotations: list(get("ECI_ALLOWED_ANNOTATIONS")), LauncherImage: get("ECI_LAUNCHER_IMAGE"),
 		},
 	}
-	if ids := get("ECI_VSWITCH"); ids != "" {
-		cfg.Translate.VSwitches = strings.FieldsFunc(ids, func(r rune) bool { return r == ',' || r == ' ' })
-	}
 	var err error
-	if cfg.AdoptLegacy, err = switchFromEnv(get, "ECI_ADOPT_LEGACY"); err != nil {
+	if cfg.Translate.InlineVolumes, err = switchFromEnv(get, "ECI_INLINE_VOLUMES"); err != nil {
 		return Config{}, err
 	}
 	if cfg.Translate.InVPC, err = switchFromEnv(get, "ECI_IN_VPC"); err != nil {
@@ -66,6 +67,10 @@ func ConfigFromEnv(getenv func(string) string) (Config, error) {
 		return Config{}, invalid("%w", err)
 	}
 	return cfg, nil
+}
+
+func list(text string) []string {
+	return slices.Collect(strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }))
 }
 
 func switchFromEnv(get func(string) string, name string) (bool, error) {

@@ -8,11 +8,12 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/status"
 )
 
 // pageSize is the most groups in an answer, and the most IDs in a call.
@@ -37,35 +38,66 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	var all []backend.Workload
 	type place struct {
 		index int
-		age   age
+		rank  rank
 	}
 	places := map[podbridge.Identity]place{}
 	keep := func(g *group) {
+		if !c.owns(g.identity) {
+			return
+		}
 		first, seen := places[g.identity]
 		if !seen {
 			first.index, all = len(all), append(all, backend.Workload{})
 		}
-		if !seen || g.age().compare(first.age) < 0 {
-			all[first.index], places[g.identity] = g.workload(), place{first.index, g.age()}
+		if !seen || g.rank().compare(first.rank) < 0 {
+			all[first.index], places[g.identity] = g.workload(), place{first.index, g.rank()}
 		}
 	}
-	for _, filter := range c.nodeFilters() {
-		if err := c.describe(ctx, filter, keep); err != nil {
-			return nil, err
-		}
+	if err := c.describe(ctx, c.byOwner(), keep); err != nil {
+		return nil, err
+	}
+	if err := c.listLegacy(ctx, keep); err != nil {
+		return nil, err
 	}
 	c.index.forgetUnseenSince(began)
 	return all, nil
 }
 
-// A group is a container group of the client's cluster and node.
+// A group is a container group of a pod on the client's node.
 type group struct {
 	eci.State
 	identity podbridge.Identity
 }
 
 func (g *group) workload() backend.Workload {
-	return backend.Workload{Identity: g.identity, Observation: eci.Observe(g.State), Duties: g.Duties()}
+	w := backend.Workload{Identity: g.identity, Observation: eci.Observe(g.State), Duties: g.Duties()}
+	if why, ok := g.foundNoRoom(); ok {
+		w.Incomplete = true
+		w.Observation = status.Observation{Reason: v1.PodReasonUnschedulable, Message: why.Reason + ": " + why.Message}
+	}
+	return w
+}
+
+// foundNoRoom reports whether ECI gave up on a group for a reason that may pass. Nothing of it
+// has run, and Create replaces it. That Throttling can be such a reason is not confirmed.
+func (g *group) foundNoRoom() (why eci.Event, _ bool) {
+	i := slices.IndexFunc(g.Events, func(e eci.Event) bool {
+		return e.Reason == "NoStock" || e.Reason == "StockClose" || e.Reason == "Throttling"
+	})
+	if g.Status != "ScheduleFailed" || i < 0 {
+		return why, false
+	}
+	return g.Events[i], true
+}
+
+// isOf reports whether the group is the pod's. One without a cluster's stamp is known by its pod's UID.
+func (g *group) isOf(id podbridge.Identity) bool {
+	return g.identity == id || g.identity == unstamped(id)
+}
+
+func unstamped(id podbridge.Identity) podbridge.Identity {
+	id.ClusterUID = ""
+	return id
 }
 
 // container returns the container or init container of that name.
@@ -78,13 +110,29 @@ func (g *group) container(name string) (eci.Container, error) {
 	return eci.Container{}, podbridge.Errorf(podbridge.ErrNotFound, "eci: pod %s has no container %q", g.identity, name)
 }
 
-// An age orders groups. Should a pod ever have two, the older one gives its status.
-type age struct{ created, id string }
+// A rank orders a pod's groups, of which the first gives its status. That is the oldest one that
+// found room, or else the newest.
+type rank struct {
+	noRoom      bool
+	created, id string
+}
 
-func (g *group) age() age { return age{g.CreationTime, g.ID} }
+func (g *group) rank() rank {
+	_, noRoom := g.foundNoRoom()
+	return rank{noRoom, g.CreationTime, g.ID}
+}
 
-func (a age) compare(b age) int {
-	return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.id, b.id))
+func (a rank) compare(b rank) int {
+	byAge := cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.id, b.id))
+	switch {
+	case a.noRoom && b.noRoom:
+		return -byAge
+	case a.noRoom:
+		return 1
+	case b.noRoom:
+		return -1
+	}
+	return byAge
 }
 
 func (c *Client) get(ctx context.Context, id podbridge.Identity) (group, error) {
@@ -107,10 +155,12 @@ func (c *Client) getContainer(ctx context.Context, id podbridge.Identity, name s
 	return g.ID, container, err
 }
 
-// find returns groups with exactly this identity, the oldest first. It tries the one that
-// the client knows, but only a search by name shows that there is none.
+func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Cluster, c.cfg.Node) }
+
+// find returns the pod's groups by rank. It tries the one that the client knows, but only a
+// search shows that there is none, or none that found room.
 func (c *Client) find(ctx context.Context, id podbridge.Identity) ([]group, error) {
-	if !id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
+	if !c.owns(id) {
 		return nil, nil
 	}
 	id.Cluster = c.cfg.Cluster
@@ -119,43 +169,38 @@ func (c *Client) find(ctx context.Context, id podbridge.Identity) ([]group, erro
 		if err != nil {
 			return nil, err
 		}
-		if ok && g.identity == id {
+		if ok && g.isOf(id) && !g.rank().noRoom {
 			return []group{g}, nil
 		}
 		c.index.forget(known.id)
 	}
 	var found []group
 	keep := func(g *group) {
-		if g.identity == id {
+		if g.isOf(id) {
 			found = append(found, *g)
 		}
 	}
-	filters := []map[string]string{{"ContainerGroupName": eci.GroupName(id)}}
-	if c.cfg.AdoptLegacy && id.UID != "" {
-		filters = append(filters, byTag(legacyUID, string(id.UID)))
+	err := c.search(ctx, map[string]string{"ContainerGroupName": eci.GroupName(id)}, keep)
+	if err == nil && len(found) == 0 {
+		err = c.searchLegacy(ctx, id.UID, keep)
 	}
-	for _, filter := range filters {
-		if err := c.pacers.wait(ctx, searchByName); err != nil {
-			return nil, err
-		}
-		if err := c.describe(ctx, filter, keep); err != nil {
-			return nil, err
-		}
-		if len(found) > 0 {
-			break
-		}
+	if err != nil {
+		return nil, err
 	}
-	slices.SortFunc(found, func(a, b group) int { return a.age().compare(b.age()) })
+	slices.SortFunc(found, func(a, b group) int { return a.rank().compare(b.rank()) })
 	return found, nil
 }
 
-// nodeFilters returns the filters that together match all of the node's groups.
-func (c *Client) nodeFilters() []map[string]string {
-	filters := []map[string]string{byTag(podbridge.OwnerLabel(c.cfg.Cluster, c.cfg.Node))}
-	if c.cfg.AdoptLegacy {
-		filters = append(filters, byTag(legacyNode, c.cfg.Node))
+// search is describe for a single pod.
+func (c *Client) search(ctx context.Context, filter map[string]string, visit func(*group)) error {
+	if err := c.pacers.wait(ctx, searchByName); err != nil {
+		return err
 	}
-	return filters
+	return c.describe(ctx, filter, visit)
+}
+
+func (c *Client) byOwner() map[string]string {
+	return byTag(podbridge.OwnerLabel(c.cfg.Cluster, c.cfg.Node))
 }
 
 func byTag(key, value string) map[string]string {
@@ -181,17 +226,21 @@ type groupsPage struct {
 	ContainerGroups []eci.State
 }
 
-// describe visits the client's own groups among those that match the filter. ECI's
-// filters only narrow the search: what a group's tags say decides whose it is.
+// describe visits the node's groups among those that match the filter, whatever their cluster.
+// ECI's filters only narrow the search: what a group's tags say decides whose it is.
 func (c *Client) describe(ctx context.Context, filter map[string]string, visit func(*group)) error {
 	filter["Limit"], filter["WithEvent"] = strconv.Itoa(pageSize), "true"
 	err := eachPage(ctx, c, call{action: actionDescribe, params: filter}, func(page groupsPage) {
 		for _, state := range page.ContainerGroups {
-			if id, ok := c.identify(state.Tags); ok && id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
-				g := &group{state, id}
-				c.index.note(g)
-				visit(g)
+			id, ok := identify(state.Tags)
+			if !ok || id.Node != c.cfg.Node {
+				continue
 			}
+			g := &group{state, id}
+			if c.owns(id) {
+				c.index.note(g)
+			}
+			visit(g)
 		}
 	})
 	if podbridge.KindOf(err) == podbridge.ErrNotFound {
@@ -200,23 +249,13 @@ func (c *Client) describe(ctx context.Context, filter map[string]string, visit f
 	return err
 }
 
-// Two of the tags that virtual-kubelet's own ECI provider wrote.
-const (
-	legacyNode = "NodeName"
-	legacyUID  = "UID"
-)
-
-func (c *Client) identify(tags []eci.Tag) (podbridge.Identity, bool) {
+func identify(tags []eci.Tag) (podbridge.Identity, bool) {
 	labels := make(map[string]string, len(tags))
 	for _, t := range tags {
 		labels[t.Key] = t.Value
 	}
-	if id, ok := podbridge.IdentityFromLabels(labels); ok || !c.cfg.AdoptLegacy {
-		return id, ok
+	if id, ok := podbridge.IdentityFromLabels(labels); ok {
+		return id, true
 	}
-	id := podbridge.Identity{
-		Cluster: labels["ClusterName"], Node: labels[legacyNode],
-		Namespace: labels["NameSpace"], Name: labels["PodName"], UID: types.UID(labels[legacyUID]),
-	}
-	return id, id.Cluster != "" && id.Namespace != "" && id.Name != "" && id.UID != ""
+	return legacyIdentity(labels)
 }

@@ -14,12 +14,14 @@ import (
 	"github.com/aliyun/alibaba-cloud-sdk-go/sdk/requests"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
-	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
+	"github.com/podbridge/podbridge/plan"
 )
 
 // createRaw makes a group as another program would.
@@ -62,7 +64,7 @@ func TestGetIsOneCallAndListOneAPage(t *testing.T) {
 	all, err := client.List(t.Context())
 	require.NoError(t, err)
 	assert.Len(t, all, 45)
-	assert.Equal(t, 1+3, server.Calls(describe))
+	assert.Equal(t, 1+3+1, server.Calls(describe), "one more for the old provider's groups")
 }
 
 func TestTagsDecideWhoseAGroupIs(t *testing.T) {
@@ -128,28 +130,70 @@ func TestAnEmptyPageIsNotTheLast(t *testing.T) {
 	assert.Len(t, all, 3)
 }
 
-func TestAdoptLegacy(t *testing.T) {
-	server := ecitest.New(ecitest.Options{})
-	for _, cluster := range []string{"prod", "staging"} {
-		createTagged(t, server, "shop-web", map[string]string{
-			"ClusterName": cluster, "NodeName": "virtual", "NameSpace": "shop", "PodName": "web", "UID": "uid-web",
-			"CreationTimestamp": "2019-01-02T15-04-05Z",
-		})
-	}
-	all, err := connect(t, server).List(t.Context())
-	require.NoError(t, err)
-	assert.Empty(t, all, "only when asked")
+// createLegacy makes the group that virtual-kubelet's own ECI provider makes for a pod.
+func createLegacy(t *testing.T, server *ecitest.Server, cluster, pod string) {
+	createTagged(t, server, "shop-"+pod, map[string]string{
+		"ClusterName": cluster, "NodeName": "virtual", "NameSpace": "shop", "PodName": pod, "UID": "uid-" + pod,
+		"CreationTimestamp": "2019-01-02T15-04-05Z",
+	})
+}
 
-	client := connect(t, server, func(c *eciclient.Config) { c.AdoptLegacy = true })
-	old, added := start(t, client, "web"), start(t, client, "new")
+func stamped(uid types.UID) func(*v1.Pod, *plan.Options) {
+	return func(_ *v1.Pod, o *plan.Options) { o.Node.ClusterUID = uid }
+}
+
+func TestTheOldProvidersGroupsAreAdopted(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	createLegacy(t, server, "prod", "web")
+	createLegacy(t, server, "staging", "theirs")
+
+	client := connect(t, server)
+	old, added := start(t, client, "web", stamped("ours")), start(t, client, "new", stamped("ours"))
 	assert.Equal(t, 3, server.Created(), "web runs already")
-	all, err = client.List(t.Context())
+	all, err := client.List(t.Context())
 	require.NoError(t, err)
 	require.Len(t, all, 2)
-	assert.ElementsMatch(t, []podbridge.Identity{old.Identity, added.Identity}, []podbridge.Identity{all[0].Identity, all[1].Identity})
+	assert.ElementsMatch(t, []podbridge.Identity{planOf(t, "web").Identity, added.Identity}, []podbridge.Identity{all[0].Identity, all[1].Identity})
 
 	require.NoError(t, client.Delete(t.Context(), old.Identity, backend.DeleteOptions{}))
-	left, err := server.Group("shop-web")
+	assert.Empty(t, server.IDs("shop-web"))
+	assert.Len(t, server.IDs("shop-theirs"), 1)
+}
+
+func TestAPodThatRunsUnderAnotherClusterNameIsNotStartedAgain(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	createLegacy(t, server, "default", "web")
+	client, p := connect(t, server), planOf(t, "web")
+	_, err := client.Create(t.Context(), p)
+	require.ErrorContains(t, err, `under the cluster name "default"`)
+	require.NoError(t, client.Delete(t.Context(), p.Identity, backend.DeleteOptions{}))
+	assert.Len(t, server.IDs("shop-web"), 1)
+	assert.Equal(t, 1, server.Created())
+
+	require.NoError(t, server.Forget("shop-web"))
+	start(t, client, "web")
+}
+
+func TestAnotherClustersGroupIsListedAndLeftAlone(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	client := connect(t, server)
+	theirs := start(t, client, "web", stamped("theirs")).Identity
+	for _, stamp := range []types.UID{"ours", ""} {
+		id := planOf(t, "web", stamped(stamp)).Identity
+		_, err := client.Get(t.Context(), id)
+		assert.ErrorIs(t, err, podbridge.ErrNotFound)
+		require.NoError(t, client.Delete(t.Context(), id, backend.DeleteOptions{}))
+	}
+	all, err := client.List(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, "staging", left.Tags["ClusterName"])
+	require.Len(t, all, 1)
+	assert.Equal(t, theirs, all[0].Identity)
+}
+
+func TestAGroupWithoutAStampIsNotMadeAgain(t *testing.T) {
+	server := ecitest.New(ecitest.Options{})
+	start(t, connect(t, server), "web")
+	server.ForgetClientTokens()
+	start(t, connect(t, server), "web", stamped("ours"))
+	assert.Equal(t, 1, server.Created())
 }

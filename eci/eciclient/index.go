@@ -1,6 +1,7 @@
 package eciclient
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -16,7 +17,7 @@ type index struct {
 }
 
 type knownGroup struct {
-	age
+	rank
 	pod        podbridge.Identity
 	status, ip string
 	seenAt     time.Time
@@ -26,25 +27,25 @@ func newIndex() *index {
 	return &index{byPod: map[podbridge.Identity]*knownGroup{}, byID: map[string]*knownGroup{}}
 }
 
-// note remembers a group, unless its pod has an older one.
+// note remembers a group, unless its pod has one that ranks before it.
 func (x *index) note(g *group) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if other := x.byPod[g.identity]; other != nil {
-		if other.id != g.ID && other.compare(g.age()) < 0 {
+		if other.id != g.ID && other.compare(g.rank()) < 0 {
 			return
 		}
 		x.remove(other)
 	}
-	known := &knownGroup{g.age(), g.identity, g.Status, g.IntranetIP, time.Now()}
+	known := &knownGroup{g.rank(), g.identity, g.Status, g.IntranetIP, time.Now()}
 	x.byPod[g.identity], x.byID[g.ID] = known, known
 }
 
 func (x *index) ofPod(id podbridge.Identity) (*knownGroup, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	known, ok := x.byPod[id]
-	return known, ok
+	known := cmp.Or(x.byPod[id], x.byPod[unstamped(id)])
+	return known, known != nil
 }
 
 func (x *index) ofID(groupID string) (*knownGroup, bool) {

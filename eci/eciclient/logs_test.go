@@ -63,7 +63,7 @@ func TestFollowingALog(t *testing.T) {
 		"each line once":         {steps: []string{"same\n", pause, pause, "b\n", pause, "end", exit}, want: "a\nsame\nsame\nsame\nb\nend"},
 		"a tail":                 {opts: backend.LogOptions{Tail: 1}, steps: []string{"b\n", exit}, want: "same\nb\n"},
 		"no history":             {opts: backend.LogOptions{NoHistory: true}, steps: []string{"b\n", exit}, want: "b\n"},
-		"timestamps":             {opts: backend.LogOptions{NoHistory: true, Timestamps: true}, steps: []string{"b\n", exit}, want: "2000-01-01T00:00:00.5Z b\n"},
+		"timestamps":             {opts: backend.LogOptions{NoHistory: true, Timestamps: true}, steps: []string{"b\n", exit}, want: "2000-01-01T00:00:00.6Z b\n"},
 		"it ends with the run":   {steps: []string{"last\n", exit, restart, "next run\n"}, want: "a\nsame\nsame\nlast\n"},
 		"it ends with the group": {steps: []string{forget}, want: "a\nsame\nsame\n"},
 		"a gap is an error":      {steps: []string{strings.Repeat("x\n", 2000)}, want: "a\nsame\nsame\n", err: podbridge.ErrUnsupported},

@@ -55,7 +55,7 @@ func TestAThrottledPageIsAskedForAgain(t *testing.T) {
 		all, err := client.List(backend.WithTrace(t.Context(), backend.Trace{OnThrottle: func() { throttles++ }}))
 		require.NoError(t, err)
 		assert.Len(t, all, 45)
-		assert.Equal(t, 3, server.Calls(describe))
+		assert.Equal(t, 3+1, server.Calls(describe), "one for each page, and one for the old provider's groups")
 		assert.Positive(t, throttles)
 
 		until = time.Now().Add(time.Hour)

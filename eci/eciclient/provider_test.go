@@ -91,6 +91,37 @@ func TestWhatIsNotThePodsFaultDoesNotFailAJob(t *testing.T) {
 	}
 }
 
+func TestAPodSurvivesAZoneWithoutStock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := ecitest.New(ecitest.Options{})
+		n := startNode(t, server)
+		require.NoError(t, n.CreatePod(t.Context(), podOf("job")))
+		for range 2 {
+			time.Sleep(30 * time.Second)
+			require.NoError(t, server.FailScheduling("uid-job", "NoStock", "sold out"))
+		}
+		assert.Equal(t, v1.PodPending, n.statusIn(t, time.Minute, "job").Phase)
+		require.NoError(t, server.Run("uid-job"))
+		assert.Equal(t, v1.PodRunning, n.statusIn(t, time.Minute, "job").Phase)
+		assert.Equal(t, 3, server.Created())
+	})
+}
+
+func TestOnlyAContainersOwnMessageArrivesUnchanged(t *testing.T) {
+	for reason, want := range map[string]string{"": "saw " + password, "StartError": "saw [redacted]"} {
+		synctest.Test(t, func(t *testing.T) {
+			server := ecitest.New(ecitest.Options{AutoRun: true})
+			n := startNode(t, server)
+			require.NoError(t, n.CreatePod(t.Context(), podOf("job")))
+			time.Sleep(5 * time.Second)
+			require.NoError(t, server.ExitSaying("uid-job", "app", 128, reason, "saw "+password))
+			st := n.statusIn(t, 5*time.Second, "job")
+			assert.Equal(t, want, st.ContainerStatuses[0].State.Terminated.Message)
+			assert.Equal(t, st.PodIP, st.HostIP, "the group is a machine of its own")
+		})
+	}
+}
+
 func TestLongThrottlingIsNoOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from := time.Now().Add(time.Minute)
@@ -193,7 +224,7 @@ func TestANewImageRestartsItsContainerOnce(t *testing.T) {
 			app := n.statusIn(t, 10*time.Minute, "web").ContainerStatuses[0]
 			assert.Equal(t, mirror+"app:2", app.Image)
 			assert.EqualValues(t, 1, app.RestartCount)
-			assert.Less(t, server.Calls(describe), 30, "once a minute for a list, and a few for the update")
+			assert.Less(t, server.Calls(describe), 40, "twice a minute for a list, and a few for the update")
 		})
 	}
 }
@@ -265,7 +296,7 @@ func burst(t *testing.T, pods int) (f burstFigures) {
 func TestABurstStaysWithinTheQuotas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := burst(t, 500)
-		assert.LessOrEqual(t, f.start, f.quota*5/4)
+		assert.LessOrEqual(t, f.start, f.quota*11/10)
 		assert.LessOrEqual(t, f.slowestExit, 10*time.Second)
 		assert.Zero(t, f.notReady)
 		assert.Zero(t, f.throttled)

@@ -19,17 +19,21 @@ import (
 // and its call for that lacks some. If anything but the images might change or be lost, the
 // error is podbridge.ErrUnsupported and says what.
 func (c *Client) Update(ctx context.Context, p *plan.Plan) error {
-	req, _, err := c.creation(p).Prepare(p)
-	if err != nil {
+	g, err := c.get(ctx, p.Identity)
+	if err != nil || !g.Duties().Has(podbridge.DutyImages) {
 		return err
 	}
-	g, err := c.get(ctx, p.Identity)
+	steps := c.creation(p)
+	steps.Translate = func(p *plan.Plan) (*eci.Request, []podbridge.Finding, error) {
+		return eci.TranslateUpdate(p, c.cfg.Translate, g.State)
+	}
+	req, _, err := steps.Prepare(p)
 	if err != nil {
 		return err
 	}
 	spec := req.Spec()
 	planned := (&eci.State{Tags: spec.Tag}).Duties()
-	if !(planned & g.Duties()).Has(podbridge.DutyImages) {
+	if !planned.Has(podbridge.DutyImages) {
 		return nil
 	}
 	for _, want := range spec.InitContainer {
@@ -113,6 +117,7 @@ type shownContainer struct {
 	CPU             float64 `json:"Cpu"`
 	Memory          float64
 	EnvironmentVars []eci.EnvironmentVar
+	ReadinessProbe  struct{ PeriodSeconds int64 }
 }
 
 // checkNothingElseChanges compares the plan with what runs. A container whose env has changed
@@ -138,6 +143,9 @@ func (c *Client) checkNothingElseChanges(ctx context.Context, g *group, spec *ec
 			return cannotUpdate("container %q would also be resized", want.Name)
 		case !g.needsImage(want) && !maps.Equal(envOf(shown[i].EnvironmentVars), envOf(want.EnvironmentVar)):
 			return cannotUpdate("container %q would restart too, as its env has changed", want.Name)
+		case !g.needsImage(want) && want.ReadinessProbe != nil && shown[i].ReadinessProbe.PeriodSeconds == 0:
+			// Earlier releases sent no probe for a startup probe alone.
+			return cannotUpdate("container %q would restart too, as it would get a probe", want.Name)
 		}
 	}
 	return nil

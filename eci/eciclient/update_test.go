@@ -12,16 +12,16 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/eci/ecitest"
 	"github.com/podbridge/podbridge/plan"
 )
 
-// withSpec gives a pod the members of a YAML object as its spec, and offers all duties.
+// withSpec gives a pod the members of a YAML object as its spec.
 func withSpec(t *testing.T, members string) func(*v1.Pod, *plan.Options) {
 	return func(pod *v1.Pod, opts *plan.Options) {
 		pod.Spec = v1.PodSpec{}
 		require.NoError(t, yaml.UnmarshalStrict([]byte("{"+members+"}"), &pod.Spec))
-		opts.DisabledDuties = 0
 		opts.Sources.Secrets = append(opts.Sources.Secrets, &v1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Name: "pull"}, Type: v1.SecretTypeDockercfg,
 			StringData: map[string]string{v1.DockerConfigKey: `{"*.example.com": {"username": "robot", "password": "hunter2"}}`},
@@ -80,4 +80,25 @@ func TestAnUpdateThatMightLoseSomethingIsNotMade(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.Zero(t, server.Calls("UpdateContainerGroup"), want)
 	}
+}
+
+func TestARunningPodIsNotRefusedItsNewImage(t *testing.T) {
+	const spec = `volumes: [{name: s, secret: {secretName: db}}, {name: d, flexVolume: {driver: alicloud/disk, options: {volumeId: d-1}}}],
+		containers: [{name: app, image: 'app:1', command: [app], securityContext: {capabilities: {drop: [ALL]}},
+			volumeMounts: [{name: s, mountPath: /s}, {name: d, mountPath: /d}]}]`
+	server := ecitest.New(ecitest.Options{AutoRun: true})
+	start(t, connect(t, server, func(c *eciclient.Config) { c.Translate.InlineVolumes = true }), "web", withSpec(t, spec),
+		func(_ *v1.Pod, o *plan.Options) {
+			o.Policy.Allow = []string{"SecretExposed", podbridge.AllowRestricted}
+		})
+	before, err := server.Group("uid-web")
+	require.NoError(t, err)
+
+	stricter := connect(t, server, func(c *eciclient.Config) { c.Translate.LauncherImage = "example.com/launcher:1" })
+	require.NoError(t, stricter.Update(t.Context(), planOf(t, "web", withSpec(t, strings.Replace(spec, "app:1", "app:2", 1)), stamped("ours"))))
+	after, err := server.Group("uid-web")
+	require.NoError(t, err)
+	before.Params["Container.1.Image"] = "app:2"
+	delete(before.Params, "Container.1.TerminationMessagePath")
+	assert.Equal(t, before.Params, after.Params)
 }

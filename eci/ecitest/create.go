@@ -33,7 +33,7 @@ func (s *Server) create(p params) (answer, *apiError) {
 		}
 		return answer{"ContainerGroupId": first.groupID}, nil
 	}
-	for _, check := range []func(params) *apiError{checkGroup, checkVolumes, checkContainers} {
+	for _, check := range []func(params) *apiError{checkGroup, checkVolumes, checkContainers, s.checkCPUQuota} {
 		if err := check(p); err != nil {
 			return nil, err
 		}
@@ -166,6 +166,9 @@ func (s *Server) newGroup(form string) *group {
 	for _, t := range p.items("Tag", ".Key") {
 		g.Tags = append(g.Tags, pair{p[t+".Key"], p[t+".Value"]})
 	}
+	for _, v := range p.items("Volume", ".Name") {
+		g.Volumes = append(g.Volumes, named{p[v+".Name"]})
+	}
 	for _, key := range p.containers() {
 		c := container{CurrentState: state{State: waiting}}
 		c.configure(p, key)
@@ -182,6 +185,10 @@ func (s *Server) newGroup(form string) *group {
 // configure takes a container's settings from the parameters below key.
 func (c *container) configure(p params, key string) {
 	c.Name, c.Image, c.EnvironmentVars = p[key+".Name"], p[key+".Image"], nil
+	c.ReadinessProbe.PeriodSeconds, c.VolumeMounts = p.number(key+".ReadinessProbe.PeriodSeconds", 0), nil
+	for _, m := range p.items(key+".VolumeMount", ".Name") {
+		c.VolumeMounts = append(c.VolumeMounts, named{p[m+".Name"]})
+	}
 	c.CPU, _ = strconv.ParseFloat(p[key+".Cpu"], 64) // 0 if absent
 	c.Memory, _ = strconv.ParseFloat(p[key+".Memory"], 64)
 	c.hasReadiness = p[key+".ReadinessProbe.Exec.Command.1"]+p[key+".ReadinessProbe.HttpGet.Port"]+p[key+".ReadinessProbe.TcpSocket.Port"] != ""

@@ -34,7 +34,10 @@ type wireGroup struct {
 	Events             []event     `json:",omitempty"`
 	InitContainers     []container `json:",omitempty"`
 	Containers         []container
+	Volumes            []named `json:",omitempty"`
 }
+
+type named struct{ Name string }
 
 type pair struct{ Key, Value string }
 
@@ -51,11 +54,14 @@ type container struct {
 	Ready           bool
 	RestartCount    int
 	CurrentState    state
-	PreviousState   state  `json:",omitzero"`
-	EnvironmentVars []pair `json:",omitempty"`
+	PreviousState   state                       `json:",omitzero"`
+	EnvironmentVars []pair                      `json:",omitempty"`
+	ReadinessProbe  struct{ PeriodSeconds int } `json:",omitzero"`
+	VolumeMounts    []named                     `json:",omitempty"`
 
 	log, previousLog []logLine
 	usage            []usageRecord
+	lastWords        string
 	// These come from its env and probes, and decide when it starts and ends.
 	priority                              int
 	sidecar, ignoreExitCode, hasReadiness bool

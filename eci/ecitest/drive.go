@@ -24,16 +24,21 @@ func (s *Server) Run(ref string) error {
 // the container then waits in CrashLoopBackOff for [Server.Start] or
 // [Server.Run]. An init container that succeeds starts what follows it.
 func (s *Server) Exit(ref, name string, code int) error {
-	return s.exit(ref, name, code, "")
+	return s.ExitSaying(ref, name, code, "", "")
+}
+
+// ExitSaying is [Server.Exit] with the reason, such as "StartError", and the message that ECI
+// shows for the run. An empty reason follows from the code.
+func (s *Server) ExitSaying(ref, name string, code int, reason, message string) error {
+	return s.driveContainer(ref, name, running, func(g *group, c *container) {
+		c.lastWords = message
+		g.exit(c, code, reason, s.now())
+	})
 }
 
 // OOMKill is [Server.Exit] with code 137 and the reason OOMKilled.
 func (s *Server) OOMKill(ref, name string) error {
-	return s.exit(ref, name, 137, "OOMKilled")
-}
-
-func (s *Server) exit(ref, name string, code int, reason string) error {
-	return s.driveContainer(ref, name, running, func(g *group, c *container) { g.exit(c, code, reason, s.now()) })
+	return s.ExitSaying(ref, name, 137, "OOMKilled", "")
 }
 
 // SetWaiting says why a container waits, such as "ImagePullBackOff".

@@ -96,7 +96,8 @@ func (g *group) run(now string) {
 
 // end finishes the container's run.
 func (c *container) end(code int, reason, now string) {
-	message := ""
+	message := c.lastWords
+	c.lastWords = ""
 	if code != 0 && c.ignoreExitCode {
 		code, message = 0, "The exit code "+strconv.Itoa(code)+" is ignored."
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +59,8 @@ var (
 	port   = between(1, 65535)
 	mode   = between(0, 0o777)
 	scheme = oneOf("HTTP", "HTTPS")
+
+	sizeWithUnit = regexp.MustCompile(`^[1-9][0-9]*[MG]i$`).MatchString
 )
 
 func clientToken(v string) bool {
@@ -124,7 +127,7 @@ var containerSchema = initContainerSchema.with(schema{
 
 var volumeSchema = schema{
 	"Name": text, "Type": oneOf("EmptyDirVolume", "NFSVolume", "ConfigFileVolume", "FlexVolume", "HostPathVolume", "DiskVolume"),
-	"EmptyDirVolume.Medium": oneOf("memory"), "EmptyDirVolume.SizeLimit": count,
+	"EmptyDirVolume.Medium": oneOf("Memory"), "EmptyDirVolume.SizeLimit": sizeWithUnit,
 	"NFSVolume.Server": text, "NFSVolume.Path": text, "NFSVolume.ReadOnly": boolean,
 	"ConfigFileVolume.DefaultMode": mode, "ConfigFileVolume.ConfigFileToPath.N.Mode": mode,
 	"ConfigFileVolume.ConfigFileToPath.N.Path": text, "ConfigFileVolume.ConfigFileToPath.N.Content": encoded,

@@ -47,11 +47,15 @@ type Options struct {
 	// Quotas answers Throttling to an action that has been called as often in
 	// the last minute as ECI's manual allows. Where that has no figure, 500 is assumed.
 	Quotas bool
-	// MaxCPU is the account's vCPU quota, for ListUsage. The default is 1000.
+	// MaxCPU is the account's vCPU quota, which no new group may pass. Without one,
+	// ListUsage shows 1000 and nothing is enforced.
 	MaxCPU float64
 	// Exec returns the output of a command in a running container. Without it,
 	// commands print nothing.
 	Exec func(groupID, container string, command []string) string
+	// Stream, if set, takes the place of Exec for a command that runs on a WebSocket. It
+	// returns when the command has ended.
+	Stream func(Process)
 }
 
 // Server is the stand-in. It is safe for concurrent use.
@@ -61,6 +65,7 @@ type Server struct {
 	mu            sync.Mutex
 	store         store
 	tokens        map[string]firstCreate
+	execs         map[string]pendingExec
 	nonces        nonces
 	securityToken string
 	failures      map[string][]*apiError
@@ -80,6 +85,7 @@ func New(opts Options) *Server {
 		opts:     opts,
 		store:    newStore(),
 		tokens:   map[string]firstCreate{},
+		execs:    map[string]pendingExec{},
 		failures: map[string][]*apiError{},
 		calls:    map[string]int{},
 		admitted: map[string][]time.Time{},
@@ -159,10 +165,17 @@ var actions = map[string]struct {
 
 // ServeHTTP answers the actions that package eciclient calls.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == execPath {
+		s.serveExec(w, r)
+		return
+	}
 	status := http.StatusOK
 	body, err := s.serve(w, r)
 	if err != nil {
 		status, body = err.status, answer{"Code": err.code, "Message": err.message, "HostId": r.Host}
+	}
+	if path, ok := body["WebSocketUri"].(string); ok {
+		body["WebSocketUri"] = "wss://" + r.Host + path
 	}
 	body["RequestId"] = fmt.Sprintf("00000000-0000-4000-8000-%012X", s.Calls(""))
 	w.Header().Set("Content-Type", "application/json;charset=utf-8")

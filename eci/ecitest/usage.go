@@ -53,10 +53,25 @@ func (s *Server) describeMetrics(p params) (answer, *apiError) {
 }
 
 func (s *Server) listUsage(params) (answer, *apiError) {
-	var used float64
-	for _, g := range s.store.all {
-		cpu, _ := strconv.ParseFloat(cmp.Or(decodeParams(g.form)["Cpu"], "2"), 64) // the schema checked it
-		used += cpu
+	return answer{"Attributes": answer{"MaxCpu": cmp.Or(s.opts.MaxCPU, 1000), "UsedCpu": s.usedCPU()}}, nil
+}
+
+// checkCPUQuota answers as one client's tests say that ECI does. The same code is for bad input.
+func (s *Server) checkCPUQuota(p params) *apiError {
+	if s.opts.MaxCPU > 0 && s.usedCPU()+p.cpu() > s.opts.MaxCPU {
+		return invalid("InvalidParameter.ValueExceeded", "The account may use %v vCPU.", s.opts.MaxCPU)
 	}
-	return answer{"Attributes": answer{"MaxCpu": cmp.Or(s.opts.MaxCPU, 1000), "UsedCpu": used}}, nil
+	return nil
+}
+
+func (s *Server) usedCPU() (used float64) {
+	for _, g := range s.store.all {
+		used += decodeParams(g.form).cpu()
+	}
+	return used
+}
+
+func (p params) cpu() float64 {
+	cpu, _ := strconv.ParseFloat(cmp.Or(p["Cpu"], "2"), 64) // the schema checked it
+	return cpu
 }

@@ -1,0 +1,74 @@
+package eciclient
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podbridge/podbridge"
+)
+
+// Virtual-kubelet's own ECI provider named and tagged its groups in another way. They are adopted,
+// so that their pods don't start twice. These are two of its tags.
+const (
+	legacyNode = "NodeName"
+	legacyUID  = "UID"
+)
+
+const maxTagValue = 128
+
+// legacyPods maps the UID of each pod that has such a group on this node to the group's cluster
+// name. ECI's quota has no room to search for one for every new pod.
+type legacyPods map[types.UID]string
+
+func legacyIdentity(tags map[string]string) (podbridge.Identity, bool) {
+	id := podbridge.Identity{
+		Cluster: tags["ClusterName"], Node: tags[legacyNode],
+		Namespace: tags["NameSpace"], Name: tags["PodName"], UID: types.UID(tags[legacyUID]),
+	}
+	return id, id.Cluster != "" && id.Namespace != "" && id.Name != "" && id.UID != ""
+}
+
+// listLegacy visits the old provider's groups on this node, and remembers their pods.
+func (c *Client) listLegacy(ctx context.Context, visit func(*group)) error {
+	pods := legacyPods{}
+	if len(c.cfg.Node) > maxTagValue { // The old provider could not have tagged a group with it.
+		c.legacy.Store(&pods)
+		return nil
+	}
+	err := c.describe(ctx, byTag(legacyNode, c.cfg.Node), func(g *group) {
+		pods[g.identity.UID] = g.identity.Cluster
+		visit(g)
+	})
+	if err == nil {
+		c.legacy.Store(&pods)
+	}
+	return err
+}
+
+// searchLegacy visits the groups that the old provider made for a pod, under any cluster name.
+func (c *Client) searchLegacy(ctx context.Context, uid types.UID, visit func(*group)) error {
+	if c.legacy.Load() == nil {
+		if err := c.listLegacy(ctx, func(*group) {}); err != nil {
+			return err
+		}
+	}
+	if _, listed := (*c.legacy.Load())[uid]; !listed {
+		return nil
+	}
+	return c.search(ctx, byTag(legacyUID, string(uid)), visit)
+}
+
+// checkNotRunElsewhere fails for a pod that the old provider runs under another cluster name.
+// That group is not the client's to touch, and a second one would run the pod twice.
+func (c *Client) checkNotRunElsewhere(ctx context.Context, id podbridge.Identity) error {
+	var other *group
+	if err := c.searchLegacy(ctx, id.UID, func(g *group) { other = g }); err != nil || other == nil {
+		return err
+	}
+	err := podbridge.Errorf(podbridge.ErrTransient,
+		"eci: virtual-kubelet's own ECI provider runs pod %s as the container group %s, under the cluster name %q; set ECI_CLUSTER_NAME to that, or delete the group",
+		id, other.ID, other.identity.Cluster)
+	err.Reason = "AlreadyRunning"
+	return err
+}
