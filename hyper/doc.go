@@ -1,11 +1,7 @@
-// Package hyper turns a plan into requests for a Docker Engine, or for Hyper.sh,
-// which spoke a dialect of the same API, and reads the engine's state back. It is
-// pure. Package hyperclient sends the requests.
+// Package hyper turns a plan into requests for Hyper.sh, and reads the service's state back.
+// It is pure. Package hyperclient sends the requests.
 //
-// On Docker a pod is a sandbox container, which holds the network and the volumes,
-// and a container for each of the pod's. On Hyper.sh, which closed in 2019, each
-// container is a machine of its own.
-//
-// Neither knows in which order containers start. The request's labels say so, and
-// package hyperclient works the next step out from those and the engine's [State] alone.
+// Hyper.sh spoke a dialect of Docker's API, and ran each container as a machine of its own. So
+// the types here are those of package docker. The service closed in 2019, and settings that
+// don't name its dialect are for a Docker Engine.
 package hyper

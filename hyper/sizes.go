@@ -54,14 +54,14 @@ func smallest(cpu, memory int64) (s size) {
 }
 
 // size returns the smallest size that holds a container's limits, else its requests.
-func (x *translator) size(c *plan.Container) string {
+func (x *translation) size(c *plan.Container) string {
 	r := &c.Resources
 	cpu, memory := limitElseRequest(r.CPULimit, r.CPURequest), limitElseRequest(r.MemoryLimit, r.MemoryRequest)
 	wantCPU, wantMemory := cpu.Value, memory.Value
 	if preset, ok := sizeNamed(x.cfg.DefaultSize); ok && !memory.Set() {
 		wantCPU, wantMemory = cmp.Or(wantCPU, preset.cpu), preset.memory
 	} else {
-		wantCPU, wantMemory = cmp.Or(wantCPU, x.plan.DefaultCPU), cmp.Or(wantMemory, x.plan.DefaultMemory, defaultMemory)
+		wantCPU, wantMemory = cmp.Or(wantCPU, x.Plan.DefaultCPU), cmp.Or(wantMemory, x.Plan.DefaultMemory, defaultMemory)
 	}
 	s := smallest(wantCPU, wantMemory)
 	x.fit(r.CPURequest, r.CPULimit, s.cpu, s)
@@ -81,7 +81,7 @@ func limitElseRequest(limit, request plan.Part[int64]) plan.Part[int64] {
 }
 
 // fit accounts for a request and a limit, given what the size has of that resource.
-func (x *translator) fit(request, limit plan.Part[int64], has int64, s size) {
+func (x *translation) fit(request, limit plan.Part[int64], has int64, s size) {
 	x.Done(request.Field, limit.Field)
 	switch {
 	case request.Value > has:

@@ -1,222 +1,155 @@
 package hyper
 
 import (
-	"cmp"
-	"maps"
-	"path"
 	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"github.com/docker/docker/api/types/container"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/hyper/internal/layout"
+	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/engine/layout"
+	"github.com/podbridge/podbridge/internal/engine/translator"
 	"github.com/podbridge/podbridge/plan"
 )
 
-// Translate returns the request for a plan, and a finding for each field that does
-// not mean there what it means on a kubelet. With an error the request is nil.
+// Hyper.sh's labels and limits.
+const (
+	// labelNoAutoVolume spares the account a billed volume for each VOLUME of an image.
+	labelNoAutoVolume = "sh_hyper_noauto_volume"
+
+	maxHyperName    = 48
+	maxHyperPorts   = 32
+	maxHyperVolumes = 4
+)
+
+// Translate returns the request for a plan in the settings' dialect, and a finding for each field
+// that does not mean there what it means on a kubelet. With an error the request is nil.
 func Translate(p *plan.Plan, cfg Config) (*Request, []podbridge.Finding, error) {
+	if cfg.Dialect != HyperSh {
+		return docker.Translate(p, cfg)
+	}
 	if err := cfg.Validate(); err != nil {
 		return nil, nil, err
 	}
-	whole := p
-	p, duties := delegate(whole, &cfg)
-	x := translator{Tracker: p.Track(), whole: whole, plan: p, duties: duties, cfg: &cfg, all: p.AllContainers(), request: &Request{}}
-	x.grace = int(min(max(0, p.GracePeriod.Take(x.Tracker)/time.Second), maxGrace))
-	x.Done(p.RestartPolicy.Field)
-	if cfg.Dialect == HyperSh {
-		x.hyperSh()
-	} else {
-		x.docker()
+	// There is no room for a container's name, so it is known by its place.
+	maxName := maxHyperName - layout.MaxSuffix - len("-"+strconv.Itoa(len(p.AllContainers())-1))
+	x := translation{Base: translator.New(p, cfg.Duties(), cfg.Routed, maxName), cfg: &cfg, attached: map[*plan.Volume]bool{}}
+	request := &Request{}
+	for i, c := range x.All {
+		request.Containers = append(request.Containers, *x.member(x.PodName+"-"+strconv.Itoa(i), c))
 	}
-	anchor := x.request.Containers[0].Create.Labels
-	anchor[layout.Members] = layout.FormatMembers(x.members[:len(x.all)])
-	if duties != 0 {
-		anchor[layout.Duties] = duties.String()
+	x.LabelAnchor(request.Containers[0].Create.Labels)
+	x.apart()
+	x.Approximate(x.SecretEnv, podbridge.CodeSecretExposed, "Secret values are part of the container's settings, which all who hold one of the account's keys can read. Limit who has keys.")
+	for _, v := range x.Plan.Volumes {
+		if v.Claim != nil && x.claimed(v) == "" {
+			x.Unmapped(v, x.HowToMap(v))
+		}
 	}
 	findings, err := x.Finish()
-	x.adviseOnClaims(findings)
 	if err != nil {
 		return nil, findings, err
 	}
-	return x.request, findings, nil
+	return request, findings, nil
 }
 
-// maxGrace, in seconds, keeps clear of overflow in the engine.
-const maxGrace = 1<<31 - 1
-
-// A translator is one call of Translate.
-type translator struct {
-	*plan.Tracker
-	// plan is what is left of whole once the host has its duties.
-	whole, plan *plan.Plan
-	duties      podbridge.Duties
-	cfg         *Config
-	all         []*plan.Container
-	request     *Request
-	members     []layout.Member
-	grace       int
-	// podName starts the name of every container and volume.
-	podName string
-	// labels are on every container and volume.
-	labels map[string]string
-
-	// podIP is the first field for which the sandbox's address is written into a container.
-	podIP *plan.Field
-	// absentClaims are the volumes whose claim or PersistentVolume was not given.
-	absentClaims []*plan.Volume
-
-	toldOfSecrets bool
-	// sources holds how each volume is mounted on Docker.
-	sources map[*plan.Volume]*source
-	// renewed holds the mount points in each volume whose files the host replaces.
-	renewed map[string][]layout.MountPoint
+// A translation is one call of Translate.
+type translation struct {
+	*translator.Base
+	cfg *Config
+	// attached holds the volumes that have been given their one place.
+	attached map[*plan.Volume]bool
 }
 
-// name gives the pod its name on the engine, of at most maxLen characters.
-func (x *translator) name(maxLen int) {
-	x.podName = x.plan.Identity.WorkloadName(maxLen)
-	x.labels = x.plan.Identity.Labels()
-	x.labels[layout.Workload] = layout.KeyIn(x.podName)
-}
+func (x *translation) claimed(v *plan.Volume) string { return x.cfg.Claims[layout.ClaimKey(x.Plan, v)] }
 
-// container returns a container with the labels that all have. Member is empty for the sandbox.
-func (x *translator) container(name, member string) *Container {
-	cfg := &container.Config{Labels: maps.Clone(x.labels)}
-	cfg.Labels[layout.Container], cfg.Labels[layout.Members], cfg.Labels[layout.SecretEnv] = member, "", ""
-	cfg.Labels[layout.Grace] = strconv.Itoa(x.grace)
-	if x.cfg.Dialect == Docker {
-		cfg.StopTimeout = ptr.To(x.grace)
-		cfg.Healthcheck = &container.HealthConfig{Test: []string{"NONE"}} // A kubelet does not run the image's HEALTHCHECK.
-	}
-	return &Container{Name: name, Create: container.CreateRequest{Config: cfg, HostConfig: &container.HostConfig{}}}
-}
-
-// member returns one of the pod's containers, with all that both dialects share.
-func (x *translator) member(name string, c *plan.Container) *Container {
-	out, t := x.container(name, c.Name), x.Tracker
-	x.Done(c.Field)
-	cfg := out.Create.Config
-	cfg.Image, out.PullPolicy = c.Image.Take(t), c.PullPolicy.Take(t)
+func (x *translation) member(name string, c *plan.Container) *docker.Container {
+	cfg, secretArgs := x.Process(c)
+	cfg.Hostname = x.Plan.Hostname.Take(x.Tracker)
+	cfg.Labels[layout.HyperSize], cfg.Labels[labelNoAutoVolume] = x.size(c), "true"
+	host := &container.HostConfig{RestartPolicy: container.RestartPolicy{Name: container.RestartPolicyDisabled}, ReadonlyRootfs: c.Security.ReadOnlyRoot.Take(x.Tracker)}
+	out := &docker.Container{Name: name, Create: container.CreateRequest{Config: cfg, HostConfig: host}, PullPolicy: c.PullPolicy.Take(x.Tracker), SecretArgs: secretArgs}
 	for _, login := range c.Credentials {
 		x.Done(login.Field)
-		out.Credentials = append(out.Credentials, Credential{login.Username, login.Password})
+		out.Credentials = append(out.Credentials, docker.Credential{Username: login.Username, Password: login.Password})
 	}
-	cfg.Entrypoint, cfg.Cmd = x.argv(out, c.Command.Field, c.Command.Take(t)), x.argv(out, c.Args.Field, c.Args.Take(t))
-	if len(cfg.Entrypoint) == 1 && cfg.Entrypoint[0] == "" {
-		x.Refuse(c.Command.Field, podbridge.CodeAltered, "The engine takes an empty command to mean that the args are the program. Name the program.")
+	x.ports(out.Create, c)
+	x.mounts(out.Create, c)
+	if len(cfg.Volumes)+len(host.Binds) > 0 && c.Restart.Value != v1.RestartPolicyNever {
+		x.Approximate(c.Restart.Field, podbridge.CodeDiffers,
+			"On Hyper.sh a volume belongs to one container, so a container with volumes is restarted as it is, with the image, env and files of its last run. Replace the pod to get new ones.")
 	}
-	x.env(cfg, c.Env)
-	cfg.WorkingDir = c.WorkingDir.Take(t)
-	if cfg.WorkingDir != "" && !path.IsAbs(cfg.WorkingDir) {
-		cfg.WorkingDir = ""
-		x.Refuse(c.WorkingDir.Field, podbridge.CodeUnsupported, "The engine takes no relative directory, so the process would start in the image's. Give an absolute path.")
-	}
-	cfg.OpenStdin, cfg.StdinOnce, cfg.Tty = c.Stdin.Take(t), c.StdinOnce.Take(t), c.TTY.Take(t)
-	x.lifetime(out.Create.HostConfig, c)
 	return out
 }
 
-func (x *translator) lifetime(host *container.HostConfig, c *plan.Container) {
-	m := layout.Member{Name: c.Name, Role: layout.App, Restart: layout.Never}
-	if c.Sidecar.Take(x.Tracker) {
-		m.Role = layout.Sidecar
-	} else if c.Init {
-		m.Role = layout.Init
+// apart tells of containers that run beside the first app, whose address is the pod's.
+func (x *translation) apart() {
+	const message = "On Hyper.sh each container is a machine with its own address, so this one is reached neither at localhost nor at the pod's IP. Put processes that need that in one container."
+	for _, c := range x.Plan.InitContainers {
+		x.Approximate(c.Sidecar.Field, podbridge.CodeDiffers, message)
 	}
-	policy := container.RestartPolicyDisabled
-	switch c.Restart.Take(x.Tracker) {
-	case v1.RestartPolicyAlways:
-		m.Restart, policy = layout.Always, container.RestartPolicyUnlessStopped
-	case v1.RestartPolicyOnFailure:
-		m.Restart, policy = layout.OnFailure, container.RestartPolicyOnFailure
+	for _, c := range x.Plan.Containers[1:] {
+		x.Approximate(c.Field, podbridge.CodeDiffers, message)
 	}
-	if x.duties.Has(podbridge.DutyRestarts) {
-		policy = container.RestartPolicyDisabled
-	}
-	host.RestartPolicy.Name = policy
-	if m.Restart != layout.Never {
-		x.restartDifferences(c)
-	}
-	if c.AwaitsRelease {
-		m.Add(layout.Release)
-	}
-	if c.Sidecar.Value && x.hostRunsPreStop(c) {
-		m.Add(layout.PreStop)
-	}
-	x.members = append(x.members, m)
 }
 
-func (x *translator) argv(out *Container, f *plan.Field, texts []plan.Text) []string {
-	if len(texts) == 0 {
-		return nil
-	}
-	args := make([]string, len(texts))
-	for i, text := range texts {
-		args[i] = x.text(f, text)
-		if text.Secret() {
-			out.secretArgs = append(out.secretArgs, args[i])
-		}
-	}
-	return args
-}
-
-func (x *translator) env(cfg *container.Config, vars []plan.EnvVar) {
-	if len(vars) == 0 {
-		return
-	}
-	cfg.Env = make([]string, len(vars))
-	var secret []string
-	for i, v := range vars {
-		x.Done(v.Field)
-		cfg.Env[i] = v.Name + "=" + x.text(v.Field, v.Value)
-		if v.Value.Secret() {
-			secret = append(secret, v.Name)
-			x.exposes(v.Field)
-		}
-	}
-	cfg.Labels[layout.SecretEnv] = strings.Join(secret, "=")
-}
-
-// exposes tells, once, where secrets end up.
-func (x *translator) exposes(f *plan.Field) {
-	switch {
-	case x.toldOfSecrets:
-	case x.cfg.Dialect == HyperSh:
-		x.Approximate(f, podbridge.CodeSecretExposed, "Secret values are part of the container's settings, which all who hold one of the account's keys can read. Limit who has keys.")
-	default:
-		x.Approximate(f.NodeScope(), podbridge.CodeSecretExposed, "Secret values and files are kept on the engine's disk, not in memory, and all who can use the engine can read them. Limit who can.")
-	}
-	x.toldOfSecrets = true
-}
-
-// text returns a value as it is sent. Only a sandbox has an address before the pod's
-// containers are created; gaps of other kinds stay unmarked, and so refuse the pod.
-func (x *translator) text(f *plan.Field, text plan.Text) string {
-	value := text.Reveal()
-	if !utf8.ValidString(value) {
-		x.Refuse(f, podbridge.CodeAltered, "The value is not UTF-8, which the engine's JSON can't carry, so its bytes would change. Mount it as a file instead.")
-	}
-	if text.Deferred() == nil || x.cfg.Dialect == HyperSh {
-		return value
-	}
-	var b strings.Builder
-	for _, piece := range text.Pieces() {
+func (x *translation) ports(on container.CreateRequest, c *plan.Container) {
+	published := 0
+	for _, p := range translator.HostPorts(c) {
 		switch {
-		case piece.FieldPath == "":
-			b.WriteString(piece.Literal.Reveal())
-		case strings.HasPrefix(piece.FieldPath, "status.hostIP") || x.plan.HostNetwork.Value && x.plan.NodeIP == "":
-			x.Refuse(text.Deferred(), podbridge.CodeNotConfigured, "The value would lack the node's address, which with hostNetwork is the pod's too. The operator can give it as the node's ip.")
+		case p.Protocol == v1.ProtocolSCTP:
+			x.Drop(p.Field, podbridge.CodeUnsupported, "Hyper.sh publishes TCP and UDP ports only, and not this one. Use one of those.")
+		case published < maxHyperPorts:
+			published++
+			x.Publish(on, p, "")
+			x.Approximate(p.HostPort.Field, podbridge.CodeDiffers, "The port is published on the container's own machine, not on the node. Attach a floating IP to reach it from outside.")
 		default:
-			x.podIP = cmp.Or(x.podIP, text.Deferred())
-			b.WriteString(layout.Gap(piece.FieldPath))
+			x.Drop(p.HostPort.Field, podbridge.CodeUnsupported, "Hyper.sh publishes at most 32 ports of a container, and not this one. Reach it at the pod's IP.")
 		}
 	}
-	x.Done(text.Deferred())
-	return b.String()
+}
+
+// mounts mounts what Hyper.sh can: block volumes, each in one place.
+func (x *translation) mounts(on container.CreateRequest, c *plan.Container) {
+	cfg, host := on.Config, on.HostConfig
+	for i := range c.Mounts {
+		m := &c.Mounts[i]
+		v, claimed := m.Volume, x.claimed(m.Volume)
+		if v.Files != nil && !v.Field.IsNodeScope() {
+			x.Refuse(v.Field, podbridge.CodeUnsupported, "Hyper.sh's API has no way to put files in a container, so they would be missing. Pass the values as env, or build them into the image.")
+		}
+		if v.EmptyDir == nil && claimed == "" {
+			continue
+		}
+		x.Done(v.Field)
+		switch {
+		case x.attached[v]:
+			x.Refuse(m.Field, podbridge.CodeUnsupported, "On Hyper.sh a volume is mounted in one place only, so it would be missing here. Give each container its own.")
+			continue
+		case len(cfg.Volumes)+len(host.Binds) == maxHyperVolumes:
+			x.Refuse(m.Field, podbridge.CodeUnsupported, "Hyper.sh gives a container at most 4 volumes, so this one would be missing. Use fewer.")
+			continue
+		case m.Path == "/" || strings.Contains(m.Path, ":"):
+			x.Refuse(m.Field, podbridge.CodeUnsupported, "Hyper.sh mounts nothing at / or at a path with a colon, so the volume would be missing. Choose another path.")
+			continue
+		case claimed != "":
+			bind := claimed + ":" + m.Path
+			if m.ReadOnly.Take(x.Tracker) {
+				bind += ":ro"
+			}
+			host.Binds = append(host.Binds, bind)
+			x.ReplacedByOperator(v)
+		default:
+			if cfg.Volumes == nil {
+				cfg.Volumes = map[string]struct{}{}
+			}
+			cfg.Volumes[m.Path] = struct{}{}
+			x.Refuse(v.EmptyDir.Memory.Field, podbridge.CodeUnsupported, "Hyper.sh has no tmpfs mounts, so the directory would be on disk. Remove the medium, or run the pod on a real node.")
+			x.Approximate(v.Field, podbridge.CodeDiffers, "The directory is a billed 10 GB volume that belongs to root, and goes with the pod. For scratch files, use the container's own file system.")
+		}
+		x.attached[v] = true
+		x.Done(m.Field)
+	}
 }

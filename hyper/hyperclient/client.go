@@ -1,123 +1,104 @@
-// Package hyperclient runs pods on a Docker Engine or on Hyper.sh.
-//
-// A [Client] keeps no state that it needs: all is in the containers' names and
-// labels. The engine does not know in which order a pod's containers start, so the
-// host calls [Client.Advance] for each workload that asks for it. It also carries out
-// the duties that a workload leaves to it. Package provider does both.
+// Package hyperclient runs pods on Hyper.sh. The service closed in 2019, and settings that don't
+// name its dialect are for a Docker Engine, as with package dockerclient.
 package hyperclient
 
 import (
 	"cmp"
-	"context"
-	"sync/atomic"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
 
-	"github.com/docker/docker/client"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/hyper/internal/podstate"
-	"github.com/podbridge/podbridge/internal/clientkit"
+	"github.com/podbridge/podbridge/docker/dockerclient"
+	"github.com/podbridge/podbridge/hyper"
+	"github.com/podbridge/podbridge/internal/engine/engineclient"
+	"github.com/podbridge/podbridge/internal/jsontext"
+	"github.com/podbridge/podbridge/internal/scrub"
 )
 
-// parallel bounds the requests that one call has under way.
-const parallel = 8
+// Config sets up a Client. The fields without a comment are as in [dockerclient.Config].
+type Config struct {
+	// Translate holds the settings of translation, the dialect among them.
+	Translate     hyper.Config
+	Cluster, Node string
 
-// Client is a backend.Backend with all of that package's abilities. Those that Hyper.sh
-// lacks answer podbridge.ErrUnsupported there.
-type Client struct {
-	cfg        Config
-	endpoint   endpoint
-	transport  *transport
-	negotiated atomic.Pointer[client.Client]
+	// Host is the service's address. Hyper.sh's default is https://REGION.hyper.sh.
+	Host string
+	TLS  *tls.Config `json:"-"`
+	// AccessKey, SecretKey and Region are those of a Hyper.sh account. The default
+	// region is us-west-1.
+	AccessKey, SecretKey, Region string
 
-	locks   clientkit.Locks
-	memory  memory
-	machine atomic.Pointer[machine]
+	Capacity v1.ResourceList
+	Retry    backend.RetryPolicy
+	Mutate   func(podbridge.Identity, *hyper.Request) error `json:"-"`
 }
 
-var _ interface {
-	backend.Backend
-	backend.Logger
-	backend.Execer
-	backend.Advancer
-	backend.Stopper
-	backend.Watcher
-	backend.Owner
-	backend.ChangeReader
-	backend.Dialer
-	backend.ContainerStopper
-	backend.ContainerRestarter
-	backend.Releaser
-	backend.FileReplacer
-	backend.Updater
-	backend.StatsReader
-	backend.Attacher
-} = (*Client)(nil)
+// MarshalJSON leaves the secret key out.
+func (c Config) MarshalJSON() ([]byte, error) {
+	type plain Config
+	if c.SecretKey != "" {
+		c.SecretKey = scrub.Redacted
+	}
+	return json.Marshal(plain(c))
+}
 
-// New returns a client. It checks the settings, and does not contact the engine.
-func New(cfg Config) (*Client, error) {
+// Format prints the settings without the secret key, whatever the verb.
+func (c Config) Format(f fmt.State, _ rune) { jsontext.Format(f, c) }
+
+// HyperShConfigFromEnv returns the settings for Hyper.sh, from HYPERSH_ACCESS_KEY,
+// HYPERSH_SECRET_KEY, HYPERSH_REGION, HYPERSH_INSTANCE_TYPE and HYPERSH_HOST.
+func HyperShConfigFromEnv(getenv func(string) string) (Config, error) {
+	cfg := Config{
+		Translate: hyper.Config{Dialect: hyper.HyperSh, DefaultSize: getenv("HYPERSH_INSTANCE_TYPE")},
+		Host:      getenv("HYPERSH_HOST"),
+		AccessKey: getenv("HYPERSH_ACCESS_KEY"),
+		SecretKey: getenv("HYPERSH_SECRET_KEY"),
+		Region:    getenv("HYPERSH_REGION"),
+	}
+	if cfg.AccessKey == "" || cfg.SecretKey == "" {
+		return Config{}, podbridge.Errorf(podbridge.ErrInvalid, "HYPERSH_ACCESS_KEY and HYPERSH_SECRET_KEY must both be set")
+	}
 	if err := cfg.Translate.Validate(); err != nil {
-		return nil, err
+		return Config{}, podbridge.Errorf(podbridge.ErrInvalid, "HYPERSH_INSTANCE_TYPE: %w", err)
 	}
-	end, err := cfg.endpoint()
-	if err != nil {
-		return nil, err
+	return cfg, nil
+}
+
+// ConfigFromEnv returns the settings for the Docker Engine that [dockerclient.ConfigFromEnv] names.
+func ConfigFromEnv(getenv func(string) string) (Config, error) {
+	cfg, err := dockerclient.ConfigFromEnv(getenv)
+	return Config{Translate: cfg.Translate, Host: cfg.Host, TLS: cfg.TLS}, err
+}
+
+// Client is a [backend.Runtime] with the methods of a [dockerclient.Client]. On Hyper.sh, those
+// for changes, files, updates, stats and the disk answer podbridge.ErrUnsupported.
+type Client struct{ *runtime }
+
+type runtime = engineclient.Client
+
+// New returns a client. It checks the settings, and does not contact the service.
+func New(cfg Config) (*Client, error) {
+	shared := engineclient.Config{
+		Settings: cfg.Translate, Translate: hyper.Translate, Cluster: cfg.Cluster, Node: cfg.Node,
+		Host: cfg.Host, TLS: cfg.TLS, Capacity: cfg.Capacity, Retry: cfg.Retry, Mutate: cfg.Mutate,
 	}
-	cfg.Capacity = cfg.Capacity.DeepCopy()
-	c := &Client{cfg: cfg, endpoint: end, transport: &transport{base: end.transport}}
-	c.memory.firstDelay, c.memory.pods = cfg.RestartDelay, map[podbridge.Identity]*podMemory{}
-	if cfg.hyperSh() {
+	if cfg.Translate.Dialect == hyper.HyperSh {
 		if cfg.AccessKey == "" || cfg.SecretKey == "" {
 			return nil, podbridge.Errorf(podbridge.ErrInvalid, "Hyper.sh needs AccessKey and SecretKey")
 		}
-		c.transport.signer = &signer{cfg.AccessKey, cfg.SecretKey, cmp.Or(cfg.Region, defaultRegion)}
+		s := &signer{cfg.AccessKey, cfg.SecretKey, cmp.Or(cfg.Region, defaultRegion)}
+		shared.Host, shared.Secret = cmp.Or(cfg.Host, "https://"+s.region+hyperDomain), cfg.SecretKey
+		shared.Sign = func(r *http.Request) (*http.Request, error) { return s.sign(r, time.Now()) }
 	}
-	if version := cfg.pinnedVersion(); version != "" {
-		api, err := c.speaking(version)
-		if err != nil {
-			return nil, podbridge.Errorf(podbridge.ErrInvalid, "the engine's address: %w", err)
-		}
-		c.negotiated.Store(api)
-	}
-	return c, nil
-}
-
-// String names the engine, and no credential.
-func (c *Client) String() string { return "hyperclient.Client(" + c.endpoint.host + ")" }
-
-// GoString is String, for %#v.
-func (c *Client) GoString() string { return c.String() }
-
-// Owner implements backend.Owner.
-func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.Node }
-
-// Close closes idle connections. The client stays usable.
-func (c *Client) Close() error {
-	c.endpoint.transport.CloseIdleConnections()
-	return nil
-}
-
-func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Cluster, c.cfg.Node) }
-
-func notFound(id podbridge.Identity) error {
-	return podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no containers on this node", id)
-}
-
-func noSuchContainer(id podbridge.Identity, name string) error {
-	return podbridge.Errorf(podbridge.ErrNotFound, "pod %s has no container %q", id, name)
-}
-
-// change runs act on the state of a pod that exists, while no other call changes the pod.
-func (c *Client) change(ctx context.Context, id podbridge.Identity, act func(engine, podstate.State) error) error {
-	unlock, err := c.locks.Lock(ctx, id)
+	c, err := engineclient.New(shared)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer unlock()
-	e := c.engine()
-	state, err := e.loadExisting(ctx, id)
-	if err != nil {
-		return err
-	}
-	return act(e.hidingState(state), state)
+	return &Client{c}, nil
 }

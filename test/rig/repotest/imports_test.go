@@ -56,13 +56,14 @@ func under(path string, prefixes ...string) bool {
 
 func TestABackEndLinksNoOthersSDK(t *testing.T) {
 	sdks := map[string]string{
-		"eci": "github.com/aliyun", "zun": "github.com/gophercloud", "nomad": "github.com/hashicorp/nomad", "hyper": "github.com/docker/docker",
+		"eci": "github.com/aliyun", "zun": "github.com/gophercloud", "nomad": "github.com/hashicorp/nomad", "docker": "github.com/docker/docker",
 	}
 	for name, p := range packages(t) {
 		for _, dep := range p.Deps {
 			assert.False(t, under(dep, "k8s.io/client-go", "github.com/virtual-kubelet"), "%s links %s", name, dep)
 			for backEnd, sdk := range sdks {
-				if under(dep, sdk, module+"/"+backEnd) {
+				// Hyper.sh spoke a dialect of Docker's API, so the two share a runtime.
+				if under(dep, sdk, module+"/"+backEnd) && (backEnd != "docker" || !under(name, "hyper", "internal/engine")) {
 					assert.True(t, under(name, backEnd, "translate", "cmd", "examples", "settings", "test/rig"), "%s links %s", name, dep)
 				}
 			}
@@ -75,13 +76,13 @@ func TestLayers(t *testing.T) {
 	all := packages(t)
 	for name, allowed := range map[string][]string{
 		"": nil, "plan": {""}, "status": {""}, "backend": adapter, "manifest": {"", "plan"},
-		"eci": adapter, "zun": adapter, "nomad": adapter, "hyper": adapter,
-		"translate":   {"", "plan", "status", "eci", "zun", "nomad", "hyper"},
+		"eci": adapter, "zun": adapter, "nomad": adapter, "docker": adapter, "hyper": append(adapter, "docker"),
+		"translate":   {"", "plan", "status", "eci", "zun", "nomad", "docker", "hyper"},
 		"provider":    {"", "plan", "status", "backend"},
 		"web":         {"", "plan", "status", "backend"},
 		"conformance": {"", "plan", "status", "backend", "manifest", "provider"},
 		// A stand-in shares nothing with the encoder that it checks.
-		"eci/ecitest": {""}, "zun/zuntest": {""}, "hyper/hypertest": {""},
+		"eci/ecitest": {""}, "zun/zuntest": {""}, "docker/dockertest": {""},
 	} {
 		require.Contains(t, all, name)
 		for _, dep := range all[name].Deps {

@@ -1,0 +1,52 @@
+package engineclient
+
+import (
+	"context"
+	"net"
+
+	"github.com/docker/docker/api/types/container"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
+	"github.com/podbridge/podbridge/internal/podshell"
+)
+
+// Dial implements backend.Dialer. Where the settings say that pods are routed, it connects to
+// the pod's IP directly. Otherwise it runs BusyBox's nc in the sandbox, and the connection
+// can't be half closed.
+func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
+	e, settings := c.engine(), &c.cfg.Settings
+	if !settings.Routed && !settings.HasBusyBox() {
+		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "there is no way to a pod's ports without the setting routed or, on Docker, sandboxBusyBox")
+	}
+	ips, err := e.addresses(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	tunnel := settings.HasBusyBox() && (!settings.Routed || opts.Host != "" || len(ips) == 0)
+	switch {
+	case opts.Host != "" && (tunnel || opts.Host != "localhost"):
+	case len(ips) > 0:
+		opts.Host = ips[0]
+	case tunnel:
+		opts.Host = "localhost"
+	default:
+		return nil, podbridge.Errorf(podbridge.ErrTransient, "pod %s has no address", id)
+	}
+	if !tunnel {
+		return clientkit.Dial(ctx, nil, opts)
+	}
+	return podshell.Tunnel(ctx, func(ctx context.Context, argv []string, streams backend.Streams) (int, error) {
+		code, err := e.exec(ctx, id, "", container.ExecOptions{Cmd: argv}, streams)
+		return code, vanished(err)
+	}, opts)
+}
+
+func (e engine) addresses(ctx context.Context, id podbridge.Identity) ([]string, error) {
+	if known := e.memory.recall(id); known != nil {
+		return known.workload.Observation.IPs, nil
+	}
+	w, err := e.Get(ctx, id)
+	return w.Observation.IPs, err
+}

@@ -1,0 +1,198 @@
+package engineclient
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/system"
+	"github.com/docker/docker/client"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/engine/layout"
+	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
+)
+
+const (
+	// machineAge is how long the facts about the engine's machine are remembered. They take
+	// seconds to learn, and a host asks often.
+	machineAge = 5 * time.Minute
+	// surveyTime bounds a survey, and surveyPause is the time after one that failed.
+	surveyTime, surveyPause = time.Minute, 30 * time.Second
+)
+
+// A machine is what is known of the engine's. It never changes.
+type machine struct {
+	cores, memory                     int64
+	appArmor, limitsCPU, limitsMemory bool
+	asked                             time.Time
+
+	// The API tells neither of these, so they come from a survey. They are empty until one has worked.
+	ip       string
+	disk     backend.DiskSpace
+	surveyed time.Time
+}
+
+// Capacity returns the engine's cores, memory and disk, and room for 110 pods. Hyper.sh
+// gets 20 cores, 100Gi and 20 pods. The setting Capacity replaces any of these.
+func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
+	m, pods := &machine{cores: 20, memory: 100 << 30}, int64(20)
+	if e := c.engine(); !c.cfg.hyperSh() {
+		err := retry.Run(ctx, c.cfg.Retry, e.ping) // An engine that is away is an error, whatever is remembered.
+		if err == nil {
+			m, err = e.measure(ctx, machineAge)
+		}
+		if err != nil {
+			return nil, err
+		}
+		pods = 110
+	}
+	capacity := v1.ResourceList{
+		v1.ResourceCPU:    *resource.NewQuantity(m.cores, resource.DecimalSI),
+		v1.ResourceMemory: *resource.NewQuantity(m.memory, resource.BinarySI),
+		v1.ResourcePods:   *resource.NewQuantity(pods, resource.DecimalSI),
+	}
+	if m.disk.Capacity > 0 {
+		capacity[v1.ResourceEphemeralStorage] = *resource.NewQuantity(m.disk.Capacity, resource.BinarySI)
+	}
+	maps.Copy(capacity, c.cfg.Capacity.DeepCopy())
+	return capacity, nil
+}
+
+// measure returns the machine, and asks again for what is older than maxAge.
+func (e engine) measure(ctx context.Context, maxAge time.Duration) (*machine, error) {
+	if err := e.transport.refusePodman(); err != nil {
+		return nil, err
+	}
+	needsSurvey := func(m *machine) bool {
+		age := time.Since(m.surveyed)
+		return e.cfg.Settings.HasBusyBox() && backend.CheckLease(ctx) == nil && (age > maxAge || m.disk.Capacity == 0 && age > surveyPause)
+	}
+	if m := e.machine.Load(); m != nil && time.Since(m.asked) <= maxAge && !needsSurvey(m) {
+		return m, nil
+	}
+	if err := e.measuring.Acquire(ctx, 1); err != nil {
+		return nil, httpx.TransportError("get info", err)
+	}
+	defer e.measuring.Release(1)
+	m := ptr.Deref(e.machine.Load(), machine{})
+	if m.cores == 0 || time.Since(m.asked) > maxAge {
+		if err := e.readInfo(ctx, &m); err != nil {
+			return nil, err
+		}
+	}
+	if needsSurvey(&m) {
+		// Pods can run without what a survey tells, so its failure only leaves that as it was.
+		if text, err := e.survey(ctx); err == nil {
+			disk, address, _ := strings.Cut(text, "\n")
+			m.disk = parseDiskSpace(disk)
+			if prefix, err := netip.ParsePrefix(strings.TrimSpace(address)); err == nil {
+				m.ip = prefix.Addr().String()
+			}
+		}
+		m.surveyed = time.Now()
+	}
+	if old := e.machine.Swap(&m); old == nil || old.ip != m.ip {
+		e.memory.allChanged()
+	}
+	return &m, nil
+}
+
+func (e engine) readInfo(ctx context.Context, m *machine) error {
+	info, err := call(ctx, e, "get info", func(ctx context.Context, api *client.Client) (system.Info, error) {
+		info, err := api.Info(ctx)
+		if err == nil && info.NCPU == 0 {
+			err = errMalformed
+		}
+		return info, err
+	})
+	m.cores, m.memory, m.limitsCPU, m.limitsMemory, m.asked = int64(info.NCPU), info.MemTotal, info.CPUCfsQuota, info.MemoryLimit, time.Now()
+	m.appArmor = slices.ContainsFunc(info.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name=apparmor") })
+	return misplaced(err)
+}
+
+// addressScript prints the address that a kubelet would choose: the first of the interface with the default route.
+const addressScript = `dev=$(ip route | sed -n 's/^default.* dev \([^ ]*\).*/\1/p' | head -n 1)
+ip -o addr show ${dev:+dev "$dev"} scope global | awk '{ print $4; exit }'`
+
+// survey runs diskScript and addressScript in a container without privileges on the machine's network.
+func (e engine) survey(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyTime)
+	defer cancel()
+	_, owner := podbridge.OwnerLabel(e.cfg.Cluster, e.cfg.Node)
+	// The name is fixed, so a container that a crash has left is used again, and then removed.
+	id, err := e.createOwn(ctx, &docker.Container{Name: "podbridge-survey-" + owner, Create: container.CreateRequest{
+		Config: &container.Config{
+			Image: cmp.Or(e.cfg.Settings.SandboxImage, layout.BusyBox), User: "65535:65535",
+			Entrypoint: []string{"sh", "-c", diskScript + "\n" + addressScript, "podbridge-survey"},
+		},
+		HostConfig: &container.HostConfig{NetworkMode: network.NetworkHost, CapDrop: []string{"ALL"}, LogConfig: container.LogConfig{Type: "json-file"}},
+	}})
+	if err != nil {
+		return "", err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
+		defer cancel()
+		_ = e.removeContainer(ctx, id, true)
+	}()
+	return call(ctx, e, "survey the machine", func(ctx context.Context, api *client.Client) (string, error) {
+		if err := api.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
+			return "", err
+		}
+		log, err := api.ContainerLogs(ctx, id, container.LogsOptions{ShowStdout: true, Follow: true})
+		if err != nil {
+			return "", err
+		}
+		defer log.Close()
+		text, err := io.ReadAll(io.LimitReader(&frames{from: log}, 1024))
+		return string(text), err
+	})
+}
+
+// hostIP returns the address of the engine's machine. Without a survey it is the one at which
+// the engine is reached, or else the fallback.
+func (c *Client) hostIP(fallback string) string {
+	if m := c.machine.Load(); m != nil && m.ip != "" {
+		return m.ip
+	}
+	if ip, err := netip.ParseAddr(c.endpoint.url.Hostname()); err == nil && ip.IsGlobalUnicast() && fallback == "" {
+		return ip.String()
+	}
+	return fallback
+}
+
+// admit adds the findings that depend on the machine, and refuses a pod that a kubelet there would.
+func (m *machine) admit(request *docker.Request, findings []podbridge.Finding) ([]podbridge.Finding, error) {
+	unlimited := false
+	for _, c := range request.Containers {
+		host := c.Create.HostConfig
+		confined := func(option string) bool {
+			return strings.HasPrefix(option, "apparmor=") && option != "apparmor=unconfined"
+		}
+		if !m.appArmor && slices.ContainsFunc(host.SecurityOpt, confined) {
+			return findings, because("AppArmor", podbridge.ErrRefused, "Cannot enforce AppArmor: container %q asks for a profile, and AppArmor is not enabled on the engine's machine", c.Create.Labels[layout.Container])
+		}
+		unlimited = unlimited || host.Memory > 0 && !m.limitsMemory || host.CPUQuota > 0 && !m.limitsCPU
+	}
+	if unlimited {
+		findings = append(findings, podbridge.Finding{
+			Field: "spec.containers", Code: podbridge.CodeDiffers, Severity: podbridge.Approximated, Scope: podbridge.ScopeNode,
+			Message: "The engine's kernel can't enforce a CPU or memory limit of this pod, so the engine discards it. The operator can see what its machine lacks in docker info.",
+		})
+	}
+	return findings, nil
+}

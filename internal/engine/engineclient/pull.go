@@ -1,0 +1,236 @@
+package engineclient
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
+	"github.com/docker/docker/client"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/engine/layout"
+	"github.com/podbridge/podbridge/internal/retry"
+)
+
+// pullStall is how long a pull may go without a word from the engine.
+const pullStall = 5 * time.Minute
+
+// An engineImage is what the engine says of an image that it has.
+type engineImage struct {
+	user string
+	// id is the engine's. Name is the one by digest, as a kubelet reports it, or else the id.
+	id, name string
+	// fromRegistry is false for an image that was built or loaded on the engine.
+	fromRegistry bool
+	// logins holds the tags that record with which credentials it was pulled.
+	logins []string
+}
+
+// A pull with credentials leaves a tag in this repository, so that it lasts as long as the image.
+// No registry has the name.
+const loginRepository = "podbridge.invalid/pulled-with"
+
+// loginTag returns the tag that records a pull with a credential. Nil stands for none.
+func (image *engineImage) loginTag(login *docker.Credential) string {
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%q", image.id)
+	if login != nil {
+		fmt.Fprintf(sum, " %q %q", login.Username.Reveal(), login.Password.Reveal())
+	}
+	return fmt.Sprintf("%s:%x", loginRepository, sum.Sum(nil)[:16])
+}
+
+// mayUse is a kubelet's rule: an image that was pulled with credentials is only for pods that have
+// the same ones. Any other pod must show that it can pull the image too. Hyper.sh has no tags to
+// keep that record in, so there every pod must.
+func (e engine) mayUse(image *engineImage, named reference.Named, credentials []docker.Credential) bool {
+	switch {
+	case e.cfg.hyperSh():
+		return !image.fromRegistry
+	case len(image.logins) == 0:
+		return e.memory.countPulls(named.Name(), 0) == 0
+	}
+	return slices.Contains(image.logins, image.loginTag(nil)) ||
+		slices.ContainsFunc(credentials, func(login docker.Credential) bool { return slices.Contains(image.logins, image.loginTag(&login)) })
+}
+
+func tellPull(ctx context.Context, c *docker.Container, step backend.Pull) {
+	step.Container, step.Image = c.Create.Labels[layout.Container], c.Create.Labels[layout.Image]
+	backend.TraceOf(ctx).OnPull(step)
+}
+
+// pullError tells of a failure, unless that is the engine's own trouble.
+func pullError(ctx context.Context, c *docker.Container, err error) error {
+	if reason := retry.Details(err).Reason; reason != "" && reason != backend.ReasonThrottled {
+		tellPull(ctx, c, backend.Pull{Stage: backend.PullFailed, Message: err.Error()})
+	}
+	return err
+}
+
+// localImage returns the container's image, or nil if it must be pulled.
+func (e engine) localImage(ctx context.Context, c *docker.Container) (*engineImage, error) {
+	name := c.Create.Image
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return nil, pullError(ctx, c, because("InvalidImageName", podbridge.ErrInvalid, "image %q: %w", name, err))
+	}
+	if c.PullPolicy == v1.PullAlways {
+		return nil, nil
+	}
+	switch image, err := e.inspectImage(ctx, name, named); {
+	case unlessGone(err) != nil:
+		return nil, err
+	case err == nil && e.mayUse(image, named, c.Credentials):
+		tellPull(ctx, c, backend.Pull{Stage: backend.PullSkipped})
+		return image, nil
+	case c.PullPolicy == v1.PullNever:
+		return nil, pullError(ctx, c, because("ErrImageNeverPull", podbridge.ErrTransient, "image %q is not on the engine for this pod, and its pull policy is Never", name))
+	}
+	return nil, nil
+}
+
+// pullImage pulls the container's image, and records the credentials that it took.
+func (e engine) pullImage(ctx context.Context, c *docker.Container) (*engineImage, error) {
+	name, began, unrecorded := c.Create.Image, time.Now(), min(1, len(c.Credentials))
+	named, _ := reference.ParseNormalizedNamed(name) // localImage has checked it.
+	tellPull(ctx, c, backend.Pull{Stage: backend.PullStarted})
+	e.memory.countPulls(named.Name(), unrecorded)
+	login, err := e.pullAny(ctx, name, c.Credentials)
+	if err != nil {
+		e.memory.countPulls(named.Name(), -unrecorded)
+		return nil, pullError(ctx, c, pullFailed(name, err))
+	}
+	// From here on a failure leaves the count up, so the image is not taken for a public one.
+	image, err := e.inspectImage(ctx, name, named)
+	if err == nil && !e.cfg.hyperSh() && (login != nil || len(image.logins) > 0) && !slices.Contains(image.logins, image.loginTag(login)) {
+		err = e.run(ctx, "tag image", func(ctx context.Context, api *client.Client) error {
+			return api.ImageTag(ctx, image.id, image.loginTag(login))
+		})
+	}
+	if err != nil {
+		return nil, pullError(ctx, c, pullFailed(name, err))
+	}
+	e.memory.countPulls(named.Name(), -unrecorded)
+	tellPull(ctx, c, backend.Pull{Stage: backend.PullDone, Took: time.Since(began)})
+	return image, nil
+}
+
+func settleUser(c *docker.Container, imageUser string) error {
+	user, _, _ := strings.Cut(c.Create.User, ":")
+	if user == "" {
+		user, _, _ = strings.Cut(imageUser, ":")
+		if c.Create.User != "" {
+			c.Create.User = cmp.Or(user, "0") + c.Create.User
+		}
+	}
+	if uid, err := strconv.ParseUint(cmp.Or(user, "0"), 10, 32); c.NonRoot && (err != nil || uid == 0) {
+		return because("CreateContainerConfigError", podbridge.ErrInvalid, "container %q has runAsNonRoot, and its image's user %q is root or not a number; set runAsUser",
+			c.Create.Labels[layout.Container], cmp.Or(user, "root"))
+	}
+	return nil
+}
+
+// because returns an error with a kubelet's reason for a container that can't be created.
+func because(reason string, kind podbridge.Kind, format string, args ...any) error {
+	err := podbridge.Errorf(kind, format, args...)
+	err.Reason = reason
+	return err
+}
+
+// pullFailed is transient, as a kubelet keeps trying. It drops any other kind: the pod is not what was not found.
+func pullFailed(name string, err error) error {
+	if podbridge.KindOf(err) != podbridge.ErrTransient {
+		err = errors.New(err.Error())
+	}
+	return because("ErrImagePull", podbridge.ErrTransient, "image %q: %w", name, err)
+}
+
+func (e engine) inspectImage(ctx context.Context, name string, named reference.Named) (*engineImage, error) {
+	return call(ctx, e, "inspect image", func(ctx context.Context, api *client.Client) (*engineImage, error) {
+		answer, err := api.ImageInspect(ctx, name)
+		if err != nil || answer.ID == "" {
+			return nil, cmp.Or(err, errMalformed)
+		}
+		found := &engineImage{id: answer.ID, name: answer.ID, fromRegistry: len(answer.RepoDigests) > 0}
+		found.logins = slices.DeleteFunc(answer.RepoTags, func(tag string) bool { return !strings.HasPrefix(tag, loginRepository+":") })
+		if answer.Config != nil {
+			found.user = answer.Config.User
+		}
+		for _, text := range answer.RepoDigests {
+			if digested, err := reference.ParseNormalizedNamed(text); err == nil && digested.Name() == named.Name() {
+				found.name = digested.String()
+			}
+		}
+		if pinned, ok := named.(reference.Digested); ok {
+			found.name = named.Name() + "@" + pinned.Digest().String()
+		}
+		return found, nil
+	})
+}
+
+// pullAny tries each credential in turn, and tries them all again unless every
+// failure was final. An engine answers 500 to a wrong password too. It returns the one that worked.
+func (e engine) pullAny(ctx context.Context, name string, credentials []docker.Credential) (*docker.Credential, error) {
+	headers := make([]string, max(1, len(credentials)))
+	for i, c := range credentials {
+		headers[i], _ = registry.EncodeAuthConfig(registry.AuthConfig{Username: c.Username.Reveal(), Password: c.Password.Reveal()}) // Strings always marshal.
+		e = e.hidingValues(headers[i], c.Password.Reveal())
+	}
+	return retry.Stream(ctx, e.cfg.Retry, func(ctx context.Context) (_ *docker.Credential, failed error) {
+		for i, header := range headers {
+			_, err := once(ctx, e, "pull", noResult(func(ctx context.Context, api *client.Client) error { return e.pull(ctx, api, name, header) }))
+			if err == nil && len(credentials) > 0 {
+				return &credentials[i], nil
+			} else if err == nil {
+				return nil, nil
+			}
+			if failed == nil || podbridge.KindOf(failed) != podbridge.ErrTransient {
+				failed = err
+			}
+			if errors.Is(err, answered(http.StatusTooManyRequests)) {
+				return nil, err
+			}
+		}
+		return nil, failed
+	})
+}
+
+// pull reads the progress to its end: the engine gives up when its client does, and
+// reports a late failure in the body.
+func (e engine) pull(ctx context.Context, api *client.Client, name, auth string) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stalled := time.AfterFunc(pullStall, func() { cancel(errors.New("no progress for " + pullStall.String())) })
+	defer stalled.Stop()
+	body, err := api.ImagePull(ctx, name, image.PullOptions{RegistryAuth: auth})
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	for progress := json.NewDecoder(body); ; stalled.Reset(pullStall) {
+		var line struct{ ErrorDetail struct{ Message string } }
+		switch err := progress.Decode(&line); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case line.ErrorDetail.Message != "":
+			return errors.New(e.clean(line.ErrorDetail.Message))
+		}
+	}
+}
