@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/docker"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/imagefacts"
@@ -29,7 +30,7 @@ type File struct {
 	ECI    eci.Config       `json:"eci"`
 	Zun    zun.Config       `json:"zun"`
 	Nomad  nomad.Config     `json:"nomad"`
-	Docker hyper.Config     `json:"docker"`
+	Docker docker.Config    `json:"docker"`
 	Hyper  hyper.Config     `json:"hyper"`
 	// RegistryMirrors holds, by a registry's host or "*", the URLs that are asked in its place
 	// for facts about images.
@@ -116,7 +117,7 @@ func (cfg *File) validate(doc *yaml.Node) []yamlnode.Problem {
 	check("docker", cfg.Docker.Validate())
 	check("hyper", cfg.Hyper.Validate())
 	const noDialect = "leave it out; the section's name is the dialect"
-	if cfg.Docker.Dialect != hyper.Docker {
+	if cfg.Docker.Dialect != "" {
 		report("docker.dialect", noDialect)
 	}
 	if cfg.Hyper.Dialect != hyper.HyperSh {

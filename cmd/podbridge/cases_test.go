@@ -15,7 +15,7 @@ func TestReportedCases(t *testing.T) {
 		code       int
 		has, lacks string
 	}{
-		{"cap-prefix.yaml", []string{"translate", "--to=docker"}, exitOK, `capabilities.add\[0\]","code":"Ignored`, "CapAdd"},
+		{"cap-prefix.yaml", []string{"translate", "--to=docker"}, exitOK, `capabilities.add\[0\]","code":"Ignored`, `"CapAdd":\[[^]]*SYS_ADMIN`},
 		{"chart-folder", []string{"check"}, exitOK, `(?s)default/p .*Chart.yaml.*patch.yaml.*template.yaml`, "default/shop"},
 		{"custom-resource-pods.yaml", []string{"check", "--to=eci"}, exitRefused,
 			`(?s)default/herd +refused.*default/front +ok.*default/plain +ok.*yaml:19: .*Not checked: 1 .*yaml:9: not checked: this Workflow`, "Invalid"},
@@ -26,8 +26,8 @@ func TestReportedCases(t *testing.T) {
 		{"image-healthcheck.yaml", []string{"translate", "--to=nomad"}, exitOK, `"healthchecks":\[?\{"disable":true|HEALTHCHECK`, `"refused"`},
 		{"duplicate-key.yaml", []string{"translate", "--to=docker"}, exitOK, `(?s)app:2.*warning: .*duplicate key`, "app:1"},
 		{"hardened.yaml", []string{"check", "--to=docker,nomad"}, exitOK, "default/hardened", "waived on"},
-		{"hardened.yaml", []string{"check", "--to=eci"}, exitRefused, "To waive: --allow Restricted\n", "--allow '?spec"},
-		{"hardened.yaml", []string{"check", "--to=eci", "--allow=Restricted"}, exitOK, "waived", "To waive"},
+		{"hardened.yaml", []string{"check", "--to=eci"}, exitRefused, `To waive: --allow '\S+readinessProbe.grpc'\n`, `--allow (Restricted|\S*securityContext)`},
+		{"hardened.yaml", []string{"check", "--to=eci", "--allow=spec.containers[*].readinessProbe.grpc"}, exitOK, "waived", "To waive"},
 		{"nomad-cap-added-and-dropped.yaml", []string{"translate", "--to=nomad"}, exitOK, `(?i)"cap_drop":\[[^]]*chown`, "cap_add"},
 		{"nomad-nested-mount.yaml", []string{"translate", "--to=nomad"}, exitOK, `volumes/a/conf\.d"`, `"severity":"refused"`},
 		{"nomad-tag-and-digest.yaml", []string{"translate", "--to=nomad"}, exitOK, `"image":"example.com/app@sha256:a{64}"`, `"image":"example.com/app:1`},

@@ -98,7 +98,7 @@ func TestReferencesComeFromAnyInput(t *testing.T) {
 func TestATokenIsAPlaceholder(t *testing.T) {
 	got := invoke(pod("volumeMounts: [{name: t, mountPath: /t}]",
 		"volumes: [{name: t, projected: {sources: [{serviceAccountToken: {audience: vault, path: token}}]}}]"),
-		"translate", "--to", "eci", "--show-secrets", "-")
+		"translate", "--to", "eci", "--show-secrets", "--allow=SecretExposed", "-")
 	assert.Equal(t, exitOK, got.code)
 	assert.Contains(t, got.stdout, base64.StdEncoding.EncodeToString([]byte(placeholderToken)))
 	assert.Equal(t, "podbridge: warning: <stdin>:1: default/p: the request has a placeholder for each service-account token\n", got.stderr)
