@@ -13,7 +13,7 @@ PURE := /(plan|status|manifest|eci|zun|nomad|hyper|docker|translate|rig/support|
 packages_with = $(sort $(dir $(shell grep -rlE --include='*_test.go' --exclude-dir=suite $(1) .)))
 USE_SERVERS = $(call packages_with,'^func TestE2E')
 USE_CONTAINERS = $(filter-out %/nodeconformance/,$(call packages_with,'^func Test(Engine|Lab|E2ELab)[A-Z]'))
-HAVE_LONG_RUNS = $(call packages_with,'PODBRIDGE_LONG|faultrun\.Run|outside\.(Path|Corpus)')
+HAVE_LONG_RUNS = $(call packages_with,'PODBRIDGE_LONG|property\.Check|faultrun\.Run|outside\.(Path|Corpus)')
 DIFFERENTIAL := -timeout 4h -v ./test/rig/differential -pods "$${PODS:-.}"
 
 # These reach the recipes unexpanded and through the environment, so that make and the shell leave their text alone.

@@ -61,7 +61,8 @@ type Error struct {
 func Errorf(kind Kind, format string, args ...any) *Error {
 	err := fmt.Errorf(format, args...)
 	e := &Error{Kind: kind, Message: err.Error(), Err: err}
-	if inner, ok := errors.AsType[*Error](err); ok {
+	var inner *Error
+	if errors.As(err, &inner) {
 		e.Reason, e.Findings, e.RetryAfter = inner.Reason, inner.Findings, inner.RetryAfter
 	}
 	return e
@@ -70,10 +71,12 @@ func Errorf(kind Kind, format string, args ...any) *Error {
 // KindOf returns the kind of the outermost [Error] or [Kind] in err's chain, or ""
 // if there is none.
 func KindOf(err error) Kind {
-	if e, ok := errors.AsType[*Error](err); ok {
+	var e *Error
+	if errors.As(err, &e) {
 		return e.Kind
 	}
-	kind, _ := errors.AsType[Kind](err)
+	var kind Kind
+	errors.As(err, &kind)
 	return kind
 }
 

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -75,8 +74,8 @@ func (s *service) testLogs(t *testing.T) {
 func (s *service) testExec(t *testing.T) {
 	out, err := s.Kubectl("in\n", "exec", "-i", s.pod, "--", "sh", "-c", "cat; echo on-stderr >&2; exit 7")
 	assert.Equal(t, "in\n", out)
-	failure, ok := errors.AsType[*exec.ExitError](err)
-	require.True(t, ok, "got %v", err)
+	var failure *exec.ExitError
+	require.ErrorAs(t, err, &failure)
 	assert.Equal(t, 7, failure.ExitCode())
 	assert.ErrorContains(t, err, ": on-stderr\n")
 }

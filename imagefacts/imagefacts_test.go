@@ -110,8 +110,8 @@ func userOf(t *testing.T, c *Client, of *plan.Container) string {
 func failureOf(t *testing.T, c *Client, of *plan.Container) *podbridge.Error {
 	t.Helper()
 	_, err := c.LookUp(t.Context(), of)
-	failure, ok := errors.AsType[*podbridge.Error](err)
-	require.True(t, ok, "got %v", err)
+	var failure *podbridge.Error
+	require.ErrorAs(t, err, &failure)
 	return failure
 }
 

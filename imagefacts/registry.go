@@ -97,13 +97,15 @@ func (c *Client) read(ctx context.Context, at endpoint, ref reference.Named, log
 // and a server can echo a login.
 func describe(at endpoint, err error) error {
 	host := at.registry.Name()
-	if status, ok := errors.AsType[*transport.Error](err); ok {
+	var status *transport.Error
+	if errors.As(err, &status) {
 		return httpx.StatusError(host, status.StatusCode, nil, "")
 	}
-	if request, ok := errors.AsType[*url.Error](err); ok {
+	var request *url.Error
+	if errors.As(err, &request) {
 		return httpx.TransportError(host, request.Err)
 	}
-	if _, ok := errors.AsType[net.Error](err); ok || errors.Is(err, io.ErrUnexpectedEOF) {
+	if errors.As(err, new(net.Error)) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return httpx.TransportError(host, err)
 	}
 	return podbridge.Errorf(podbridge.ErrInvalid, "%s: the answer is no image for Linux on this architecture", host)

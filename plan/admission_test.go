@@ -22,7 +22,8 @@ func finish(p *plan.Plan, more func(*plan.Tracker)) *podbridge.Error {
 	}
 	more(t)
 	_, err := t.Finish()
-	refusal, _ := errors.AsType[*podbridge.Error](err)
+	var refusal *podbridge.Error
+	errors.As(err, &refusal)
 	return refusal
 }
 

@@ -1,7 +1,6 @@
 package plan_test
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
@@ -86,8 +85,8 @@ func refusals(t testing.TB, pod *v1.Pod, opts plan.Options) (lines []string) {
 	t.Helper()
 	p, err := plan.New(pod, opts)
 	require.Nil(t, p)
-	e, ok := errors.AsType[*podbridge.Error](err)
-	require.True(t, ok, "%v", err)
+	var e *podbridge.Error
+	require.ErrorAs(t, err, &e)
 	for _, f := range e.Findings {
 		if f.Refuses() {
 			lines = append(lines, f.Field+" "+string(f.Code))

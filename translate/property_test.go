@@ -49,7 +49,7 @@ func TestPropertiesOfEveryTranslation(t *testing.T) {
 					require.Equal(t, asJSON(t, second.reveal()), asJSON(t, first.reveal()), "the request is not deterministic, or aliases its input")
 				}
 			})
-			assert.Greater(t, accepted, generatedPods/10, "too few pods get as far as a request")
+			assert.Greater(t, accepted, property.Runs(generatedPods)/10, "too few pods get as far as a request")
 		})
 	}
 }

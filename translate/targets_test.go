@@ -2,6 +2,7 @@ package translate_test
 
 import (
 	"errors"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -39,19 +40,30 @@ func targetOf[Config any, Request interface{ Reveal() Request }](
 	}}
 }
 
+// secrets is the waiver without which the clouds take no pod that has a secret.
+const secrets = string(podbridge.CodeSecretExposed)
+
+func (to target) waiving(entries ...string) target {
+	return target{to.name, func(pod *v1.Pod, opts translate.Options) (result, error) {
+		opts.Policy.Allow = slices.Concat(opts.Policy.Allow, entries)
+		return to.translate(pod, opts)
+	}}
+}
+
 // planOnly stops at the plan.
 var planOnly = target{"plan", func(pod *v1.Pod, opts translate.Options) (result, error) {
 	p, err := plan.New(pod, opts)
-	if e, refused := errors.AsType[*podbridge.Error](err); refused {
+	var e *podbridge.Error
+	if errors.As(err, &e) {
 		return result{findings: e.Findings}, err
 	}
 	return result{request: p, reveal: func() any { return p }}, err
 }}
 
 var targets = []target{
-	targetOf("eci", translate.PodToContainerGroup, eci.Config{}),
-	targetOf("zun", translate.PodToCapsule, zun.Config{}),
-	targetOf("zun-container", translate.PodToZunContainer, zun.Config{}),
+	targetOf("eci", translate.PodToContainerGroup, eci.Config{}).waiving(secrets),
+	targetOf("zun", translate.PodToCapsule, zun.Config{}).waiving(secrets, "spec.restartPolicy"),
+	targetOf("zun-container", translate.PodToZunContainer, zun.Config{}).waiving(secrets),
 	targetOf("nomad", translate.PodToJob, nomad.Config{}),
 	targetOf("nomad-raw_exec", translate.PodToJob, nomad.Config{Driver: nomad.DriverRawExec}),
 	targetOf("docker", translate.PodToContainers, hyper.Config{}),

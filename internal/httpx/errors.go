@@ -74,14 +74,14 @@ func RetryAfter(header http.Header) time.Duration {
 // an error that has a kind keeps it, and all else is ErrTransient.
 func TransportError(op string, err error) *podbridge.Error {
 	for {
-		outer, ok := errors.AsType[*url.Error](err)
-		if !ok {
+		var outer *url.Error
+		if !errors.As(err, &outer) {
 			break
 		}
 		err = outer.Err
 	}
 	kind := podbridge.KindOf(err)
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
 		kind = podbridge.ErrDenied
 	} else if errors.Is(err, http.ErrSchemeMismatch) {
 		kind = podbridge.ErrInvalid

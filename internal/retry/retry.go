@@ -73,7 +73,8 @@ func Throttled(err error) bool { return Details(err).Reason == backend.ReasonThr
 
 // Details returns the outermost podbridge.Error in err, or an empty one.
 func Details(err error) podbridge.Error {
-	if e, ok := errors.AsType[*podbridge.Error](err); ok {
+	var e *podbridge.Error
+	if errors.As(err, &e) {
 		return *e
 	}
 	return podbridge.Error{}

@@ -55,7 +55,8 @@ func Error(err error, clean func(string) string) error {
 		return nil
 	}
 	e := podbridge.Error{Kind: cmp.Or(podbridge.KindOf(err), podbridge.ErrTransient), Message: err.Error(), Err: err}
-	if inner, ok := errors.AsType[*podbridge.Error](err); ok {
+	var inner *podbridge.Error
+	if errors.As(err, &inner) {
 		e.Reason, e.Findings, e.RetryAfter = inner.Reason, inner.Findings, inner.RetryAfter
 	}
 	if cleaned := clean(e.Message); cleaned != e.Message {

@@ -11,56 +11,37 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
+	"github.com/podbridge/podbridge/docker"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/internal/golden"
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/zun"
 )
 
-// carriedOut is all that becomes of a pod under package provider: the back end's request, and
-// the parts that the host may take over. If neither does such a part, a finding says so.
-type carriedOut struct {
-	Request any
-	Duties  []any
-}
-
-func walk[C any, R any, P interface {
-	*R
-	Reveal() P
-}](t *testing.T, translate func(*plan.Plan, C) (*R, []podbridge.Finding, error), cfg C) []conformance.Support {
-	return conformance.Walk(t, func(pod *v1.Pod, opts plan.Options) (*carriedOut, []podbridge.Finding, error) {
+// walk gives the adapter facts about every image, as a node does.
+func walk[C, R any](t *testing.T, translate func(*plan.Plan, C) (*R, []podbridge.Finding, error), cfg C) []conformance.Support {
+	return conformance.Walk(t, func(pod *v1.Pod, opts plan.Options) (*R, []podbridge.Finding, error) {
 		opts.Sources.Images = map[string]plan.ImageFacts{}
-		duties := []any{pod.Spec.ActiveDeadlineSeconds, pod.Spec.EphemeralContainers}
 		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			opts.Sources.Images[c.Image] = plan.ImageFacts{User: "1234", Entrypoint: []string{"/start"}, Digest: "sha256:" + strings.Repeat("0", 64)}
-			duties = append(duties, namedPorts(c), c.LivenessProbe, c.ReadinessProbe, c.StartupProbe, c.Lifecycle, c.TerminationMessagePolicy, c.ResizePolicy)
 		}
-		request, findings, err := plan.Translate(pod, opts, cfg, translate)
-		if err != nil {
-			return nil, findings, err
-		}
-		return &carriedOut{P(request).Reveal(), duties}, findings, nil
+		return plan.Translate(pod, opts, cfg, translate)
 	})
 }
 
-// namedPorts returns what probes and hooks can refer to.
-func namedPorts(c v1.Container) map[string]int32 {
-	ports := map[string]int32{}
-	for _, port := range c.Ports {
-		ports[port.Name] = port.ContainerPort
-	}
-	return ports
-}
-
 func TestPageIsCurrent(t *testing.T) {
+	if !newer.Complete() {
+		t.Skip("the page has fields that this k8s.io/api lacks")
+	}
 	columns := []Column{
 		{"ECI", walk(t, eci.Translate, eci.Config{})},
 		{"Nomad", walk(t, nomad.Translate, nomad.Config{})},
 		{"Zun capsule", walk(t, zun.Translate, zun.Config{})},
 		{"Zun container", walk(t, zun.TranslatePlain, zun.Config{})},
-		{"Docker", walk(t, hyper.Translate, hyper.Config{})},
+		{"Docker", walk(t, docker.Translate, docker.Config{})},
 		{"Hyper.sh", walk(t, hyper.Translate, hyper.Config{Dialect: hyper.HyperSh})},
 	}
 	require.False(t, t.Failed(), "no page is made from a walk that failed")
