@@ -83,21 +83,6 @@ type StopOptions struct {
 	Final bool
 }
 
-// ContainerRestarter is a back end that leaves the time of a restart to the host. See
-// [Workload.AwaitsRestart].
-type ContainerRestarter interface {
-	// RestartContainer starts the run that follows the given one, which has ended.
-	RestartContainer(ctx context.Context, id podbridge.Identity, ended Run) error
-}
-
-// Releaser is a back end that holds containers back until the host has seen the one
-// before them start. See [Workload.AwaitsRelease].
-type Releaser interface {
-	// Release says that the run has passed its postStart hook and, if it is a sidecar's,
-	// its startup probe, and starts the containers that waited for that.
-	Release(ctx context.Context, id podbridge.Identity, started Run) error
-}
-
 // FileReplacer is a back end that can change the files of a running pod's volumes.
 type FileReplacer interface {
 	// ReplaceFiles makes each volume hold exactly the given files, all at once where the

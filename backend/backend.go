@@ -1,9 +1,12 @@
 // Package backend defines what package provider needs of a place that runs pods.
 //
-// A back end implements [Backend], and those of the package's other interfaces, its
-// abilities, that it can. Each ability is one call on the back end, with no policy in it.
-// A client whose settings rule an ability out answers podbridge.ErrUnsupported. Package
-// conformance tests an implementation.
+// There are two kinds. A [Backend] takes whole pods. A [Runtime] runs single containers, and
+// leaves their order and restarts to the host.
+//
+// The package's other interfaces are abilities, which either kind adds where it can. Each is
+// one call on the back end, with no policy in it. A client whose settings rule an ability out
+// answers podbridge.ErrUnsupported. A [Delegator] says which of a kubelet's duties the host is
+// to do with them. Package conformance tests an implementation.
 //
 // All methods are safe for concurrent use and return soon after their context ends.
 // Their errors are of type *podbridge.Error, outermost, and hold no secret. A back
@@ -56,12 +59,6 @@ type Workload struct {
 	Duties podbridge.Duties
 	// Sandbox is for a [Runtime].
 	Sandbox Sandbox
-	// AwaitsRelease is a run that holds up the containers after it until the host calls
-	// [Releaser.Release]. Its Container is empty if there is none.
-	AwaitsRelease Run
-	// AwaitsRestart holds the runs that have ended, and after which the restart policy
-	// asks for another. Each waits for [ContainerRestarter.RestartContainer].
-	AwaitsRestart []Run
 	// Pulls holds the latest steps of a back end that pulls images after Create has
 	// returned, oldest first. One that pulls within a call tells the [Trace] instead.
 	Pulls []Pull
@@ -73,19 +70,10 @@ type DeleteOptions struct {
 	GracePeriod *time.Duration
 }
 
-// Watcher is a back end that can tell when listing is worthwhile.
-type Watcher interface {
-	// WaitForChange blocks until a workload may have changed since the call that
-	// returned the given mark, and returns a new mark. With an empty mark it returns
-	// at once. It may also return when nothing has changed.
-	WaitForChange(ctx context.Context, mark string) (string, error)
-}
-
-// Advancer is a back end whose workloads don't move from step to step by themselves.
+// Advancer is a back end with chores of its own, which nothing but a call of the host sets going.
 type Advancer interface {
-	// Advance takes the steps that are due, such as starting the next init
-	// container. It works from the back end's state alone, does not wait for
-	// containers to finish, and does nothing if no step is due.
+	// Advance takes the steps that are due. It works from the back end's state alone, does
+	// not wait for containers to finish, and does nothing if no step is due.
 	Advance(ctx context.Context, id podbridge.Identity) error
 }
 

@@ -16,7 +16,7 @@ var (
 )
 
 // openEnded holds the calls that last until something happens, and so have no latency.
-var openEnded = map[string]bool{"Changes": true, "WaitForChange": true, "Exec": true, "Attach": true}
+var openEnded = map[string]bool{"Changes": true, "Exec": true, "Attach": true}
 
 // metrics is the prometheus.Collector of a Provider.
 type metrics struct {

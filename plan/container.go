@@ -58,9 +58,6 @@ type Container struct {
 	// MessageFromLogs takes a failed container's message from its log if the file is empty.
 	MessageFromLogs Part[bool]
 
-	// AwaitsRelease is set by [Plan.Delegate] if the containers after this one must wait until
-	// the host has run its postStart hook or, for a sidecar, its startup probe.
-	AwaitsRelease bool
 	// RestartOnResize names the resources that can change only with a restart.
 	RestartOnResize []v1.ResourceName
 	// Target is the container whose processes an ephemeral container sees.

@@ -108,7 +108,6 @@ func (d *delegation) containers(given []*Container) []*Container {
 		rest.Readiness = d.probe(podbridge.DutyReadiness, c.Readiness)
 		rest.Startup = d.probe(podbridge.DutyStartup, c.Startup)
 		rest.PostStart, rest.PreStop = d.hook(c.PostStart), d.hook(c.PreStop)
-		rest.AwaitsRelease = rest.PostStart != c.PostStart || c.Sidecar.Value && rest.Startup != c.Startup
 		delegatePart(d, podbridge.DutyMessages, &rest.MessageFromLogs)
 		if c.mayRestart() {
 			d.duties |= d.can & podbridge.DutyRestarts

@@ -40,8 +40,6 @@ func TestDutiesLeaveTheAdaptersView(t *testing.T) {
 	assert.Equal(t, []*plan.Probe{nil, nil, nil}, []*plan.Probe{app.Liveness, app.Readiness, side.Startup})
 	assert.Nil(t, app.PreStop)
 	assert.True(t, rest.NeedsDial)
-	assert.True(t, side.AwaitsRelease)
-	assert.False(t, app.AwaitsRelease)
 	require.Len(t, rest.EphemeralContainers, 1)
 	assert.Equal(t, "app", rest.EphemeralContainers[0].Target.Value)
 	assert.EqualValues(t, "Never", rest.EphemeralContainers[0].Restart.Value)
