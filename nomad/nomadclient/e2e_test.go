@@ -64,7 +64,7 @@ func (a agent) call(t *testing.T, method, path string) string {
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	body, _ := io.ReadAll(resp.Body)
-	require.Equal(t, http.StatusOK, resp.StatusCode, string(body))
+	require.Less(t, resp.StatusCode, http.StatusMultipleChoices, string(body))
 	return string(body)
 }
 

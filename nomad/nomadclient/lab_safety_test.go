@@ -1,7 +1,6 @@
 package nomadclient_test
 
 import (
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,6 +17,11 @@ import (
 )
 
 func (p *pod) agent() agent { return agent{&servers.Nomad{Addr: p.host.cfg.Address}} }
+
+// engine returns the lab's Docker, which takes calls as an agent does.
+func engine(t *testing.T) agent {
+	return agent{&servers.Nomad{Addr: strings.Replace(lab.Require(t).DockerHost, "tcp:", "http:", 1)}}
+}
 
 func TestLabSecretsAreInMemoryAndNothingIsCapped(t *testing.T) {
 	opts := withData(map[string]string{"a": "hunter2"})
@@ -43,8 +47,9 @@ containers: [`+box("app", "dd if=/dev/zero of=/scratch/file bs=1M count=2; "+sta
 
 // The registry lacks the image, so only a pod that need not pull it can run it.
 func TestLabPullSecret(t *testing.T) {
-	l, h, image := lab.Require(t), labHost(t, nomad.Config{}), "registry.lab/nomad/"+lab.NodeName("private")+":1"
-	l.Sh(t, "docker tag "+lab.Busybox+" "+image)
+	h, image := labHost(t, nomad.Config{}), "registry.lab/nomad/"+lab.NodeName("private")+":1"
+	engine(t).call(t, http.MethodPost, "/images/"+lab.Busybox+"/tag?tag=1&repo="+strings.TrimSuffix(image, ":1"))
+	defer engine(t).call(t, http.MethodDelete, "/images/"+image+"?force=1")
 	opts := secret(map[string]string{v1.DockerConfigJsonKey: `{"auths": {"registry.lab": {"username": "hunter1", "password": "hunter2"}}}`})
 	opts.Sources.Secrets[0].Type = v1.SecretTypeDockerConfigJson
 	spec := "containers: [" + strings.Replace(box("app", stays, ""), lab.Busybox, image, 1) + "]"
@@ -67,7 +72,8 @@ func TestLabPodThatHasLostItsNetwork(t *testing.T) {
 	p := labHost(t, nomad.Config{Network: "bridge"}).run(t, "containers: ["+box("app", stays, "")+"]")
 	p.awaitRunning(t, "app")
 	alloc := p.agent().allocations(t, p)[0].ID
-	lab.Require(t).Sh(t, fmt.Sprintf("docker restart -t 0 nomad_init_%s && docker kill app-%[1]s", alloc))
+	engine(t).call(t, http.MethodPost, "/containers/nomad_init_"+alloc+"/restart?t=0")
+	engine(t).call(t, http.MethodPost, "/containers/app-"+alloc+"/kill")
 	p.await(t, "running again", func() bool { return p.container("app").RestartCount > 0 && p.container("app").State.Running != nil })
 	assert.Equal(t, "eth0\nlo\n", p.sh(t, "app", "ls /sys/class/net"))
 }
