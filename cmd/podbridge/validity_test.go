@@ -186,10 +186,7 @@ func TestE2ECheckAgreesWithAnAPIServer(t *testing.T) {
 		compare(c.alone())
 	}
 	clear(verdicts)
-	n := 600
-	if os.Getenv("PODBRIDGE_LONG") == "1" {
-		n = 5000
-	}
+	const n = 3000
 	property.Check(t, n, samples(changes), compare)
-	assert.Greater(t, min(verdicts[true], verdicts[false]), n/5, "both verdicts are common: %v", verdicts)
+	assert.Greater(t, min(verdicts[true], verdicts[false]), property.Runs(n)/5, "both verdicts are common: %v", verdicts)
 }
