@@ -256,20 +256,21 @@ func (e expectation) limitMismatches(got Container) (all []mismatch) {
 		got.CPULimit = max(got.CPULimit, leastMillicores)
 	}
 	for _, l := range []struct {
-		name, unit string
-		want, got  int64
+		name, word, unit string
+		want, got        int64
 	}{
-		{"cpu", "millicores", limit("cpu.max") / 100, got.CPULimit},
-		{"memory", "bytes", limit("memory.max"), got.MemoryLimit / pageSize * pageSize},
+		{"cpu", "cpu|core", "millicores", limit("cpu.max") / 100, got.CPULimit},
+		{"memory", "memory", "bytes", limit("memory.max"), got.MemoryLimit / pageSize * pageSize},
 	} {
 		if l.want == l.got {
 			continue
 		}
 		fields := []string{e.field + ".resources.limits[" + l.name + "]", "spec.resources.limits[" + l.name + "]"}
 		if l.want == 0 {
-			fields = append(fields, e.field+".resources.requests["+l.name+"]")
+			// A back end that sells sizes may take this limit from any other amount.
+			fields = append(fields, e.field+".resources")
 		}
-		all = append(all, mismatch{fields: fields, word: l.name, absent: l.got == 0, text: fmt.Sprintf(
+		all = append(all, mismatch{fields: fields, word: l.word, absent: l.got == 0, text: fmt.Sprintf(
 			"the %s limit is %d %s on a kubelet, but %d in the request, where 0 is none", l.name, l.want, l.unit, l.got)})
 	}
 	return all

@@ -3,7 +3,9 @@ package differential
 import (
 	"context"
 	"io"
+	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,7 +18,8 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/conformance"
-	"github.com/podbridge/podbridge/hyper/hyperclient"
+	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/docker/dockerclient"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
 	"github.com/podbridge/podbridge/plan"
@@ -25,11 +28,39 @@ import (
 )
 
 func TestLabDocker(t *testing.T) {
-	l, node := prepareLab(t), ownNode()
-	client, err := hyperclient.New(hyperclient.Config{Host: l.DockerHost, Cluster: node.Cluster, Node: node.Name})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, client.Close()) })
-	holdToTheKubelet(t, client, node)
+	l := prepareLab(t)
+	onNetwork := func(t *testing.T, network string) *virtualNode {
+		node := ownNode()
+		client, err := dockerclient.New(dockerclient.Config{Host: l.DockerHost, Cluster: node.Cluster, Node: node.Name, Translate: docker.Config{Network: network}})
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, client.Close()) })
+		return startVirtualNode(t, client, node)
+	}
+	usual := onNetwork(t, "")
+	eachPod(t, func(t *testing.T, c conformance.Recording) {
+		n := usual
+		if c.Name == "resolv-on-named-network" {
+			n = onNetwork(t, newNetwork(t, l))
+		}
+		n.holdToTheKubelet(t, c)
+	})
+}
+
+// newNetwork makes a network on the lab's Docker, until the end of the test.
+func newNetwork(t *testing.T, l *lab.Lab) string {
+	name := lab.NodeName("differential")
+	call := func(method, path, body string) {
+		req, err := http.NewRequest(method, strings.Replace(l.DockerHost, "tcp:", "http:", 1)+"/networks/"+path, strings.NewReader(body))
+		require.NoError(t, err)
+		req.Header.Set("Content-Type", "application/json")
+		resp, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		require.Less(t, resp.StatusCode, http.StatusMultipleChoices, "%s of the network", method)
+	}
+	call(http.MethodPost, "create", asJSON(map[string]string{"Name": name}))
+	t.Cleanup(func() { call(http.MethodDelete, name, "") })
+	return name
 }
 
 func TestLabNomad(t *testing.T) {
@@ -39,7 +70,7 @@ func TestLabNomad(t *testing.T) {
 		Translate: nomad.Config{AllowPrivileged: true, AllowVolumes: true, AllowCapabilities: []string{"all"}},
 	})
 	require.NoError(t, err)
-	holdToTheKubelet(t, client, node)
+	eachPod(t, startVirtualNode(t, client, node).holdToTheKubelet)
 }
 
 // ownNode returns the recordings' node, in a cluster that no other user of the lab has.
@@ -49,46 +80,42 @@ func ownNode() plan.Node {
 	return node
 }
 
-func holdToTheKubelet(t *testing.T, b backend.Backend, facts plan.Node) {
-	n := startVirtualNode(t, b, facts)
-	eachPod(t, func(t *testing.T, c conformance.Recording) {
-		if _, isStory := stories[c.Name]; isStory {
-			n.holdToStory(t, c)
-			return
+func (n *virtualNode) holdToTheKubelet(t *testing.T, c conformance.Recording) {
+	if _, isStory := stories[c.Name]; isStory {
+		n.holdToStory(t, c)
+		return
+	}
+	want := recorded(t, c.Name)
+	got := observe(t, n, c, &want.Status, 30*time.Second)
+	findings := n.findingsFor(c.Name)
+	if i := slices.IndexFunc(findings, podbridge.Finding.Refuses); i >= 0 {
+		t.Logf("refused: %v", findings[i])
+		assert.Empty(t, got.Containers, "a pod that was refused has run")
+		if want.Status.Reason != "" {
+			assert.Equal(t, []any{want.Status.Phase, want.Status.Reason}, []any{got.Status.Phase, got.Status.Reason}, "a kubelet rejects it too")
 		}
-		want := recorded(t, c.Name)
-		got := observe(t, n, c, &want.Status, 30*time.Second)
-		findings := n.findingsFor(c.Name)
-		if i := slices.IndexFunc(findings, podbridge.Finding.Refuses); i >= 0 {
-			t.Logf("refused: %v", findings[i])
-			assert.Empty(t, got.Containers, "a pod that was refused has run")
-			if want.Status.Reason != "" {
-				assert.Equal(t, []any{want.Status.Phase, want.Status.Reason}, []any{got.Status.Phase, got.Status.Reason}, "a kubelet rejects it too")
-			}
-			return
+		return
+	}
+	namedFields := map[string]int{}
+	for _, d := range differences(want, got) {
+		if f, named := namedBy(d, c.Pod, findings); named {
+			namedFields[f.Field]++
+		} else {
+			t.Errorf("no finding: %v", d)
 		}
-		namedFields := map[string]int{}
-		for _, d := range differences(want, got) {
-			if f, named := namedBy(d, c.Pod, findings); named {
-				namedFields[f.Field]++
-			} else {
-				t.Errorf("no finding: %v", d)
-			}
-		}
-		t.Logf("differences that findings name, by field: %v", namedFields)
-	})
+	}
+	t.Logf("differences that findings name, by field: %v", namedFields)
 }
 
 func (n *virtualNode) holdToStory(t *testing.T, c conformance.Recording) {
-	// A runtime starts each container by itself, so nothing excuses it.
-	_, isRuntime := n.backend.(backend.Runtime)
-	statuses := follow(t, n, c, func() bool {
-		return slices.ContainsFunc(n.findingsFor(c.Name), func(f podbridge.Finding) bool {
-			return f.Refuses() && f.Code != podbridge.CodeMissingReference
-		})
+	statuses := follow(t, n, c, func(waited time.Duration) bool {
+		findings := n.findingsFor(c.Name)
+		_, excused := stories[c.Name].excuseIn(findings)
+		return excused && waited > time.Minute ||
+			slices.ContainsFunc(findings, func(f podbridge.Finding) bool { return f.Refuses() && f.Code != podbridge.CodeMissingReference })
 	})
-	step, all := storyDifferences(t, c.Name, statuses)
-	if f, excused := stories[c.Name].excuseIn(n.findingsFor(c.Name)); excused && !isRuntime && len(all) > 0 {
+	step, all := storyDifferences(t, c.Name, statuses, n.findingsFor(c.Name))
+	if f, excused := stories[c.Name].excuseIn(n.findingsFor(c.Name)); excused && len(all) > 0 {
 		t.Logf("step %d differs, as a finding says: %v\n%v", step, f, all)
 		return
 	}

@@ -55,11 +55,11 @@ func TestLabKubelet(t *testing.T) {
 }
 
 func recordStory(t *testing.T, k *kubelet, c conformance.Recording) {
-	statuses := follow(t, k, c, func() bool { return false })
+	statuses := follow(t, k, c, func(time.Duration) bool { return false })
 	if os.Getenv("PODBRIDGE_UPDATE") == "1" {
 		write(t, storyFile(c.Name), storyRecording{c.Pod, statuses})
 	}
-	step, all := storyDifferences(t, c.Name, statuses)
+	step, all := storyDifferences(t, c.Name, statuses, nil)
 	assert.Empty(t, all, "at step %d", step)
 }
 

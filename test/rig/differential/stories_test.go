@@ -29,7 +29,7 @@ type story struct {
 	// steps are followed by one that waits for the pod's end, unless it has none.
 	steps   []step
 	endless bool
-	// excuse matches the "field: message" of a finding that names a difference in this story.
+	// excuse matches the "field: severity: message" of a finding that names a difference in this story.
 	excuse string
 }
 
@@ -46,28 +46,28 @@ var stories = map[string]story{
 	"env-after-init": {excuse: `env.*(once|created|start)`, steps: []step{
 		{until: inState("prepare", "Running"), then: plan.Sources{ConfigMaps: configMap("env-after-init", "STAGE", "late")}},
 	}},
-	"files-change": {excuse: `volume.*(renew|change|update)`, steps: []step{{until: inState("app", "Running"), then: changedObjects}}},
-	"hosts-shared": {excuse: `/etc/hosts`},
+	"files-change": {excuse: `volume.*keep the content`, steps: []step{{until: inState("app", "Running"), then: changedObjects}}},
+	"hosts-shared": {excuse: `/etc/hosts.*(shared|of its own|its own copy|others? .*see)`},
 	"init-before-secret": {excuse: `env.*(holds up|no container|whole pod|any container)`, steps: []step{
 		{until: inState("app", "CreateContainerConfigError"), then: plan.Sources{Secrets: secret("init-before-secret", "word", "made-later")}},
 	}},
 	"memory-emptydir-cap":  {excuse: `emptyDir.*(size|large|limit)`},
-	"message-short-secret": {excuse: `terminationMessage`},
+	"message-short-secret": {excuse: `terminationMessage.*not read`},
 	"one-image-missing": {excuse: `image.*(holds up|other container|whole pod)`, endless: true, steps: []step{
 		{until: func(st v1.PodStatus) bool {
 			return inState("present", "Completed")(st) && inState("absent", "ImagePullBackOff")(st)
 		}},
 	}},
 	"privileged-cgroupns":     {excuse: `privileged.*cgroup`},
-	"resolv-on-named-network": {excuse: `dns(Policy|Config)`},
+	"resolv-on-named-network": {excuse: `dns(Policy|Config).*resolv.conf`},
 	"restart-after-change": {excuse: `env.*(once|created|restart)`, steps: []step{
 		{until: inState("app", "Running"), then: changedObjects},
 		{until: func(st v1.PodStatus) bool {
 			return inState("app", "Running")(st) && st.ContainerStatuses[0].RestartCount > 0
 		}},
 	}},
-	"shared-pids-keeps-others": {excuse: `shareProcessNamespace`},
-	"shared-pids-pkill":        {excuse: `shareProcessNamespace`},
+	"shared-pids-keeps-others": {excuse: `shareProcessNamespace.*(UTS|IPC)`},
+	"shared-pids-pkill":        {excuse: `shareProcessNamespace.*(kill|refused)`},
 }
 
 var changedObjects = plan.Sources{ConfigMaps: configMap("settings", "level", "new"), Secrets: secret("login", "word", "second-word")}
@@ -114,8 +114,8 @@ func storyPods(t *testing.T) (all []conformance.Recording) {
 }
 
 // follow runs a story, and returns the status at each step. If a step's status does not come, or
-// gaveUp reports true, it takes the one that the pod has and goes on.
-func follow(t *testing.T, n node, c conformance.Recording, gaveUp func() bool) (statuses []v1.PodStatus) {
+// giveUp reports true, it takes the one that the pod has and goes on.
+func follow(t *testing.T, n node, c conformance.Recording, giveUp func(waited time.Duration) bool) (statuses []v1.PodStatus) {
 	pod := c.Pod.DeepCopy()
 	pod.Namespace = lab.NodeName("ns")
 	podspec.Default(pod)
@@ -125,8 +125,8 @@ func follow(t *testing.T, n node, c conformance.Recording, gaveUp func() bool) (
 		return storyStatus(now.Status)
 	}
 	for _, step := range stories[c.Name].allSteps() {
-		deadline := time.Now().Add(lab.Patience)
-		for st := read(); !step.until(st) && !ended(st) && !gaveUp() && time.Now().Before(deadline); st = read() {
+		since := time.Now()
+		for st := read(); !step.until(st) && !ended(st) && !giveUp(time.Since(since)) && time.Since(since) < lab.Patience; st = read() {
 			time.Sleep(500 * time.Millisecond)
 		}
 		// The rest of the status, such as readiness, may come a moment later.
@@ -173,9 +173,15 @@ func recordedStory(t *testing.T, name string) (r storyRecording) {
 }
 
 // storyDifferences returns those of the first step that has any, since the later ones follow from it.
-func storyDifferences(t *testing.T, name string, got []v1.PodStatus) (step int, all []difference) {
-	for i, want := range recordedStory(t, name).Statuses {
-		if all := statusDifferences(want, got[i]); len(all) > 0 {
+// An imageID is no part of a story, so a finding that names it leaves it out.
+func storyDifferences(t *testing.T, name string, got []v1.PodStatus, findings []podbridge.Finding) (step int, all []difference) {
+	r := recordedStory(t, name)
+	for i, want := range r.Statuses {
+		all := slices.DeleteFunc(statusDifferences(want, got[i]), func(d difference) bool {
+			_, named := namedBy(d, r.Pod, findings)
+			return d.aspect == "imageID" && named
+		})
+		if len(all) > 0 {
 			return i + 1, all
 		}
 	}
@@ -186,7 +192,7 @@ func storyDifferences(t *testing.T, name string, got []v1.PodStatus) (step int, 
 func (s story) excuseIn(findings []podbridge.Finding) (podbridge.Finding, bool) {
 	excuse := regexp.MustCompile("(?i)" + s.excuse)
 	for _, f := range findings {
-		if excuse.MatchString(f.Field + ": " + f.Message) {
+		if excuse.MatchString(f.Field + ": " + string(f.Severity) + ": " + f.Message) {
 			return f, true
 		}
 	}

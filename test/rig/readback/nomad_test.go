@@ -190,6 +190,10 @@ func (a allocation) container(task *api.Task) (c conformance.Container, err erro
 	if cfg.CPUHardLimit {
 		c.CPULimit = int64(*task.Resources.CPU) * 1000 / mhzPerCore
 	}
-	c.MemoryLimit = int64(max(*task.Resources.MemoryMB, ptr.Deref(task.Resources.MemoryMaxMB, 0))) << 20
+	// Nomad has no way to set no limit, so one that is beyond any machine stands for none.
+	const tebibyte = 1 << 40
+	if limit := max(int64(*task.Resources.MemoryMB), int64(ptr.Deref(task.Resources.MemoryMaxMB, 0)), cfg.MemoryHardLimit) << 20; limit < 8*tebibyte {
+		c.MemoryLimit = limit
+	}
 	return c, nil
 }
