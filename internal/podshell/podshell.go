@@ -1,20 +1,14 @@
-// Package podshell does, through a BusyBox shell inside a pod, what a back end has no call
-// for: swapping a volume's files, and connecting to a port.
+// Package podshell holds the scripts by which a BusyBox shell inside a pod does what a back end
+// has no call for: swapping a volume's files, and connecting to a port. It is pure.
 //
 // Users' text reaches the scripts only as arguments.
 package podshell
 
 import (
-	"context"
 	"strings"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/backend"
 )
-
-// Exec runs a command in the pod's container that has BusyBox, and returns its exit code. It
-// passes on the end of Stdin, and returns once the command has ended, even if Stdin is still open.
-type Exec func(ctx context.Context, argv []string, streams backend.Streams) (int, error)
 
 // Failure returns the error for a script that ended with another code than 0.
 func Failure(op string, code int, output string) error {

@@ -9,7 +9,6 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/clientkit"
-	"github.com/podbridge/podbridge/internal/podshell"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
@@ -41,7 +40,7 @@ func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.D
 		return clientkit.Dial(ctx, nil, opts)
 	}
 	// Only probes and hooks have a timeout.
-	return podshell.Tunnel(ctx, func(ctx context.Context, argv []string, streams backend.Streams) (int, error) {
+	return clientkit.Tunnel(ctx, func(ctx context.Context, argv []string, streams backend.Streams) (int, error) {
 		return c.exec(ctx, opts.Timeout > 0, p.alloc.ID, podjob.Helper, argv, streams)
 	}, opts)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/clientkit"
-	"github.com/podbridge/podbridge/internal/podshell"
 )
 
 // Dial implements backend.Dialer. Where the settings say that pods are routed, it connects to
@@ -37,7 +36,7 @@ func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.D
 	if !tunnel {
 		return clientkit.Dial(ctx, nil, opts)
 	}
-	return podshell.Tunnel(ctx, func(ctx context.Context, argv []string, streams backend.Streams) (int, error) {
+	return clientkit.Tunnel(ctx, func(ctx context.Context, argv []string, streams backend.Streams) (int, error) {
 		code, err := e.exec(ctx, id, "", container.ExecOptions{Cmd: argv}, streams)
 		return code, vanished(err)
 	}, opts)

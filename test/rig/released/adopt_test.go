@@ -190,8 +190,9 @@ func buildRelease(t *testing.T, commit string) release {
 	return release{commit, filepath.Join(dir, "node.test")}
 }
 
-// create has the release run the order, and returns the pod with the status that it reported.
-func (r release) create(t *testing.T, o order) (pod *v1.Pod) {
+// create has the release run the order, and returns the pod with the status that it reported,
+// and the duties that it stored.
+func (r release) create(t *testing.T, o order) (*v1.Pod, podbridge.Duties) {
 	text, err := json.Marshal(o)
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), r.program)
@@ -200,8 +201,12 @@ func (r release) create(t *testing.T, o order) (pod *v1.Pod) {
 	require.NoError(t, err, "%s", out)
 	result, err := os.ReadFile(o.Result)
 	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(result, &pod))
-	return pod
+	var created struct {
+		Pod      *v1.Pod
+		Workload struct{ Duties podbridge.Duties }
+	}
+	require.NoError(t, json.Unmarshal(result, &created))
+	return created.Pod, created.Workload.Duties
 }
 
 func (r release) adopt(t *testing.T, o order, spec string, held holder) {
@@ -219,7 +224,7 @@ metadata: {name: %s, uid: uid-%[1]s}
 spec:
   nodeName: %s
   terminationGracePeriodSeconds: 1%s`, name, o.Node, spec)
-	before := r.create(t, o)
+	before, duties := r.create(t, o)
 	stored := held(name)
 	require.NotEmpty(t, stored)
 
@@ -231,11 +236,10 @@ spec:
 	require.Len(t, workloads, 1)
 	w := workloads[0]
 	assert.Equal(t, []any{name, before.UID, false}, []any{w.Identity.Name, w.Identity.UID, w.Incomplete})
-	if r.commit == firstRelease && o.Backend == "eci" {
-		assert.False(t, w.Duties.Has(podbridge.DutyProbes), "it keeps its own checks, and gets no second set")
-	} else if strings.Contains(spec, probe) && o.Backend != "eci" {
-		assert.True(t, w.Duties.Has(podbridge.DutyLiveness), "the host runs its probe")
+	if r.commit == firstRelease && o.Backend == "docker" {
+		duties = podbridge.DutyProbes // The host takes over from the engine's health check.
 	}
+	assert.Equal(t, duties, w.Duties, "the host goes on with its duties, and does not double the back end's")
 	// Without the old status to fall back on, all of this comes from the back end.
 	bare := &v1.Pod{ObjectMeta: before.ObjectMeta, Spec: before.Spec}
 	assert.Equal(t, summary(before.Status), summary(status.Compute(bare, w.Observation, time.Now())))

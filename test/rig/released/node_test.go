@@ -41,7 +41,7 @@ type order struct {
 	Settings string
 	// Manifest holds a pod and its objects.
 	Manifest string
-	// Result is the file for the pod as it runs.
+	// Result is the file for the pod as it runs, and its workload.
 	Result string
 }
 
@@ -120,8 +120,12 @@ func TestCreateOnOrder(t *testing.T) {
 	}
 	var o order
 	require.NoError(t, json.Unmarshal([]byte(text), &o))
-	_, p, pod := o.startNode(t, provider.Config{})
-	result, err := json.Marshal(createAndAwait(t, p, pod))
+	b, p, pod := o.startNode(t, provider.Config{})
+	pod = createAndAwait(t, p, pod)
+	workloads, err := b.List(t.Context())
+	require.NoError(t, err)
+	require.Len(t, workloads, 1)
+	result, err := json.Marshal(map[string]any{"Pod": pod, "Workload": workloads[0]})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(o.Result, result, 0o600))
 }

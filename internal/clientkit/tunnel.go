@@ -1,4 +1,4 @@
-package podshell
+package clientkit
 
 import (
 	"cmp"
@@ -6,51 +6,29 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/clientkit"
+	"github.com/podbridge/podbridge/internal/podshell"
 )
 
-// DialName is the $0 of [Tunnel]'s script, by which a stand-in without a shell knows it. The
-// arguments are the timeout in seconds, the host, the port and relayScript.
-const DialName = "podbridge-dial"
+// Exec runs a command in the pod's container that has BusyBox, and returns its exit code. It
+// passes on the end of Stdin, and returns once the command has ended, even if Stdin is still open.
+type Exec func(ctx context.Context, argv []string, streams backend.Streams) (int, error)
 
-// dialScript runs relayScript once the port has accepted.
-const dialScript = `exec 4<&0 5>&1; exec nc -w "$1" "$2" "$3" -e sh -c "$4"`
-
-// relayScript has the socket as its input and output. It writes "+", and then carries bytes both
-// ways until either side closes. It waits for its children, since a sandbox may reap no orphans.
-// BusyBox's cat would not do: it uses sendfile, which locks the output pipe against its reader
-// while it waits for more input.
-const relayScript = `exec 6<&0 2>/dev/null
-trap 'ended=1; kill $up $down' CHLD
-printf + >&5
-dd bs=32768 <&4 & up=$!
-dd bs=32768 <&6 >&5 & down=$!
-[ -z "$ended" ] || kill $up $down
-until wait; do :; done
-exit 0`
-
-const (
-	// longestDial is for a call without a timeout. Linux gives up at about the same time.
-	longestDial = 2 * time.Minute
-	// linger is how long the last bytes have to leave after Close.
-	linger = time.Second
-)
+// linger is how long the last bytes have to leave after Close.
+const linger = time.Second
 
 // Tunnel connects from inside the pod to opts.Host, with the errors of backend.Dialer. The
 // connection lasts as long as one exec, and can't be half closed.
 func Tunnel(ctx context.Context, exec Exec, opts backend.DialOptions) (net.Conn, error) {
-	address, err := clientkit.Address(opts)
+	address, err := Address(opts)
 	if err != nil {
 		return nil, err
 	}
-	seconds := (cmp.Or(max(0, opts.Timeout), longestDial) + time.Second - 1) / time.Second
-	t := start(ctx, exec, []string{"sh", "-c", dialScript, DialName, strconv.Itoa(int(seconds)), opts.Host, strconv.Itoa(int(opts.Port)), relayScript})
+	t := startTunnel(ctx, exec, podshell.Dial(opts.Host, opts.Port, opts.Timeout))
 	keep := context.AfterFunc(ctx, t.abort)
 	mark := make([]byte, 1)
 	n, _ := io.ReadFull(t.Conn, mark) // Without the mark, the way the script ends tells what went wrong.
@@ -75,7 +53,7 @@ func Tunnel(ctx context.Context, exec Exec, opts backend.DialOptions) (net.Conn,
 		// One of BusyBox's two builds of nc gives no reason.
 		return nil, podbridge.Errorf(podbridge.ErrUnreachable, "dial tcp %s: %s", address, cmp.Or(strings.TrimPrefix(said, "nc: "), "refused or timed out"))
 	}
-	return nil, Failure("dial", t.code, said)
+	return nil, podshell.Failure("dial", t.code, said)
 }
 
 // A tunnel is a connection whose bytes travel through an exec. A pipe between the two gives it
@@ -90,7 +68,7 @@ type tunnel struct {
 	err    error
 }
 
-func start(ctx context.Context, exec Exec, argv []string) *tunnel {
+func startTunnel(ctx context.Context, exec Exec, argv []string) *tunnel {
 	near, far := net.Pipe()
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	t := &tunnel{Conn: near, cancel: cancel, ended: make(chan struct{})}
