@@ -11,6 +11,7 @@ import (
 	"github.com/docker/docker/client"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/clientkit"
@@ -30,10 +31,10 @@ type Client struct {
 	locks  clientkit.Locks
 	memory memory
 
-	machine atomic.Pointer[machine]
-	// measuring is held while the machine is asked about, and choosingGPUs from a choice until
-	// the sandbox that records it exists.
-	measuring, choosingGPUs *semaphore.Weighted
+	machine   atomic.Pointer[machine]
+	measuring singleflight.Group
+	// choosingGPUs is held from a choice until the sandbox that records it exists.
+	choosingGPUs *semaphore.Weighted
 }
 
 // New returns a client. It checks the settings, and does not contact the engine.
@@ -48,8 +49,8 @@ func New(cfg Config) (*Client, error) {
 	cfg.Capacity = cfg.Capacity.DeepCopy()
 	c := &Client{
 		cfg: cfg, endpoint: end, transport: &transport{base: clientkit.Leased(end.transport), sign: cfg.Sign},
-		memory:    memory{pods: map[podbridge.Identity]*podMemory{}, pulling: map[string]int{}},
-		measuring: semaphore.NewWeighted(1), choosingGPUs: semaphore.NewWeighted(1),
+		memory:       memory{pods: map[podbridge.Identity]*podMemory{}, pulling: map[string]int{}},
+		choosingGPUs: semaphore.NewWeighted(1),
 	}
 	if version := cfg.pinnedVersion(); version != "" {
 		api, err := c.speaking(version)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -82,7 +81,7 @@ func (e engine) makePod(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 	if e.cfg.hyperSh() {
 		return findings, e.makeAnchor(ctx, request)
 	}
-	m, err := e.measure(ctx, math.MaxInt64)
+	m, err := e.measure(ctx, false)
 	if err != nil {
 		return findings, err
 	}

@@ -28,25 +28,38 @@ func parseDiskSpace(text string) backend.DiskSpace {
 
 var errNoShell = podbridge.Errorf(podbridge.ErrUnsupported, "the disk is measured only on Docker, through a sandbox that has BusyBox")
 
-// DiskSpace implements backend.DiskReader. It asks a running sandbox. While there is none, the
-// figures may be some minutes old.
+// DiskSpace implements backend.DiskReader. It asks a running sandbox. While there is none, and so
+// no pod to evict, the figures may be some minutes old.
 func (c *Client) DiskSpace(ctx context.Context) (backend.DiskSpace, error) {
 	if !c.cfg.Settings.HasBusyBox() {
 		return backend.DiskSpace{}, errNoShell
 	}
 	e := c.engine()
-	if id, ok := e.memory.anyRunning(); ok {
-		var out strings.Builder
-		_, err := e.exec(ctx, id, "", container.ExecOptions{Cmd: []string{"sh", "-c", diskScript, "podbridge-df"}}, backend.Streams{Stdout: &out})
-		if space := parseDiskSpace(out.String()); err == nil && space.Capacity > 0 {
-			return space, nil
-		}
-	}
-	m, err := e.measure(ctx, machineAge)
+	id, err := e.anyRunningPod(ctx)
 	if err != nil {
 		return backend.DiskSpace{}, err
 	}
-	return m.disk, nil
+	if id == nil {
+		m, err := e.measure(ctx, true)
+		return ptr.Deref(m, machine{}).disk, err
+	}
+	var out strings.Builder
+	_, err = e.exec(ctx, *id, "", container.ExecOptions{Cmd: []string{"sh", "-c", diskScript, "podbridge-df"}}, backend.Streams{Stdout: &out})
+	return parseDiskSpace(out.String()), vanished(err)
+}
+
+// anyRunningPod returns a pod whose sandbox runs, or nil.
+func (e engine) anyRunningPod(ctx context.Context) (*podbridge.Identity, error) {
+	if id := e.memory.anyRunning(); id != nil {
+		return id, nil
+	}
+	summaries, err := e.containers(ctx, e.ofNode())
+	for _, s := range summaries {
+		if id, ok := e.identify(s.Labels); ok && isAnchor(s) && s.State == container.StateRunning {
+			return &id, nil
+		}
+	}
+	return nil, err
 }
 
 // DiskUsage implements backend.DiskReader. The engine does not tell the size of a log, so that is left out.

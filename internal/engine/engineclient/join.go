@@ -60,7 +60,7 @@ func (r newRun) joinNamespaces() error {
 // fillInAddresses writes the addresses of the pod and its machine where env and argv ask for them.
 func (r newRun) fillInAddresses() (err error) {
 	value := func(fieldPath string) string {
-		ips := layout.Addresses(r.state.Sandbox.InspectResponse)
+		ips := r.podIPs(r.state.Sandbox)
 		if strings.HasPrefix(fieldPath, "status.hostIP") {
 			ips = strings.Fields(r.hostIP(r.state.Label(layout.HostIP)))
 		}
@@ -104,11 +104,14 @@ func (r newRun) settleMounts() error {
 			return because("CreateContainerError", podbridge.ErrUnsupported, "container %q mounts at %s a volume that the pod did not start with", r.member(), m.Target)
 		}
 		host.Mounts[i].Source = held.Source
-		if subpath := &m.VolumeOptions.Subpath; *subpath != "" {
+		_, isRenewed := renewed[name]
+		_, plannedRenewed := layout.ParseRenewed(planned.Labels[layout.Renewed])[name]
+		switch subpath := &m.VolumeOptions.Subpath; {
+		case *subpath == "" || isRenewed == plannedRenewed:
+		case isRenewed:
+			*subpath = layout.DataLink + "/" + *subpath
+		default:
 			*subpath = strings.TrimPrefix(*subpath, layout.DataLink+"/")
-			if _, ok := renewed[name]; ok {
-				*subpath = layout.DataLink + "/" + *subpath
-			}
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -109,7 +110,7 @@ func (e engine) workload(ctx context.Context, summaries []container.Summary, ask
 	w.Observation.Unrouted = !e.cfg.Settings.Routed
 	if sandbox := state.Sandbox; sandbox != nil {
 		w.Sandbox = backend.Sandbox{Stopped: !sandbox.Running(), StartedAt: sandbox.StartedAt()}
-		w.Observation.HostIP = e.hostIP(w.Observation.HostIP)
+		w.Observation.HostIP, w.Observation.IPs = e.hostIP(w.Observation.HostIP), e.podIPs(sandbox)
 		w.Observation.Unrouted = w.Observation.Unrouted && !inHostNetwork(sandbox)
 	}
 	e.memory.remember(w, state, summaries, asked)
@@ -118,6 +119,15 @@ func (e engine) workload(ctx context.Context, summaries []container.Summary, ask
 
 func inHostNetwork(sandbox *podstate.Container) bool {
 	return sandbox.HostConfig != nil && sandbox.HostConfig.NetworkMode.IsHost()
+}
+
+// podIPs has the machine's address for a pod on its network, even if that became known only after the pod was made.
+func (c *Client) podIPs(sandbox *podstate.Container) []string {
+	ips := layout.Addresses(sandbox.InspectResponse)
+	if len(ips) == 0 && inHostNetwork(sandbox) {
+		return strings.Fields(c.hostIP(""))
+	}
+	return ips
 }
 
 // An endedRun tells a container's runs apart.

@@ -31,7 +31,7 @@ const (
 	// seconds to learn, and a host asks often.
 	machineAge = 5 * time.Minute
 	// surveyTime bounds a survey, and surveyPause is the time after one that failed.
-	surveyTime, surveyPause = time.Minute, 30 * time.Second
+	surveyTime, surveyPause = 2 * time.Minute, 30 * time.Second
 )
 
 // A machine is what is known of the engine's. It never changes.
@@ -53,7 +53,7 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	if e := c.engine(); !c.cfg.hyperSh() {
 		err := retry.Run(ctx, c.cfg.Retry, e.ping) // An engine that is away is an error, whatever is remembered.
 		if err == nil {
-			m, err = e.measure(ctx, machineAge)
+			m, err = e.measure(ctx, true)
 		}
 		if err != nil {
 			return nil, err
@@ -72,43 +72,66 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	return capacity, nil
 }
 
-// measure returns the machine, and asks again for what is older than maxAge.
-func (e engine) measure(ctx context.Context, maxAge time.Duration) (*machine, error) {
+// measure returns the machine. It waits only for what has never been asked for. With refresh it
+// also has old facts renewed, and settles for the engine's info if the survey outlasts the context.
+func (e engine) measure(ctx context.Context, refresh bool) (*machine, error) {
 	if err := e.transport.refusePodman(); err != nil {
 		return nil, err
 	}
-	needsSurvey := func(m *machine) bool {
-		age := time.Since(m.surveyed)
-		return e.cfg.Settings.HasBusyBox() && backend.CheckLease(ctx) == nil && (age > maxAge || m.disk.Capacity == 0 && age > surveyPause)
-	}
-	if m := e.machine.Load(); m != nil && time.Since(m.asked) <= maxAge && !needsSurvey(m) {
+	m := e.machine.Load()
+	known := m != nil && (!m.surveyed.IsZero() || !e.canSurvey(ctx))
+	if known && (!refresh || time.Since(m.asked) < machineAge && !e.surveyDue(ctx, m)) {
 		return m, nil
 	}
-	if err := e.measuring.Acquire(ctx, 1); err != nil {
-		return nil, httpx.TransportError("get info", err)
+	// On a busy engine this takes longer than a caller may wait, so it goes on without the caller.
+	done := e.measuring.DoChan("", func() (any, error) { return nil, e.remeasure(context.WithoutCancel(ctx)) })
+	if known {
+		return m, nil
 	}
-	defer e.measuring.Release(1)
+	select {
+	case result := <-done:
+		return e.machine.Load(), result.Err
+	case <-ctx.Done():
+		if m := e.machine.Load(); m != nil && refresh {
+			return m, nil
+		}
+		return nil, httpx.TransportError("measure the machine", ctx.Err())
+	}
+}
+
+func (e engine) canSurvey(ctx context.Context) bool {
+	return e.cfg.Settings.HasBusyBox() && backend.CheckLease(ctx) == nil
+}
+
+func (e engine) surveyDue(ctx context.Context, m *machine) bool {
+	age := time.Since(m.surveyed)
+	return e.canSurvey(ctx) && (age > machineAge || m.disk.Capacity == 0 && age > surveyPause)
+}
+
+func (e engine) remeasure(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, surveyTime)
+	defer cancel()
 	m := ptr.Deref(e.machine.Load(), machine{})
-	if m.cores == 0 || time.Since(m.asked) > maxAge {
-		if err := e.readInfo(ctx, &m); err != nil {
-			return nil, err
+	if err := e.readInfo(ctx, &m); err != nil {
+		return err
+	}
+	e.machine.Store(ptr.To(m))
+	if !e.surveyDue(ctx, &m) {
+		return nil
+	}
+	// Pods can run without what a survey tells, so its failure only leaves that as it was.
+	if text, err := e.survey(ctx); err == nil {
+		disk, address, _ := strings.Cut(text, "\n")
+		m.disk = parseDiskSpace(disk)
+		if prefix, err := netip.ParsePrefix(strings.TrimSpace(address)); err == nil {
+			m.ip = prefix.Addr().String()
 		}
 	}
-	if needsSurvey(&m) {
-		// Pods can run without what a survey tells, so its failure only leaves that as it was.
-		if text, err := e.survey(ctx); err == nil {
-			disk, address, _ := strings.Cut(text, "\n")
-			m.disk = parseDiskSpace(disk)
-			if prefix, err := netip.ParsePrefix(strings.TrimSpace(address)); err == nil {
-				m.ip = prefix.Addr().String()
-			}
-		}
-		m.surveyed = time.Now()
-	}
-	if old := e.machine.Swap(&m); old == nil || old.ip != m.ip {
+	m.surveyed = time.Now()
+	if old := e.machine.Swap(&m); old.ip != m.ip {
 		e.memory.allChanged()
 	}
-	return &m, nil
+	return nil
 }
 
 func (e engine) readInfo(ctx context.Context, m *machine) error {
@@ -130,8 +153,6 @@ ip -o addr show ${dev:+dev "$dev"} scope global | awk '{ print $4; exit }'`
 
 // survey runs diskScript and addressScript in a container without privileges on the machine's network.
 func (e engine) survey(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, surveyTime)
-	defer cancel()
 	_, owner := podbridge.OwnerLabel(e.cfg.Cluster, e.cfg.Node)
 	// The name is fixed, so a container that a crash has left is used again, and then removed.
 	id, err := e.createOwn(ctx, &docker.Container{Name: "podbridge-survey-" + owner, Create: container.CreateRequest{
@@ -149,7 +170,7 @@ func (e engine) survey(ctx context.Context) (string, error) {
 		defer cancel()
 		_ = e.removeContainer(ctx, id, true)
 	}()
-	return call(ctx, e, "survey the machine", func(ctx context.Context, api *client.Client) (string, error) {
+	return once(ctx, e, "survey the machine", func(ctx context.Context, api *client.Client) (string, error) {
 		if err := api.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
 			return "", err
 		}

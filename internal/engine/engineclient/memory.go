@@ -151,14 +151,14 @@ func (m *memory) countPulls(repository string, more int) int {
 	return count
 }
 
-// anyRunning returns a pod whose sandbox ran when it was last inspected.
-func (m *memory) anyRunning() (podbridge.Identity, bool) {
+// anyRunning returns a pod whose sandbox ran when it was last inspected, or nil.
+func (m *memory) anyRunning() *podbridge.Identity {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, pod := range m.pods {
 		if pod.listed != nil && pod.listed.running[""] != "" {
-			return pod.listed.workload.Identity, true
+			return &pod.listed.workload.Identity
 		}
 	}
-	return podbridge.Identity{}, false
+	return nil
 }

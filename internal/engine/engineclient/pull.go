@@ -58,12 +58,12 @@ func (image *engineImage) loginTag(login *docker.Credential) string {
 // mayUse is a kubelet's rule: an image that was pulled with credentials is only for pods that have
 // the same ones. Any other pod must show that it can pull the image too. Hyper.sh has no tags to
 // keep that record in, so there every pod must.
-func (e engine) mayUse(image *engineImage, named reference.Named, credentials []docker.Credential) bool {
+func (e engine) mayUse(image *engineImage, beingPulled bool, credentials []docker.Credential) bool {
 	switch {
 	case e.cfg.hyperSh():
 		return !image.fromRegistry
 	case len(image.logins) == 0:
-		return e.memory.countPulls(named.Name(), 0) == 0
+		return !beingPulled
 	}
 	return slices.Contains(image.logins, image.loginTag(nil)) ||
 		slices.ContainsFunc(credentials, func(login docker.Credential) bool { return slices.Contains(image.logins, image.loginTag(&login)) })
@@ -92,10 +92,13 @@ func (e engine) localImage(ctx context.Context, c *docker.Container) (*engineIma
 	if c.PullPolicy == v1.PullAlways {
 		return nil, nil
 	}
+	// A pull that ends during the inspection may or may not have left its record in the answer.
+	beingPulled := func() bool { return e.memory.countPulls(named.Name(), 0) > 0 }
+	wasBeingPulled := beingPulled()
 	switch image, err := e.inspectImage(ctx, name, named); {
 	case unlessGone(err) != nil:
 		return nil, err
-	case err == nil && e.mayUse(image, named, c.Credentials):
+	case err == nil && e.mayUse(image, wasBeingPulled || beingPulled(), c.Credentials):
 		tellPull(ctx, c, backend.Pull{Stage: backend.PullSkipped})
 		return image, nil
 	case c.PullPolicy == v1.PullNever:

@@ -3,6 +3,7 @@ package engineclient_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -284,4 +285,24 @@ func TestEngineRecordsAPullWithCredentials(t *testing.T) {
 	require.NoError(t, try("Always", "{name: login}"))
 	assert.Equal(t, "ErrImageNeverPull", reason(t, try("Never", "")))
 	assert.NoError(t, try("Never", "{name: login}"))
+}
+
+func TestASlowSurveyHoldsUpNoHeartbeat(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	resume := make(chan struct{})
+	r := standIn(t, dockertest.Options{}, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		if strings.HasSuffix(r.URL.Path, "/logs") {
+			giveUp()
+			<-resume
+		}
+		return false
+	}))
+	capacity, err := r.Capacity(ctx)
+	close(resume)
+	require.NoError(t, err)
+	assert.Equal(t, "8 0", fmt.Sprint(capacity.Cpu(), capacity.StorageEphemeral()))
+	capacity, err = r.Capacity(t.Context())
+	require.NoError(t, err)
+	assert.EqualValues(t, dockertest.DiskSize, capacity.StorageEphemeral().Value())
+	assert.Empty(t, r.server.Containers(nil))
 }
