@@ -11,6 +11,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
 )
 
@@ -65,7 +66,7 @@ func zunError(c call, err error, hideCredentials func(string) string) error {
 	case code == "volume-in-use", code == "container-already-exists":
 		e.Kind, e.Err = podbridge.ErrTransient, errTaken
 	case code == "over-quota":
-		e.Reason, e.Err = "QuotaExceeded", errAnswered
+		e.Reason, e.Err = backend.ReasonQuotaExceeded, errAnswered
 	case resp.Actual == http.StatusConflict:
 		e.Err = errConflict
 	case resp.Actual == http.StatusInternalServerError:

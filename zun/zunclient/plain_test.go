@@ -292,7 +292,7 @@ func TestAFinishedContainerUsesUpTheQuota(t *testing.T) {
 	client := c.run(job)
 	require.NoError(t, c.ExitPlain(job.name, 0))
 	_, err := client.Create(t.Context(), next.plan(t))
-	assert.Equal(t, []any{podbridge.ErrNoCapacity, "QuotaExceeded"}, []any{podbridge.KindOf(err), retry.Details(err).Reason})
+	assert.Equal(t, []any{podbridge.ErrNoCapacity, backend.ReasonQuotaExceeded}, []any{podbridge.KindOf(err), retry.Details(err).Reason})
 	require.NoError(t, client.Delete(t.Context(), job.id, backend.DeleteOptions{}))
 	create(t, client, next.plan(t))
 }
