@@ -39,7 +39,7 @@ func plainLifecycle(t *testing.T) {
 	conformance.Lifecycle(t, conformance.Harness{
 		New: func(t *testing.T, cluster, node string) backend.Backend {
 			cfg := configFor(t, zuntest.Env(c.url))
-			cfg.Cluster, cfg.Node, cfg.Translate = cluster, node, zun.Config{RouteToPods: true}
+			cfg.Cluster, cfg.Node, cfg.Translate = cluster, node, zun.Config{RouteToPods: true, ExecTimeoutSeconds: 60}
 			return newClient(t, cfg)
 		},
 		Play: func(id podbridge.Identity, s conformance.Script) error {

@@ -19,6 +19,8 @@ import (
 	"github.com/podbridge/podbridge/zun/zunclient"
 )
 
+const zunPatience = 5 * time.Minute
+
 // zunCloud holds the settings from an openrc file.
 type zunCloud struct{ cfg zunclient.Config }
 
@@ -32,13 +34,17 @@ func openZun(getenv func(string) string) (Service, error) {
 		Creates: "In the OpenStack project it makes about 60 plain containers and 3 capsules of the image busybox, a few at a time. " +
 			"Each has a Neutron port, and takes at most 0.1 CPU and 512 MiB. It makes no volume and no floating address.",
 		Connect: func(cluster, node string) (backend.Backend, error) {
-			// Plain containers are insisted on, since the suite expects their abilities.
-			return z.connect(cluster, node, func(cfg *zunclient.Config) { cfg.Translate.PlainContainers, cfg.Translate.CapsulesOnly = true, false })
+			return z.connect(cluster, node, func(cfg *zunclient.Config) {
+				// The suite expects the abilities of plain containers.
+				cfg.Translate.PlainContainers, cfg.Translate.CapsulesOnly = true, false
+				// Its probes ask for this timeout, although their commands end at once.
+				cfg.Translate.ExecTimeoutSeconds = int32(zunPatience / time.Second)
+			})
 		},
 		Harness: conformance.Harness{
 			// Zun attaches only to a container that has stdin.
 			Prepare: func(pod *v1.Pod, _ *plan.Options) { pod.Spec.Containers[0].Stdin = true },
-			Busybox: true, ChecksStamp: true, ChecksLease: true, Timeout: 5 * time.Minute,
+			Busybox: true, ChecksStamp: true, ChecksLease: true, Timeout: zunPatience,
 			Cannot: []conformance.Ability{conformance.InitContainers},
 		},
 		Private: z.private(),
@@ -47,7 +53,7 @@ func openZun(getenv func(string) string) (Service, error) {
 			{"An uploaded file keeps its mode.", zunFileMode},
 			{"Mounted files replace /etc/resolv.conf and /etc/hosts.", zunNameFiles},
 			{"A restart keeps the container's address and its uploaded files.", zunRestart},
-			{"A slow command with a % in it is reported as timed out.", zunSlowCommand},
+			{"A slow command with a % in it is reported as timed out.", z.slowCommand},
 			{"The Docker driver drops an image's digest, so an image that was looked up runs by its tag.", z.digest},
 			{"A capsule stays Running after its container has ended.", z.frozenCapsule},
 			{"The Docker driver follows a capsule's pull policy only for administrators.", z.pullPolicy},
@@ -156,7 +162,11 @@ func zunRestart(ctx context.Context, t *Trial) error {
 	return zunExpect(ctx, t, after, "value", "cat", "/files/key")
 }
 
-func zunSlowCommand(ctx context.Context, t *Trial) error {
+func (z zunCloud) slowCommand(ctx context.Context, t *Trial) (err error) {
+	t.Client, err = z.connect(t.Cluster, t.Node, func(cfg *zunclient.Config) { cfg.Translate.CapsulesOnly = false })
+	if err != nil {
+		return err
+	}
 	w, err := t.Start(ctx, "containers: [{"+zunSleeps+"}]")
 	if err != nil {
 		return err

@@ -35,6 +35,9 @@ func serveZun(t *testing.T, cloud *zuntest.Server, handler http.Handler) (map[st
 }
 
 func TestZunPassesOnItsStandIn(t *testing.T) {
+	if os.Getenv("PODBRIDGE_LONG") != "1" {
+		t.Skip("It waits as long between calls as on a real cloud. Set PODBRIDGE_LONG=1.")
+	}
 	t.Parallel()
 	cloud := zuntest.New(zuntest.Options{Docker: true, ExecTimeout: 5 * time.Second, Images: map[string]zuntest.Image{
 		"busybox": {Cmd: []string{"sh"}}, "busybox:no-such-tag": {Missing: true},
@@ -42,6 +45,7 @@ func TestZunPassesOnItsStandIn(t *testing.T) {
 	env, play := serveZun(t, cloud, cloud)
 	env["ZUN_DRIVER"] = "docker"
 	report := passOnStandIn(t, "zun", env, play)
+	t.Log(report)
 	assert.Equal(t, 9, strings.Count(report, "\nconfirmed "), report)
 	assert.Empty(t, cloud.PlainContainers())
 	assert.Empty(t, cloud.Capsules())
