@@ -92,10 +92,7 @@ func (s *Server) create(c call) answer {
 	}
 	r.hosted = true
 	created := r.view(c)
-	// Zun pulls for a project's member whatever the pull policy.
-	if i := slices.IndexFunc(specs, func(spec containerSpec) bool { return s.opts.Images[spec.Image].Missing }); i >= 0 {
-		r.fail("Error on pulling image: " + specs[i].Image)
-	} else if !s.opts.Manual {
+	if !s.opts.Manual {
 		s.runThrough(r)
 	}
 	return answer{http.StatusAccepted, created}

@@ -60,7 +60,7 @@ type Options struct {
 	// test that connects to pods.
 	Address string
 
-	// Images describes images, by the names that requests use. A capsule heeds only Missing.
+	// Images describes plain containers' images, by the names that requests use.
 	Images map[string]Image
 	// HostDelay is how long the compute host takes to create, start or stop a plain container.
 	HostDelay time.Duration

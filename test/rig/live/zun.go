@@ -32,7 +32,8 @@ func openZun(getenv func(string) string) (Service, error) {
 	z := zunCloud{cfg}
 	return Service{
 		Creates: "In the OpenStack project it makes about 60 plain containers and 3 capsules of the image busybox, a few at a time. " +
-			"Each has a Neutron port, and takes at most 0.1 CPU and 512 MiB. It makes no volume and no floating address.",
+			"Each has a Neutron port, and takes at most 0.1 CPU and 512 MiB. It makes no volume and no floating address. " +
+			"If a capsule fails, Zun may leave part of it on its host, and a warning then says how the cloud's operator can remove that.",
 		Connect: func(cluster, node string) (backend.Backend, error) {
 			return z.connect(cluster, node, func(cfg *zunclient.Config) {
 				// The suite expects the abilities of plain containers.
@@ -216,8 +217,8 @@ func (z zunCloud) frozenCapsule(ctx context.Context, t *Trial) error {
 
 const zunNeedsDocker = "it takes a cloud whose capsule_driver is docker, and ZUN_DRIVER=docker"
 
-// pullPolicy asks never to pull an image that no host has. Zun's reason for the failure tells
-// whether it tried.
+// pullPolicy asks never to pull a tag that a host is unlikely to have. A tag that does not exist
+// would tell more, but a capsule that fails can leave its sandbox on the host.
 func (z zunCloud) pullPolicy(ctx context.Context, t *Trial) error {
 	if z.cfg.Translate.Driver != zun.Docker {
 		return Untried(zunNeedsDocker)
@@ -225,14 +226,14 @@ func (z zunCloud) pullPolicy(ctx context.Context, t *Trial) error {
 	if err := z.useCapsules(t); err != nil {
 		return err
 	}
-	w, err := t.Start(ctx, "containers: [{name: app, image: 'busybox:no-such-tag', imagePullPolicy: Never}]")
+	w, err := t.Start(ctx, "containers: [{name: app, image: 'busybox:1.35.0-uclibc', imagePullPolicy: Never}]")
 	switch {
 	case err != nil:
 		return err
-	case w.Observation.Outcome != status.Failed:
-		return Differs("a capsule without an image has not failed")
 	case strings.Contains(w.Observation.Message, "pull policy of Never"):
 		return Differs("it was followed, which is expected only if this user is an administrator")
+	case w.Observation.Outcome == status.Failed:
+		return Untried("the capsule failed: %s", w.Observation.Message)
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ func TestZunPassesOnItsStandIn(t *testing.T) {
 	}
 	t.Parallel()
 	cloud := zuntest.New(zuntest.Options{Docker: true, ExecTimeout: 5 * time.Second, Images: map[string]zuntest.Image{
-		"busybox": {Cmd: []string{"sh"}}, "busybox:no-such-tag": {Missing: true},
+		"busybox": {Cmd: []string{"sh"}},
 	}})
 	env, play := serveZun(t, cloud, cloud)
 	env["ZUN_DRIVER"] = "docker"
