@@ -168,6 +168,7 @@ func (b *builder) plainLabels(c *plan.Container, uploads []Upload, cinder bool) 
 		RestartPolicy: c.Restart.Value,
 		GracePeriod:   b.plan.GracePeriod.Take(b.Tracker),
 		Cinder:        cinder,
+		Public:        b.public,
 	}
 	if b.duties.Has(podbridge.DutyFiles) {
 		r.Mounts = make(map[string]string, len(uploads))

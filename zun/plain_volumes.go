@@ -135,8 +135,12 @@ func (b *builder) addFiles(upload *Upload, m *plan.Mount) {
 		upload.Mode = filesDirMode
 	}
 	// An optional Secret that is missing now may be there at a renewal.
-	if (holdsSecret(files) || m.Volume.Kind == "secret") && !m.Volume.Field.IsNodeScope() {
-		b.expose(m.Volume.Field, filesExposed)
+	switch v := m.Volume; {
+	case v.Field.IsNodeScope():
+	case holdsSecret(files) || v.Kind == "secret":
+		b.expose(v.Field, filesExposed)
+	case v.Kind == "projected" && !b.Waives(v.Field, podbridge.CodeSecretExposed):
+		b.public = append(b.public, v.Name)
 	}
 	if m.SubPath.Set() {
 		return

@@ -67,6 +67,8 @@ type builder struct {
 	attached map[*plan.Volume]string
 	// secrets is set once a secret value has gone into the request.
 	secrets bool
+	// public names the volumes that a renewal may put no secret in.
+	public []string
 }
 
 // newBuilder hands the host those duties that it offers and can do.

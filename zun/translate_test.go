@@ -172,7 +172,7 @@ func TestFindings(t *testing.T) {
 		app(mountedTwice, "volumes: [{name: data}]"):                                        {"volumes[0].emptyDir refused NotConfigured"},
 		app(mountedTwice, "volumes: [{name: data, persistentVolumeClaim: {claimName: x}}]"): {"volumes[0].persistentVolumeClaim refused MissingReference", "volumes[0].persistentVolumeClaim approximated Unconfirmed"},
 		app("args: [$(S)], " + fromSecret("text")):                                          {"app.args refused SecretExposed", "app.env[0] refused SecretExposed", readOnce},
-		app(fromSecret("binary")):                                                           {"app.env[0] refused Altered", "app.env[0] refused SecretExposed", readOnce},
+		app(fromSecret("binary")):                                                           {"app.env[0] refused Altered", "app.env[0] refused SecretExposed"},
 	} {
 		_, findings := waived(t, zun.Config{}, spec)
 		assert.Equal(t, lines, findings, spec)

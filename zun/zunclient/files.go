@@ -96,6 +96,9 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 				continue
 			}
 			files := zun.UploadFiles(v.Files.List)
+			if slices.Contains(one.record.Public, v.Name) && slices.ContainsFunc(files, func(f zun.File) bool { return f.Content.Secret() }) {
+				return podbridge.Errorf(podbridge.ErrUnsupported, "zun: volume %s of %s now holds a Secret, and the pod was created without the waiver SecretExposed", v.Name, id)
+			}
 			// This replaces a link that the process may have put in the directory's place.
 			a.add(tar.Header{Typeflag: tar.TypeDir, Name: dir, Mode: dirMode}, "")
 			a.fillSlot(dir, spareSlot, files)

@@ -100,6 +100,24 @@ func TestAWorkloadFromBeforeTheStampIsAdopted(t *testing.T) {
 	assert.Empty(t, c.Logins())
 }
 
+func TestASecretThatAppearsLaterTakesTheWaiverToo(t *testing.T) {
+	for _, waived := range []bool{false, true} {
+		c := newCloud(t, zuntest.Options{})
+		p := podWith(t, "web", "volumeMounts: [{name: all, mountPath: /all}]",
+			"volumes: [{name: all, projected: {sources: [{configMap: {name: conf}}, {secret: {name: db, optional: true}}]}}]")
+		if waived {
+			p.opts.Policy.Allow = []string{"SecretExposed"}
+		}
+		later := p.opts.Sources.Secrets
+		p.opts.Sources.Secrets = nil
+		client := c.run(p)
+		p.opts.Sources.Secrets = later
+		err := client.ReplaceFiles(t.Context(), p.id, p.plan(t).Volumes)
+		_, missing := c.ReadFile(p.name, "/all/key")
+		assert.Equal(t, []bool{waived, waived}, []bool{err == nil, missing == nil})
+	}
+}
+
 func TestAPodOfVirtualKubeletsOwnProviderIsNotStartedAgain(t *testing.T) {
 	c := newCloud(t, zuntest.Options{})
 	p := podWith(t, "web", "")

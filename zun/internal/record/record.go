@@ -5,6 +5,7 @@ package record
 import (
 	"encoding/json"
 	"strconv"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -28,6 +29,7 @@ const (
 	gracePeriod   = "podbridge.grace-period"
 	cinder        = "podbridge.cinder"
 	mounts        = "podbridge.mounts"
+	public        = "podbridge.public-volumes"
 )
 
 // StoppedSuffix ends the name of a plain container that must not start again. Labels
@@ -46,6 +48,8 @@ type Plain struct {
 	// Mounts has the paths to which files were uploaded. A value is the volume whose
 	// changes the path follows, or empty.
 	Mounts map[string]string
+	// Public names the projected volumes for which the operator has not allowed secrets.
+	Public []string
 }
 
 // AddTo writes the record into a container's labels, but for the duties, which capsules have too.
@@ -55,6 +59,9 @@ func (r Plain) AddTo(labels map[string]string) {
 	labels[gracePeriod] = strconv.FormatInt(int64(r.GracePeriod/time.Second), 10)
 	if r.Cinder {
 		labels[cinder] = "true"
+	}
+	if len(r.Public) > 0 {
+		labels[public] = strings.Join(r.Public, " ")
 	}
 	if len(r.Mounts) > 0 {
 		text, _ := json.Marshal(r.Mounts) // A map of strings always can be.
@@ -71,6 +78,7 @@ func Read(labels map[string]string) Plain {
 		RestartPolicy: v1.RestartPolicy(labels[restartPolicy]),
 		GracePeriod:   time.Duration(seconds) * time.Second,
 		Cinder:        labels[cinder] != "",
+		Public:        strings.Fields(labels[public]),
 	}
 	if text := labels[mounts]; text != "" {
 		_ = json.Unmarshal([]byte(text), &r.Mounts)
