@@ -17,13 +17,10 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// parse reads a pod's spec in YAML's flow style, and the objects that it refers to.
-func parse(t *testing.T, spec string, objects ...string) manifest.Pod {
+// parse reads a pod's spec in YAML's flow style.
+func parse(t *testing.T, spec string) manifest.Pod {
 	t.Helper()
 	text := "---\n{apiVersion: v1, kind: Pod, metadata: {name: p, uid: u}, spec: {" + spec + "}}"
-	for _, object := range objects {
-		text += "\n---\n{apiVersion: v1, " + object + "}"
-	}
 	pods, err := manifest.Parse("pod.yaml", []byte(text))
 	require.NoError(t, err)
 	for _, list := range [][]v1.Container{pods[0].Pod.Spec.InitContainers, pods[0].Pod.Spec.Containers} {
@@ -43,9 +40,9 @@ type result struct {
 
 func (r result) last() container.CreateRequest { return r.Containers[len(r.Containers)-1].Create }
 
-func translate(t *testing.T, cfg hyper.Config, spec string, objects ...string) result {
+func translate(t *testing.T, cfg hyper.Config, spec string) result {
 	t.Helper()
-	p := parse(t, spec, objects...)
+	p := parse(t, spec)
 	opts := plan.Options{Sources: p.Sources, Policy: podbridge.Policy{Allow: []string{"spec"}}}
 	request, findings, err := plan.Translate(p.Pod, opts, cfg, hyper.Translate)
 	require.NoError(t, err)

@@ -109,7 +109,8 @@ func (m *memory) remember(w backend.Workload, state podstate.State, summaries []
 	atRest := len(summaries) == len(state.Containers)
 	for _, c := range state.Containers {
 		agreed := slices.ContainsFunc(summaries, func(s container.Summary) bool { return s.ID == c.ID && s.State == c.State.Status })
-		atRest = atRest && agreed && c.Ran() && !(c.Alive() && (engineRestarts(c) || c.State.Health != nil))
+		changesUnseen := !c.Ran() || c.Alive() && (engineRestarts(c) || c.State.Health != nil)
+		atRest = atRest && agreed && !changesUnseen
 		if c.State.Status == container.StateRunning {
 			known.running[c.Member()] = c.ID
 		}

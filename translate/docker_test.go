@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podbridge/podbridge/docker"
 	"github.com/podbridge/podbridge/hyper"
 	"github.com/podbridge/podbridge/translate"
 )
@@ -29,7 +30,7 @@ func ExamplePodToContainers() {
 			}},
 		}}},
 	}
-	req, _, err := translate.PodToContainers(pod, hyper.Config{}, translate.Options{})
+	req, _, err := translate.PodToContainers(pod, docker.Config{}, translate.Options{})
 	if err != nil {
 		panic(err)
 	}
@@ -48,10 +49,10 @@ func ExamplePodToContainers() {
 
 func ExampleContainersToPodStatus() {
 	pod := &v1.Pod{Spec: v1.PodSpec{RestartPolicy: v1.RestartPolicyNever, Containers: []v1.Container{{Name: "job"}}}}
-	var state hyper.State
+	var state docker.State
 	// What docker inspect prints for the pod's containers, cut short.
 	err := json.Unmarshal([]byte(`[
-		{"State": {"Status": "running"}, "Config": {"Labels": {"podbridge.members": "app:never::job"}}},
+		{"State": {"Status": "running"}, "Config": {"Labels": {"podbridge.members": "app:::job"}}},
 		{"State": {"Status": "exited", "ExitCode": 137, "OOMKilled": true}, "Config": {"Labels": {"podbridge.container": "job"}}}
 	]`), &state.Containers)
 	if err != nil {
@@ -66,8 +67,8 @@ func BenchmarkContainersToPodStatus(b *testing.B) {
 	benchmarkToPodStatus(b, runningContainers, translate.ContainersToPodStatus)
 }
 
-func runningContainers(pod *v1.Pod, opts translate.Options) (state hyper.State, ok bool) {
-	req, _, err := translate.PodToContainers(pod, hyper.Config{}, opts)
+func runningContainers(pod *v1.Pod, opts translate.Options) (state docker.State, ok bool) {
+	req, _, err := translate.PodToContainers(pod, docker.Config{}, opts)
 	if err != nil {
 		return state, false
 	}
