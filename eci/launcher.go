@@ -3,6 +3,7 @@ package eci
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -164,6 +165,20 @@ func (b *containerBuilder) lead() []string {
 		return nil
 	}
 	return []string{launch.Path}
+}
+
+// maxLaunchersHeaders is what the first words of the launcher's HTTP probe leave room for.
+const maxLaunchersHeaders = maxProbeWords - 5
+
+// launchersProbe returns the first words of a command that has the launcher make a probe's request.
+func (b *containerBuilder) launchersProbe(f *plan.Field, kind string, tls plan.Part[bool], port int32) []string {
+	b.t.Approximate(f.NodeScope(), podbridge.CodeDiffers,
+		"ECI has no gRPC probes and sends no headers, so the launcher makes such a probe's request from inside the container, with some of its memory and CPU.")
+	scheme := "http"
+	if tls.Take(b.t) {
+		scheme = "https"
+	}
+	return []string{launch.Path, kind, scheme, strconv.Itoa(int(port))}
 }
 
 // mountLauncher completes a container that starts through the launcher. That takes the place of

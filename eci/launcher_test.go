@@ -63,6 +63,15 @@ func TestEveryCommandGoesThroughTheLauncher(t *testing.T) {
 			},
 			findings: []string{"c.lifecycle.preStop approximated Differs"},
 		},
+		"the probes that ECI lacks": {
+			container: dropsAll + ", command: [app], readinessProbe: {grpc: {port: 90, service: shop}}," +
+				"livenessProbe: {httpGet: {port: 443, scheme: HTTPS, path: /up, httpHeaders: [{name: Cookie, value: a=b}]}}",
+			cfg: withLauncher, want: params{
+				c + "ReadinessProbe.Exec.Command.2": "--grpc", c + "ReadinessProbe.Exec.Command.4": "90", c + "ReadinessProbe.Exec.Command.5": "shop",
+				c + "LivenessProbe.Exec.Command.2": "--get", c + "LivenessProbe.Exec.Command.3": "https",
+				c + "LivenessProbe.Exec.Command.5": "/up", c + "LivenessProbe.Exec.Command.6": "Cookie: a=b",
+			},
+		},
 		"its settings can't be replaced": {
 			container: dropsAll + ", command: [app], env: [{name: PODBRIDGE_LAUNCHER}], volumeMounts: [{name: v, mountPath: /.podbridge/launcher}]",
 			spec:      "volumes: [{name: v}]", cfg: withLauncher, findings: []string{"c.env[0] refused Invalid", "c.volumeMounts[0] refused Invalid"},

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/eci/internal/launch"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -112,8 +113,8 @@ func needsMoreThanAGet(probe *plan.Probe) bool {
 	return probe.HTTP != nil && (probe.HTTP.Headers.Set() || probe.HTTP.Protocol.Set())
 }
 
-// action sets what a probe does. A request that ECI can't make in full becomes a check of
-// its port: with parts left out it could fail for good, and kill a healthy container.
+// action sets what a probe does. A request that neither ECI nor the launcher can make in full
+// becomes a check of its port: with parts left out it could fail for good, and kill a healthy container.
 func (b *containerBuilder) action(sent *Probe, use probeUse, probe *plan.Probe) {
 	const exactProbes = "Use an exec probe. For readiness, the operator can also set inVPC."
 	switch f, get := probe.Field, probe.HTTP; {
@@ -121,6 +122,16 @@ func (b *containerBuilder) action(sent *Probe, use probeUse, probe *plan.Probe) 
 		sent.Exec.Command = b.words(use.list, b.lead(), f.Child("exec.command"), probe.Exec)
 	case probe.TCP != nil:
 		sent.TCPSocket.Port = probe.TCP.Port
+	case b.launched && probe.GRPC != nil:
+		sent.Exec.Command = b.launchersProbe(f, launch.GRPC, probe.GRPC.TLS, probe.GRPC.Port)
+		if service := probe.GRPC.Service; service.Set() {
+			sent.Exec.Command = append(sent.Exec.Command, b.text(service.Field, -1, plan.PlainText(service.Take(b.t))))
+		}
+	case b.launched && needsMoreThanAGet(probe) && !get.Protocol.Set() && len(get.Headers.Value) <= maxLaunchersHeaders:
+		sent.Exec.Command = append(b.launchersProbe(f, launch.Get, get.HTTPS, get.Port), b.text(f.Child("httpGet.path"), -1, plan.PlainText(get.Path)))
+		for i, header := range get.Headers.Take(b.t) {
+			sent.Exec.Command = append(sent.Exec.Command, b.text(get.Headers.Field, i, plan.PlainText(header.Name+": "+header.Value)))
+		}
 	case probe.GRPC != nil:
 		sent.TCPSocket.Port = probe.GRPC.Port
 		b.t.Done(probe.GRPC.Service.Field, probe.GRPC.TLS.Field)

@@ -6,9 +6,11 @@
 //
 //	launcher COMMAND [ARG]...
 //	launcher --install PATH
+//	launcher --grpc SCHEME PORT [SERVICE]
+//	launcher --get SCHEME PORT PATH [HEADER]...
 //
-// The second form copies the program to a volume that the pod's containers share. Build it
-// without cgo, so that it runs in any image.
+// The second form copies the program to a volume that the pod's containers share. The last two
+// are probes that ECI lacks. Build it without cgo, so that it runs in any image.
 package main
 
 import (
@@ -38,6 +40,13 @@ func run(argv []string) error {
 	text, confined := os.LookupEnv(launch.Variable)
 	if !confined && len(argv) == 2 && argv[0] == launch.Install {
 		return install(argv[1])
+	}
+	if len(argv) > 0 && (argv[0] == launch.GRPC || argv[0] == launch.Get) {
+		ip, err := podIP()
+		if err != nil {
+			return err
+		}
+		return probe(ip, argv)
 	}
 	settings, err := launch.Parse(text)
 	if err != nil {

@@ -11,11 +11,16 @@ import (
 const (
 	// Name is that of the init container that installs the launcher, and of its volume.
 	Name = "podbridge-launcher"
-	// Dir is where containers mount that volume, and Path is the launcher in it.
-	Dir  = "/.podbridge"
+	// Dir is where containers mount that volume.
+	Dir = "/.podbridge"
+	// Path is the launcher in it.
 	Path = Dir + "/launcher"
 	// Install is the argument on which the launcher copies itself to the path that follows.
 	Install = "--install"
+	// GRPC has the launcher ask the pod's health service. A scheme, a port and any service follow.
+	GRPC = "--grpc"
+	// Get has it request a page of the pod. A scheme, a port, a path and headers as "Name: value" follow.
+	Get = "--get"
 	// Variable holds a container's [Settings]. It is in the container's env, so that probes,
 	// hooks and exec get it too.
 	Variable = "PODBRIDGE_LAUNCHER"
