@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 	"time"
 
@@ -80,6 +81,25 @@ func (c *Client) create(ctx context.Context, p *plan.Plan, req *eci.Request) (er
 		}
 	}
 	return err
+}
+
+// checkNotRunElsewhere fails for a pod whose group has another cluster's stamp, or was made by the
+// old provider under another cluster name. That group is not the client's to touch, and a second
+// one would run the pod twice.
+func (c *Client) checkNotRunElsewhere(ctx context.Context, id podbridge.Identity) error {
+	var where string
+	if known, ok := c.index.ofPod(id); ok && !belongs(known.pod, id) {
+		where = fmt.Sprintf("%s, for the cluster with the UID %s", known.id, known.pod.ClusterUID)
+	}
+	err := c.searchLegacy(ctx, id.UID, func(g *group) {
+		where = fmt.Sprintf("%s, under the cluster name %q (ECI_CLUSTER_NAME)", g.ID, g.identity.Cluster)
+	})
+	if err != nil || where == "" {
+		return err
+	}
+	running := podbridge.Errorf(podbridge.ErrTransient, "eci: pod %s runs already as the container group %s; it starts here once that is deleted", id, where)
+	running.Reason = "AlreadyRunning"
+	return running
 }
 
 // send asks for a group, in place of any that found no room, and waits until it is listed.

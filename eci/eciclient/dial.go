@@ -29,7 +29,7 @@ func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.D
 }
 
 func (c *Client) podIP(ctx context.Context, id podbridge.Identity) (string, error) {
-	if known, ok := c.index.ofPod(id); ok && known.status == stateRunning && known.ip != "" {
+	if known, ok := c.index.ofPod(id); ok && belongs(known.pod, id) && known.status == stateRunning && known.ip != "" {
 		return known.ip, nil
 	}
 	g, err := c.get(ctx, id)

@@ -90,10 +90,9 @@ func (g *group) foundNoRoom() (why eci.Event, _ bool) {
 	return g.Events[i], true
 }
 
-// isOf reports whether the group is the pod's. One without a cluster's stamp is known by its pod's UID.
-func (g *group) isOf(id podbridge.Identity) bool {
-	return g.identity == id || g.identity == unstamped(id)
-}
+// belongs reports whether a group with this identity is the pod's. One without a cluster's stamp
+// is known by its pod's UID.
+func belongs(group, pod podbridge.Identity) bool { return group == pod || group == unstamped(pod) }
 
 func unstamped(id podbridge.Identity) podbridge.Identity {
 	id.ClusterUID = ""
@@ -169,14 +168,14 @@ func (c *Client) find(ctx context.Context, id podbridge.Identity) ([]group, erro
 		if err != nil {
 			return nil, err
 		}
-		if ok && g.isOf(id) && !g.rank().noRoom {
+		if ok && belongs(g.identity, id) && !g.rank().noRoom {
 			return []group{g}, nil
 		}
 		c.index.forget(known.id)
 	}
 	var found []group
 	keep := func(g *group) {
-		if g.isOf(id) {
+		if belongs(g.identity, id) {
 			found = append(found, *g)
 		}
 	}

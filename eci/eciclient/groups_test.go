@@ -178,9 +178,12 @@ func TestAnotherClustersGroupIsListedAndLeftAlone(t *testing.T) {
 	server := ecitest.New(ecitest.Options{})
 	client := connect(t, server)
 	theirs := start(t, client, "web", stamped("theirs")).Identity
+	server.ForgetClientTokens()
 	for _, stamp := range []types.UID{"ours", ""} {
+		_, err := connect(t, server).Create(t.Context(), planOf(t, "web", stamped(stamp)))
+		assert.ErrorContains(t, err, "for the cluster with the UID theirs")
 		id := planOf(t, "web", stamped(stamp)).Identity
-		_, err := client.Get(t.Context(), id)
+		_, err = client.Get(t.Context(), id)
 		assert.ErrorIs(t, err, podbridge.ErrNotFound)
 		require.NoError(t, client.Delete(t.Context(), id, backend.DeleteOptions{}))
 	}

@@ -1,7 +1,6 @@
 package eciclient
 
 import (
-	"cmp"
 	"sync"
 	"time"
 
@@ -11,7 +10,8 @@ import (
 // An index remembers each pod's group as it was last seen. ECI reads many groups at once
 // only by their IDs, and tells of changes without the tags that name the pod.
 type index struct {
-	mu    sync.Mutex
+	mu sync.Mutex
+	// byPod has identities without their stamps.
 	byPod map[podbridge.Identity]*knownGroup
 	byID  map[string]*knownGroup
 }
@@ -31,21 +31,22 @@ func newIndex() *index {
 func (x *index) note(g *group) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if other := x.byPod[g.identity]; other != nil {
+	if other := x.byPod[unstamped(g.identity)]; other != nil {
 		if other.id != g.ID && other.compare(g.rank()) < 0 {
 			return
 		}
 		x.remove(other)
 	}
 	known := &knownGroup{g.rank(), g.identity, g.Status, g.IntranetIP, time.Now()}
-	x.byPod[g.identity], x.byID[g.ID] = known, known
+	x.byPod[unstamped(g.identity)], x.byID[g.ID] = known, known
 }
 
+// ofPod returns the pod's group, or one that differs from that only in its stamp.
 func (x *index) ofPod(id podbridge.Identity) (*knownGroup, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	known := cmp.Or(x.byPod[id], x.byPod[unstamped(id)])
-	return known, known != nil
+	known, ok := x.byPod[unstamped(id)]
+	return known, ok
 }
 
 func (x *index) ofID(groupID string) (*knownGroup, bool) {
@@ -74,6 +75,6 @@ func (x *index) forgetUnseenSince(then time.Time) {
 }
 
 func (x *index) remove(known *knownGroup) {
-	delete(x.byPod, known.pod)
+	delete(x.byPod, unstamped(known.pod))
 	delete(x.byID, known.id)
 }

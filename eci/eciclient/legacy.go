@@ -58,17 +58,3 @@ func (c *Client) searchLegacy(ctx context.Context, uid types.UID, visit func(*gr
 	}
 	return c.search(ctx, byTag(legacyUID, string(uid)), visit)
 }
-
-// checkNotRunElsewhere fails for a pod that the old provider runs under another cluster name.
-// That group is not the client's to touch, and a second one would run the pod twice.
-func (c *Client) checkNotRunElsewhere(ctx context.Context, id podbridge.Identity) error {
-	var other *group
-	if err := c.searchLegacy(ctx, id.UID, func(g *group) { other = g }); err != nil || other == nil {
-		return err
-	}
-	err := podbridge.Errorf(podbridge.ErrTransient,
-		"eci: virtual-kubelet's own ECI provider runs pod %s as the container group %s, under the cluster name %q; set ECI_CLUSTER_NAME to that, or delete the group",
-		id, other.ID, other.identity.Cluster)
-	err.Reason = "AlreadyRunning"
-	return err
-}
