@@ -24,6 +24,7 @@ import (
 
 // services holds what BACKEND may name. Each reads its settings, and calls no server.
 var services = map[string]func(getenv func(string) string) (Service, error){
+	"eci": openECI,
 	"zun": openZun,
 }
 
