@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/podbridge/podbridge/hyper/hypertest"
+	"github.com/podbridge/podbridge/docker/dockertest"
 	"github.com/podbridge/podbridge/test/rig/faultproxy"
 	"github.com/podbridge/podbridge/test/rig/lab"
 	"github.com/podbridge/podbridge/test/rig/servers"
@@ -67,7 +67,7 @@ func (e engineAPI) testFrozenLeader(t *testing.T, c *cluster) {
 	during := e.run(t, n, "during-the-freeze", 1)
 	containers, writes := slices.Concat(e.running(t, before), e.running(t, during)), gate.writes.Load()
 	require.NoError(t, n.kubelet.Signal(syscall.SIGCONT))
-	awaitLog(t, n.kubelet, "another process has taken it")
+	eventually(t, func(t *assert.CollectT) { assert.Contains(t, n.kubelet.Output(), "another process has taken it") })
 
 	assert.Equal(t, writes, gate.writes.Load(), "the old leader changed something")
 	assert.ElementsMatch(t, containers, slices.Concat(e.running(t, before), e.running(t, during)))
@@ -103,7 +103,7 @@ func (c *cluster) awaitGone(t *testing.T, pod string) {
 type engineAPI struct{ host string }
 
 func standInEngine(t *testing.T) engineAPI {
-	return engineAPI{host: startEngine(t, hypertest.Options{}).host}
+	return engineAPI{host: startEngine(t, dockertest.Options{}).host}
 }
 
 func (e engineAPI) url() string { return strings.Replace(e.host, "tcp:", "http:", 1) }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/podbridge/podbridge/hyper/hypertest"
+	"github.com/podbridge/podbridge/docker/dockertest"
 )
 
 // TestE2EEmbedding runs a pod with the command, and with each way of embedding the host.
@@ -20,7 +20,7 @@ func TestE2EEmbedding(t *testing.T) {
 }
 
 func (c *cluster) testEmbedding(t *testing.T, program string) {
-	engine := startEngine(t, hypertest.Options{})
+	engine := startEngine(t, dockertest.Options{})
 	seen := engineAPI{host: engine.host}
 	gate := seen.gate(t)
 	n := &node{cluster: c, name: filepath.Base(program), listen: freeAddress(t)}

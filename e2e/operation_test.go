@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/podbridge/podbridge/hyper/hypertest"
+	"github.com/podbridge/podbridge/docker/dockertest"
 	"github.com/podbridge/podbridge/test/rig/servers"
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
@@ -61,7 +61,7 @@ func (c *cluster) testWatches(t *testing.T) {
 			assert.Equal(t, []string{want, before}, []string{single, all})
 		})
 	}
-	engine := startEngine(t, hypertest.Options{})
+	engine := startEngine(t, dockertest.Options{})
 	n := c.startNode(t, "watcher", []string{"DOCKER_HOST=" + engine.host}, "--backend", "docker")
 	awaitWatches("0")
 	for _, name := range []string{"first", "second"} {
@@ -98,7 +98,7 @@ func (r replica) get(t *testing.T, path string) string {
 
 // testUpgrade replaces a leader as a Deployment does.
 func (c *cluster) testUpgrade(t *testing.T) {
-	engine := startEngine(t, hypertest.Options{})
+	engine := startEngine(t, dockertest.Options{})
 	n := &node{cluster: c, name: "upgraded", env: []string{"DOCKER_HOST=" + engine.host}}
 	flags := []string{"--backend=docker", "--arch=arm64", "--node-taint=team=a:PreferNoSchedule"}
 	old := n.startReplica(t, append(flags, "--node-label=release=old,dropped=soon")...)

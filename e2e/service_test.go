@@ -87,7 +87,7 @@ func TestE2ELabService(t *testing.T) {
 	})
 	s.apply(t, webService)
 
-	require.True(t, t.Run("endpoints follow readiness", s.testEndpoints))
+	require.True(t, t.Run("readiness", s.testReadiness))
 	require.True(t, t.Run("rolling update", s.testRollingUpdate))
 	t.Run("logs", s.testLogs)
 	t.Run("exec", s.testExec)
@@ -115,14 +115,9 @@ func (s *service) awaitNewPod(t *testing.T) (pod *v1.Pod) {
 	return s.get(t, names[0])
 }
 
-func (s *service) awaitEndpoints(t *testing.T, want ...string) {
+func (s *service) awaitReady(t *testing.T, pod string, want v1.ConditionStatus) {
 	t.Helper()
-	eventually(t, func(t *assert.CollectT) {
-		out, err := s.Kubectl("", "get", "endpointslices", "-l", "kubernetes.io/service-name=web", "-o",
-			`jsonpath={range .items[*].endpoints[*]}{.addresses[0]}={.conditions.ready} {end}`)
-		require.NoError(t, err)
-		assert.ElementsMatch(t, want, strings.Fields(out))
-	})
+	s.awaitOutput(t, string(want), "get", "pod", pod, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}`)
 }
 
 func (s *service) makeReady(t *testing.T, pod string) {
@@ -130,30 +125,32 @@ func (s *service) makeReady(t *testing.T, pod string) {
 	s.kubectl(t, "exec", pod, "--", "sh", "-c", "echo yes >/tmp/ready")
 }
 
-func (s *service) testEndpoints(t *testing.T) {
-	pod := s.awaitNewPod(t)
-	s.pod = pod.Name
-	s.awaitEndpoints(t, pod.Status.PodIP+"=false")
+func (s *service) testReadiness(t *testing.T) {
+	s.pod = s.awaitNewPod(t).Name
+	s.awaitReady(t, s.pod, v1.ConditionFalse)
 	s.makeReady(t, s.pod)
-	s.awaitEndpoints(t, pod.Status.PodIP+"=true")
+	s.awaitReady(t, s.pod, v1.ConditionTrue)
 	s.kubectl(t, "exec", s.pod, "--", "rm", "/tmp/ready")
-	s.awaitEndpoints(t, pod.Status.PodIP+"=false")
+	s.awaitReady(t, s.pod, v1.ConditionFalse)
 	s.makeReady(t, s.pod)
-	s.awaitEndpoints(t, pod.Status.PodIP+"=true")
+	s.awaitReady(t, s.pod, v1.ConditionTrue)
+
+	addresses := s.kubectl(t, "get", "endpointslices", "-l", "kubernetes.io/service-name=web", "-o", "jsonpath={.items[*].endpoints[*].addresses}")
+	assert.Empty(t, addresses, "the cluster has no route to the engine's pods")
 }
 
 func (s *service) testRollingUpdate(t *testing.T) {
 	old := s.get(t, s.pod)
 	s.kubectl(t, "set", "env", "deployment/web", "RELEASE=2")
 	next := s.awaitNewPod(t)
-	s.awaitEndpoints(t, old.Status.PodIP+"=true", next.Status.PodIP+"=false")
+	assert.False(t, ready(next))
 	assert.Nil(t, s.get(t, old.Name).DeletionTimestamp, "the old pod serves until the new one is ready")
 
 	s.pod = next.Name
 	s.makeReady(t, s.pod)
 	s.kubectl(t, "rollout", "status", "deployment/web", "--timeout="+patience.String())
 	assert.Zero(t, exit(t, s.await(t, old.Name, "ended", finished).Object, "web").ExitCode, "preStop ran before SIGTERM")
-	s.awaitEndpoints(t, next.Status.PodIP+"=true")
+	s.awaitReady(t, next.Name, v1.ConditionTrue)
 }
 
 func (s *service) testFailover(t *testing.T, leader, standby replica) {
@@ -171,7 +168,7 @@ func (s *service) testFailover(t *testing.T, leader, standby replica) {
 
 	// The new leader probes the pod that it has adopted.
 	s.kubectl(t, "exec", s.pod, "-c", "web", "--", "rm", "/tmp/ready")
-	s.awaitEndpoints(t, before.Status.PodIP+"=false")
+	s.awaitReady(t, s.pod, v1.ConditionFalse)
 	was, is := container(before, "web"), container(s.get(t, s.pod), "web")
 	assert.Equal(t, []any{was.ContainerID, was.State, int32(0)}, []any{is.ContainerID, is.State, is.RestartCount})
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/podbridge/podbridge/docker/dockertest"
 	"github.com/podbridge/podbridge/eci/ecitest"
-	"github.com/podbridge/podbridge/hyper/hypertest"
 	"github.com/podbridge/podbridge/test/rig/servers"
 	"github.com/podbridge/podbridge/zun/zuntest"
 )
@@ -139,7 +139,7 @@ func (c *cluster) testOutage(t *testing.T) {
 }
 
 func (c *cluster) testDocker(t *testing.T) {
-	engine := startEngine(t, hypertest.Options{})
+	engine := startEngine(t, dockertest.Options{})
 	config := writeFile(t, "config.yaml", "node: {cluster: west, clusterDNS: [198.51.100.10]}\ndocker: {sandboxImage: registry.example.com/pause:1}")
 	n := c.startNode(t, "docker", []string{"DOCKER_HOST=" + engine.host}, "--backend", "docker", "--config", config)
 
@@ -149,6 +149,7 @@ initContainers: [{name: init, image: registry.example.com/app:1, args: [finish]}
 volumes: [{name: vault, projected: {sources: [{serviceAccountToken: {audience: vault, expirationSeconds: 900, path: token}}]}}]`)
 	pod := n.awaitPhase(t, "on-docker", v1.PodRunning)
 	assert.Zero(t, exit(t, pod, "init").ExitCode)
+	assert.Equal(t, dockertest.HostIP, pod.Status.HostIP)
 	sandbox := engine.Containers(nil)[0]
 	assert.Equal(t, "registry.example.com/pause:1", sandbox.Config.Image)
 	assert.Equal(t, []string{"198.51.100.10"}, sandbox.HostConfig.DNS)
@@ -169,8 +170,8 @@ volumes: [{name: vault, projected: {sources: [{serviceAccountToken: {audience: v
 }
 
 func (c *cluster) testHyperSh(t *testing.T) {
-	account := &hypertest.Account{AccessKey: "test-access-key", SecretKey: "test-secret-key"}
-	engine := startEngine(t, hypertest.Options{HyperSh: account})
+	account := &dockertest.Account{AccessKey: "test-access-key", SecretKey: "test-secret-key"}
+	engine := startEngine(t, dockertest.Options{HyperSh: account})
 	n := c.startNode(t, "hyper", []string{
 		"HYPERSH_HOST=" + strings.Replace(engine.host, "tcp", "http", 1),
 		"HYPERSH_ACCESS_KEY=" + account.AccessKey, "HYPERSH_SECRET_KEY=" + account.SecretKey,
@@ -200,12 +201,12 @@ func (n *node) deleteWithAnother(t *testing.T, name string, held func() int) {
 // engine is a stand-in whose images hold two programs: finish, which ends at once,
 // and greet. Anything else runs until it is stopped.
 type engine struct {
-	*hypertest.Server
+	*dockertest.Server
 	host string
 }
 
-func startEngine(t testing.TB, opts hypertest.Options) engine {
-	opts.Run = func(p *hypertest.Process) int {
+func startEngine(t testing.TB, opts dockertest.Options) engine {
+	opts.Run = func(p *dockertest.Process) int {
 		switch p.Argv[0] {
 		case "finish":
 			fmt.Fprintln(p.Stdout, "done")
@@ -216,7 +217,7 @@ func startEngine(t testing.TB, opts hypertest.Options) engine {
 		<-p.Context.Done()
 		return 143
 	}
-	server := hypertest.New(opts)
+	server := dockertest.New(opts)
 	host := strings.Replace(serve(t, server), "http", "tcp", 1)
 	t.Cleanup(server.Close)
 	return engine{server, host}

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/docker/dockerclient"
 	"github.com/podbridge/podbridge/eci/eciclient"
 	"github.com/podbridge/podbridge/hyper/hyperclient"
 	"github.com/podbridge/podbridge/nomad/nomadclient"
@@ -45,17 +46,20 @@ func newBackend(o *options) (backend.Backend, error) {
 		}
 		cfg.Cluster, cfg.Node = own(cfg.Cluster)
 		return zunclient.New(cfg)
-	default:
-		fromEnv, section := hyperclient.ConfigFromEnv, &file.Docker
-		if o.backend == "hyper" {
-			fromEnv, section = hyperclient.HyperShConfigFromEnv, &file.Hyper
-		}
-		cfg, err := fromEnv(os.Getenv)
-		if err := errors.Join(err, overlay(o, &file, section, &cfg.Translate)); err != nil {
+	case "hyper":
+		cfg, err := hyperclient.HyperShConfigFromEnv(os.Getenv)
+		if err := errors.Join(err, overlay(o, &file, &file.Hyper, &cfg.Translate)); err != nil {
 			return nil, err
 		}
 		cfg.Cluster, cfg.Node = own(cfg.Cluster)
 		return hyperclient.New(cfg)
+	default:
+		cfg, err := dockerclient.ConfigFromEnv(os.Getenv)
+		if err := errors.Join(err, overlay(o, &file, &file.Docker, &cfg.Translate)); err != nil {
+			return nil, err
+		}
+		cfg.Cluster, cfg.Node = own(cfg.Cluster)
+		return dockerclient.New(cfg)
 	}
 }
 

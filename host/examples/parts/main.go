@@ -13,8 +13,8 @@ import (
 	"github.com/virtual-kubelet/virtual-kubelet/node/nodeutil"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/podbridge/podbridge/docker/dockerclient"
 	"github.com/podbridge/podbridge/host"
-	"github.com/podbridge/podbridge/hyper/hyperclient"
 )
 
 func main() {
@@ -27,9 +27,9 @@ func run() error {
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	group, ctx := errgroup.WithContext(signalled)
-	cfg := must(hyperclient.ConfigFromEnv(os.Getenv))
+	cfg := must(dockerclient.ConfigFromEnv(os.Getenv))
 	cfg.Node = os.Getenv("NODE_NAME")
-	docker := must(hyperclient.New(cfg))
+	docker := must(dockerclient.New(cfg))
 	listen := must(netip.ParseAddrPort(os.Getenv("LISTEN")))
 
 	p := must(host.NewProvider(ctx, docker, must(host.NewClient()), host.Config{Listen: listen}))

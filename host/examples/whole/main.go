@@ -9,16 +9,16 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/podbridge/podbridge/docker/dockerclient"
 	"github.com/podbridge/podbridge/host"
-	"github.com/podbridge/podbridge/hyper/hyperclient"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cfg := must(hyperclient.ConfigFromEnv(os.Getenv))
+	cfg := must(dockerclient.ConfigFromEnv(os.Getenv))
 	cfg.Node = os.Getenv("NODE_NAME")
-	docker := must(hyperclient.New(cfg))
+	docker := must(dockerclient.New(cfg))
 	listen := must(netip.ParseAddrPort(os.Getenv("LISTEN")))
 	if err := host.Run(ctx, docker, must(host.NewClient()), host.Config{Listen: listen}); err != nil {
 		log.Panic(err)
