@@ -34,7 +34,7 @@ func (c *cluster) testEmbedding(t *testing.T, program string) {
 		`jsonpath={.status.conditions[?(@.type=="Ready")].status} {.metadata.labels.kubernetes\.io/arch}`)
 
 	n.run(t, n.name, "terminationGracePeriodSeconds: 3600"+greeter)
-	n.awaitPhase(t, n.name, v1.PodRunning)
+	assert.Equal(t, dockertest.HostIP, n.awaitPhase(t, n.name, v1.PodRunning).Status.HostIP)
 	n.awaitOutput(t, "hello, value-of-shared\n", "logs", n.name)
 	assert.Empty(t, n.kubectl(t, "logs", n.name, "--tail=0"))
 	assert.Equal(t, "done\n", n.kubectl(t, "exec", n.name, "--", "finish"))

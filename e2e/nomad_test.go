@@ -225,10 +225,10 @@ func (n nomadNode) testFindings(t *testing.T) {
 		return []string{"get", "events", "--field-selector", "involvedObject.kind=" + kind + ",involvedObject.name=" + name}
 	}
 	n.run(t, "dropped", `
-containers:
-- {name: app, image: app, command: [/bin/sleep, "600"], lifecycle: {preStop: {httpGet: {port: 8080}}}}`)
+hostname: chosen
+containers: [{name: app, image: app, command: [/bin/sleep, "600"]}]`)
 	n.awaitPhase(t, "dropped", v1.PodRunning)
-	n.awaitOutput(t, "spec.containers[0].lifecycle.preStop", events("Pod", "dropped")...)
+	n.awaitOutput(t, "spec.hostname", events("Pod", "dropped")...)
 	n.awaitOutput(t, "spec.dnsPolicy", events("Node", n.name)...)
 
 	n.run(t, "refused", `

@@ -149,9 +149,9 @@ func (c *cluster) testMissingAbilities(t *testing.T) {
 	n.run(t, "unable", greeter)
 	n.awaitPhase(t, "unable", v1.PodRunning)
 	for command, want := range map[string]string{
-		"attach unable": "a capsule has no attach",
+		"attach unable": "capsule.* has no attach",
 		"debug -i unable --image=app --profile=baseline": "Warning: container .*ephemeral container",
-		"exec unable -- true":                            "a capsule has no exec",
+		"exec unable -- true":                            "capsule.* has no exec",
 		"port-forward --address=127.0.0.1 unable :80":    "routeToPods",
 	} {
 		n.startSession(t, strings.Fields(command)...).awaitLine(t, want)

@@ -149,7 +149,6 @@ initContainers: [{name: init, image: registry.example.com/app:1, args: [finish]}
 volumes: [{name: vault, projected: {sources: [{serviceAccountToken: {audience: vault, expirationSeconds: 900, path: token}}]}}]`)
 	pod := n.awaitPhase(t, "on-docker", v1.PodRunning)
 	assert.Zero(t, exit(t, pod, "init").ExitCode)
-	assert.Equal(t, dockertest.HostIP, pod.Status.HostIP)
 	sandbox := engine.Containers(nil)[0]
 	assert.Equal(t, "registry.example.com/pause:1", sandbox.Config.Image)
 	assert.Equal(t, []string{"198.51.100.10"}, sandbox.HostConfig.DNS)

@@ -163,8 +163,9 @@ func (p *Provider) providerConfig(ctx context.Context, cluster types.UID) provid
 	c.Node.ClusterUID = cluster
 	c.EnvResolved = false // Pods are handed over as the cluster has them.
 	if c.Node.Allocatable == nil {
-		// It stands in for a missing limit in the downward API.
-		ctx, cancel := context.WithTimeout(ctx, nodeInterval)
+		// It stands in for a missing limit in the downward API. The Lease is not held yet,
+		// so the back end may start nothing to measure itself.
+		ctx, cancel := context.WithTimeout(backend.WithLease(ctx, p.lease.check), nodeInterval)
 		defer cancel()
 		var err error
 		if c.Node.Allocatable, err = p.backend.Capacity(ctx); err != nil {
