@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"context"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -83,7 +84,8 @@ func (h *health) unlisted() error {
 }
 
 // Capacity asks the back end what the node can hold. If that names no number of pods,
-// the number is 110, as on a kubelet.
+// the number is 110, as on a kubelet. The answer also stands in for what
+// Config.Node.Allocatable lacks.
 func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	stated, err := call(ctx, p, "Capacity", func(ctx context.Context, b backend.Backend) (v1.ResourceList, error) { return b.Capacity(ctx) })
 	if err != nil {
@@ -93,6 +95,9 @@ func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
 	for name, amount := range stated {
 		capacity[name] = amount.DeepCopy()
 	}
+	allocatable := capacity.DeepCopy()
+	maps.Copy(allocatable, p.cfg.Node.Allocatable)
+	p.locked(func() { p.node.Options.Node.Allocatable = allocatable })
 	return capacity, nil
 }
 

@@ -186,3 +186,15 @@ func TestAttachDialAndStats(t *testing.T) {
 		assert.Equal(t, []podbridge.Kind{podbridge.ErrNotFound, podbridge.ErrInvalid, ""}, kinds)
 	})
 }
+
+func TestTheCapacityStandsInForAMissingLimit(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.start()
+		_, err := r.Capacity(t.Context())
+		require.NoError(t, err)
+		r.create(newPod("a", func(pod *v1.Pod) {
+			pod.Spec.Containers[0].Env = []v1.EnvVar{{Name: "CORES", ValueFrom: &v1.EnvVarSource{ResourceFieldRef: &v1.ResourceFieldSelector{Resource: "limits.cpu"}}}}
+		}))
+		assert.Equal(t, "8", r.fake.plan("a").Containers[0].Env[0].Value.Reveal())
+	})
+}

@@ -20,9 +20,11 @@ type planned struct {
 }
 
 // options returns those for planning the job's pod.
-func (j *job) options() plan.Options {
-	opts := j.node.Options
-	opts.Node.ClusterUID = j.e.identity(j.Provider).ClusterUID
+func (j *job) options() (opts plan.Options) {
+	j.locked(func() {
+		opts = j.node.Options
+		opts.Node.ClusterUID = j.e.ID.ClusterUID
+	})
 	return opts
 }
 

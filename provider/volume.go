@@ -162,7 +162,7 @@ func (j *job) planVolume(ctx context.Context, pod *v1.Pod, v *volume) (*plan.Vol
 	if f.fetchData(ctx, j.cfg.Source, pod.Namespace, needs); f.err != nil {
 		return nil, f.err
 	}
-	opts := plan.Options{Sources: f.Sources, Node: j.cfg.Node}
+	opts := plan.Options{Sources: f.Sources, Node: j.options().Node}
 	opts.Sources.IssuedTokens = standInTokens(needs)
 	pl, err := plan.New(bare, opts)
 	if err != nil {
