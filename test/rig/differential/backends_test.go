@@ -111,8 +111,7 @@ func (n *virtualNode) holdToStory(t *testing.T, c conformance.Recording) {
 	statuses := follow(t, n, c, func(waited time.Duration) bool {
 		findings := n.findingsFor(c.Name)
 		_, excused := stories[c.Name].excuseIn(findings)
-		return excused && waited > time.Minute ||
-			slices.ContainsFunc(findings, func(f podbridge.Finding) bool { return f.Refuses() && f.Code != podbridge.CodeMissingReference })
+		return excused && waited > time.Minute || slices.ContainsFunc(findings, refusesForGood)
 	})
 	step, all := storyDifferences(t, c.Name, statuses, n.findingsFor(c.Name))
 	if f, excused := stories[c.Name].excuseIn(n.findingsFor(c.Name)); excused && len(all) > 0 {

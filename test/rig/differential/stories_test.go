@@ -17,8 +17,10 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/conformance"
+	"github.com/podbridge/podbridge/docker"
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/manifest"
+	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/test/rig/lab"
 )
@@ -29,7 +31,7 @@ type story struct {
 	// steps are followed by one that waits for the pod's end, unless it has none.
 	steps   []step
 	endless bool
-	// excuse matches the "field: severity: message" of a finding that names a difference in this story.
+	// excuse matches the "field: message" of a finding that names a difference in this story.
 	excuse string
 }
 
@@ -39,35 +41,38 @@ type step struct {
 	then  plan.Sources
 }
 
-const storyDir = "testdata/stories"
+const (
+	storyDir    = "testdata/stories"
+	envReadOnce = `env.*: .*keeps the values`
+)
 
 var stories = map[string]story{
-	"command-not-found": {excuse: `command.*(StartError|128)`},
-	"env-after-init": {excuse: `env.*(once|created|start)`, steps: []step{
+	"command-not-found": {excuse: `command.*: .*StartError`},
+	"env-after-init": {excuse: envReadOnce, steps: []step{
 		{until: inState("prepare", "Running"), then: plan.Sources{ConfigMaps: configMap("env-after-init", "STAGE", "late")}},
 	}},
-	"files-change": {excuse: `volume.*keep the content`, steps: []step{{until: inState("app", "Running"), then: changedObjects}}},
+	"files-change": {excuse: `volumes.*: .*keep the content`, steps: []step{{until: inState("app", "Running"), then: changedObjects}}},
 	"hosts-shared": {excuse: `/etc/hosts.*(shared|of its own|its own copy|others? .*see)`},
-	"init-before-secret": {excuse: `env.*(holds up|no container|whole pod|any container)`, steps: []step{
+	"init-before-secret": {excuse: `env.*The pod can start once`, steps: []step{
 		{until: inState("app", "CreateContainerConfigError"), then: plan.Sources{Secrets: secret("init-before-secret", "word", "made-later")}},
 	}},
-	"memory-emptydir-cap":  {excuse: `emptyDir.*(size|large|limit)`},
+	"memory-emptydir-cap":  {excuse: `emptyDir.*: .*(size|large)`},
 	"message-short-secret": {excuse: `terminationMessage.*not read`},
-	"one-image-missing": {excuse: `image.*(holds up|other container|whole pod)`, endless: true, steps: []step{
+	"one-image-missing": {excuse: `image.*: .*(holds up|other container|whole pod)`, endless: true, steps: []step{
 		{until: func(st v1.PodStatus) bool {
 			return inState("present", "Completed")(st) && inState("absent", "ImagePullBackOff")(st)
 		}},
 	}},
 	"privileged-cgroupns":     {excuse: `privileged.*cgroup`},
 	"resolv-on-named-network": {excuse: `dns(Policy|Config).*resolv.conf`},
-	"restart-after-change": {excuse: `env.*(once|created|restart)`, steps: []step{
+	"restart-after-change": {excuse: envReadOnce, steps: []step{
 		{until: inState("app", "Running"), then: changedObjects},
 		{until: func(st v1.PodStatus) bool {
 			return inState("app", "Running")(st) && st.ContainerStatuses[0].RestartCount > 0
 		}},
 	}},
 	"shared-pids-keeps-others": {excuse: `shareProcessNamespace.*(UTS|IPC)`},
-	"shared-pids-pkill":        {excuse: `shareProcessNamespace.*(kill|refused)`},
+	"shared-pids-pkill":        {excuse: `shareProcessNamespace.*kill`},
 }
 
 var changedObjects = plan.Sources{ConfigMaps: configMap("settings", "level", "new"), Secrets: secret("login", "word", "second-word")}
@@ -190,13 +195,29 @@ func storyDifferences(t *testing.T, name string, got []v1.PodStatus, findings []
 
 // excuseIn returns the finding that tells the user why the story goes otherwise.
 func (s story) excuseIn(findings []podbridge.Finding) (podbridge.Finding, bool) {
-	excuse := regexp.MustCompile("(?i)" + s.excuse)
+	excuse := regexp.MustCompile(s.excuse)
 	for _, f := range findings {
-		if excuse.MatchString(f.Field + ": " + string(f.Severity) + ": " + f.Message) {
+		if refusesForGood(f) || excuse.MatchString(f.Field+": "+f.Message) {
 			return f, true
 		}
 	}
 	return podbridge.Finding{}, false
+}
+
+func refusesForGood(f podbridge.Finding) bool {
+	return f.Refuses() && f.Code != podbridge.CodeMissingReference
+}
+
+func TestNoFindingThatEveryPodHasExcusesAStory(t *testing.T) {
+	plain := conformance.LoadFixture(t, "minimal")
+	_, onDocker, err := plan.Translate(plain.Pod, plain.Options, docker.Config{}, docker.Translate)
+	require.NoError(t, err)
+	_, onNomad, err := plan.Translate(plain.Pod, plain.Options, nomad.Config{}, nomad.Translate)
+	require.NoError(t, err)
+	for name, s := range stories {
+		f, excused := s.excuseIn(slices.Concat(onDocker, onNomad))
+		assert.False(t, excused, "%s: %v", name, f)
+	}
 }
 
 func TestEveryStoryIsRecordedAsItIsNow(t *testing.T) {
