@@ -140,14 +140,35 @@ func readFixture(name string) (Fixture, expectedDoc, error) {
 	if err != nil {
 		return Fixture{}, doc, err
 	}
-	pod := pods[0].Pod
+	pod, sources := pods[0].Pod, pods[0].Sources
+	headless, err := headlessServices(data[:last])
+	if err != nil {
+		return Fixture{}, doc, fmt.Errorf("%s: %w", file, err)
+	}
+	sources.Services = append(sources.Services, headless...)
 	pod.UID = cmp.Or(pod.UID, podUID)
 	pod.Spec.NodeName = nodeName
 	comment, _, _ := strings.Cut(string(data), "\n")
 	return Fixture{
 		Name: name, Doc: strings.Trim(comment, "# \r"),
-		Pod: pod, Options: nodeOptions(pods[0].Sources), Want: doc.expected(),
+		Pod: pod, Options: nodeOptions(sources), Want: doc.expected(),
 	}, doc, nil
+}
+
+// headlessServices returns those of a fixture. Package manifest leaves them out, since they give
+// a pod no variable, but a translator is to be tried with them too.
+func headlessServices(manifests []byte) (all []*v1.Service, _ error) {
+	for doc := range bytes.SplitSeq(manifests, []byte("\n---")) {
+		if !bytes.Contains(doc, []byte("clusterIP: None")) {
+			continue
+		}
+		service := &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: v1.NamespaceDefault}}
+		if err := yaml.UnmarshalStrict(doc, service); err != nil {
+			return nil, err
+		}
+		all = append(all, service)
+	}
+	return all, nil
 }
 
 func (doc expectedDoc) expected() Expected {
