@@ -92,8 +92,7 @@ func (k *task) restarts() {
 	policy := c.Restart.Take(k.t)
 	if policy == v1.RestartPolicyNever {
 		k.addToList(podjob.MetaNever, k.Name)
-		gate := k.Templates[0]
-		gate.EmbeddedTmpl, gate.Envvars = ptr.To(*gate.EmbeddedTmpl+podjob.RanTemplate(k.jobID, k.Name)), ptr.To(true)
+		k.envFromGate(podjob.RanTemplate(k.jobID, k.Name))
 	} else if k.longGrace() && len(k.all) > 1 {
 		// The task reads the gate at each restart, which holds it while the others use their grace period.
 		k.RestartPolicy.RenderTemplates = ptr.To(true)

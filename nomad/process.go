@@ -36,6 +36,7 @@ func (k *task) image() {
 	k.job.Meta[podjob.MetaImage+k.Name] = k.uninterpolated(c.Image.Value)
 	k.setImage(k.hcl(c.Image.Field, image))
 	if k.duties.Has(podbridge.DutyImages) {
+		k.envFromGate(podjob.PullTemplate(k.jobID, k.Name))
 		template := k.render(privateDir+"image", podjob.ImageTemplate(k.jobID, k.Name))
 		template.Envvars, template.ChangeMode, template.Splay = ptr.To(true), ptr.To("restart"), ptr.To(time.Duration(0))
 		// The task's first start waits for this too.

@@ -168,6 +168,12 @@ func (x *translator) newTask(name string) *task {
 	return k
 }
 
+// envFromGate adds lines of env to the template with which the task reads the gate.
+func (k *task) envFromGate(text string) {
+	gate := k.Templates[0]
+	gate.EmbeddedTmpl, gate.Envvars = ptr.To(*gate.EmbeddedTmpl+text), ptr.To(true)
+}
+
 func (x *translator) containerTask(place int) *api.Task {
 	c := x.all[place]
 	x.t.Done(c.Field)

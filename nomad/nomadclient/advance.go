@@ -121,6 +121,12 @@ func (c *Client) relaunch(ctx context.Context, r *record) error {
 	if err := c.deleteVariables(ctx, r.tickets...); err != nil {
 		return err
 	}
+	for name, task := range r.allocation().TaskStates {
+		// Another pod may have brought the image to the machine meanwhile, with its own login.
+		if config := taskOf(job, name).Config; config != nil && task != nil && podjob.PullFailed(podjob.ReadHistory(nil, name, task).Obstacle) {
+			config["force_pull"] = true
+		}
+	}
 	podjob.Relaunch(job.Meta, r.allocation(), r.allocations)
 	// The index keeps a job from coming back that was stopped or purged meanwhile.
 	return ignoreConflict(c.api.run(ctx, call{

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -17,6 +18,13 @@ import (
 )
 
 func (p *pod) agent() agent { return agent{&servers.Nomad{Addr: p.host.cfg.Address}} }
+
+// awaitGate waits until the task "app" has read something from the gate.
+func (p *pod) awaitGate(t *testing.T, text string) {
+	t.Helper()
+	file := "/var/lib/nomad/alloc/" + p.agent().allocations(t, p)[0].ID + "/app/private/gate"
+	p.await(t, "told "+text, func() bool { return strings.Contains(lab.Require(t).Sh(t, "cat "+file), text) })
+}
 
 // engine returns the lab's Docker, which takes calls as an agent does.
 func engine(t *testing.T) agent {
@@ -48,12 +56,22 @@ containers: [`+box("app", "dd if=/dev/zero of=/scratch/file bs=1M count=2; "+sta
 // The registry lacks the image, so only a pod that need not pull it can run it.
 func TestLabPullSecret(t *testing.T) {
 	h, image := labHost(t, nomad.Config{}), "registry.lab/nomad/"+lab.NodeName("private")+":1"
-	engine(t).call(t, http.MethodPost, "/images/"+lab.Busybox+"/tag?tag=1&repo="+strings.TrimSuffix(image, ":1"))
-	defer engine(t).call(t, http.MethodDelete, "/images/"+image+"?force=1")
 	opts := secret(map[string]string{v1.DockerConfigJsonKey: `{"auths": {"registry.lab": {"username": "hunter1", "password": "hunter2"}}}`})
 	opts.Sources.Secrets[0].Type = v1.SecretTypeDockerConfigJson
 	spec := "containers: [" + strings.Replace(box("app", stays, ""), lab.Busybox, image, 1) + "]"
 
+	stranger := func(name string) *pod {
+		other := parsePod(t, name, spec)
+		other.Namespace = "other"
+		p := h.start(t, other, plan.Options{})
+		p.await(t, "unable to pull", func() bool { return p.waitsFor("app", "ImagePullBackOff") })
+		return p
+	}
+	early := stranger("early")
+	early.awaitGate(t, "PULL=true")
+
+	engine(t).call(t, http.MethodPost, "/images/"+lab.Busybox+"/tag?tag=1&repo="+strings.TrimSuffix(image, ":1"))
+	defer engine(t).call(t, http.MethodDelete, "/images/"+image+"?force=1")
 	owner := h.start(t, parsePod(t, "owner", "imagePullSecrets: [{name: s}]\n"+spec), opts)
 	owner.awaitRunning(t, "app")
 	env := owner.sh(t, "app", "env; cat /proc/1/environ; grep -r hunter /secrets /local /alloc")
@@ -61,10 +79,15 @@ func TestLabPullSecret(t *testing.T) {
 	assert.NotContains(t, env, "hunter")
 	assert.NotContains(t, owner.agent().call(t, http.MethodGet, "/v1/job/"+podjob.JobID(owner.id)), "hunter")
 
-	other := parsePod(t, "other", spec)
-	other.Namespace = "other"
-	p := h.start(t, other, plan.Options{})
-	p.await(t, "made to pull", func() bool { return p.waitsFor("app", "ImagePullBackOff") })
+	stranger("late")
+	tries := func() (n uint64) {
+		var all []api.AllocationListStub
+		require.NoError(t, early.agent().Get("/v1/job/"+podjob.JobID(early.id)+"/allocations", &all))
+		require.Zero(t, all[0].TaskStates["app"].StartedAt, "the pod that was waiting has got the image")
+		return all[0].TaskStates["app"].Restarts
+	}
+	before := tries()
+	eventually(t, "another failed pull", func() bool { return tries() > before })
 }
 
 // A restart of Docker stops the pod's containers, and starts the one that holds its network again.
@@ -83,7 +106,7 @@ func TestLabContainerUnderNeverRunsOnce(t *testing.T) {
 	p := labHost(t, nomad.Config{}).run(t, "restartPolicy: Never\ncontainers: ["+box("app", "echo ran; "+stays, "")+"]")
 	p.awaitRunning(t, "app")
 	alloc := p.agent().allocations(t, p)[0].ID
-	p.await(t, "known to have run", func() bool { return lab.Require(t).Sh(t, "cat /var/lib/nomad/alloc/"+alloc+"/app/private/gate") != "" })
+	p.awaitGate(t, "RAN=")
 	p.agent().call(t, http.MethodPut, "/v1/client/allocation/"+alloc+"/restart")
 	p.awaitPhase(t, v1.PodFailed)
 	assert.Equal(t, 1, strings.Count(lab.Require(t).Sh(t, "cat /var/lib/nomad/alloc/"+alloc+"/alloc/logs/app.stdout.0"), "ran"))

@@ -1,6 +1,7 @@
 package podjob
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,25 +23,25 @@ type Gate struct {
 	Held string
 	// Ran lists the tasks under Never that have started. See [RunOnce].
 	Ran string
+	// Pull lists the tasks whose last pull failed. See [PullTemplate].
+	Pull string
 }
 
 const (
-	itemAllocation, itemHeld, itemRan = "allocation", "held", "ran"
+	itemAllocation, itemHeld, itemRan, itemPull = "allocation", "held", "ran", "pull"
 	// AddressItem holds the pod's IP in a ticket.
 	AddressItem = "address"
 )
 
 // ReadGate returns the gate among a Variable's items.
 func ReadGate(items map[string]string) Gate {
-	return Gate{Allocation: items[itemAllocation], Held: items[itemHeld], Ran: items[itemRan]}
+	return Gate{Allocation: items[itemAllocation], Held: items[itemHeld], Ran: items[itemRan], Pull: items[itemPull]}
 }
 
 // Write puts the gate among a Variable's items.
 func (g Gate) Write(items map[string]string) {
-	items[itemAllocation], items[itemHeld], items[itemRan] = g.Allocation, g.Held, g.Ran
-	if g.Ran == "" {
-		delete(items, itemRan)
-	}
+	items[itemAllocation], items[itemHeld], items[itemRan], items[itemPull] = g.Allocation, g.Held, g.Ran, g.Pull
+	maps.DeleteFunc(items, func(name, list string) bool { return list == "" && (name == itemRan || name == itemPull) })
 }
 
 func barred(task string) string { return "|" + task + "|" }
@@ -55,6 +56,11 @@ func GateTemplate(jobID, task string) string {
 	return `{{ with nomadVar "` + GatePath(jobID) + `" }}` +
 		`{{ if and .allocation.Value (ne .allocation.Value (env "NOMAD_ALLOC_ID")) }}{{ .thePodRanInAnotherAllocation }}{{ end }}` +
 		`{{ if in .held.Value "` + barred(task) + `" }}{{ with nomadVar "` + TicketPath(jobID, task) + `" }}{{ end }}{{ end }}{{ end }}`
+}
+
+// listTemplate returns an env template that has a line while a task is in one of the gate's lists.
+func listTemplate(jobID, item, task, line string) string {
+	return `{{ with nomadVar "` + GatePath(jobID) + `" }}{{ if in (index . "` + item + `").Value "` + barred(task) + `" }}` + line + "\n{{ end }}{{ end }}"
 }
 
 // FirstGate returns the gate of a job that has yet to start. Nomad starts all init containers at
@@ -97,6 +103,9 @@ func (g Gate) Next(meta map[string]string, alloc *api.AllocationListStub, notes 
 		}
 		if started(task) && task.State != TaskDead && runsOnce(meta, name) && !strings.Contains(g.Ran, barred(name)) {
 			next.Ran += barred(name)
+		}
+		if task != nil && task.State == TaskPending && PullFailed(ReadHistory(meta, name, task).Obstacle) {
+			next.Pull += barred(name)
 		}
 		previous, settingUp = name, settingUp || isSetup && !succeeded(task)
 	}

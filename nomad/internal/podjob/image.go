@@ -2,8 +2,14 @@ package podjob
 
 import "github.com/hashicorp/nomad/api"
 
-// imageVariable is the variable of a task's env through which a new image reaches the driver.
-const imageVariable = "NOMAD_PODBRIDGE_IMAGE"
+// These variables of a task's env tell the driver of a new image, and that it must pull.
+const imageVariable, pullVariable = "NOMAD_PODBRIDGE_IMAGE", "NOMAD_PODBRIDGE_PULL"
+
+// PullTemplate returns the env template that follows [Gate.Pull]. A task that could not pull its
+// image must not run the copy that another pod brings to the machine later, with its own login.
+func PullTemplate(jobID, task string) string {
+	return listTemplate(jobID, itemPull, task, pullVariable+"=true")
+}
 
 // ImageItem returns the name of the gate's item that replaces a task's image.
 func ImageItem(task string) string { return "image_" + task }
@@ -15,11 +21,15 @@ func ImageTemplate(jobID, task string) string {
 		imageVariable + `={{ toJSON . }}` + "\n" + ranVariable + `={{ end }}{{ end }}`
 }
 
-// MakeImageReplaceable has the driver take a task's image from its env, where ImageTemplate can
-// replace it. It is the last change to a job, so that the operator's hook sees the image itself.
+// MakeImageReplaceable has the driver take a task's image and pull policy from its env, where
+// templates can replace them. It comes after the operator's hook, so that the hook sees the image itself.
 func MakeImageReplaceable(task *api.Task) {
 	if image, ok := task.Config["image"].(string); ok {
 		setEnv(task, imageVariable, image)
 		task.Config["image"] = "${" + imageVariable + "}"
+	}
+	if task.Config["force_pull"] != true {
+		setEnv(task, pullVariable, "false")
+		task.Config["force_pull"] = "${" + pullVariable + "}"
 	}
 }

@@ -12,8 +12,7 @@ const ranVariable, ranValue = "NOMAD_PODBRIDGE_RAN", "/dev/null/"
 
 // RanTemplate returns the env template that follows [Gate.Ran].
 func RanTemplate(jobID, task string) string {
-	return `{{ with nomadVar "` + GatePath(jobID) + `" }}{{ if in (index . "` + itemRan + `").Value "` + barred(task) + `" }}` +
-		ranVariable + `=` + ranValue + `{{ end }}{{ end }}`
+	return listTemplate(jobID, itemRan, task, ranVariable+"="+ranValue)
 }
 
 // RunOnce makes a task that has RanTemplate fail in place of a second run. It comes after the
