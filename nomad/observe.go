@@ -133,11 +133,8 @@ func (s *State) explainOwnTasks(seen *status.Observation, alloc *api.AllocationL
 // explainFailure gives a pod the reason of a container that Nomad gave up starting.
 func explainFailure(seen *status.Observation) {
 	for i := range seen.Containers {
-		switch c := &seen.Containers[i]; {
-		case c.State == status.Waiting && c.Reason != "":
+		if c := &seen.Containers[i]; c.State == status.Waiting && c.Reason != "" {
 			seen.Reason, seen.Message = c.Reason, "Nomad gave up starting container "+c.Name+": "+c.Message
-		case c.State == status.Exited && c.Exit.Reason == reasonStartError:
-			seen.Reason, seen.Message = reasonStartError, "Nomad gave up starting container "+c.Name+": "+c.Exit.Message
 		}
 	}
 }

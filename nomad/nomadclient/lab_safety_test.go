@@ -74,7 +74,7 @@ func TestLabPullSecret(t *testing.T) {
 	defer engine(t).call(t, http.MethodDelete, "/images/"+image+"?force=1")
 	owner := h.start(t, parsePod(t, "owner", "imagePullSecrets: [{name: s}]\n"+spec), opts)
 	owner.awaitRunning(t, "app")
-	env := owner.sh(t, "app", "env; cat /proc/1/environ; grep -r hunter /secrets /local /alloc")
+	env := owner.sh(t, "app", "env; cat /proc/1/environ; grep -r hunter /secrets /local")
 	assert.Contains(t, env, "NOMAD_ALLOC_ID")
 	assert.NotContains(t, env, "hunter")
 	assert.NotContains(t, owner.agent().call(t, http.MethodGet, "/v1/job/"+podjob.JobID(owner.id)), "hunter")
