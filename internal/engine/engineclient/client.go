@@ -21,6 +21,8 @@ import (
 // parallel bounds the requests that one call has under way.
 const parallel = 8
 
+var errClosed = podbridge.Errorf(podbridge.ErrTransient, "the client was being closed")
+
 // Client is a backend.Runtime. The abilities that Hyper.sh lacks answer podbridge.ErrUnsupported there.
 type Client struct {
 	cfg        Config
@@ -33,6 +35,8 @@ type Client struct {
 
 	machine   atomic.Pointer[machine]
 	measuring singleflight.Group
+	// stopMeasuring ends the latest measurement, which may have outlived its caller.
+	stopMeasuring atomic.Pointer[context.CancelFunc]
 	// choosingGPUs is held from a choice until the sandbox that records it exists.
 	choosingGPUs *semaphore.Weighted
 }
@@ -74,8 +78,12 @@ func (c *Client) Owner() (cluster, node string) { return c.cfg.Cluster, c.cfg.No
 // Duties implements backend.Delegator.
 func (c *Client) Duties() podbridge.Duties { return c.cfg.Settings.Duties() }
 
-// Close closes idle connections. The client stays usable.
+// Close ends a survey that is under way, and closes idle connections. The client stays usable.
 func (c *Client) Close() error {
+	if stop := c.stopMeasuring.Load(); stop != nil {
+		(*stop)()
+	}
+	<-c.measuring.DoChan("", func() (any, error) { return nil, errClosed })
 	c.endpoint.transport.CloseIdleConnections()
 	return nil
 }

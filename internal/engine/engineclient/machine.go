@@ -3,6 +3,7 @@ package engineclient
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"net/netip"
@@ -111,6 +112,7 @@ func (e engine) surveyDue(ctx context.Context, m *machine) bool {
 func (e engine) remeasure(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, surveyTime)
 	defer cancel()
+	e.stopMeasuring.Store(&cancel)
 	m := ptr.Deref(e.machine.Load(), machine{})
 	if err := e.readInfo(ctx, &m); err != nil {
 		return err
@@ -126,6 +128,8 @@ func (e engine) remeasure(ctx context.Context) error {
 		if prefix, err := netip.ParsePrefix(strings.TrimSpace(address)); err == nil {
 			m.ip = prefix.Addr().String()
 		}
+	} else if errors.Is(ctx.Err(), context.Canceled) {
+		return errClosed
 	}
 	m.surveyed = time.Now()
 	if old := e.machine.Swap(&m); old.ip != m.ip {
@@ -168,7 +172,9 @@ func (e engine) survey(ctx context.Context) (string, error) {
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
 		defer cancel()
-		_ = e.removeContainer(ctx, id, true)
+		_, _ = once(ctx, e, "remove container", noResult(func(ctx context.Context, api *client.Client) error {
+			return api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true})
+		}))
 	}()
 	return once(ctx, e, "survey the machine", func(ctx context.Context, api *client.Client) (string, error) {
 		if err := api.ContainerStart(ctx, id, container.StartOptions{}); err != nil {

@@ -306,3 +306,18 @@ func TestASlowSurveyHoldsUpNoHeartbeat(t *testing.T) {
 	assert.EqualValues(t, dockertest.DiskSize, capacity.StorageEphemeral().Value())
 	assert.Empty(t, r.server.Containers(nil))
 }
+
+func TestCloseEndsASurvey(t *testing.T) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	r := standIn(t, dockertest.Options{}, intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		hangs := strings.HasSuffix(r.URL.Path, "/logs")
+		if hangs {
+			giveUp()
+			<-r.Context().Done()
+		}
+		return hangs
+	}))
+	_, err := r.Capacity(ctx)
+	require.NoError(t, errors.Join(err, r.Close()))
+	assert.Empty(t, r.server.Containers(nil))
+}
