@@ -107,6 +107,8 @@ func (k *task) memory() int {
 	case k.docker() && !k.p.Resources.MemoryLimit.Set():
 		// With this, the driver takes Nomad's amount for a reservation alone.
 		k.Config["memory_hard_limit"] = unlimitedMB
+		k.t.Approximate(k.c.Field.Child("resources.limits[memory]").NodeScope(), podbridge.CodeDiffers,
+			"A container without a memory limit can use all of the machine's memory, but its cgroup shows a limit of 16Ti.")
 		mb, _ = units.Steps(cmp.Or(request, k.p.DefaultMemory, defaultMemory), units.MiB)
 	case k.docker():
 		mb = k.memoryLimit(max(request, k.p.Resources.MemoryLimit.Value))

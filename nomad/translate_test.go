@@ -153,9 +153,9 @@ func TestResources(t *testing.T) {
 		{plan.Options{}, "limits: {cpu: 1, memory: 128Mi}, requests: {cpu: 1m, memory: 64Mi}", 2500, 128, ""},
 		{plan.Options{}, "limits: {memory: 100M}, requests: {cpu: 1m}", 3, 96, "approximated Rounded"},
 		{plan.Options{}, "limits: {memory: 4Mi}", 250, 10, "approximated Rounded"},
-		{plan.Options{}, "requests: {memory: 64Mi}", 250, 64, ""},
-		{plan.Options{}, "requests: {memory: 2Gi}", 250, 2048, ""},
-		{node, "", 5000, 1024, ""},
+		{plan.Options{}, "requests: {memory: 64Mi}", 250, 64, "approximated Differs"},
+		{plan.Options{}, "requests: {memory: 2Gi}", 250, 2048, "approximated Differs"},
+		{node, "", 5000, 1024, "approximated Differs"},
 	} {
 		got := translateWith(t, nomad.Config{MHzPerCore: 2500}, c.opts, app("resources: {"+c.resources+"}"))
 		assert.Equal(t, &api.Resources{CPU: &c.mhz, MemoryMB: &c.mb}, got.task().Resources, c.resources)
