@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -57,9 +58,11 @@ func TestAPodOutlivesItsBroker(t *testing.T) {
 	var broker atomic.Value
 	first, stop := startBroker(t, engineURL)
 	broker.Store(first)
-	w := newClient(t, web.Config{Token: token, URL: serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		broker.Load().(http.Handler).ServeHTTP(w, r)
-	}))}).Watch(web.WatchOptions{Interval: 5 * time.Millisecond})
+	}))
+	t.Cleanup(server.Close)
+	w := newClient(t, web.Config{Token: token, URL: server.URL}).Watch(web.WatchOptions{Interval: 5 * time.Millisecond})
 
 	var latest atomic.Pointer[v1.Pod]
 	w.NotifyPods(t.Context(), func(pod *v1.Pod) {
@@ -78,6 +81,7 @@ func TestAPodOutlivesItsBroker(t *testing.T) {
 	stop()
 	second, _ := startBroker(t, engineURL)
 	broker.Store(second)
+	server.CloseClientConnections() // A broker's requests end with its process.
 	app := engine.Containers(map[string]string{"podbridge.container": "app"})
 	require.Len(t, app, 1)
 	require.NoError(t, engine.Log(app[0].ID, "last words\n"))
