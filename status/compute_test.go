@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -20,6 +21,9 @@ var noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 
 func podOf(t *testing.T, spec string) *v1.Pod {
 	t.Helper()
+	if strings.Contains(spec, "restartPolicyRules") && !newer.Complete() {
+		t.Skip("this k8s.io/api has no restart rules")
+	}
 	pod := &v1.Pod{}
 	require.NoError(t, yaml.UnmarshalStrict([]byte("{"+spec+"}"), &pod.Spec))
 	return pod

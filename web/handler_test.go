@@ -73,7 +73,9 @@ func TestHandlerSpeaksTheProtocol(t *testing.T) {
 	} {
 		got := ask(h, step.request, step.body)
 		assert.Equal(t, step.status, got.Code, step.request)
-		assert.Equal(t, step.answer, strings.TrimSuffix(got.Body.String(), "\n"), step.request)
+		// Before v0.34, k8s.io/apimachinery writes a time that is not set.
+		answer := strings.ReplaceAll(got.Body.String(), `"creationTimestamp":null,`, "")
+		assert.Equal(t, step.answer, strings.TrimSuffix(answer, "\n"), step.request)
 	}
 	for _, mediaType := range []string{"", "application/x-www-form-urlencoded"} {
 		assert.Equal(t, http.StatusOK, ask(h, "POST /createPod", pod, "Content-Type", mediaType).Code, "the protocol names no media type")

@@ -24,6 +24,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/newer"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/status"
@@ -168,6 +169,9 @@ func TestAddresses(t *testing.T) {
 }
 
 func TestFilesAreUploadedAndRenewed(t *testing.T) {
+	if !newer.Complete() {
+		t.Skip("this k8s.io/api gives a file no user")
+	}
 	c := newCloud(t, zuntest.Options{Images: map[string]zuntest.Image{"app:1": {
 		Files:   map[string]string{"/etc/app/default.conf": "hidden", "/etc/other": "kept", "/data/seed": "hidden", "/run/pid": "1"},
 		Links:   map[string]string{"/var/run": "/run"},

@@ -67,7 +67,7 @@ func TestEachFlawIsCaught(t *testing.T) {
 		killsTheNextRun: "killed twice",
 		ignoresTheLease: lost,
 		ignoresTheStamp: lost,
-		bareErrors:      "not a *podbridge.Error",
+		bareErrors:      `not a \*podbridge.Error`,
 	} {
 		t.Run(string(f), func(t *testing.T) {
 			// A run ends at its first problem. Some flaws need a fault at the right call, which a short one may not bring.
