@@ -34,7 +34,7 @@ func TestE2ELabFirstPod(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, k.Drain("virtual-1")) })
 
 	shell := exec.CommandContext(t.Context(), "sh", "-ec", steps[4])
-	shell.Env = append(env, "HOME="+t.TempDir(), "PATH="+filepath.Dir(servers.Tool(t, "kubectl"))+":"+os.Getenv("PATH"))
+	shell.Env = append([]string{"HOME=" + t.TempDir(), "PATH=" + filepath.Dir(servers.Tool(t, "kubectl")) + ":" + os.Getenv("PATH")}, env...)
 	out, err := shell.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	assert.Contains(t, string(out), "\nHello from a virtual node\n")
