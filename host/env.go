@@ -43,7 +43,7 @@ func (s *Source) resolveEnv(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 				deferred = append(deferred, written)
 			}
 		}
-		c.Env, c.EnvFrom = append(env, deferred...), nil
+		c.Env, c.EnvFrom = slices.Concat(env, deferred), nil
 	}
 	return pod, nil
 }
