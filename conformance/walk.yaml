@@ -223,9 +223,9 @@ scenes:
   - at: ["$C.ports[0]"]
     base: {containerPort: 80, name: other}
     sidecar: true
-    also: {"$C.ports[1]": {containerPort: 81, name: http}, $C.readinessProbe: {tcpSocket: {port: http}}}
+    also: {"$C.ports[1]": {containerPort: 81, name: http}, $C.livenessProbe: {tcpSocket: {port: http}}}
     along: {"$C.ports[1].name": other}
-    via: [$C.readinessProbe]
+    via: [$C.livenessProbe]
     try: {name: http}
 
   # The environment.

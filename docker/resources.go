@@ -34,6 +34,12 @@ func (x *translation) resources(out *container.Resources, c *plan.Container) {
 		out.MemoryReservation = out.Memory
 		x.Done(r.MemoryRequest.Field)
 	}
+	if x.Duties.Has(podbridge.DutyEviction) {
+		for _, storage := range []*plan.Field{r.StorageRequest.Field, r.StorageLimit.Field} {
+			x.Approximate(storage, podbridge.CodeDiffers,
+				"Eviction counts what the container writes, and the pod's emptyDirs. The engine does not tell the size of logs, so those don't count.")
+		}
+	}
 	for _, e := range r.Extended {
 		if e.Name == "nvidia.com/gpu" {
 			x.Done(e.Field)

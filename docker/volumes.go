@@ -152,6 +152,9 @@ func (x *translation) emptyDir(name string, dir *plan.EmptyDir) *mount.Driver {
 		root.GID, root.Mode = group.Value, root.Mode|setgid|0o770
 	}
 	if !dir.Memory.Take(x.Tracker) {
+		if x.Duties.Has(podbridge.DutyEviction) {
+			x.Done(dir.SizeLimit.Field)
+		}
 		x.request.Files = append(x.request.Files, root)
 		return nil
 	}

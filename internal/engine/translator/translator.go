@@ -80,7 +80,7 @@ func (b *Base) LabelAnchor(labels map[string]string) {
 // Process returns the config of one of the pod's containers, and its arguments that hold a secret.
 func (b *Base) Process(c *plan.Container) (cfg *container.Config, secretArgs []string) {
 	cfg, t := b.Config(c.Name), b.Tracker
-	b.Done(c.Field, c.Sidecar.Field, c.Restart.Field)
+	b.Done(c.Field, c.Sidecar.Field, c.Restart.Field, c.RestartRules.Field)
 	argv := func(part plan.Part[[]plan.Text]) (args []string) {
 		for i, text := range part.Take(t) {
 			args = append(args, b.text(part.Field, text))
