@@ -192,9 +192,9 @@ func TestTheCapacityStandsInForAMissingLimit(t *testing.T) {
 		r.start()
 		_, err := r.Capacity(t.Context())
 		require.NoError(t, err)
-		r.create(newPod("a", func(pod *v1.Pod) {
+		r.create(newPod("unlimited", func(pod *v1.Pod) {
 			pod.Spec.Containers[0].Env = []v1.EnvVar{{Name: "CORES", ValueFrom: &v1.EnvVarSource{ResourceFieldRef: &v1.ResourceFieldSelector{Resource: "limits.cpu"}}}}
 		}))
-		assert.Equal(t, "8", r.fake.plan("a").Containers[0].Env[0].Value.Reveal())
+		assert.Equal(t, "8", r.fake.plan("unlimited").Containers[0].Env[0].Value.Reveal())
 	})
 }

@@ -81,11 +81,12 @@ func TransportError(op string, err error) *podbridge.Error {
 		err = outer.Err
 	}
 	kind := podbridge.KindOf(err)
-	if errors.As(err, new(*tls.CertificateVerificationError)) {
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		kind = podbridge.ErrDenied
-	} else if errors.Is(err, http.ErrSchemeMismatch) {
+	case errors.Is(err, http.ErrSchemeMismatch):
 		kind = podbridge.ErrInvalid
-	} else if kind == "" || errors.Is(err, context.Canceled) {
+	case kind == "" || errors.Is(err, context.Canceled):
 		kind = podbridge.ErrTransient
 	}
 	return podbridge.Errorf(kind, "%s: %w", op, err)
