@@ -69,7 +69,7 @@ func serveECI(t *testing.T) (*ecitest.Server, map[string]string, func(podbridge.
 }
 
 func TestECIPassesOnItsStandIn(t *testing.T) {
-	t.Parallel()
+	long(t)
 	cloud, env, play := serveECI(t)
 	report := passOnStandIn(t, "eci", env, play)
 	assert.Equal(t, 25, strings.Count(report, "\nconfirmed "), report)

@@ -34,11 +34,16 @@ func serveZun(t *testing.T, cloud *zuntest.Server, handler http.Handler) (map[st
 	}
 }
 
-func TestZunPassesOnItsStandIn(t *testing.T) {
+// long leaves a test to the longer runs.
+func long(t *testing.T) {
 	if os.Getenv("PODBRIDGE_LONG") != "1" {
 		t.Skip("It waits as long between calls as on a real cloud. Set PODBRIDGE_LONG=1.")
 	}
 	t.Parallel()
+}
+
+func TestZunPassesOnItsStandIn(t *testing.T) {
+	long(t)
 	cloud := zuntest.New(zuntest.Options{Docker: true, ExecTimeout: 5 * time.Second, Images: map[string]zuntest.Image{
 		"busybox": {Cmd: []string{"sh"}},
 	}})

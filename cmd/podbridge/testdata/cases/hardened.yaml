@@ -1,4 +1,4 @@
-# check. The shape of most third-party charts. Right: it runs on Docker and Nomad with no waiver, and on ECI with one for its gRPC readiness probe.
+# check. The shape of most third-party charts. Right: it runs on Docker, Nomad and ECI with no waiver. On ECI that takes the launcher.
 apiVersion: v1
 kind: Pod
 metadata: {name: hardened}
