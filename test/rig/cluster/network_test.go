@@ -1,0 +1,271 @@
+package cluster_test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge/test/rig/cluster"
+	"github.com/podbridge/podbridge/test/rig/servers"
+)
+
+const dockerNode, nomadNode = "virtual-docker-1", "virtual-nomad-1"
+
+var (
+	nodes    = []string{dockerNode, nomadNode}
+	engines  = []string{"docker-1", "nomad-1", "nomad-2"}
+	machines = append([]string{"real"}, engines...)
+)
+
+// An application has one pod on each machine.
+type application struct {
+	rig
+	client, cache, web, worker *pod
+}
+
+func (a application) pods() []*pod { return []*pod{a.client, a.cache, a.web, a.worker} }
+
+// ring calls visit with four pairs, in which each pod calls once and is called once.
+func (a application) ring(visit func(from, to *pod)) {
+	pods := a.pods()
+	for i, from := range pods {
+		visit(from, pods[(i+1)%len(pods)])
+	}
+}
+
+func (a application) talks(t require.TestingT) {
+	a.ring(func(from, to *pod) { a.reaches(t, from, to, to.name+":80") })
+}
+
+// The steps build on each other. In a cluster that stays up, -run can pick any but the first and the last again.
+func TestClusterNetwork(t *testing.T) {
+	r := rig{cluster.Require(t)}
+	r.Start(t, machines...)
+	cluster.PushPause(t, engines[0])
+	pushPeer(t, engines[0])
+	r.Stop(t, nodes...)
+	r.Start(t, nodes...)
+
+	// The process IDs of pods that started before the network.
+	older := map[*pod]string{}
+	t.Run("PodsRunWithoutIt", func(t *testing.T) {
+		pods := []*pod{{name: "older-docker", node: dockerNode}, {name: "older-nomad", node: nomadNode}}
+		for _, p := range pods {
+			r.run(t, p.name, p.node, "older", "serve", p.name)
+		}
+		r.awaitReady(t, pods...)
+		for _, p := range pods {
+			older[p] = r.sh(t, p.machine, p.findProcess())
+		}
+		r.isCutOff(t, pods[0], pods[1])
+	})
+
+	r.InstallNetwork(t, nodes, engines)
+	a := application{
+		rig:    r,
+		client: &pod{name: "client", node: "real", nodePort: 30001},
+		cache:  &pod{name: "cache", node: dockerNode, nodePort: 30002},
+		web:    &pod{name: "web", node: nomadNode, nodePort: 30003},
+		worker: &pod{name: "worker", node: nomadNode, nodePort: 30004},
+	}
+	r.serve(t, a.pods()...)
+	require.NotEqual(t, a.web.machine, a.worker.machine)
+	soon(t, a.talks)
+
+	t.Run("EveryPodReachesEveryOther", a.everyPodReachesEveryOther)
+	t.Run("AServiceLeadsBackToItsPod", a.serviceLeadsBack)
+	t.Run("TheAPIServerKnowsThePodsToken", a.tokenWorks)
+	t.Run("NodePortsAndHostPortsAnswer", a.portsAnswer)
+	t.Run("ProbesGoStraightToThePod", a.probesGoStraight)
+	t.Run("APolicyCutsPodsOff", a.policyCutsOff)
+	t.Run("TrafficStopsWithoutTheTunnel", a.stopsWithoutTunnel)
+	t.Run("TrafficOutlivesTheKubelets", func(t *testing.T) { a.outlives(t, nodes...) })
+	t.Run("TrafficOutlivesTheAPIServer", func(t *testing.T) { a.outlives(t, "kube-apiserver") })
+	t.Run("TrafficOutlivesTheAgents", a.outlivesAgents)
+	t.Run("RemovingItLeavesNothing", func(t *testing.T) {
+		a.leavesNothing(t)
+		for p, pid := range older {
+			assert.Equal(t, pid, r.sh(t, p.machine, p.findProcess()), "the process of %s", p.name)
+		}
+	})
+}
+
+func (a application) everyPodReachesEveryOther(t *testing.T) {
+	for _, from := range a.pods() {
+		for _, to := range a.pods() {
+			if from != to {
+				t.Run(from.name+" calls "+to.name, func(t *testing.T) {
+					for _, address := range []string{to.ip + ":8080", to.name + ":80", to.name + "-headless.default.svc.cluster.local:8080"} {
+						a.reaches(t, from, to, address)
+					}
+				})
+			}
+		}
+	}
+}
+
+// As on a kubelet, the pod then sees an address of its machine.
+func (a application) serviceLeadsBack(t *testing.T) {
+	for _, p := range []*pod{a.cache, a.web} {
+		t.Run(p.name, func(t *testing.T) { a.hears(t, p, p.name+":80", "^"+p.name+" saw ") })
+	}
+}
+
+func (a application) tokenWorks(t *testing.T) {
+	for _, p := range a.pods() {
+		user, err := a.peer(p, "whoami")
+		assert.NoError(t, err)
+		assert.Equal(t, "system:serviceaccount:default:default", user, p.name)
+	}
+}
+
+// The test calls from the machines' link, as a client outside the cluster would.
+func (a application) portsAnswer(t *testing.T) {
+	check := func(machine string, port int, want *pod) {
+		for _, protocol := range protocols {
+			answer, err := call(protocol, fmt.Sprintf("%s:%d", cluster.Addresses[machine], port))
+			if assert.NoError(t, err, "%s, through %s", want.name, machine) {
+				assert.Contains(t, answer, want.name+" saw ")
+			}
+		}
+	}
+	for _, p := range a.pods() {
+		check(p.machine, 8088, p)
+		for _, machine := range machines {
+			check(machine, p.nodePort, p)
+		}
+	}
+}
+
+func call(protocol, address string) (string, error) {
+	const timeout = 8 * time.Second
+	conn, err := net.DialTimeout(protocol, address, timeout)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return "", err
+	}
+	if protocol == "udp" {
+		if _, err := conn.Write([]byte("?")); err != nil {
+			return "", err
+		}
+	}
+	answer := make([]byte, 256)
+	n, err := conn.Read(answer)
+	return string(answer[:n]), err
+}
+
+func (a application) probesGoStraight(t *testing.T) {
+	for _, p := range []*pod{a.cache, a.web, a.worker} {
+		assert.Equal(t, "probed from "+cluster.KubeletIP, a.kubectl(t, "logs", p.name))
+	}
+}
+
+func (a application) policyCutsOff(t *testing.T) {
+	a.kubectl(t, "apply", "-f", "testdata/policies.yaml")
+	defer func() {
+		a.kubectl(t, "delete", "-f", "testdata/policies.yaml")
+		a.kubectl(t, "delete", "pods", "--selector=app in (silent,free)")
+		soon(t, a.talks)
+	}()
+	soon(t, func(t require.TestingT) {
+		a.isCutOff(t, a.client, a.cache)
+		a.isCutOff(t, a.worker, a.web)
+	})
+	a.reaches(t, a.web, a.cache, "cache:80")
+	a.reaches(t, a.client, a.worker, "worker:80")
+
+	// Each of these pods sends one packet as it starts, and ends.
+	for _, node := range nodes {
+		for _, app := range []string{"silent", "free"} {
+			a.run(t, app+"-"+node, node, app, "udp", a.client.ip+":8080")
+		}
+	}
+	for _, node := range nodes {
+		for app, want := range map[string]string{"silent": "i/o timeout", "free": "client saw "} {
+			name := app + "-" + node
+			a.kubectl(t, "wait", "--for=jsonpath={.status.containerStatuses[0].state.terminated}", "pod/"+name, "--timeout="+cluster.Patience.String())
+			assert.Contains(t, a.kubectl(t, "logs", name), want, "the first packet of %s", name)
+		}
+	}
+}
+
+func (a application) stopsWithoutTunnel(t *testing.T) {
+	firewall := func(action string) {
+		for _, machine := range machines {
+			a.sh(t, machine, "iptables -w -t raw "+action+" PREROUTING -i eth0 -p udp --dport 51830 -j DROP")
+		}
+	}
+	firewall("-I")
+	defer func() {
+		firewall("-D")
+		soon(t, a.talks)
+	}()
+	a.ring(func(from, to *pod) { a.isCutOff(t, from, to) })
+}
+
+func (a application) outlives(t *testing.T, parts ...string) {
+	a.Stop(t, parts...)
+	defer a.Start(t, parts...)
+	a.keepsTalking(t)
+}
+
+// keepsTalking outlasts the kubelet's Lease and several of an agent's rounds.
+func (a application) keepsTalking(t *testing.T) {
+	for end := time.Now().Add(20 * time.Second); time.Now().Before(end); {
+		a.talks(t)
+	}
+}
+
+// The engines are frozen meanwhile, since they would start the agents again at once.
+func (a application) outlivesAgents(t *testing.T) {
+	const restarter, agent = "$(pidof dockerd kubelet)", "pidof podbridge-network"
+	defer func() {
+		for _, machine := range machines {
+			a.sh(t, machine, "kill -CONT "+restarter)
+		}
+		for _, machine := range machines {
+			a.sh(t, machine, "timeout 300 sh -c 'until "+agent+"; do sleep 2; done'")
+		}
+		a.keepsTalking(t)
+	}()
+	for _, machine := range machines {
+		a.sh(t, machine, "kill -STOP "+restarter+" && kill -KILL $("+agent+")")
+	}
+	a.keepsTalking(t)
+	for _, machine := range machines {
+		assert.Empty(t, a.sh(t, machine, agent+" || true"), "the agent of %s", machine)
+	}
+}
+
+// inventory prints a machine's devices, routes, rules and processes, and what its engine holds.
+const inventory = `ip address; ip route show table all; ip rule; iptables-legacy-save; iptables-nft-save 2>/dev/null
+chroot /mnt/agent /usr/sbin/nft list ruleset; ps -eo args; ls /opt/cni/config 2>/dev/null
+for list in networks 'containers/json?all=1'; do wget -qO- "http://127.0.0.1:2375/$list" 2>/dev/null | grep -oE '"Names?":[^,]*'; done; true`
+
+func (a application) leavesNothing(t *testing.T) {
+	const traces = `(?im)^.*(podbridge(-wg|0|-network|-forward|\.conflist|"$)|table \w+ (podbridge|kube-proxy)|\b10\.(208|209|210|211)\.).*$`
+	for _, machine := range machines {
+		require.Regexp(t, traces, a.sh(t, machine, inventory), "the test must see the network on %s", machine)
+	}
+	a.kubectl(t, "delete", "pods,services", "--ignore-not-found", "client", "cache", "web", "worker")
+	a.RemoveNetwork(t, nodes)
+	assert.EventuallyWithT(t, func(c *assert.CollectT) {
+		for _, machine := range machines {
+			held, err := a.Sh(machine, inventory)
+			require.NoError(c, err)
+			assert.Empty(c, regexp.MustCompile(traces).FindAllString(held, -1), machine)
+		}
+		jobs, err := servers.Listed(os.Getenv("NOMAD_ADDR")+"/v1/jobs", "podbridge-network")
+		assert.NoError(c, err)
+		assert.Empty(c, jobs, "Nomad's jobs")
+	}, 5*time.Minute, 10*time.Second)
+}

@@ -1,0 +1,122 @@
+package cluster_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge/test/rig/cluster"
+	"github.com/podbridge/podbridge/test/rig/lab"
+)
+
+const peerImage = "registry.lab/peer:1"
+
+var protocols = []string{"tcp", "udp"}
+
+// A pod runs `peer serve`. It learns its ip and machine when it is ready.
+type pod struct {
+	name, node  string
+	nodePort    int
+	ip, machine string
+}
+
+type rig struct{ *cluster.Cluster }
+
+func pushPeer(t *testing.T, machine string) {
+	dir := t.TempDir()
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, "./peer")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	out, err := build.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	cluster.PushImage(t, peerImage, lab.Image{Layers: []string{dir}, Entrypoint: []string{"/peer"}}, machine)
+}
+
+func (r rig) kubectl(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := r.Kubectl("", args...)
+	require.NoError(t, err)
+	return out
+}
+
+func (r rig) sh(t *testing.T, machine, text string) string {
+	t.Helper()
+	out, err := r.Sh(machine, text)
+	require.NoError(t, err)
+	return out
+}
+
+// serve starts the pods with their Services.
+func (r rig) serve(t *testing.T, pods ...*pod) {
+	template, err := os.ReadFile("testdata/server.yaml")
+	require.NoError(t, err)
+	for _, p := range pods {
+		variables := map[string]string{"NAME": p.name, "NODE": p.node, "NODE_PORT": strconv.Itoa(p.nodePort)}
+		_, err := r.Kubectl(os.Expand(string(template), func(name string) string { return variables[name] }), "apply", "-f", "-")
+		require.NoError(t, err)
+	}
+	r.awaitReady(t, pods...)
+}
+
+// run starts a pod that has no Service, port or probe.
+func (r rig) run(t *testing.T, name, node, app string, args ...string) {
+	r.kubectl(t, append([]string{"run", name, "--image", peerImage, "--restart=Never", "--labels=app=" + app,
+		fmt.Sprintf(`--overrides={"spec": {"nodeName": %q, "terminationGracePeriodSeconds": 1}}`, node), "--"}, args...)...)
+}
+
+func (r rig) awaitReady(t *testing.T, pods ...*pod) {
+	for _, p := range pods {
+		_, err := r.Kubectl("", "wait", "--for=condition=Ready", "pod/"+p.name, "--timeout="+cluster.Patience.String())
+		require.NoError(t, err, r.kubectl(t, "describe", "pod", p.name))
+		var hostIP string
+		p.ip, hostIP, _ = strings.Cut(r.kubectl(t, "get", "pod", p.name, "--output=jsonpath={.status.podIP} {.status.hostIP}"), " ")
+		for machine, address := range cluster.Addresses {
+			if address == hostIP {
+				p.machine = machine
+			}
+		}
+		require.NotEmpty(t, p.machine, "the hostIP of %s is %q, which is no machine's", p.name, hostIP)
+	}
+}
+
+// findProcess prints the ID of a pod's process, on its machine.
+func (p *pod) findProcess() string { return fmt.Sprintf("pgrep -xf '/peer serve %s'", p.name) }
+
+// peer runs the program with the pod's network and files. It needs no kubelet, engine or API server.
+func (r rig) peer(from *pod, args ...string) (string, error) {
+	return r.Sh(from.machine, fmt.Sprintf("pid=$(%s) && nsenter -t $pid -n chroot /proc/$pid/root /peer %s", from.findProcess(), strings.Join(args, " ")))
+}
+
+// soon is for what follows a change that has to reach every machine.
+func soon(t *testing.T, check func(t require.TestingT)) {
+	t.Helper()
+	assert.EventuallyWithT(t, func(c *assert.CollectT) { check(c) }, 2*time.Minute, time.Second)
+}
+
+// hears checks that the answers from an address, over TCP and UDP, match the pattern.
+func (r rig) hears(t require.TestingT, from *pod, address, pattern string) {
+	for _, protocol := range protocols {
+		answer, err := r.peer(from, protocol, address)
+		require.NoError(t, err)
+		require.Regexp(t, pattern, answer, "%s calls %s over %s", from.name, address, protocol)
+	}
+}
+
+// reaches checks that the address leads to the pod, which sees the caller's own address.
+func (r rig) reaches(t require.TestingT, from, to *pod, address string) {
+	r.hears(t, from, address, "^"+to.name+" saw "+from.ip+"$")
+}
+
+// isCutOff checks that nothing comes back from a pod's address. Any other failure would be the test's own.
+func (r rig) isCutOff(t require.TestingT, from, to *pod) {
+	for _, protocol := range protocols {
+		_, err := r.peer(from, protocol, to.ip+":8080")
+		require.ErrorContains(t, err, "i/o timeout", "%s calls %s over %s", from.name, to.name, protocol)
+	}
+}
