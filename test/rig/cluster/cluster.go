@@ -117,11 +117,12 @@ func PushImage(t testing.TB, image string, spec lab.Image, machines ...string) {
 	}
 }
 
-// PushPause pushes the image that every pod needs.
-func PushPause(t testing.TB, machines ...string) {
+// PushBaseImages pushes the images that the back ends themselves need for a pod.
+func PushBaseImages(t testing.TB, machines ...string) {
 	t.Helper()
 	pause := lab.Image{Layers: []string{Tools("lab/images/pause")}, User: "65535:65535", Entrypoint: []string{"/pause"}}
 	PushImage(t, "registry.k8s.io/pause:3.10.1", pause, machines...)
+	PushImage(t, lab.Busybox, lab.Image{Layers: []string{lab.BusyboxLayer()}, Cmd: []string{"sh"}}, machines...)
 }
 
 // Tools returns a path below $PODBRIDGE_TOOLS.

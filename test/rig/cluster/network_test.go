@@ -47,7 +47,7 @@ func (a application) talks(t require.TestingT) {
 func TestClusterNetwork(t *testing.T) {
 	r := rig{cluster.Require(t)}
 	r.Start(t, machines...)
-	cluster.PushPause(t, engines[0])
+	cluster.PushBaseImages(t, engines[0])
 	pushPeer(t, engines[0])
 	r.Stop(t, nodes...)
 	r.Start(t, nodes...)

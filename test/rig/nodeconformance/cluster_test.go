@@ -120,7 +120,7 @@ func startWorkers(t *testing.T, c *cluster.Cluster) {
 	c.Start(t, append(machines, "real")...)
 	_, err := c.Kubectl("", "taint", "node", "real", "--overwrite", "node-role.kubernetes.io/control-plane:NoSchedule")
 	require.NoError(t, err)
-	cluster.PushPause(t, machines...)
+	cluster.PushBaseImages(t, machines...)
 	images := clusterImages()
 	for _, name := range slices.Sorted(maps.Keys(images)) {
 		cluster.PushImage(t, "registry.k8s.io/e2e-test-images/"+name, images[name], machines...)
