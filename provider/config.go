@@ -43,7 +43,8 @@ type Config struct {
 	Lease func() error
 	// Admit returns the findings on a pod that come from the cluster around it, such as a
 	// NetworkPolicy that is not enforced. It is asked before each try to create a workload, and
-	// Policy applies to its findings. After an error the pod waits.
+	// Policy applies to its findings. After an error the pod waits, with the Reason of a
+	// podbridge.Error if it has one.
 	Admit func(context.Context, *v1.Pod) ([]podbridge.Finding, error)
 	// OnEvent receives what users should be told. It gets one event at a time, and may
 	// block. While 10,000 wait for it, routine events are dropped, which leaves room for warnings.

@@ -36,6 +36,9 @@ func (j *job) create(ctx context.Context) error {
 	}
 
 	admitted, err := j.admit(ctx, pod)
+	if reason := retry.Details(err).Reason; podbridge.KindOf(err) == podbridge.ErrTransient && reason != "" {
+		return j.blocked(ctx, reason, nil, err)
+	}
 	var pl planned
 	if err == nil {
 		pl, err = j.plan(ctx, pod, j.options(), j.relaxForSandbox())

@@ -58,6 +58,7 @@ var _ interface {
 	backend.Updater
 	backend.StatsReader
 	backend.DiskReader
+	backend.Networker
 } = (*Client)(nil)
 
 // New returns a client. It checks the settings, and does not contact the engine.

@@ -29,6 +29,13 @@ const (
 	EnvNomad = "ON_NOMAD"
 )
 
+// MachinesLock is the variable that has iptables take the machine's lock, and not its container's.
+// It needs the machine's process namespace.
+const MachinesLock, MachinesLockPath = "XTABLES_LOCKFILE", "/proc/1/root/run/xtables.lock"
+
+// ModulesDir holds the kernel's modules, on the machine and in the agent's container.
+const ModulesDir = "/lib/modules"
+
 // Settings are the same for all agents.
 type Settings struct {
 	// Pool holds the machines' ranges.

@@ -36,6 +36,7 @@ var _ interface {
 	backend.FileReplacer
 	backend.Updater
 	backend.StatsReader
+	backend.Networker
 } = (*Client)(nil)
 
 // Client runs one virtual node's pods on Nomad. It is safe for concurrent use.
@@ -52,6 +53,8 @@ type Client struct {
 	learned atomic.Pointer[learnedSettings]
 	// machines holds the latest list of them.
 	machines atomic.Pointer[machineList]
+	// members holds those that are in the pod network.
+	members clientkit.Members
 }
 
 // New checks the configuration and returns a client. It does not call Nomad.

@@ -48,9 +48,9 @@ func (c *Client) creation(ctx context.Context) clientkit.Creation[*nomad.Request
 // translate asks Nomad about its machines only for a pod that is not refused anyway.
 func (c *Client) translate(ctx context.Context, p *plan.Plan) (*nomad.Request, []podbridge.Finding, error) {
 	if cfg, ok := c.recentSettings(); ok {
-		return nomad.Translate(p, cfg)
+		return c.translateWith(p, cfg)
 	}
-	req, findings, err := nomad.Translate(p, c.cfg.Translate)
+	req, findings, err := c.translateWith(p, c.cfg.Translate)
 	if err != nil || !c.owns(p.Identity) {
 		return req, findings, err
 	}
@@ -58,7 +58,7 @@ func (c *Client) translate(ctx context.Context, p *plan.Plan) (*nomad.Request, [
 	if err != nil {
 		return nil, findings, err
 	}
-	return nomad.Translate(p, cfg)
+	return c.translateWith(p, cfg)
 }
 
 // address returns all that the client finds a job by, or reads from it.

@@ -24,8 +24,9 @@ func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.D
 		return nil, err
 	}
 	throughHelper := p.job.Meta[podjob.MetaHelper] == podjob.HelperDials
+	joined := inPodNetwork(p.job)
 	switch {
-	case !throughHelper && !c.cfg.Translate.RouteToPods:
+	case !throughHelper && !joined && !c.cfg.Translate.RouteToPods:
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "nomad: pod %s has no task to dial from; the operator can set portForward or routeToPods", id)
 	case p.alloc == nil || podjob.Over(p.alloc) || throughHelper && !p.runs(podjob.Helper):
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: pod %s is not running", id)
@@ -35,6 +36,9 @@ func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.D
 		if err != nil {
 			return nil, err
 		}
+	}
+	if joined && !throughHelper {
+		return c.dialJoined(ctx, p, opts)
 	}
 	if !throughHelper {
 		return clientkit.Dial(ctx, nil, opts)

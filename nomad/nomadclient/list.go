@@ -82,7 +82,8 @@ func (c *Client) workload(ctx context.Context, id podbridge.Identity, r *record,
 	cached, alloc, cfg := c.cache.get(r.jobID), r.allocation(), &c.cfg.Translate
 	state := nomad.State{
 		Job: r.job, Allocations: r.allocations, Evaluation: r.evaluation, Address: r.address, Checks: cached.checks,
-		Routed: cfg.RouteToPods || strings.HasPrefix(cfg.Network, "cni/"), Scrub: func(text string) string { return c.scrub(ctx, r, text) },
+		Routed: cfg.RouteToPods || strings.HasPrefix(cfg.Network, "cni/") || inPodNetwork(r.job),
+		Scrub:  func(text string) string { return c.scrub(ctx, r, text) },
 	}
 	if alloc != nil {
 		state.Machine = machines[alloc.NodeID]

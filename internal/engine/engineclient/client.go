@@ -30,8 +30,9 @@ type Client struct {
 	transport  *transport
 	negotiated atomic.Pointer[client.Client]
 
-	locks  clientkit.Locks
-	memory memory
+	locks   clientkit.Locks
+	memory  memory
+	members clientkit.Members
 
 	machine   atomic.Pointer[machine]
 	measuring singleflight.Group

@@ -30,7 +30,7 @@ const cleanupTime = 10 * time.Second
 func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	e := c.engine().hiding(p.Scrub)
 	// This refuses before any I/O. What an older engine lacks is known only from its answer, below.
-	_, findings, err := e.prepare(p, nil)
+	_, findings, err := e.prepare(p, nil, e.joined())
 	if err != nil {
 		return findings, err
 	}
@@ -74,7 +74,7 @@ func (e engine) makePod(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 	if err != nil {
 		return nil, err
 	}
-	request, findings, err := e.prepare(p, kept)
+	request, findings, err := e.prepare(p, kept, e.joined())
 	if err != nil {
 		return findings, err
 	}

@@ -11,11 +11,16 @@ import (
 	"github.com/podbridge/podbridge/internal/clientkit"
 )
 
-// Dial implements backend.Dialer. Where the settings say that pods are routed, it connects to
-// the pod's IP directly. Otherwise it runs BusyBox's nc in the sandbox, and the connection
+// Dial implements backend.Dialer. Where the settings or the pod network give a route, it connects
+// to the pod's IP directly. Otherwise it runs BusyBox's nc in the sandbox, and the connection
 // can't be half closed.
 func (c *Client) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
 	e, settings := c.engine(), &c.cfg.Settings
+	if e.joined() {
+		if conn, settled, err := e.dialDirect(ctx, id, opts); settled {
+			return conn, err
+		}
+	}
 	if !settings.Routed && !settings.HasBusyBox() {
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "there is no way to a pod's ports without the setting routed or, on Docker, sandboxBusyBox")
 	}

@@ -111,7 +111,7 @@ func (e engine) workload(ctx context.Context, summaries []container.Summary, ask
 	if sandbox := state.Sandbox; sandbox != nil {
 		w.Sandbox = backend.Sandbox{Stopped: !sandbox.Running(), StartedAt: sandbox.StartedAt()}
 		w.Observation.HostIP, w.Observation.IPs = e.hostIP(w.Observation.HostIP), e.podIPs(sandbox)
-		w.Observation.Unrouted = w.Observation.Unrouted && !inHostNetwork(sandbox)
+		w.Observation.Unrouted = w.Observation.Unrouted && !inHostNetwork(sandbox) && !inPodNetwork(sandbox)
 	}
 	e.memory.remember(w, state, summaries, asked)
 	return w, nil

@@ -14,13 +14,17 @@ import (
 	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
+	"github.com/podbridge/podbridge/internal/podnet"
 	"github.com/podbridge/podbridge/plan"
 )
 
 // prepare translates a plan for the negotiated version, and runs the operator's hook on the
-// request. Claims adds to the setting of that name.
-func (e engine) prepare(p *plan.Plan, claims map[string]string) (*docker.Request, []podbridge.Finding, error) {
+// request. Claims adds to the setting of that name. With joined, the pod is in the pod network.
+func (e engine) prepare(p *plan.Plan, claims map[string]string, joined bool) (*docker.Request, []podbridge.Finding, error) {
 	settings := e.cfg.Settings
+	if joined {
+		settings.Network, settings.Routed = podnet.Name, true
+	}
 	if api := e.negotiated.Load(); api != nil && e.cfg.pinnedVersion() == "" {
 		settings.APIVersion = api.ClientVersion()
 	}
@@ -46,7 +50,7 @@ func (e engine) prepare(p *plan.Plan, claims map[string]string) (*docker.Request
 	return request, findings, nil
 }
 
-// prepareFor is prepare for a pod that exists. That keeps its stamp, and the volumes of its claims.
+// prepareFor is prepare for a pod that exists. That keeps its stamp, its network, and the volumes of its claims.
 func (e engine) prepareFor(p *plan.Plan, state podstate.State) (*docker.Request, []podbridge.Finding, error) {
 	stamped := *p
 	stored, _ := podbridge.IdentityFromLabels(cmp.Or(state.Anchor, state.Containers[0]).Config.Labels)
@@ -57,7 +61,7 @@ func (e engine) prepareFor(p *plan.Plan, state podstate.State) (*docker.Request,
 			claims[layout.ClaimKey(p, v)] = m.Source
 		}
 	}
-	return e.prepare(&stamped, claims)
+	return e.prepare(&stamped, claims, inPodNetwork(state.Sandbox) || state.Sandbox == nil && e.joined())
 }
 
 // heldVolume returns the sandbox's mount of one of the pod's volumes, or nil.

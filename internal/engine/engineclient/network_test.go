@@ -1,0 +1,103 @@
+package engineclient_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/docker/docker/api/types/network"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/docker/dockertest"
+)
+
+// withNetwork returns a stand-in that can hold one network, and that network.
+func withNetwork(t *testing.T) (*rig, *atomic.Pointer[network.CreateRequest]) {
+	var held atomic.Pointer[network.CreateRequest]
+	r := standIn(t, dockertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
+		switch made := held.Load(); {
+		case !strings.Contains(r.URL.Path, "/networks/"):
+			return false
+		case r.Method == http.MethodPost:
+			assert.NoError(t, json.NewDecoder(r.Body).Decode(&made))
+			held.Store(made)
+			fmt.Fprint(w, `{"Id": "1f"}`)
+		case made == nil:
+			http.Error(w, "network podbridge not found", http.StatusNotFound)
+		case r.Method == http.MethodDelete:
+			held.Store(nil)
+		default:
+			assert.NoError(t, json.NewEncoder(w).Encode(network.Inspect{ID: "1f", IPAM: *made.IPAM, Options: made.Options, Labels: made.Labels}))
+		}
+		return true
+	}))
+	r.server.SetImage("agent:1", dockertest.Image{Entrypoint: []string{"sleep", "1000"}})
+	return r, &held
+}
+
+func podNetwork(ready bool) backend.Network {
+	return backend.Network{ClusterUID: "ours", Image: "agent:1", MTU: 1420, Members: []backend.Member{{
+		Machine: backend.Machine{ID: "engine"}, Range: netip.MustParsePrefix("10.208.3.0/24"), Token: "token", Ready: ready,
+	}}}
+}
+
+func (r *rig) setNetwork(n backend.Network) error {
+	problems, err := r.SetNetwork(r.t.Context(), n)
+	require.NoError(r.t, err)
+	return problems["engine"]
+}
+
+func TestTheEngineJoinsAndLeavesThePodNetwork(t *testing.T) {
+	r, held := withNetwork(t)
+	require.NoError(t, r.setNetwork(podNetwork(false)))
+	agents := r.server.Containers(nil)
+	require.Len(t, agents, 1)
+	assert.Nil(t, held.Load(), "the range may yet overlap one of the machine's")
+
+	require.NoError(t, r.setNetwork(podNetwork(true)))
+	assert.Equal(t, []network.IPAMConfig{{Subnet: "10.208.3.0/24", Gateway: "10.208.3.1"}}, held.Load().IPAM.Config)
+	assert.Equal(t, agents[0].ID, r.server.Containers(nil)[0].ID, "an agent that is right stays")
+	workloads, err := r.List(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, workloads)
+
+	theirs := podNetwork(true)
+	theirs.ClusterUID = "theirs"
+	require.ErrorContains(t, r.setNetwork(theirs), "another node's")
+	require.NoError(t, r.setNetwork(backend.Network{ClusterUID: "theirs"}))
+	require.Len(t, r.server.Containers(nil), 1)
+
+	renewed := podNetwork(true)
+	renewed.Members[0].Token = "new"
+	require.NoError(t, r.setNetwork(renewed))
+	assert.NotEqual(t, agents[0].ID, r.server.Containers(nil)[0].ID)
+
+	require.NoError(t, r.setNetwork(backend.Network{ClusterUID: "ours"}))
+	assert.Empty(t, r.server.Containers(nil))
+	assert.Nil(t, held.Load())
+}
+
+func TestOnlyNewPodsJoinThePodNetwork(t *testing.T) {
+	r, _ := withNetwork(t)
+	old := r.pod(oneSleeper).create()
+	r.node.ClusterDNS = []string{"198.51.100.10"}
+	require.NoError(t, r.setNetwork(podNetwork(true)))
+	joined := r.pod(oneSleeper).create()
+
+	// The old pod has no resolv.conf in its volume that a new run could mount.
+	old.replan()
+	old.stop(0)
+	require.NoError(t, old.run("x", 1))
+	assert.Equal(t, 1, strings.Count(fmt.Sprint(old.container("x").HostConfig.Mounts, joined.container("x").HostConfig.Mounts), "/etc/resolv.conf"))
+
+	r.restartHost()
+	assert.True(t, old.workload().Observation.Unrouted)
+	assert.False(t, joined.workload().Observation.Unrouted)
+	assert.EqualValues(t, "podbridge", joined.container("").HostConfig.NetworkMode)
+}
