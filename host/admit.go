@@ -14,7 +14,14 @@ import (
 
 // admit returns the findings on a pod that come from the cluster around it.
 func (p *Provider) admit(ctx context.Context, pod *v1.Pod) ([]podbridge.Finding, error) {
-	findings := p.policies.admit(pod)
+	joins, err := p.network.admit()
+	if err != nil {
+		return nil, err
+	}
+	var findings []podbridge.Finding
+	if !joins {
+		findings = p.policies.admit(pod)
+	}
 	taint, err := p.unnamedTaint(ctx, pod)
 	if taint != "" {
 		findings = append(findings, podbridge.Finding{

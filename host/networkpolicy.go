@@ -19,11 +19,12 @@ import (
 
 const reasonPolicyNotEnforced = "NetworkPolicyNotEnforced"
 
-// networkPolicies finds the pods that a NetworkPolicy would restrict. No back end enforces one.
+// networkPolicies finds the pods that a NetworkPolicy would restrict. Only the pod network enforces one.
 type networkPolicies struct {
 	informer networkinginformers.NetworkPolicyInformer
 	caches   *caches
 	warn     func(pod *v1.Pod, reason, message string)
+	enforced func(*v1.Pod) bool
 
 	mu sync.Mutex
 	// told holds the policies that each pod's user was last told of.
@@ -50,7 +51,10 @@ func (n *networkPolicies) follow(ctx context.Context, retry func(context.Context
 		if finished(pod) || pod.DeletionTimestamp != nil {
 			return
 		}
-		names := n.restricting(pod)
+		var names string
+		if !n.enforced(pod) {
+			names = n.restricting(pod)
+		}
 		switch {
 		case pod.Status.Phase == v1.PodRunning:
 			if n.tell(pod, names) && names != "" {

@@ -40,6 +40,7 @@ type Provider struct {
 	local    *provider.Provider
 	backend  backend.Backend
 	policies *networkPolicies
+	network  *podNetwork
 	// source is unset if nothing in this process reads what pods name.
 	source *Source
 
@@ -91,6 +92,7 @@ func NewProvider(ctx context.Context, b backend.Backend, client kubernetes.Inter
 	if err != nil {
 		return nil, err
 	}
+	p.network.address = p.cfg.Listen.Addr()
 	if err := p.prepareServer(ctx); err != nil {
 		return nil, err
 	}
@@ -125,6 +127,8 @@ func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.
 		informer: p.caches.cluster.Networking().V1().NetworkPolicies(), caches: p.caches, warn: p.events.warn, told: map[types.UID]string{},
 	}
 	p.backend = b
+	p.network = p.newPodNetwork(system.UID)
+	p.policies.enforced = p.network.covers
 	if p.local, err = provider.New(b, p.providerConfig(ctx, system.UID)); err != nil {
 		return nil, err
 	}

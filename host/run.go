@@ -135,6 +135,11 @@ func (p *Provider) startProvider(ctx context.Context, group *errgroup.Group) err
 	if err := p.caches.start(ctx, p.policies.informer.Informer()); err != nil {
 		return err
 	}
+	joinMachines, err := p.network.start(ctx)
+	if err != nil {
+		return err
+	}
+	group.Go(joinMachines)
 	group.Go(func() error { return p.local.Run(ctx) })
 	return p.policies.follow(ctx, func(ctx context.Context, pod *v1.Pod) {
 		if err := p.local.UpdatePod(ctx, pod); err != nil {
