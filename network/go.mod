@@ -19,7 +19,7 @@ require (
 	github.com/containerd/log v0.2.0 // indirect
 	github.com/containerd/nri v0.9.0 // indirect
 	github.com/containerd/ttrpc v1.2.6-0.20240827082320-b5cd6e4b3287 // indirect
-	github.com/florianl/go-nfqueue v1.3.2 // indirect
+	github.com/florianl/go-nfqueue v1.3.2
 	github.com/google/nftables v0.3.0
 	github.com/knqyf263/go-plugin v0.8.1-0.20240827022226-114c6257e441 // indirect
 	github.com/mdlayher/genetlink v1.3.2 // indirect

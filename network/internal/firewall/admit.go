@@ -8,53 +8,49 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
+
+	"github.com/podbridge/podbridge/internal/podnet"
 )
+
+// AdmitQueue is the netfilter queue of the packets that wait for an address to be admitted.
+// While no program reads it, they are dropped.
+const AdmitQueue = 5184
 
 var admitTable = &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "podbridge-admit"}
 
-// HoldUnknown drops the new connections from and to each address of own that [Admit] has not
-// been given. The addresses that an earlier agent has admitted stay so.
-func HoldUnknown(own netip.Prefix) error {
-	var batch nftables.Conn
-	if _, err := hold(&batch, own); err != nil {
-		return err
-	}
-	return flush(&batch, admitTable)
-}
+// HoldUnknown sends new connections to AdmitQueue if they are from or to an address of own that
+// [Admit] has not been given. The addresses that an earlier agent has admitted stay so.
+func HoldUnknown(own netip.Prefix) error { return hold(own, false, nil) }
 
-// Admit is [HoldUnknown], and makes pods the only addresses that are let through.
-func Admit(own netip.Prefix, pods []netip.Addr) error {
+// Admit is [HoldUnknown], and makes pods the only addresses that are let through, beside the machine's.
+func Admit(own netip.Prefix, pods []netip.Addr) error { return hold(own, true, pods) }
+
+func hold(own netip.Prefix, replace bool, pods []netip.Addr) error {
 	var batch nftables.Conn
-	admitted, err := hold(&batch, own)
-	if err != nil {
+	admitted := &nftables.Set{Table: batch.AddTable(admitTable), Name: "admitted", KeyType: nftables.TypeIPAddr}
+	if err := batch.AddSet(admitted, nil); err != nil {
 		return err
 	}
-	batch.FlushSet(admitted)
-	var elements []nftables.SetElement
+	if replace {
+		batch.FlushSet(admitted)
+	}
+	elements := []nftables.SetElement{{Key: podnet.Gateway(own).AsSlice()}}
 	for _, pod := range pods {
 		elements = append(elements, nftables.SetElement{Key: pod.AsSlice()})
 	}
-	if len(elements) > 0 {
-		if err := batch.SetAddElements(admitted, elements); err != nil {
-			return err
-		}
+	if err := batch.SetAddElements(admitted, elements); err != nil {
+		return err
 	}
-	return flush(&batch, admitTable)
-}
-
-func hold(batch *nftables.Conn, own netip.Prefix) (*nftables.Set, error) {
-	admitted := &nftables.Set{Table: batch.AddTable(admitTable), Name: "admitted", KeyType: nftables.TypeIPAddr}
-	if err := batch.AddSet(admitted, nil); err != nil {
-		return nil, err
-	}
-	// ip saddr OWN ip saddr != @admitted drop, and the same with daddr
-	dropUnknown := func(offset uint32) rule {
+	// ip saddr OWN ip saddr != @admitted queue to QUEUE, and the same with daddr
+	queueUnknown := func(offset uint32) rule {
 		return slices.Concat(inRange(offset, own), rule{
-			address(offset), &expr.Lookup{SetName: admitted.Name, SetID: admitted.ID, SourceRegister: 1, Invert: true}, &expr.Verdict{Kind: expr.VerdictDrop},
+			address(offset), &expr.Lookup{SetName: admitted.Name, SetID: admitted.ID, SourceRegister: 1, Invert: true}, &expr.Queue{Num: AdmitQueue},
 		})
 	}
-	setChain(batch, &nftables.Chain{
-		Table: admitTable, Name: "forward", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityFilter,
-	}, slices.Concat(established, rule{&expr.Verdict{Kind: expr.VerdictAccept}}), dropUnknown(source), dropUnknown(destination))
-	return admitted, nil
+	setChain(&batch, &nftables.Chain{
+		Table: admitTable, Name: "prerouting", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookPrerouting,
+		// This comes after a Service's address is translated, and before kube-network-policies first looks.
+		Priority: nftables.ChainPriorityRef(*nftables.ChainPriorityNATDest + 2),
+	}, slices.Concat(established, rule{&expr.Verdict{Kind: expr.VerdictAccept}}), queueUnknown(source), queueUnknown(destination))
+	return flush(&batch, admitTable)
 }

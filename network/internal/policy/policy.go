@@ -53,12 +53,16 @@ type Enforcer struct {
 
 	pods     cache.Indexer
 	policies networkinglisters.NetworkPolicyLister
+	waiting  *waitingRoom
 	working  atomic.Bool
 }
 
 // Run enforces policies. When it has ended, pods that a policy selects get no new connections.
-func (e *Enforcer) Run(ctx context.Context, cluster agent.Cluster) error {
+func (e *Enforcer) Run(ctx context.Context, cluster agent.Cluster) (err error) {
 	if err := firewall.HoldUnknown(e.Config.Range); err != nil {
+		return err
+	}
+	if e.waiting, err = openWaitingRoom(ctx, e.Config.Range); err != nil {
 		return err
 	}
 	all := informers.NewSharedInformerFactory(cluster.Client, 0)
@@ -148,6 +152,7 @@ func (e *Enforcer) admit() error {
 			lag = fmt.Errorf("the controller has no rule for the pod %s/%s", pod.Namespace, pod.Name)
 		}
 	}
+	e.waiting.admit(admitted)
 	return errors.Join(firewall.Admit(e.Config.Range, admitted.UnsortedList()), lag)
 }
 
