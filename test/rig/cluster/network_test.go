@@ -52,29 +52,28 @@ func TestClusterNetwork(t *testing.T) {
 	r.Stop(t, nodes...)
 	r.Start(t, nodes...)
 
-	// The process IDs of pods that started before the network.
-	older := map[*pod]string{}
+	// These pods start before the network, and have these processes.
+	var older []*pod
+	var processes map[string]string
 	t.Run("PodsRunWithoutIt", func(t *testing.T) {
-		pods := []*pod{{name: "older-docker", node: dockerNode}, {name: "older-nomad", node: nomadNode}}
-		for _, p := range pods {
-			r.run(t, p.name, p.node, "older", "serve", p.name)
+		older = []*pod{{name: "older-docker", node: dockerNode}, {name: "older-nomad", node: nomadNode}}
+		for _, p := range older {
+			r.run(t, p.name, p.node, "older", "Always", "serve", p.name)
 		}
-		r.awaitReady(t, pods...)
-		for _, p := range pods {
-			older[p] = r.sh(t, p.machine, p.findProcess())
-		}
-		r.isCutOff(t, pods[0], pods[1])
+		r.awaitReady(t, older...)
+		processes = r.processes(t, older)
 	})
 
 	r.InstallNetwork(t, nodes, engines)
 	a := application{
 		rig:    r,
-		client: &pod{name: "client", node: "real", nodePort: 30001},
-		cache:  &pod{name: "cache", node: dockerNode, nodePort: 30002},
-		web:    &pod{name: "web", node: nomadNode, nodePort: 30003},
-		worker: &pod{name: "worker", node: nomadNode, nodePort: 30004},
+		client: &pod{name: "client", node: "real", nodePort: 30001, hostPort: 8001},
+		cache:  &pod{name: "cache", node: dockerNode, nodePort: 30002, hostPort: 8002},
+		web:    &pod{name: "web", node: nomadNode, nodePort: 30003, hostPort: 8003},
+		worker: &pod{name: "worker", node: nomadNode, nodePort: 30004, hostPort: 8004},
 	}
-	r.serve(t, a.pods()...)
+	r.serve(t, a.client, a.cache, a.web)
+	r.serveAwayFrom(t, a.web.machine, a.worker)
 	require.NotEqual(t, a.web.machine, a.worker.machine)
 	soon(t, a.talks)
 
@@ -88,11 +87,14 @@ func TestClusterNetwork(t *testing.T) {
 	t.Run("TrafficOutlivesTheKubelets", func(t *testing.T) { a.outlives(t, nodes...) })
 	t.Run("TrafficOutlivesTheAPIServer", func(t *testing.T) { a.outlives(t, "kube-apiserver") })
 	t.Run("TrafficOutlivesTheAgents", a.outlivesAgents)
+	if older != nil {
+		assert.Equal(t, processes, r.processes(t, older), "the pods from before the network")
+	}
+	t.Run("TrafficComesBackAfterAReboot", a.survivesReboots)
 	t.Run("RemovingItLeavesNothing", func(t *testing.T) {
+		soon(t, func(t require.TestingT) { processes = r.processes(t, older) })
 		a.leavesNothing(t)
-		for p, pid := range older {
-			assert.Equal(t, pid, r.sh(t, p.machine, p.findProcess()), "the process of %s", p.name)
-		}
+		assert.Equal(t, processes, r.processes(t, older), "the pods from before the network")
 	})
 }
 
@@ -110,10 +112,10 @@ func (a application) everyPodReachesEveryOther(t *testing.T) {
 	}
 }
 
-// As on a kubelet, the pod then sees an address of its machine.
+// As on a kubelet, the pod then sees an address of its machine. The bare name would be its own hostname.
 func (a application) serviceLeadsBack(t *testing.T) {
 	for _, p := range []*pod{a.cache, a.web} {
-		t.Run(p.name, func(t *testing.T) { a.hears(t, p, p.name+":80", "^"+p.name+" saw ") })
+		t.Run(p.name, func(t *testing.T) { a.hears(t, p, p.name+".default:80", "^"+p.name+" saw ") })
 	}
 }
 
@@ -136,7 +138,7 @@ func (a application) portsAnswer(t *testing.T) {
 		}
 	}
 	for _, p := range a.pods() {
-		check(p.machine, 8088, p)
+		check(p.machine, p.hostPort, p)
 		for _, machine := range machines {
 			check(machine, p.nodePort, p)
 		}
@@ -186,7 +188,7 @@ func (a application) policyCutsOff(t *testing.T) {
 	// Each of these pods sends one packet as it starts, and ends.
 	for _, node := range nodes {
 		for _, app := range []string{"silent", "free"} {
-			a.run(t, app+"-"+node, node, app, "udp", a.client.ip+":8080")
+			a.run(t, app+"-"+node, node, app, "Never", "udp", a.client.ip+":8080")
 		}
 	}
 	for _, node := range nodes {
@@ -246,13 +248,32 @@ func (a application) outlivesAgents(t *testing.T) {
 	}
 }
 
+// A machine's key lives only in its device, so a reboot also gives it a new one.
+func (a application) survivesReboots(t *testing.T) {
+	const bootID = "cat /proc/sys/kernel/random/boot_id"
+	before := map[string]string{}
+	for _, p := range []*pod{a.cache, a.web} {
+		before[p.machine] = a.sh(t, p.machine, bootID+"; (sleep 1; sync; reboot -f) >/dev/null 2>&1 &")
+	}
+	assert.EventuallyWithT(t, func(c *assert.CollectT) {
+		for machine, id := range before {
+			now, err := a.Sh(machine, bootID)
+			require.NoError(c, err)
+			require.NotEqual(c, id, now, "%s has not rebooted", machine)
+		}
+		a.locate(c, a.cache)
+		a.locate(c, a.web)
+		a.talks(c)
+	}, cluster.Patience, 5*time.Second)
+}
+
 // inventory prints a machine's devices, routes, rules and processes, and what its engine holds.
 const inventory = `ip address; ip route show table all; ip rule; iptables-legacy-save; iptables-nft-save 2>/dev/null
 chroot /mnt/agent /usr/sbin/nft list ruleset; ps -eo args; ls /opt/cni/config 2>/dev/null
 for list in networks 'containers/json?all=1'; do wget -qO- "http://127.0.0.1:2375/$list" 2>/dev/null | grep -oE '"Names?":[^,]*'; done; true`
 
 func (a application) leavesNothing(t *testing.T) {
-	const traces = `(?im)^.*(podbridge(-wg|0|-network|-forward|\.conflist|"$)|table \w+ (podbridge|kube-proxy)|\b10\.(208|209|210|211)\.).*$`
+	const traces = `(?im)^.*(pb-net-|"/agent-|podbridge(-wg|0|-network|-forward|\.conflist|"$)|table \w+ (podbridge|kube-proxy)|\b10\.(208|209|210|211)\.).*$`
 	for _, machine := range machines {
 		require.Regexp(t, traces, a.sh(t, machine, inventory), "the test must see the network on %s", machine)
 	}
@@ -264,7 +285,7 @@ func (a application) leavesNothing(t *testing.T) {
 			require.NoError(c, err)
 			assert.Empty(c, regexp.MustCompile(traces).FindAllString(held, -1), machine)
 		}
-		jobs, err := servers.Listed(os.Getenv("NOMAD_ADDR")+"/v1/jobs", "podbridge-network")
+		jobs, err := servers.Listed(os.Getenv("NOMAD_ADDR")+"/v1/jobs", "pb-net-")
 		assert.NoError(c, err)
 		assert.Empty(c, jobs, "Nomad's jobs")
 	}, 5*time.Minute, 10*time.Second)

@@ -22,9 +22,9 @@ var protocols = []string{"tcp", "udp"}
 
 // A pod runs `peer serve`. It learns its ip and machine when it is ready.
 type pod struct {
-	name, node  string
-	nodePort    int
-	ip, machine string
+	name, node         string
+	nodePort, hostPort int
+	ip, machine        string
 }
 
 type rig struct{ *cluster.Cluster }
@@ -57,16 +57,29 @@ func (r rig) serve(t *testing.T, pods ...*pod) {
 	template, err := os.ReadFile("testdata/server.yaml")
 	require.NoError(t, err)
 	for _, p := range pods {
-		variables := map[string]string{"NAME": p.name, "NODE": p.node, "NODE_PORT": strconv.Itoa(p.nodePort)}
+		variables := map[string]string{"NAME": p.name, "NODE": p.node, "NODE_PORT": strconv.Itoa(p.nodePort), "HOST_PORT": strconv.Itoa(p.hostPort)}
 		_, err := r.Kubectl(os.Expand(string(template), func(name string) string { return variables[name] }), "apply", "-f", "-")
 		require.NoError(t, err)
 	}
 	r.awaitReady(t, pods...)
 }
 
+// serveAwayFrom starts a pod on Nomad while one client takes no new work.
+func (r rig) serveAwayFrom(t *testing.T, machine string, p *pod) {
+	nomad := func(args ...string) string {
+		out, err := exec.Command("nomad", args...).CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		return strings.TrimSpace(string(out))
+	}
+	id := nomad("node", "status", "-filter", fmt.Sprintf(`Name == %q and Status == "ready"`, machine), "-t", "{{range .}}{{.ID}}{{end}}")
+	nomad("node", "eligibility", "-disable", id)
+	defer nomad("node", "eligibility", "-enable", id)
+	r.serve(t, p)
+}
+
 // run starts a pod that has no Service, port or probe.
-func (r rig) run(t *testing.T, name, node, app string, args ...string) {
-	r.kubectl(t, append([]string{"run", name, "--image", peerImage, "--restart=Never", "--labels=app=" + app,
+func (r rig) run(t *testing.T, name, node, app, restartPolicy string, args ...string) {
+	r.kubectl(t, append([]string{"run", name, "--image", peerImage, "--restart=" + restartPolicy, "--labels=app=" + app,
 		fmt.Sprintf(`--overrides={"spec": {"nodeName": %q, "terminationGracePeriodSeconds": 1}}`, node), "--"}, args...)...)
 }
 
@@ -74,15 +87,34 @@ func (r rig) awaitReady(t *testing.T, pods ...*pod) {
 	for _, p := range pods {
 		_, err := r.Kubectl("", "wait", "--for=condition=Ready", "pod/"+p.name, "--timeout="+cluster.Patience.String())
 		require.NoError(t, err, r.kubectl(t, "describe", "pod", p.name))
-		var hostIP string
-		p.ip, hostIP, _ = strings.Cut(r.kubectl(t, "get", "pod", p.name, "--output=jsonpath={.status.podIP} {.status.hostIP}"), " ")
-		for machine, address := range cluster.Addresses {
-			if address == hostIP {
-				p.machine = machine
-			}
-		}
-		require.NotEmpty(t, p.machine, "the hostIP of %s is %q, which is no machine's", p.name, hostIP)
+		r.locate(t, p)
 	}
+}
+
+// locate reads the pod's address and machine from its status.
+func (r rig) locate(t require.TestingT, p *pod) {
+	addresses, err := r.Kubectl("", "get", "pod", p.name, "--output=jsonpath={.status.podIP} {.status.hostIP}")
+	require.NoError(t, err)
+	podIP, hostIP, _ := strings.Cut(addresses, " ")
+	for machine, address := range cluster.Addresses {
+		if address == hostIP {
+			p.ip, p.machine = podIP, machine
+			return
+		}
+	}
+	require.Failf(t, "the pod is on no machine", "%s has the hostIP %q", p.name, hostIP)
+}
+
+// processes returns the process ID of each pod.
+func (r rig) processes(t require.TestingT, pods []*pod) map[string]string {
+	ids := map[string]string{}
+	for _, p := range pods {
+		r.locate(t, p)
+		id, err := r.Sh(p.machine, p.findProcess())
+		require.NoError(t, err)
+		ids[p.name] = id
+	}
+	return ids
 }
 
 // findProcess prints the ID of a pod's process, on its machine.

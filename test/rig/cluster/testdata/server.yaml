@@ -9,8 +9,7 @@ spec:
   - name: peer
     image: registry.lab/peer:1
     args: [serve, $NAME]
-    # Two pods of one Nomad node can't have these ports on one client.
-    ports: [{containerPort: 8080, hostPort: 8088}, {containerPort: 8080, hostPort: 8088, protocol: UDP}]
+    ports: [{containerPort: 8080, hostPort: $HOST_PORT}, {containerPort: 8080, hostPort: $HOST_PORT, protocol: UDP}]
     readinessProbe: {httpGet: {port: 8081}, timeoutSeconds: 10, failureThreshold: 100}
 ---
 apiVersion: v1
