@@ -127,6 +127,9 @@ func startWorkers(t *testing.T, c *cluster.Cluster) {
 	}
 	c.Stop(t, nodes...)
 	c.Start(t, nodes...)
+	all, err := c.Kubectl("", "get", "nodes", "--output=jsonpath={.items[*].metadata.name}")
+	require.NoError(t, err)
+	require.ElementsMatch(t, append(nodes, "real"), strings.Fields(all), "the cluster has another test's nodes: run `scripts/cluster down`")
 	c.InstallNetwork(t, nodes, machines)
 }
 
