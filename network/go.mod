@@ -5,7 +5,7 @@ go 1.26.0
 replace github.com/podbridge/podbridge => ../
 
 require (
-	github.com/podbridge/podbridge v0.0.0-20261231171011-8cab39874b4d
+	github.com/podbridge/podbridge v0.0.0
 	github.com/spf13/cobra v1.10.2
 	golang.org/x/sync v0.25.0
 	k8s.io/api v0.37.2

@@ -38,8 +38,8 @@ type Config struct {
 
 // Client is a [backend.Runtime]. It is also a [backend.Logger], [backend.Execer], [backend.Attacher],
 // [backend.Dialer], [backend.Stopper], [backend.ChangeReader], [backend.FileReplacer],
-// [backend.Updater], [backend.StatsReader] and [backend.DiskReader]. Its method Close ends
-// what it does in the background, and closes idle connections.
+// [backend.Updater], [backend.StatsReader], [backend.DiskReader] and [backend.Networker].
+// Its method Close ends what it does in the background, and closes idle connections.
 type Client struct{ *runtime }
 
 type runtime = engineclient.Client

@@ -168,9 +168,10 @@ func (c *Client) translateWith(p *plan.Plan, cfg nomad.Config) (*nomad.Request, 
 	if len(members) == 0 {
 		return nomad.Translate(p, cfg)
 	}
-	// The helper task is the way to a pod on a machine that the host does not reach, and to its loopback.
 	cfg.Network = "cni/" + podnet.Name
-	cfg.RouteToPods = !cfg.PortForward && !slices.ContainsFunc(members, func(m backend.Member) bool { return m.Ready && !m.Direct })
+	// Only the helper task reaches a pod's loopback, or a pod outside the tunnel.
+	cfg.RouteToPods = !cfg.PortForward && !p.HostNetwork.Value &&
+		!slices.ContainsFunc(members, func(m backend.Member) bool { return m.Ready && !m.Direct })
 	req, findings, err := nomad.Translate(p, cfg)
 	if err != nil {
 		return req, findings, err

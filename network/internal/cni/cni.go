@@ -36,11 +36,7 @@ const listFormat = `{
 `
 
 // List is an agent.Part. It must be the last one, since Nomad places pods on a machine that has the list.
-type List struct {
-	Config *agent.Config
-	// announced is set once Nomad has been told of the list.
-	announced bool
-}
+type List struct{ Config *agent.Config }
 
 func (l *List) path() string { return filepath.Join(l.Config.CNIConfigDir, podnet.Name+".conflist") }
 
@@ -50,19 +46,18 @@ func (*List) Run(context.Context, agent.Cluster) error { return nil }
 // Check writes the list, and has Nomad read it.
 func (l *List) Check() error {
 	want := fmt.Appendf(nil, listFormat, podnet.Name, podnet.Bridge, l.Config.MTU, l.Config.Range.String())
-	if have, _ := os.ReadFile(l.path()); !bytes.Equal(have, want) {
-		// Nomad fails on a list that is half written.
-		if err := errors.Join(os.WriteFile(l.path()+".new", want, 0o644), os.Rename(l.path()+".new", l.path())); err != nil {
-			return fmt.Errorf("writing the CNI list: %w", err)
-		}
-		l.announced = false
-	}
-	if l.announced {
+	if have, _ := os.ReadFile(l.path()); bytes.Equal(have, want) {
 		return nil
 	}
-	err := reloadNomad()
-	l.announced = err == nil
-	return err
+	// Nomad fails on a list that is half written.
+	if err := errors.Join(os.WriteFile(l.path()+".new", want, 0o644), os.Rename(l.path()+".new", l.path())); err != nil {
+		return fmt.Errorf("writing the CNI list: %w", err)
+	}
+	if err := reloadNomad(); err != nil {
+		// A list that exists is taken to be one that Nomad knows.
+		return errors.Join(err, os.Remove(l.path()))
+	}
+	return nil
 }
 
 // Remove deletes the list, and the bridge that its plugin has made.
