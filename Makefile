@@ -2,7 +2,7 @@
 # When the tests run as root the servers run as nobody, who must be able to read this directory.
 export PODBRIDGE_TOOLS ?= /tmp/podbridge-tools-$(shell id -u)
 
-MODULES := . host
+MODULES := . host network
 in_each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 E2E := PODBRIDGE_E2E=1 go test -count=1 -p 1
 LAB := scripts/lab run go test -count=1 -p 2
@@ -12,7 +12,7 @@ ON_CONTAINERS := ^Test(Engine|Lab|E2ELab)[A-Z]
 PURE := /(plan|status|manifest|eci|zun|nomad|hyper|docker|translate|rig/support|rig/readback|rig/repotest)$$
 # Naming the packages spares linking the others' tests.
 packages_with = $(sort $(dir $(shell grep -rlE --include='*_test.go' --exclude-dir=suite $(1) .)))
-USE_SERVERS = $(call packages_with,'^func TestE2E')
+USE_SERVERS = $(filter-out ./host/% ./network/%,$(call packages_with,'^func TestE2E'))
 USE_CONTAINERS = $(filter-out %/nodeconformance/,$(call packages_with,'^func Test(Engine|Lab|E2ELab)[A-Z]'))
 HAVE_LONG_RUNS = $(call packages_with,'PODBRIDGE_LONG|property\.Check|faultrun\.Run|outside\.(Path|Corpus)')
 DIFFERENTIAL := -timeout 4h -v ./test/rig/differential -pods "$${PODS:-.}"
@@ -24,7 +24,7 @@ override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
 .PHONY: test test-long test-oldest test-latest race lint e2e e2e-containers differential record-kubelet node-conformance live consumer
-.PHONY: e2e-network conformance bench bench-e2e bench-kubelet golden tools
+.PHONY: e2e-agent bench-agent e2e-network conformance bench bench-e2e bench-kubelet golden tools
 
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
@@ -47,10 +47,15 @@ race: ## The tests under the race detector, without the pure packages: [MODULES=
 lint: tools
 	GOWORK=off go mod tidy -diff
 	scripts/tidy-host -diff
+	GOWORK=off go -C network mod tidy -diff
 	$(call in_each_module,"$(PODBRIDGE_TOOLS)/bin/golangci-lint" run ./...)
 
 e2e: tools ## The tests against real Nomad and a real API server, on loopback.
 	$(E2E) -timeout 40m -race -run '^TestE2E' -skip '$(ON_CONTAINERS)' $(USE_SERVERS)
+	$(E2E) -run '^TestE2E' ./host
+
+e2e-agent: tools ## The pod network's agent, between network namespaces. It takes root, iproute2, iptables and nftables.
+	$(E2E) -timeout 20m -run '^TestE2E' ./network/...
 
 e2e-containers: ## The tests with real containers, in the lab: [RUN=REGEXP].
 	$(LAB) -timeout 60m -v -run "$${RUN:-$(ON_CONTAINERS)}" $(USE_CONTAINERS)
@@ -90,6 +95,9 @@ bench:
 
 bench-e2e: tools
 	$(E2E) -timeout 40m -run '^$$' -bench '^BenchmarkE2E' -benchtime 1x ./...
+
+bench-agent: tools ## The pod network's throughput, and an agent among 1,000 machines. It takes what e2e-agent does.
+	$(E2E) -run '^$$' -bench '^BenchmarkE2E' -benchtime 1x ./network/internal/agent
 
 bench-kubelet: ## Times one pod on a real kubelet, Docker and Nomad, in turns. It needs a quiet machine.
 	$(LAB) -timeout 60m -run '^$$' -bench '^BenchmarkLab' -benchtime 5x ./test/rig/nodeconformance

@@ -16,8 +16,8 @@ jobs:
   checks:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
-    # The lab is built from Debian's packages, as root.
-    container: debian:trixie
+    # The lab is built from Debian's packages, as root. The pod network's tests make network namespaces.
+    container: {image: "debian:trixie", options: --privileged}
     steps:
       - run: |
           apt-get update -qq
