@@ -29,9 +29,12 @@ const (
 	EnvNomad = "ON_NOMAD"
 )
 
-// MachinesLock is the variable that has iptables take the machine's lock, and not its container's.
-// It needs the machine's process namespace.
-const MachinesLock, MachinesLockPath = "XTABLES_LOCKFILE", "/proc/1/root/run/xtables.lock"
+// With this variable and value, iptables takes the machine's lock and not its container's. That
+// needs the machine's process namespace.
+const (
+	MachinesLock     = "XTABLES_LOCKFILE"
+	MachinesLockPath = "/proc/1/root/run/xtables.lock"
+)
 
 // ModulesDir holds the kernel's modules, on the machine and in the agent's container.
 const ModulesDir = "/lib/modules"

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -77,11 +78,11 @@ type agent struct {
 // Run keeps the machine in the network until ctx ends. If the network has been removed from the
 // cluster by then, it also removes it from the machine.
 func Run(ctx context.Context, cfg Config, parts ...Part) error {
-	unlock, err := lock()
+	held, err := lock()
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer held.Close()
 	a := &agent{Config: cfg, parts: parts, dialer: connrotation.NewDialer((&net.Dialer{Timeout: requestTimeout}).DialContext)}
 	a.API = rest.CopyConfig(cfg.API)
 	a.API.Dial = a.dialer.DialContext
@@ -104,11 +105,11 @@ func Run(ctx context.Context, cfg Config, parts ...Part) error {
 
 // Remove removes the network's devices and rules from a machine on which no agent runs.
 func Remove(parts ...Part) error {
-	unlock, err := lock()
+	held, err := lock()
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer held.Close()
 	return remove(parts)
 }
 
@@ -121,12 +122,12 @@ func remove(parts []Part) error {
 }
 
 // lock takes an abstract socket, of which a network stack has one of each name.
-func lock() (unlock func() error, _ error) {
+func lock() (io.Closer, error) {
 	listener, err := net.Listen("unix", "@"+podnet.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("another agent runs on this machine, which can serve only one node: %w", err)
 	}
-	return listener.Close, nil
+	return listener, nil
 }
 
 // dismissed reports whether the API server says that the network, or this agent's part in it, is gone.

@@ -186,7 +186,7 @@ func (s *stack) start(env ...string) *process {
 	require.NoError(s.t, err)
 	defer log.Close()
 	p := &process{exec.Command("/proc/self/exe"), log.Name(), make(chan struct{})}
-	p.Env, p.Stderr = append(env, "PATH="+os.Getenv("PATH")), log
+	p.Env, p.Stderr = append([]string{"PATH=" + os.Getenv("PATH")}, env...), log
 	p.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	started := make(chan error, 1)
 	go func() {

@@ -54,7 +54,10 @@ type Enforcer struct {
 	pods     cache.Indexer
 	policies networkinglisters.NetworkPolicyLister
 	waiting  *waitingRoom
-	working  atomic.Bool
+	// node is set before working is, and kubelet holds its address.
+	node    func() *v1.Node
+	kubelet atomic.Pointer[netip.Addr]
+	working atomic.Bool
 }
 
 // Run enforces policies. When it has ended, pods that a policy selects get no new connections.
@@ -72,12 +75,12 @@ func (e *Enforcer) Run(ctx context.Context, cluster agent.Cluster) (err error) {
 	}))
 	pods, policies := unfinished.Core().V1().Pods(), all.Networking().V1().NetworkPolicies()
 	// NRI stays on, though it has no runtime to talk to. Without it, v0.8.0 panics on an address that no pod has.
-	controller, err := networkpolicy.NewController(cluster.Client, allowingNode{policies, e.Config, cluster.Node}, all.Core().V1().Namespaces(), pods,
+	controller, err := networkpolicy.NewController(cluster.Client, allowingNode{policies, e}, all.Core().V1().Namespaces(), pods,
 		nil, nil, nil, nil, networkpolicy.Config{NodeName: e.Config.Node, QueueID: queue, NFTableName: table.Name, NetfilterBug1766Fix: true})
 	if err != nil {
 		return err
 	}
-	e.pods, e.policies = pods.Informer().GetIndexer(), policies.Lister()
+	e.pods, e.policies, e.node = pods.Informer().GetIndexer(), policies.Lister(), cluster.Node
 	changed, err := e.follow(pods.Informer(), policies.Informer())
 	if err != nil {
 		return err
@@ -166,11 +169,12 @@ func (e *Enforcer) selected(pod *v1.Pod) bool {
 	return false
 }
 
-// Check returns an error until policies are enforced.
+// Check returns an error until policies are enforced. It also follows the kubelet's address.
 func (e *Enforcer) Check() error {
 	if !e.working.Load() {
 		return errors.New("NetworkPolicies are not enforced yet")
 	}
+	e.kubelet.Store(kubeletAddress(e.node()))
 	return nil
 }
 

@@ -56,8 +56,9 @@ func TestEveryPolicyLetsTheNodeIn(t *testing.T) {
 	policies := informers.NewSharedInformerFactory(nil, 0).Networking().V1().NetworkPolicies()
 	cached := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "closed"}}
 	require.NoError(t, policies.Informer().GetIndexer().Add(cached))
-	node := &v1.Node{Status: v1.NodeStatus{Addresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.244.0.7"}}}}
-	seen, err := allowingNode{policies, machine, func() *v1.Node { return node }}.Lister().NetworkPolicies("shop").List(labels.Everything())
+	e := &Enforcer{Config: machine}
+	e.kubelet.Store(new(netip.MustParseAddr("10.244.0.7")))
+	seen, err := allowingNode{policies, e}.Lister().NetworkPolicies("shop").List(labels.Everything())
 	require.NoError(t, err)
 	assert.Equal(t, []networkingv1.NetworkPolicyIngressRule{{From: []networkingv1.NetworkPolicyPeer{
 		{IPBlock: &networkingv1.IPBlock{CIDR: "10.208.0.1/32"}}, {IPBlock: &networkingv1.IPBlock{CIDR: "10.244.0.7/32"}},
@@ -65,14 +66,37 @@ func TestEveryPolicyLetsTheNodeIn(t *testing.T) {
 	assert.Empty(t, cached.Spec.Ingress)
 }
 
-func TestE2EAPacketWaitsForItsPod(t *testing.T) {
+// inNamespace runs the test again in a network namespace of its own, and reports whether this is that run.
+func inNamespace(t *testing.T) bool {
 	servers.Require(t)
 	const inside = "PODBRIDGE_TEST_IN_NAMESPACE"
-	if os.Getenv(inside) == "" {
-		cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$")
-		cmd.Env, cmd.SysProcAttr = append(os.Environ(), inside+"=1"), &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-		out, err := cmd.CombinedOutput()
-		require.NoError(t, err, "%s", out)
+	if os.Getenv(inside) != "" {
+		return true
+	}
+	cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$")
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), inside+"=1"), &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return false
+}
+
+func TestE2EOnlyAKubeletBeyondTheTunnelIsLetIn(t *testing.T) {
+	if !inNamespace(t) {
+		return
+	}
+	out, err := exec.Command("sh", "-ec", `ip link add podbridge-wg up type bridge; ip addr add 10.244.0.1/24 dev podbridge-wg
+		ip link add outside up type bridge; ip addr add 192.0.2.1/24 dev outside`).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	at := func(ip string) *v1.Node {
+		return &v1.Node{Status: v1.NodeStatus{Addresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: ip}}}}
+	}
+	assert.NotNil(t, kubeletAddress(at("10.244.0.7")))
+	assert.Nil(t, kubeletAddress(at("192.0.2.7")))
+	assert.Nil(t, kubeletAddress(nil))
+}
+
+func TestE2EAPacketWaitsForItsPod(t *testing.T) {
+	if !inNamespace(t) {
 		return
 	}
 	// More kernels have this way to a queue than that of nftables, which the lab tests.

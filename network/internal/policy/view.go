@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/vishvananda/netlink"
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +15,6 @@ import (
 	networkinglisters "k8s.io/client-go/listers/networking/v1"
 
 	"github.com/podbridge/podbridge/internal/podnet"
-	"github.com/podbridge/podbridge/network/internal/agent"
 )
 
 // trim keeps what policies need of a pod, since each machine holds all of the cluster's.
@@ -55,8 +55,7 @@ func addressOf(pod *v1.Pod) netip.Addr {
 // pod's node reach it, for probes. Here that means the pod's machine, and the virtual kubelet.
 type allowingNode struct {
 	networkinginformers.NetworkPolicyInformer
-	cfg  *agent.Config
-	node func() *v1.Node
+	*Enforcer
 }
 
 func (a allowingNode) Lister() networkinglisters.NetworkPolicyLister {
@@ -68,15 +67,28 @@ func (a allowingNode) rule() networkingv1.NetworkPolicyIngressRule {
 	allow := func(address netip.Addr) {
 		rule.From = append(rule.From, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: address.String() + "/32"}})
 	}
-	allow(podnet.Gateway(a.cfg.Range))
-	if node := a.node(); node != nil {
-		for _, address := range node.Status.Addresses {
-			if ip, _ := netip.ParseAddr(address.Address); address.Type == v1.NodeInternalIP && ip.Is4() {
-				allow(ip)
+	allow(podnet.Gateway(a.Config.Range))
+	if kubelet := a.kubelet.Load(); kubelet != nil {
+		allow(*kubelet)
+	}
+	return rule
+}
+
+// kubeletAddress returns the virtual node's address if that lies beyond the tunnel, or else nil.
+// Outside the tunnel it may be shared by all that its machine masquerades.
+func kubeletAddress(node *v1.Node) *netip.Addr {
+	tunnel, err := netlink.LinkByName(podnet.Tunnel)
+	if node == nil || err != nil {
+		return nil
+	}
+	for _, address := range node.Status.Addresses {
+		if ip, _ := netip.ParseAddr(address.Address); address.Type == v1.NodeInternalIP && ip.Is4() {
+			if routes, _ := netlink.RouteGet(ip.AsSlice()); len(routes) > 0 && routes[0].LinkIndex == tunnel.Attrs().Index {
+				return &ip
 			}
 		}
 	}
-	return rule
+	return nil
 }
 
 type lister struct {
