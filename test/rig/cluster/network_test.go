@@ -185,19 +185,20 @@ func (a application) policyCutsOff(t *testing.T) {
 	a.reaches(t, a.web, a.cache, "cache:80")
 	a.reaches(t, a.client, a.worker, "worker:80")
 
-	// Each of these pods sends one packet as it starts, and ends.
-	for _, node := range nodes {
-		for _, app := range []string{"silent", "free"} {
+	// Each of these pods sends one packet as it starts, and ends. The two kinds take turns, because
+	// a machine drops the packets that await a verdict whenever a policy gains a pod.
+	firstPacket := func(app, want string) {
+		for _, node := range nodes {
 			a.run(t, app+"-"+node, node, app, "Never", "udp", a.client.ip+":8080")
 		}
-	}
-	for _, node := range nodes {
-		for app, want := range map[string]string{"silent": "i/o timeout", "free": "client saw "} {
+		for _, node := range nodes {
 			name := app + "-" + node
-			a.kubectl(t, "wait", "--for=jsonpath={.status.containerStatuses[0].state.terminated}", "pod/"+name, "--timeout="+cluster.Patience.String())
+			a.kubectl(t, "wait", "--for=jsonpath={.status.containerStatuses[0].state.terminated.reason}", "pod/"+name, "--timeout="+cluster.Patience.String())
 			assert.Contains(t, a.kubectl(t, "logs", name), want, "the first packet of %s", name)
 		}
 	}
+	firstPacket("free", "client saw ")
+	firstPacket("silent", "i/o timeout")
 }
 
 func (a application) stopsWithoutTunnel(t *testing.T) {
