@@ -23,9 +23,10 @@ import (
 )
 
 const (
-	reasonNetworkReady    = "NetworkReady"
-	reasonNetworkNotReady = "NetworkNotReady"
-	reasonNetworkNotUsed  = "NetworkNotUsed"
+	reasonNetworkReady      = "NetworkReady"
+	reasonNetworkNotReady   = "NetworkNotReady"
+	reasonNetworkNotUsed    = "NetworkNotUsed"
+	reasonNetworkNotRemoved = "NetworkNotRemoved"
 
 	// networkInterval is the time between two looks at the machines. It is a third of that while pods wait.
 	networkInterval = 9 * time.Second
@@ -55,6 +56,7 @@ type podNetwork struct {
 	// told holds the latest event on each subject, and since when a machine has not been ready.
 	told     map[string]string
 	notReady map[string]time.Time
+	wasUsed  bool
 }
 
 // networkState is what pods need to know. The zero value says that the network is not used.
@@ -167,13 +169,18 @@ func (n *podNetwork) sync(ctx context.Context) time.Duration {
 func (n *podNetwork) leave(ctx context.Context) time.Duration {
 	if n.state.Swap(&networkState{}).used {
 		n.setDNS(nil, "")
+		clear(n.told)
+		n.wasUsed = true
 	}
-	clear(n.told)
-	if _, err := n.backend.SetNetwork(ctx, backend.Network{ClusterUID: n.cluster}); err != nil {
-		n.logger.Debug("removing the pod network's agents failed", "error", err)
-		return networkInterval * 3
+	delete(n.told, reasonNetworkNotUsed)
+	_, err := n.backend.SetNetwork(ctx, backend.Network{ClusterUID: n.cluster})
+	if err == nil {
+		return math.MaxInt64
 	}
-	return math.MaxInt64
+	if n.wasUsed && ctx.Err() == nil {
+		n.tell(reasonNetworkNotRemoved, v1.EventTypeWarning, reasonNetworkNotRemoved, "Removing the pod network has failed, and is tried again: "+err.Error())
+	}
+	return networkInterval * 3
 }
 
 // join brings the claims and the agents in line with the machines.
