@@ -269,12 +269,13 @@ func (a application) survivesReboots(t *testing.T) {
 }
 
 // inventory prints a machine's devices, routes, rules and processes, and what its engine holds.
+// An idle kernel worker keeps the name of its last job, so those are left out.
 const inventory = `ip address; ip route show table all; ip rule; iptables-legacy-save; iptables-nft-save 2>/dev/null
-chroot /mnt/agent /usr/sbin/nft list ruleset; ps -eo args; ls /opt/cni/config 2>/dev/null
+chroot /mnt/agent /usr/sbin/nft list ruleset; ps -eo args | grep -v '^\[kworker/[0-9]'; ls /opt/cni/config 2>/dev/null
 for list in networks 'containers/json?all=1'; do wget -qO- "http://127.0.0.1:2375/$list" 2>/dev/null | grep -oE '"Names?":[^,]*'; done; true`
 
 func (a application) leavesNothing(t *testing.T) {
-	const traces = `(?im)^.*(pb-net-|"/agent-|podbridge(-wg|0|-network|-forward|\.conflist|"$)|table \w+ (podbridge|kube-proxy)|\b10\.(208|209|210|211)\.).*$`
+	const traces = `(?im)^.*(pb-net-|"/agent-|"podbridge|podbridge(-wg|0|-network|-forward|\.conflist)|table \w+ (podbridge|kube-proxy)|\b10\.(208|209|210|211)\.).*$`
 	for _, machine := range machines {
 		require.Regexp(t, traces, a.sh(t, machine, inventory), "the test must see the network on %s", machine)
 	}
