@@ -24,7 +24,7 @@ override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
 .PHONY: test test-long test-oldest test-latest race lint e2e e2e-containers differential record-kubelet node-conformance live consumer
-.PHONY: e2e-agent bench-agent e2e-network conformance bench bench-e2e bench-kubelet golden tools
+.PHONY: e2e-agent bench-agent e2e-network bench bench-e2e bench-kubelet golden tools
 
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
@@ -73,15 +73,6 @@ node-conformance: ## Kubernetes' node tests: BACKEND=docker|nomad|kubelet [FOCUS
 
 e2e-network: ## The pod network between a kubelet, Docker and two Nomad clients, each a guest of its own. It takes root.
 	$(CLUSTER) -timeout 2h -run "$${RUN:-^TestClusterNetwork$$}" ./test/rig/cluster
-
-conformance: ## Kubernetes' conformance tests on two virtual workers: BACKEND=docker|nomad [FOCUS=REGEXP] [PROCS=N] [OUT=DIR]. It takes root.
-	$(if $(filter docker nomad,$(BACKEND)),,$(error Give BACKEND=docker or nomad))
-	scripts/build-cluster "$(PODBRIDGE_TOOLS)"
-	test/rig/cluster/suite/build "$(PODBRIDGE_TOOLS)"
-	out=$(if $(OUT),'$(abspath $(OUT))',$$(mktemp -d)) && rm -f "$$out/count" && \
-		$(CLUSTER) -timeout 0 -run '^TestClusterConformance$$' ./test/rig/nodeconformance \
-		-backend "$$BACKEND" -focus "$$FOCUS" $(if $(PROCS),-procs $(PROCS)) -out "$$out"; \
-		status=$$?; cat "$$out/count" 2>/dev/null; exit $$status
 
 live: ## The lifecycle suite and the unconfirmed points on a real cloud, at your account's cost: BACKEND=eci|zun.
 	$(if $(filter eci zun,$(BACKEND)),,$(error Give BACKEND=eci or zun))

@@ -36,8 +36,6 @@ type Cluster struct {
 	Dir string
 	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string
-	// Build names the kubelet and the agent that were built from the checkout.
-	Build string
 
 	root, agentImage string
 }
@@ -53,7 +51,6 @@ func Require(t testing.TB) *Cluster {
 	c := &Cluster{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), root: filepath.Join(file, "../../../..")}
 	c.must(t, "build")
 	agent := digest(t, filepath.Join(dir, "agent/usr/local/bin/podbridge-network"))
-	c.Build = digest(t, filepath.Join(dir, "podbridge-kubelet")) + "-" + agent
 	// A machine pulls only a tag that it lacks.
 	c.agentImage = "registry.lab/podbridge-network:" + agent
 	return c
