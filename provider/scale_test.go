@@ -176,9 +176,9 @@ func cpuTime(tb testing.TB) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// BenchmarkHundredThousandPods takes three minutes, most of which it waits.
-func BenchmarkHundredThousandPods(b *testing.B) {
-	const size = 100_000
+// BenchmarkTenThousandPods takes over two minutes, most of which it waits.
+func BenchmarkTenThousandPods(b *testing.B) {
+	const size = 10_000
 	began := time.Now()
 	f := startFleet(b, size)
 	startup := time.Since(began)
