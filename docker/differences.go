@@ -19,7 +19,7 @@ func (x *translation) differences() {
 		"The containers share their processes, network and IPC, but the engine gives each a UTS namespace of its own. All have the same host name, unless one changes its own.")
 	if !x.cfg.Routed && !x.Plan.HostNetwork.Value {
 		x.Approximate(plan.At("spec.hostNetwork").NodeScope(), podbridge.CodeNotConfigured,
-			"Pod IPs are the engine's, so the cluster reaches pods, and pods reach Services, only through routes that the operator adds. "+
-				"From Engine 28 on, the network also needs the gateway mode nat-unprotected. With both in place, set routed.")
+			"Pod IPs are the engine's, so the cluster does not reach pods, and pods do not reach Services. "+
+				"The operator can install the pod network, or add routes and set routed.")
 	}
 }

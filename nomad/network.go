@@ -63,7 +63,7 @@ func (x *translator) noteNetworkNeeds() {
 	}
 	if (x.network == "" || x.network == networkBridge) && !x.cfg.RouteToPods {
 		x.t.Approximate(field, podbridge.CodeDiffers,
-			"A pod's IP is on a bridge of its Nomad machine, so no Service sends requests to it. The operator can set network to a CNI network that has one.")
+			"A pod's IP is on a bridge of its Nomad machine, so no Service sends requests to it. The operator can install the pod network, or set network to a CNI network that the cluster reaches.")
 	}
 }
 
