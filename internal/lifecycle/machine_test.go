@@ -410,6 +410,9 @@ func (m *machine) Exec(ctx context.Context, id podbridge.Identity, container str
 	}
 	// A command's end is not seen if the machine has gone meanwhile.
 	err = m.with("Exec", id, func(*workload) error { return nil })
+	if ctx.Err() != nil {
+		return 0, errAway
+	}
 	if passes {
 		return 0, err
 	}
