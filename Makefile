@@ -44,6 +44,8 @@ test-latest: ## The library's tests with the latest k8s.io/api, which may need a
 race: ## The tests under the race detector, without the pure packages: [MODULES=DIRS].
 	$(call in_each_module,go test -race -short -timeout 40m $$(go list ./... | grep -vE '$(PURE)'))
 
+# The linter's cache holds paths. Shared with another checkout, it would look for that one's nolint comments.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.lint-cache
 lint: tools
 	GOWORK=off go mod tidy -diff
 	scripts/tidy-host -diff
