@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,24 @@ func (p *Provider) admit(ctx context.Context, pod *v1.Pod) ([]podbridge.Finding,
 	if err != nil {
 		return nil, err
 	}
+	return p.clusterFindings(ctx, pod, joins)
+}
+
+// admitToBroker returns an error for a pod that a web broker must not get, since it may know
+// nothing of the cluster. The error is no ErrRefused, which could fail a pod that the broker has.
+func (p *Provider) admitToBroker(ctx context.Context, pod *v1.Pod) error {
+	findings, err := p.clusterFindings(ctx, pod, false)
+	if err != nil {
+		return err
+	}
+	if _, err := p.cfg.Provider.Policy.Apply(findings); err != nil {
+		return errors.New(err.Error())
+	}
+	return nil
+}
+
+// clusterFindings leaves NetworkPolicies out for a pod that joins the pod network.
+func (p *Provider) clusterFindings(ctx context.Context, pod *v1.Pod, joins bool) ([]podbridge.Finding, error) {
 	var findings []podbridge.Finding
 	if !joins {
 		findings = p.policies.admit(pod)

@@ -2,6 +2,8 @@ package host
 
 import (
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/provider"
 )
 
 // waivers returns what the operator would have to allow for the pod to run.
@@ -71,4 +74,32 @@ func TestAPodThatAPolicyWouldRestrictIsRefused(t *testing.T) {
 		pod.Namespace = "other"
 		assert.Empty(t, waivers(t, p, pod), name)
 	}
+}
+
+func TestABrokerGetsNoPodThatAPolicyWouldRestrict(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pending := inPhase(testPod("pending"), v1.PodPending)
+		pending.Spec.RestartPolicy = v1.RestartPolicyNever
+		r := newPodRig(t, pending, inPhase(testPod("running"), v1.PodRunning))
+		p := testProvider(t, idleBackend{}, r.client, Config{})
+		policies := p.policies.informer.Informer().GetIndexer()
+		denyAll := &networkingv1.NetworkPolicy{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "deny-all"},
+			Spec:       networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}},
+		}
+		require.NoError(t, policies.Add(denyAll))
+		r.admit = p.admitToBroker
+		waiving := testProvider(t, idleBackend{}, r.client, Config{Provider: provider.Config{Policy: podbridge.Policy{Allow: []string{"metadata.labels"}}}})
+		waiving.policies = p.policies
+		require.NoError(t, waiving.admitToBroker(t.Context(), pending))
+
+		status := r.start(t).after(time.Minute, "pending").Status
+		assert.Equal(t, v1.PodPending, status.Phase)
+		assert.Contains(t, status.Message, "The NetworkPolicy deny-all selects this pod")
+		assert.Equal(t, []string{"create running"}, r.called())
+
+		require.NoError(t, policies.Delete(denyAll))
+		time.Sleep(maxRetryDelay)
+		assert.Equal(t, []string{"create running", "create pending"}, r.called())
+	})
 }

@@ -37,6 +37,8 @@ type podController struct {
 	provider lifecycle
 	// remote says that the provider is a web broker.
 	remote bool
+	// admit, if set, returns an error for a pod that must not start.
+	admit func(context.Context, *v1.Pod) error
 	// prepare, if set, gives the pod to hand over in place of the cluster's.
 	prepare func(context.Context, *v1.Pod) (*v1.Pod, error)
 	// filter, if set, says which pods to work on.
@@ -235,7 +237,10 @@ func (c *podController) handOver(ctx context.Context, pod, given *v1.Pod) error 
 		send, reason = c.provider.CreatePod, "ProviderCreateFailed"
 	}
 	prepared, err := pod.DeepCopy(), error(nil)
-	if c.prepare != nil {
+	if c.admit != nil && held == nil && pod.Status.Phase != v1.PodRunning {
+		err = c.admit(ctx, pod)
+	}
+	if err == nil && c.prepare != nil {
 		prepared, err = c.prepare(ctx, prepared)
 	}
 	if err == nil && (held == nil || held == given || !sameWish(held, prepared)) {

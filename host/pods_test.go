@@ -32,6 +32,7 @@ type podRig struct {
 	// away makes the cluster refuse writes, and doubt makes the Lease not live.
 	away, doubt atomic.Bool
 	notify      func(*v1.Pod)
+	admit       func(context.Context, *v1.Pod) error
 
 	mu    sync.Mutex
 	held  map[string]*v1.Pod
@@ -51,7 +52,7 @@ func newPodRig(t *testing.T, pods ...*v1.Pod) *podRig {
 
 func (r *podRig) start(t *testing.T) *podRig {
 	c := &podController{
-		caches: newCaches(r.client, "virtual"), provider: r, remote: true,
+		caches: newCaches(r.client, "virtual"), provider: r, remote: true, admit: r.admit,
 		warn: func(*v1.Pod, string, string) {}, logger: slog.New(slog.DiscardHandler),
 		lease: func() error {
 			if r.doubt.Load() {

@@ -29,18 +29,18 @@ import (
 // are those of provider.Provider.
 type Provider struct {
 	lifecycle
-	cfg     Config
-	client  kubernetes.Interface
-	version *version.Version
-	caches  *caches
-	runner  runner
-	lease   *lease
+	cfg      Config
+	client   kubernetes.Interface
+	version  *version.Version
+	caches   *caches
+	runner   runner
+	lease    *lease
+	policies *networkPolicies
 
 	// These are unset if a web broker runs the pods.
-	local    *provider.Provider
-	backend  backend.Backend
-	policies *networkPolicies
-	network  *podNetwork
+	local   *provider.Provider
+	backend backend.Backend
+	network *podNetwork
 	// source is unset if nothing in this process reads what pods name.
 	source *Source
 
@@ -120,12 +120,6 @@ func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.
 	if err != nil {
 		return nil, fmt.Errorf("reading the namespace kube-system, whose UID marks this cluster's workloads: %w", err)
 	}
-	if _, err := client.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
-		return nil, fmt.Errorf("listing NetworkPolicies: %w", err)
-	}
-	p.policies = &networkPolicies{
-		informer: p.caches.cluster.Networking().V1().NetworkPolicies(), caches: p.caches, warn: p.events.warn, told: map[types.UID]string{},
-	}
 	p.backend = b
 	p.network = p.newPodNetwork(system.UID)
 	p.policies.enforced = p.network.covers
@@ -157,6 +151,13 @@ func newProvider(ctx context.Context, client kubernetes.Interface, cfg Config, l
 	p.lease = newLease(client, leasePrefix, &p.cfg)
 	p.events = newEventWriter(client.CoreV1(), cfg.nodeName(), cfg.Logger)
 	p.metrics = newMetrics(p)
+	if _, err := client.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		return nil, fmt.Errorf("listing NetworkPolicies: %w", err)
+	}
+	p.policies = &networkPolicies{
+		informer: p.caches.cluster.Networking().V1().NetworkPolicies(), caches: p.caches, warn: p.events.warn,
+		enforced: func(*v1.Pod) bool { return false }, told: map[types.UID]string{},
+	}
 	p.node = &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: cfg.nodeName()}}
 	return p, nil
 }

@@ -29,7 +29,7 @@ func Run(ctx context.Context, b backend.Backend, client kubernetes.Interface, cf
 }
 
 // RunWeb is [Run] for a node whose pods a web broker runs. Of Config.Provider it reads
-// Node.Name, and EnvResolved, which resolves env for a broker that can't read the cluster.
+// Node.Name, Policy, and EnvResolved, which resolves env for a broker that can't read the cluster.
 func RunWeb(ctx context.Context, broker *web.Client, client kubernetes.Interface, cfg Config) error {
 	p, err := newProvider(ctx, client, cfg, kubeletLease)
 	if err != nil {
@@ -129,11 +129,12 @@ func (p *Provider) lead(ctx context.Context, start starter) error {
 
 // startProvider fills the caches, and then runs the provider if it is in this process.
 func (p *Provider) startProvider(ctx context.Context, group *errgroup.Group) error {
-	if p.local == nil {
-		return p.caches.start(ctx)
-	}
 	if err := p.caches.start(ctx, p.policies.informer.Informer()); err != nil {
 		return err
+	}
+	if p.local == nil {
+		// The pod controller tries a refused pod again by itself.
+		return p.policies.follow(ctx, func(context.Context, *v1.Pod) {})
 	}
 	joinMachines, err := p.network.start(ctx)
 	if err != nil {
@@ -152,6 +153,9 @@ func (p *Provider) startPods(ctx context.Context, group *errgroup.Group) error {
 	pods := &podController{
 		caches: p.caches, provider: p, remote: p.local == nil,
 		lease: p.lease.check, warn: p.events.warn, logger: p.cfg.Logger,
+	}
+	if pods.remote {
+		pods.admit = p.admitToBroker
 	}
 	if pods.remote && p.source != nil {
 		pods.prepare = p.source.resolveEnv

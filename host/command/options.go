@@ -114,7 +114,7 @@ func (o *options) complete() error {
 func (o *options) check() error {
 	h := &o.host
 	exposed := !h.Listen.Addr().IsLoopback()
-	runsPods := o.broker || o.configFile != "" || o.allow != nil || h.Source.TokenLifetime != 0 || h.Provider.DisabledDuties != 0
+	runsPods := o.broker || o.configFile != "" || h.Source.TokenLifetime != 0 || h.Provider.DisabledDuties != 0
 	switch {
 	case !slices.Contains(backends, o.backend):
 		return fmt.Errorf("--backend must be one of %s", strings.Join(backends, ", "))
@@ -125,7 +125,7 @@ func (o *options) check() error {
 	case h.Provider.EnvResolved && o.backend != "web":
 		return errors.New("--web-resolve-env needs --backend web")
 	case o.backend == "web" && runsPods:
-		return errors.New("--broker, --config, --allow, --disable-duties and --token-lifetime are for the broker's end, not for --backend web")
+		return errors.New("--broker, --config, --disable-duties and --token-lifetime are for the broker's end, not for --backend web")
 	case h.Source.TokenLifetime != 0 && h.Source.TokenLifetime < 10*time.Minute:
 		return errors.New("--token-lifetime must be at least 10m, the API server's minimum")
 	case !h.Listen.IsValid() || h.Listen.Addr().IsUnspecified() || h.Listen.Port() == 0:

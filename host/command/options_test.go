@@ -42,7 +42,7 @@ func TestOptionsRefused(t *testing.T) {
 		"--backend nomad":            "--node must be",
 		"--backend nomad --node Big": "--node must be",
 		"--backend eci --node n --nomad-driver exec":   "needs --backend nomad",
-		"--backend web --node n --allow Unsupported":   "for the broker's end",
+		"--backend web --node n --token-lifetime 1h":   "for the broker's end",
 		"--backend web --node n --broker":              "for the broker's end",
 		base + "--web-resolve-env":                     "needs --backend web",
 		base + "extra":                                 `unknown command "extra"`,
