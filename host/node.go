@@ -62,7 +62,11 @@ func (p *Provider) describe(node *v1.Node) {
 			node.Spec.Taints = append(node.Spec.Taints, taint)
 		}
 	}
+	// Until the back end answers there is no room. Without a list, the heartbeat would also
+	// remove what others have added.
+	noRoom := v1.ResourceList{v1.ResourcePods: {}}
 	node.Status = v1.NodeStatus{
+		Capacity: noRoom, Allocatable: noRoom,
 		NodeInfo: v1.NodeSystemInfo{
 			OperatingSystem:         "linux",
 			Architecture:            cfg.Source.Architecture,
@@ -105,6 +109,9 @@ func (p *Provider) NotifyNodeStatus(ctx context.Context, notify func(*v1.Node)) 
 			}
 			next := node.DeepCopy()
 			p.refresh(ctx, next)
+			if err := p.allocateExtended(ctx, next.Status.Capacity); err != nil && ctx.Err() == nil {
+				p.cfg.Logger.Warn("following the node's extended resources failed", "error", err)
+			}
 			if ctx.Err() == nil && !equality.Semantic.DeepEqual(node, next) {
 				node = next
 				p.reported.Store(node)

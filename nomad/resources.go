@@ -37,7 +37,9 @@ func (k *task) resources() {
 	}
 	for _, e := range k.c.Resources.Extended {
 		device, ok := k.cfg.Devices[e.Name]
-		if !ok {
+		if !ok && e.Counted {
+			continue
+		} else if !ok {
 			k.t.Refuse(e.Field, podbridge.CodeNotConfigured, "The container would not get this resource. The operator can map it to a Nomad device in the setting devices.")
 			continue
 		}

@@ -139,6 +139,7 @@ var (
 	leftRequest  = loss("This amount is not reserved, so the container may get less.")
 	leftLimit    = loss("This limit is not enforced, so the container may use more.")
 	leftExtended = refusal("The container would not get this resource." + removeOrMove)
+	leftCounted  = ignored("The node only counts this resource, as a kubelet does that has no device plugin for it. The container gets no device.")
 )
 
 // Probes and hooks.

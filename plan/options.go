@@ -58,7 +58,8 @@ type Node struct {
 	// ends that need an amount.
 	DefaultResources v1.ResourceList `json:"defaultResources,omitempty"`
 	// Allocatable is what a resourceFieldRef gives for a limit that is not set. For a
-	// resource that it lacks, DefaultResources stands in.
+	// resource that it lacks, DefaultResources stands in. Pods may ask for the extended
+	// resources in it.
 	Allocatable v1.ResourceList `json:"allocatable,omitempty"`
 	// AllowedUnsafeSysctls lists the sysctls, beyond the safe ones, that pods may set where
 	// they share a kernel. An entry may end in *, as in a kubelet's setting of this name.

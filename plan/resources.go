@@ -30,6 +30,9 @@ type Extended struct {
 	Field  *Field
 	Name   v1.ResourceName
 	Amount int64
+	// Counted is set if the node has the resource. If the back end knows no such device, the
+	// resource is only a number for the scheduler, and the adapter leaves it over.
+	Counted bool
 }
 
 // CPUPeriod is the period of [Resources.CPUQuota], in microseconds.
@@ -121,9 +124,13 @@ func (b *builder) resources(owner *Field, spec *v1.ResourceRequirements) (r Reso
 			limit = request
 		}
 		if limit.Set() {
-			limit.Field.left = leftExtended
+			_, onNode := b.opts.Node.Allocatable[name]
+			counted := onNode && podspec.IsExtended(name)
+			if limit.Field.left = leftExtended; counted {
+				limit.Field.left = leftCounted
+			}
 			b.checkExtended(limit.Field, name, podspec.Request(spec, name).DeepCopy())
-			r.Extended = append(r.Extended, Extended{limit.Field, name, limit.Value})
+			r.Extended = append(r.Extended, Extended{limit.Field, name, limit.Value, counted})
 		}
 	}
 	return r

@@ -35,13 +35,14 @@ func (j *job) create(ctx context.Context) error {
 		return nil
 	}
 
-	admitted, err := j.admit(ctx, pod)
+	opts := j.options()
+	admitted, err := j.admit(ctx, pod, &opts)
 	if reason := retry.Details(err).Reason; podbridge.KindOf(err) == podbridge.ErrTransient && reason != "" {
 		return j.blocked(ctx, reason, nil, err)
 	}
 	var pl planned
 	if err == nil {
-		pl, err = j.plan(ctx, pod, j.options(), j.relaxForSandbox())
+		pl, err = j.plan(ctx, pod, opts, j.relaxForSandbox())
 	}
 	if podbridge.KindOf(err) == podbridge.ErrTransient {
 		return j.blocked(ctx, ReasonMissingReference, nil, err)
@@ -64,18 +65,6 @@ func (j *job) relaxForSandbox() func(*v1.PodSpec) {
 		return nil
 	}
 	return func(spec *v1.PodSpec) { optionalEnv(spec, "") }
-}
-
-// admit returns the host's findings on a pod, and an error if they refuse it.
-func (p *Provider) admit(ctx context.Context, pod *v1.Pod) ([]podbridge.Finding, error) {
-	if p.cfg.Admit == nil {
-		return nil, nil
-	}
-	findings, err := p.cfg.Admit(ctx, pod.DeepCopy())
-	if err != nil {
-		return nil, podbridge.Errorf(podbridge.ErrTransient, "admitting the pod: %w", err)
-	}
-	return p.cfg.Policy.Apply(findings)
 }
 
 // send calls Create, and records what that may have left on the back end.
@@ -181,7 +170,7 @@ func (j *job) startSandbox(ctx context.Context) error {
 	j.locked(func() { pod = j.e.Accepted() })
 	opts := j.options()
 	opts.Policy = waiveAllBut(opts.Policy, "")
-	pl, err := j.plan(ctx, pod, opts, j.relaxForSandbox())
+	pl, err := j.plan(ctx, pod, opts, func(spec *v1.PodSpec) { relaxOthers(spec, "") })
 	if err != nil {
 		return podbridge.Errorf(podbridge.ErrTransient, "%s", err.Error())
 	}

@@ -28,6 +28,8 @@ type entry struct {
 	announced *v1.Pod
 	// volumes are what the workload's files were last made from. They are nil for an adopted one.
 	volumes []volume
+	// admitted is set once the pod has been given its host ports and extended resources.
+	admitted bool
 }
 
 // A tick orders calls of the back end, which a clock can't do.

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
+	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -71,7 +73,7 @@ func (j *job) plan(ctx context.Context, pod *v1.Pod, opts plan.Options, relax fu
 	// Tokens come from the API server, not from a cache. Pods that wait for something
 	// else would use up the host's rate limit, so they are found out by a trial first.
 	pl, err := j.planWithoutTokens(ctx, pod, opts)
-	if podbridge.KindOf(err) == podbridge.ErrMissingReference && relax != nil {
+	if err = awaitSubPaths(err); podbridge.KindOf(err) == podbridge.ErrMissingReference && relax != nil {
 		pod = pod.DeepCopy()
 		relax(&pod.Spec)
 		// What is invalid only for want of a variable is still a missing reference.
@@ -92,6 +94,33 @@ func (j *job) plan(ctx context.Context, pod *v1.Pod, opts plan.Options, relax fu
 	}
 	j.locked(func() { j.e.Secrets.Add(pl.Plan, !j.e.Created) })
 	return pl, nil
+}
+
+// awaitSubPaths makes a missing reference of a plan's refusal, if that is for nothing but a
+// subPathExpr. A kubelet tries those again, since their variables can change.
+func awaitSubPaths(err error) error {
+	findings := retry.Details(err).Findings
+	final := func(f podbridge.Finding) bool {
+		expands := strings.HasSuffix(f.Field, ".subPathExpr") && !f.Code.Waivable()
+		return f.Refuses() && !expands && f.Code != podbridge.CodeMissingReference
+	}
+	if podbridge.KindOf(err) != podbridge.ErrRefused || slices.ContainsFunc(findings, final) {
+		return err
+	}
+	return &podbridge.Error{Kind: podbridge.ErrMissingReference, Findings: findings}
+}
+
+// relaxOthers leaves out what the containers but the named one may be waiting for. It is for a
+// pod that has its sandbox, and for a plan from which none of them starts.
+func relaxOthers(spec *v1.PodSpec, but string) {
+	optionalEnv(spec, but)
+	for _, c := range podspec.Containers(spec) {
+		for i := range c.VolumeMounts {
+			if c.Name != but {
+				c.VolumeMounts[i].SubPathExpr = ""
+			}
+		}
+	}
 }
 
 // optionalEnv makes the env references of all containers optional, but for the named one's. On

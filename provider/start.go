@@ -76,7 +76,7 @@ func (j *job) runContainer(ctx context.Context) error {
 	added := slices.IndexFunc(pod.Spec.EphemeralContainers, func(c v1.EphemeralContainer) bool { return c.Name == name })
 	opts.Policy = waiveAllBut(opts.Policy, fmt.Sprintf("spec.ephemeralContainers[%d]", added))
 	pl, err := j.plan(ctx, pod, opts, func(spec *v1.PodSpec) {
-		optionalEnv(spec, name)
+		relaxOthers(spec, name)
 		optionalFiles(spec)
 	})
 	if err != nil {
@@ -124,7 +124,7 @@ func (j *job) update(ctx context.Context) error {
 	var relax func(*v1.PodSpec)
 	if j.node.Runtime {
 		opts.Policy, relax = waiveAllBut(j.cfg.Policy, ""), func(spec *v1.PodSpec) {
-			optionalEnv(spec, "")
+			relaxOthers(spec, "")
 			optionalFiles(spec)
 		}
 	}

@@ -21,25 +21,12 @@ func sizeLimit(v *v1.Volume) *resource.Quantity {
 }
 
 func hasDiskLimits(spec *v1.PodSpec) bool {
-	return podStorage(spec, limits) > 0 || slices.ContainsFunc(spec.Volumes, func(v v1.Volume) bool { return sizeLimit(&v) != nil })
+	return storageLimit(spec) > 0 || slices.ContainsFunc(spec.Volumes, func(v v1.Volume) bool { return sizeLimit(&v) != nil })
 }
 
-func limits(c *v1.Container) v1.ResourceList   { return c.Resources.Limits }
-func requests(c *v1.Container) v1.ResourceList { return c.Resources.Requests }
-
-// podStorage returns a pod's ephemeral storage: that of the containers that run together, or of
-// its largest init container.
-func podStorage(spec *v1.PodSpec, list func(*v1.Container) v1.ResourceList) int64 {
-	var together, largest int64
-	for i, c := range podspec.Containers(spec) {
-		amount := list(c)[v1.ResourceEphemeralStorage]
-		if i < len(spec.InitContainers) && !podspec.IsSidecar(c) {
-			largest = max(largest, together+amount.Value())
-		} else {
-			together += amount.Value()
-		}
-	}
-	return max(together, largest)
+// storageLimit returns the limit on a pod's ephemeral storage, or 0.
+func storageLimit(spec *v1.PodSpec) int64 {
+	return podspec.Peak(spec, func(c *v1.Container) int64 { return c.Resources.Limits.StorageEphemeral().Value() })
 }
 
 func total(usage backend.DiskUsage) (bytes int64) {
@@ -63,7 +50,7 @@ func (p *Pod) overDiskLimit() string {
 			return fmt.Sprintf("Usage of EmptyDir volume %q exceeds the limit %q. ", v.Name, limit)
 		}
 	}
-	if limit := podStorage(spec, limits); limit > 0 && used > limit {
+	if limit := storageLimit(spec); limit > 0 && used > limit {
 		return fmt.Sprintf("Pod ephemeral local storage usage exceeds the total limit of containers %s. ", resource.NewQuantity(limit, resource.BinarySI))
 	}
 	for _, c := range podspec.Containers(spec) {
@@ -83,5 +70,5 @@ func (p *Pod) Evictable() bool {
 
 // DiskExcess returns how many bytes a pod has written beyond what it requests.
 func DiskExcess(pod *v1.Pod, usage backend.DiskUsage) int64 {
-	return total(usage) - podStorage(&pod.Spec, requests)
+	return total(usage) - podspec.Requested(&pod.Spec, v1.ResourceEphemeralStorage)
 }
