@@ -5,12 +5,14 @@ package cluster
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -36,6 +38,8 @@ type Cluster struct {
 	Dir string
 	// Kubeconfig is the path of an administrator's kubeconfig.
 	Kubeconfig string
+	// Build names the kubelet and the agent that were built from the checkout.
+	Build string
 
 	root, agentImage string
 }
@@ -50,13 +54,15 @@ func Require(t testing.TB) *Cluster {
 	_, file, _, _ := runtime.Caller(0)
 	c := &Cluster{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), root: filepath.Join(file, "../../../..")}
 	c.must(t, "build")
-	agent := digest(t, filepath.Join(dir, "agent/usr/local/bin/podbridge-network"))
+	agent := Digest(t, filepath.Join(dir, "agent/usr/local/bin/podbridge-network"))
+	c.Build = Digest(t, filepath.Join(dir, "podbridge-kubelet")) + "-" + agent
 	// A machine pulls only a tag that it lacks.
 	c.agentImage = "registry.lab/podbridge-network:" + agent
 	return c
 }
 
-func digest(t testing.TB, path string) string {
+// Digest returns a short name for the content of a file.
+func Digest(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -105,13 +111,17 @@ func output(cmd *exec.Cmd) (string, error) {
 	return strings.TrimSpace(string(out)), err
 }
 
-// PushImage puts an image in the registry, and has the engines of these machines pull it. There must be at least one.
+// PushImage puts an image in the registry, and has the engines of these machines pull it.
 func PushImage(t testing.TB, image string, spec lab.Image, machines ...string) {
 	t.Helper()
-	require.NotEmpty(t, machines)
-	for _, machine := range machines {
-		(&lab.Lab{DockerHost: "tcp://" + Addresses[machine] + ":2375"}).PushImage(t, image, spec)
+	lab.Push(t, image, spec)
+	var pulls sync.WaitGroup
+	errs := make([]error, len(machines))
+	for i, machine := range machines {
+		pulls.Go(func() { errs[i] = (&lab.Lab{DockerHost: "tcp://" + Addresses[machine] + ":2375"}).Pull(image) })
 	}
+	pulls.Wait()
+	require.NoError(t, errors.Join(errs...))
 }
 
 // PushBaseImages pushes the images that the back ends themselves need for a pod.

@@ -3,6 +3,7 @@ package lab
 import (
 	"archive/tar"
 	"bytes"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -34,9 +35,15 @@ func BusyboxLayer() string {
 	return filepath.Join(os.Getenv("PODBRIDGE_TOOLS"), "lab", "images", "busybox")
 }
 
-// PushImage puts an image in the registry, under a name on Docker Hub, registry.k8s.io or
-// registry.lab, and has Docker pull it. Doing so again with the same files costs next to nothing.
+// PushImage puts an image in the registry, and has Docker pull it. Doing so again with the same files costs next to nothing.
 func (l *Lab) PushImage(t testing.TB, image string, spec Image) {
+	t.Helper()
+	Push(t, image, spec)
+	require.NoError(t, l.Pull(image))
+}
+
+// Push puts an image in the registry, under a name on Docker Hub, registry.k8s.io or registry.lab.
+func Push(t testing.TB, image string, spec Image) {
 	t.Helper()
 	made, err := spec.build()
 	require.NoError(t, err)
@@ -45,13 +52,20 @@ func (l *Lab) PushImage(t testing.TB, image string, spec Image) {
 	target, err := name.NewTag(Registry + "/" + tag.RepositoryStr() + ":" + tag.TagStr())
 	require.NoError(t, err)
 	require.NoError(t, remote.Write(target, made, remote.WithContext(t.Context())))
+}
 
+// Pull has Docker pull an image.
+func (l *Lab) Pull(image string) error {
 	resp, err := http.Post(l.dockerURL()+"/images/create?fromImage="+url.QueryEscape(image), "", nil)
-	require.NoError(t, err)
+	if err != nil {
+		return err
+	}
 	defer resp.Body.Close()
 	progress, err := io.ReadAll(resp.Body)
-	require.NoError(t, err)
-	require.Contains(t, string(progress), "Status: ", "Docker did not pull %s", image)
+	if err == nil && !bytes.Contains(progress, []byte("Status: ")) {
+		err = fmt.Errorf("the engine did not pull %s: %s", image, progress)
+	}
+	return err
 }
 
 func (spec Image) build() (registryv1.Image, error) {
