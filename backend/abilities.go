@@ -98,23 +98,3 @@ type Updater interface {
 	// A [Runtime] changes only the resources of the containers that run.
 	Update(ctx context.Context, p *plan.Plan) error
 }
-
-// StatsReader is a back end that measures what containers use.
-type StatsReader interface {
-	// Stats returns an entry for each running container of the pod.
-	Stats(ctx context.Context, id podbridge.Identity) ([]ContainerStats, error)
-}
-
-// ContainerStats is what one container uses.
-type ContainerStats struct {
-	// Container is the container's name in the pod.
-	Container string
-	// StartedAt is when the run began, and Time when it was measured.
-	StartedAt, Time time.Time
-	// CPUTime is the processor time that the run has used. It never falls within a run.
-	CPUTime time.Duration
-	// WorkingSetBytes is the memory in use, less the cache that can be dropped.
-	WorkingSetBytes uint64
-	// MemoryBytes includes all cache. It and RSSBytes are 0 if they are not known.
-	MemoryBytes, RSSBytes uint64
-}

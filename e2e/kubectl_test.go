@@ -116,9 +116,14 @@ func (s *service) testTop(t *testing.T, kubelet replica) {
 	s.kubectl(t, "create", "clusterrole", "scraper", "--verb=get", "--resource=nodes/metrics,nodes/stats")
 	s.kubectl(t, "create", "clusterrolebinding", "scraper", "--clusterrole=scraper", "--serviceaccount=default:scraper")
 	token, url := s.kubectl(t, "create", "token", "scraper"), "https://"+kubelet.listen
-	code, _ := get(t, selfSigned, url+"/metrics/resource", "")
-	assert.Equal(t, http.StatusUnauthorized, code)
-	code, _ = get(t, selfSigned, url+"/portForward/default/"+s.pod, token)
+	nobody := s.kubectl(t, "create", "token", "default")
+	for _, path := range []string{"/metrics/resource", "/metrics/cadvisor", "/metrics/probes", "/metrics/slis"} {
+		for caller, want := range map[string]int{"": http.StatusUnauthorized, nobody: http.StatusForbidden} {
+			code, _ := get(t, selfSigned, url+path, caller)
+			assert.Equal(t, want, code, path)
+		}
+	}
+	code, _ := get(t, selfSigned, url+"/portForward/default/"+s.pod, token)
 	assert.Equal(t, http.StatusForbidden, code)
 	scrape := func(path string) (body string) {
 		eventually(t, func(c *assert.CollectT) {
@@ -144,6 +149,15 @@ func (s *service) testTop(t *testing.T, kubelet replica) {
 	assert.True(t, workingSet > 10<<10 && workingSet < 64<<20, "%v bytes", workingSet)
 	started := container(s.get(t, s.pod), "web").State.Running.StartedAt
 	assert.InDelta(t, started.Unix(), value("container_start_time_seconds"+labels), 1)
+
+	cadvisor := scrape("/metrics/cadvisor")
+	assert.Regexp(t, `container_memory_rss\{container="web",id="/kubepods/burstable/.*busybox.*pod="`+s.pod+`"\} [1-9]`, cadvisor)
+	assert.Regexp(t, `container_network_receive_bytes_total\{container="",.*interface="eth0",.*pod="`+s.pod+`"\} \d`, cadvisor)
+	probes := scrape("/metrics/probes")
+	assert.Regexp(t, `prober_probe_total\{.*probe_type="Readiness",result="successful"\} [1-9]`, probes)
+	for _, pod := range regexp.MustCompile(`pod="([^"]+)"`).FindAllStringSubmatch(cadvisor+probes, -1) {
+		require.Equal(t, s.pod, pod[1], "the pod that was replaced has no series")
+	}
 
 	var summary struct {
 		Pods []struct{ PodRef struct{ Name string } }

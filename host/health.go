@@ -30,6 +30,13 @@ func (p *Provider) healthRoutes() *http.ServeMux {
 	return mux
 }
 
+var healthCheck = prometheus.NewDesc("kubernetes_healthcheck", "1 if the check passes, and 0 otherwise.", []string{"name", "type"}, nil)
+
+// healthMetrics serves /metrics/slis, which kube-prometheus expects of every kubelet.
+func (p *Provider) healthMetrics(ctx context.Context, to chan<- prometheus.Metric) {
+	to <- prometheus.MustNewConstMetric(healthCheck, prometheus.GaugeValue, oneIf(p.checkReady(ctx) == nil), "backend", "readyz")
+}
+
 // checkReady says why this process can't do the node's work. One that stands by is ready
 // if it could take over, since a rolling upgrade waits for that before it stops the leader.
 // Anyone may ask, so the details go to the log.

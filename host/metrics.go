@@ -2,8 +2,11 @@ package host
 
 import (
 	"cmp"
+	"context"
+	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
@@ -23,6 +26,7 @@ type metrics struct {
 	provider                           *Provider
 	findings, calls, errors, throttles *prometheus.CounterVec
 	latency                            *prometheus.HistogramVec
+	probes                             *probeMetrics
 }
 
 // Collector returns the podbridge_* metrics, for a kubelet that has a registry of its own.
@@ -34,6 +38,7 @@ func newMetrics(p *Provider) *metrics {
 	}
 	return &metrics{
 		provider:  p,
+		probes:    newProbeMetrics(p.caches),
 		findings:  counter("podbridge_findings_total", "Findings that were reported.", "code", "severity"),
 		calls:     counter("podbridge_backend_calls_total", "Finished calls of the back end.", "operation"),
 		errors:    counter("podbridge_backend_errors_total", "Calls of the back end that failed.", "operation", "kind"),
@@ -83,12 +88,30 @@ func (m *metrics) Collect(to chan<- prometheus.Metric) {
 	for phase, count := range phases {
 		to <- prometheus.MustNewConstMetric(podsDesc, prometheus.GaugeValue, count, string(phase))
 	}
-	leader := 0.0
-	if m.provider.working.Load() {
-		leader = 1
-	}
-	to <- prometheus.MustNewConstMetric(leaderDesc, prometheus.GaugeValue, leader)
+	to <- prometheus.MustNewConstMetric(leaderDesc, prometheus.GaugeValue, oneIf(m.provider.working.Load()))
 	for _, vector := range m.vectors() {
 		vector.Collect(to)
 	}
 }
+
+func oneIf(yes bool) float64 {
+	if yes {
+		return 1
+	}
+	return 0
+}
+
+// collectedNow serves the metrics that collect gives for each request.
+func collectedNow(collect func(context.Context, chan<- prometheus.Metric)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(unchecked(func(to chan<- prometheus.Metric) { collect(r.Context(), to) }))
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+	}
+}
+
+// unchecked describes nothing. A prometheus.CollectorFunc would collect once more for that.
+type unchecked func(chan<- prometheus.Metric)
+
+func (unchecked) Describe(chan<- *prometheus.Desc)      {}
+func (u unchecked) Collect(to chan<- prometheus.Metric) { u(to) }

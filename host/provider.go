@@ -215,5 +215,11 @@ func (p *Provider) providerConfig(ctx context.Context, cluster types.UID) provid
 			theirs.OnCall(call)
 		}
 	}
+	c.OnProbe = func(result provider.ProbeResult) {
+		p.metrics.probes.count(result)
+		if theirs.OnProbe != nil {
+			theirs.OnProbe(result)
+		}
+	}
 	return c
 }

@@ -28,8 +28,10 @@ func newUsageMetrics(of string, labels ...string) usageMetrics {
 // collect sends each value with the time of its measurement, from which metrics-server
 // computes rates.
 func (m usageMetrics) collect(to chan<- prometheus.Metric, cpu *statsv1.CPUStats, memory *statsv1.MemoryStats, labels ...string) {
-	to <- prometheus.NewMetricWithTimestamp(cpu.Time.Time,
-		prometheus.MustNewConstMetric(m.cpu, prometheus.CounterValue, float64(*cpu.UsageCoreNanoSeconds)/1e9, labels...))
+	if cpu != nil {
+		to <- prometheus.NewMetricWithTimestamp(cpu.Time.Time,
+			prometheus.MustNewConstMetric(m.cpu, prometheus.CounterValue, float64(*cpu.UsageCoreNanoSeconds)/1e9, labels...))
+	}
 	to <- prometheus.NewMetricWithTimestamp(memory.Time.Time,
 		prometheus.MustNewConstMetric(m.memory, prometheus.GaugeValue, float64(*memory.WorkingSetBytes), labels...))
 }
@@ -37,12 +39,12 @@ func (m usageMetrics) collect(to chan<- prometheus.Metric, cpu *statsv1.CPUStats
 // GetMetricsResource serves /metrics/resource, which metrics-server reads for kubectl top
 // and for autoscalers.
 func (p *Provider) GetMetricsResource(ctx context.Context) ([]*dto.MetricFamily, error) {
-	summary, err := p.GetStatsSummary(ctx)
+	summary, err := p.summary(ctx, withoutTraffic)
 	if err != nil {
 		return nil, err
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(func(to chan<- prometheus.Metric) {
+	registry.MustRegister(unchecked(func(to chan<- prometheus.Metric) {
 		nodeMetrics.collect(to, summary.Node.CPU, summary.Node.Memory)
 		for _, pod := range summary.Pods {
 			namespace, name := pod.PodRef.Namespace, pod.PodRef.Name

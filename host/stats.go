@@ -23,29 +23,63 @@ const statsTimeout = 8 * time.Second
 
 // A measurement is what the back end said of one pod.
 type measurement struct {
-	pod        *v1.Pod
-	containers []backend.ContainerStats
-	err        error
+	pod             *v1.Pod
+	containers      []backend.ContainerStats
+	traffic         []backend.Traffic
+	err, trafficErr error
 }
+
+// detail says whether to measure traffic, which takes a second call for each pod.
+type detail bool
+
+const withTraffic, withoutTraffic detail = true, false
 
 // GetStatsSummary serves /stats/summary. The node's use is the sum of its pods'. A pod that
 // can't be measured in time is left out, and if none can, that is an error.
 func (p *Provider) GetStatsSummary(ctx context.Context) (*statsv1.Summary, error) {
+	return p.summary(ctx, withTraffic)
+}
+
+func (p *Provider) summary(ctx context.Context, traffic detail) (*statsv1.Summary, error) {
+	measured, err := p.measure(ctx, traffic)
+	if err != nil {
+		return nil, err
+	}
+	return p.usage.summarize(p.cfg.nodeName(), measured, time.Now()), nil
+}
+
+// measure asks about each pod that runs.
+func (p *Provider) measure(ctx context.Context, traffic detail) ([]measurement, error) {
 	if p.local == nil {
 		return nil, brokerLacks("stats")
 	}
 	if _, ok := p.backend.(backend.StatsReader); !ok {
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "this node's back end does not measure containers")
 	}
-	measured := p.measure(ctx)
+	ctx, cancel := context.WithTimeout(ctx, statsTimeout)
+	defer cancel()
+	measured := p.podsToMeasure()
+	measureEach(measured, func(m *measurement) {
+		if m.containers, m.err = p.local.Stats(ctx, m.pod.Namespace, m.pod.Name); podbridge.KindOf(m.err) == podbridge.ErrNotFound {
+			m.err = nil // Its object outlasts its workload.
+		}
+	})
 	if len(measured) > 0 && !slices.ContainsFunc(measured, func(m measurement) bool { return m.err == nil }) {
 		return nil, measured[0].err
 	}
-	return p.usage.summarize(p.cfg.nodeName(), measured, time.Now()), nil
+	// Traffic comes last, so that it takes no time from the rest. That of a pod in its machine's network is not its own.
+	if _, ok := p.backend.(backend.TrafficReader); ok && traffic == withTraffic {
+		measureEach(measured, func(m *measurement) {
+			if len(m.containers) > 0 && !m.pod.Spec.HostNetwork {
+				m.traffic, m.trafficErr = p.local.Traffic(ctx, m.pod.Namespace, m.pod.Name)
+			}
+		})
+	}
+	return measured, nil
 }
 
-// measure asks about each pod that has begun to run and has not finished.
-func (p *Provider) measure(ctx context.Context) []measurement {
+// podsToMeasure returns those that have begun to run and have not finished.
+func (p *Provider) podsToMeasure() []measurement {
 	var measured []measurement
 	running := func(s v1.ContainerStatus) bool { return s.State.Running != nil }
 	for _, pod := range p.caches.listPods() {
@@ -57,19 +91,19 @@ func (p *Provider) measure(ctx context.Context) []measurement {
 	slices.SortFunc(measured, func(a, b measurement) int {
 		return cmp.Or(cmp.Compare(a.pod.Namespace, b.pod.Namespace), cmp.Compare(a.pod.Name, b.pod.Name))
 	})
-	ctx, cancel := context.WithTimeout(ctx, statsTimeout)
-	defer cancel()
+	return measured
+}
+
+func measureEach(measured []measurement, measure func(*measurement)) {
 	var group errgroup.Group
 	group.SetLimit(workers)
 	for i := range measured {
-		m := &measured[i]
 		group.Go(func() error {
-			m.containers, m.err = p.local.Stats(ctx, m.pod.Namespace, m.pod.Name)
+			measure(&measured[i])
 			return nil
 		})
 	}
 	_ = group.Wait()
-	return measured
 }
 
 // usageHistory holds the last measurements, from which come rates, and totals of CPU time
@@ -118,7 +152,14 @@ func (h *usageHistory) summarize(node string, measured []measurement, now time.T
 		ofNode.add(ofPod)
 		summary.Pods = append(summary.Pods, stats)
 	}
+	if len(summary.Pods) == 0 {
+		// metrics-server takes 0 for a missing value, and kubectl top would call the node's use unknown.
+		h.nodeCPU, ofNode.workingSet = max(h.nodeCPU, time.Microsecond), 1
+	}
 	ofNode.at, ofNode.cpu = now, h.nodeCPU
+	if len(summary.Pods) > 0 && !slices.ContainsFunc(summary.Pods, func(pod statsv1.PodStats) bool { return pod.CPU != nil }) {
+		ofNode.cpu = 0
+	}
 	summary.Node = statsv1.NodeStats{NodeName: node, StartTime: metav1.NewTime(h.since), CPU: ofNode.cpuStats(), Memory: ofNode.memoryStats()}
 	return summary
 }
@@ -138,8 +179,23 @@ func (h *podUsage) summarize(m measurement) (statsv1.PodStats, usage) {
 		})
 	}
 	ofPod.cpu = h.cpu
-	stats.CPU, stats.Memory = ofPod.cpuStats(), ofPod.memoryStats()
+	stats.CPU, stats.Memory, stats.Network = ofPod.cpuStats(), ofPod.memoryStats(), networkStats(m.traffic)
 	return stats, ofPod
+}
+
+func networkStats(traffic []backend.Traffic) *statsv1.NetworkStats {
+	if len(traffic) == 0 {
+		return nil
+	}
+	stats := &statsv1.NetworkStats{Time: metav1.NewTime(traffic[0].Time)}
+	for _, t := range traffic {
+		one := statsv1.InterfaceStats{Name: t.Interface, RxBytes: &t.Received.Bytes, RxErrors: t.Received.Errors, TxBytes: &t.Sent.Bytes, TxErrors: t.Sent.Errors}
+		stats.Interfaces = append(stats.Interfaces, one)
+		if t.Interface == "eth0" || len(traffic) == 1 {
+			stats.InterfaceStats = one
+		}
+	}
+	return stats
 }
 
 // record takes a container's sample, and returns the newest one that it has, with the rate
@@ -173,17 +229,22 @@ func (u *usage) add(other usage) {
 	u.rss += other.rss
 }
 
+// cpuStats is nil if the back end does not measure CPU time.
 func (u usage) cpuStats() *statsv1.CPUStats {
+	if u.cpu == 0 {
+		return nil
+	}
 	return &statsv1.CPUStats{Time: metav1.NewTime(u.at), UsageNanoCores: &u.nanoCores, UsageCoreNanoSeconds: ptr.To(uint64(u.cpu))}
 }
 
 func (u usage) memoryStats() *statsv1.MemoryStats {
-	stats := &statsv1.MemoryStats{Time: metav1.NewTime(u.at), WorkingSetBytes: &u.workingSet}
-	if u.all != 0 {
-		stats.UsageBytes = &u.all
+	return &statsv1.MemoryStats{Time: metav1.NewTime(u.at), WorkingSetBytes: &u.workingSet, UsageBytes: unlessZero(u.all), RSSBytes: unlessZero(u.rss)}
+}
+
+// unlessZero is for a figure whose 0 means that it is not known.
+func unlessZero(n uint64) *uint64 {
+	if n == 0 {
+		return nil
 	}
-	if u.rss != 0 {
-		stats.RSSBytes = &u.rss
-	}
-	return stats
+	return &n
 }

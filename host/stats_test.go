@@ -36,3 +36,16 @@ func TestUsageOverTime(t *testing.T) {
 	}
 	assert.Len(t, history.pods, 1)
 }
+
+func TestNodeUsageThatIsZeroOrUnknown(t *testing.T) {
+	var history usageHistory
+	empty := history.summarize("virtual", nil, time.Now()).Node
+	assert.Positive(t, *empty.CPU.UsageCoreNanoSeconds, "metrics-server drops a node at 0")
+	assert.Positive(t, *empty.Memory.WorkingSetBytes)
+
+	onlyMemory := []backend.ContainerStats{{Container: "app", Time: time.Now(), WorkingSetBytes: 100}}
+	summary := history.summarize("virtual", []measurement{{pod: testPod("a"), containers: onlyMemory}}, time.Now())
+	assert.Nil(t, summary.Node.CPU)
+	assert.Nil(t, summary.Pods[0].CPU)
+	assert.Nil(t, summary.Pods[0].Containers[0].CPU)
+}

@@ -52,6 +52,8 @@ type Config struct {
 	// OnCall receives each finished call of the back end, for metrics. It is called
 	// concurrently, and must return at once.
 	OnCall func(Call)
+	// OnProbe receives the result of each probe that reached its container, in the same way.
+	OnProbe func(ProbeResult)
 	// Logger receives the failures that are tried again. Nil discards them.
 	Logger *slog.Logger
 

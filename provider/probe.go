@@ -17,6 +17,16 @@ import (
 // hookRetryDelay is short, since a hook holds up a start or uses up a grace period.
 const hookRetryDelay = time.Second
 
+// ProbeResult is what came of one probe, for metrics.
+type ProbeResult struct {
+	Pod       podbridge.Identity
+	Container string
+	// Type is "Liveness", "Readiness" or "Startup".
+	Type     string
+	Passed   bool
+	Duration time.Duration
+}
+
 // target returns the way to the job's run.
 func (j *job) target() prober.Target {
 	return prober.Target{
@@ -52,6 +62,9 @@ func (j *job) probe(ctx context.Context) error {
 	pr.OnResult = func(res prober.Result) {
 		wasErring := erring
 		erring = res.Outcome == prober.NotRun || res.Outcome == prober.Unseen
+		if !erring && j.cfg.OnProbe != nil {
+			j.cfg.OnProbe(ProbeResult{Pod: pr.ID, Container: name, Type: string(kind), Passed: res.Outcome <= prober.Warned, Duration: res.Duration})
+		}
 		switch errKind := podbridge.KindOf(res.Err); {
 		case erring && !wasErring && (errKind == podbridge.ErrInvalid || errKind == podbridge.ErrUnsupported || errKind == podbridge.ErrDenied):
 			j.tell(ctx, lifecycle.Warning("Unhealthy", name, "%s probe errored and resulted in unknown state: %s", kind, j.scrub(ctx, res.Err.Error())))

@@ -78,6 +78,18 @@ func (p *Provider) Stats(ctx context.Context, namespace, pod string) ([]backend.
 	})
 }
 
+// Traffic returns what a pod has received and sent. The error is podbridge.ErrUnsupported if the
+// back end is no backend.TrafficReader.
+func (p *Provider) Traffic(ctx context.Context, namespace, pod string) ([]backend.Traffic, error) {
+	id, _, err := findWorkload[backend.TrafficReader](ctx, p, namespace, pod, nil, "does not count traffic")
+	if err != nil {
+		return nil, err
+	}
+	return call(ctx, p, "Traffic", func(ctx context.Context, b backend.TrafficReader) ([]backend.Traffic, error) {
+		return b.Traffic(ctx, id)
+	})
+}
+
 // findWorkload returns the identity of a pod's workload, on a back end with the ability A. If
 // container is not nil, the pod must have a container of that name, whose status is returned too.
 func findWorkload[A any](ctx context.Context, p *Provider, namespace, name string, container *string, lack string) (id podbridge.Identity, st *v1.ContainerStatus, err error) {

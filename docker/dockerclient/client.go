@@ -38,7 +38,7 @@ type Config struct {
 
 // Client is a [backend.Runtime]. It is also a [backend.Logger], [backend.Execer], [backend.Attacher],
 // [backend.Dialer], [backend.Stopper], [backend.ChangeReader], [backend.FileReplacer],
-// [backend.Updater], [backend.StatsReader], [backend.DiskReader] and [backend.Networker].
+// [backend.Updater], [backend.StatsReader], [backend.TrafficReader], [backend.DiskReader] and [backend.Networker].
 // Its method Close ends what it does in the background, and closes idle connections.
 type Client struct{ *runtime }
 
@@ -57,6 +57,7 @@ var _ interface {
 	backend.FileReplacer
 	backend.Updater
 	backend.StatsReader
+	backend.TrafficReader
 	backend.DiskReader
 	backend.Networker
 } = (*Client)(nil)

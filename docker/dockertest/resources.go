@@ -13,6 +13,7 @@ import (
 const (
 	memoryInUse   = 12 << 20
 	inactiveCache = 4 << 20
+	allCache      = 5 << 20
 	anonymous     = 6 << 20
 )
 
@@ -24,7 +25,13 @@ func (s *Server) stats(c call, b *box) reply {
 	stats := container.StatsResponse{ID: b.id, Name: "/" + b.name}
 	if b.status == container.StateRunning {
 		stats.Read, stats.CPUStats.CPUUsage.TotalUsage = time.Now(), uint64(time.Since(b.started)/10)
-		stats.MemoryStats = container.MemoryStats{Usage: memoryInUse, Stats: map[string]uint64{"inactive_file": inactiveCache, "anon": anonymous}}
+		stats.MemoryStats = container.MemoryStats{Usage: memoryInUse, Stats: map[string]uint64{"inactive_file": inactiveCache, "file": allCache, "anon": anonymous}}
+		if b.host.CPUQuota > 0 {
+			stats.CPUStats.ThrottlingData.Periods = uint64(time.Since(b.started)/(100*time.Millisecond)) + 1
+		}
+		if !b.host.NetworkMode.IsHost() && !b.host.NetworkMode.IsNone() {
+			stats.Networks = map[string]container.NetworkStats{"eth0": {RxBytes: 3000, RxPackets: 30, TxBytes: 1000, TxPackets: 10}}
+		}
 	}
 	return answer(http.StatusOK, stats)
 }

@@ -47,6 +47,8 @@ type Result struct {
 	Outcome Outcome
 	Output  string
 	Err     error
+	// Duration is set for a probe.
+	Duration time.Duration
 }
 
 // Backend is the way to a pod's containers.

@@ -46,8 +46,10 @@ func (p *Prober) Run(ctx context.Context, delay time.Duration) {
 }
 
 // attempt runs the probe, and makes sure that a failure that changes the verdict is the container's.
-func (p *Prober) attempt(ctx context.Context) Result {
-	res := p.do(ctx, &p.Probe.Action, "probe", p.Probe.Timeout.Value)
+func (p *Prober) attempt(ctx context.Context) (res Result) {
+	began := time.Now()
+	defer func() { res.Duration = time.Since(began) }()
+	res = p.do(ctx, &p.Probe.Action, "probe", p.Probe.Timeout.Value)
 	decisive := p.Healthy && p.streak+1 >= p.Probe.FailureThreshold.Value
 	if res.Outcome != Silent && (res.Outcome != Refused || !decisive) {
 		return res

@@ -36,6 +36,7 @@ var _ interface {
 	backend.FileReplacer
 	backend.Updater
 	backend.StatsReader
+	backend.TrafficReader
 	backend.Networker
 } = (*Client)(nil)
 

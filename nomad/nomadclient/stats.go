@@ -44,21 +44,33 @@ func (c *Client) Stats(ctx context.Context, id podbridge.Identity) ([]backend.Co
 			}
 			sample := samples[name].advance(p.alloc.TaskStates[name].StartedAt, time.Unix(0, task.Timestamp), task.ResourceUsage.CpuStats.Percent)
 			samples[name] = sample
-			memory := task.ResourceUsage.MemoryStats
-			all = append(all, backend.ContainerStats{
-				Container: podjob.ContainerName(name), StartedAt: sample.started, Time: sample.at, CPUTime: sample.used,
-				WorkingSetBytes: max(memory.RSS, memory.Usage-min(memory.Usage, memory.Cache)), MemoryBytes: memory.Usage, RSSBytes: memory.RSS,
-			})
+			all = append(all, containerStats(name, sample, task.ResourceUsage))
 		}
 		e.cpu = samples
 	})
 	return all, nil
 }
 
+func containerStats(task string, sample cpuSample, usage *api.ResourceUsage) backend.ContainerStats {
+	cpu, memory := usage.CpuStats, usage.MemoryStats
+	stats := backend.ContainerStats{
+		Container: podjob.ContainerName(task), StartedAt: sample.started, Time: sample.at, CPUTime: sample.used,
+		WorkingSetBytes: max(memory.RSS, memory.Usage-min(memory.Usage, memory.Cache)), MemoryBytes: memory.Usage, RSSBytes: memory.RSS,
+	}
+	if memory.Cache > 0 { // Nomad 1.6 says that it measures the cache under cgroup v2 too, and gives 0.
+		stats.CacheBytes = &memory.Cache
+	}
+	if slices.Contains(cpu.Measured, "Throttled Periods") {
+		stats.Throttling = &backend.Throttling{ThrottledPeriods: cpu.ThrottledPeriods, ThrottledTime: time.Duration(cpu.ThrottledTime)}
+	}
+	return stats
+}
+
 // advance returns the sample that follows s, given the latest rate in percent of a core.
 func (s cpuSample) advance(started, at time.Time, percent float64) cpuSample {
 	if !s.started.Equal(started) {
-		s = cpuSample{started: started, at: started}
+		// Starting took some time, though no rate may ever show it. At 0, metrics-server would drop the pod.
+		s = cpuSample{started: started, at: started, used: time.Millisecond}
 	}
 	if at.After(s.at) {
 		s.used, s.at = s.used+time.Duration(float64(at.Sub(s.at))*max(0, percent)/100), at

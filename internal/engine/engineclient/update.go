@@ -71,11 +71,11 @@ func (e engine) resize(ctx context.Context, c *podstate.Container, wanted limits
 		return podbridge.Errorf(podbridge.ErrUnsupported, "the engine can't take a limit away from container %q", name)
 	}
 	if limit := wanted.memory.limit; limit > 0 && (limit < present.memory.limit || present.memory.limit == 0) {
-		stats, err := e.stats(ctx, c)
+		measured, err := e.stats(ctx, c)
 		if err != nil {
-			return vanished(err)
+			return err
 		}
-		if stats.WorkingSetBytes >= uint64(limit) {
+		if stats := containerStats(c, &measured); stats.WorkingSetBytes >= uint64(limit) {
 			return podbridge.Errorf(podbridge.ErrNoCapacity, "container %q uses %d bytes of memory, more than its new limit of %d", name, stats.WorkingSetBytes, limit)
 		}
 	}

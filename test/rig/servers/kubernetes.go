@@ -60,6 +60,7 @@ func StartKubernetesWith(t testing.TB, opts KubernetesOptions) *Kubernetes {
 	k.Token, k.CA = token, k.serving.certPEM
 	client := NewKeyPair(t, k.dir, "apiserver-kubelet-client", "system:masters")
 	k.KubeletClientCA = client.CertFile
+	proxy := NewKeyPair(t, k.dir, "front-proxy")
 	tokens := writeFile(t, k.dir, "tokens.csv", token+",admin,admin,system:masters\n")
 
 	roots := x509.NewCertPool()
@@ -82,6 +83,9 @@ func StartKubernetesWith(t testing.TB, opts KubernetesOptions) *Kubernetes {
 			"--service-account-issuer="+k.URL,
 			"--service-account-key-file="+k.serving.CertFile, "--service-account-signing-key-file="+k.serving.KeyFile,
 			"--kubelet-client-certificate="+client.CertFile, "--kubelet-client-key="+client.KeyFile,
+			// An aggregated API, such as metrics-server's, learns in this way who is asking.
+			"--proxy-client-cert-file="+proxy.CertFile, "--proxy-client-key-file="+proxy.KeyFile, "--requestheader-client-ca-file="+proxy.CertFile,
+			"--requestheader-username-headers=X-Remote-User", "--requestheader-group-headers=X-Remote-Group",
 			"--kubelet-preferred-address-types=ExternalIP,InternalIP")
 		return k.Await(func() error {
 			for _, path := range []string{"/readyz", "/api/v1/namespaces/default/services/kubernetes"} {
