@@ -1,6 +1,10 @@
 package backend
 
-import "context"
+import (
+	"context"
+
+	"github.com/podbridge/podbridge"
+)
 
 type leaseKey struct{}
 
@@ -9,12 +13,14 @@ func WithLease(ctx context.Context, check func() error) context.Context {
 	return context.WithValue(ctx, leaseKey{}, check)
 }
 
-// CheckLease returns an error if another host may have taken over the node. A client whose
-// calls make several requests asks before each one that changes anything, since its process
-// may have been frozen since the last. The end of the context would come too late for that.
+// CheckLease returns a podbridge.ErrTransient error if another host may have taken over the node.
+// A client asks before each request that changes anything, and returns the error as it is. Its
+// process may have been frozen since the last request, and the context would end too late for that.
 func CheckLease(ctx context.Context) error {
 	if check, ok := ctx.Value(leaseKey{}).(func() error); ok {
-		return check()
+		if err := check(); err != nil {
+			return podbridge.Errorf(podbridge.ErrTransient, "%w", err)
+		}
 	}
 	return nil
 }

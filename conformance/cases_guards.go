@@ -26,9 +26,6 @@ func (s *session) endings(p *testPod) map[string]func(context.Context) error {
 }
 
 func testStamp(s *session) {
-	if !s.ChecksStamp {
-		skipf("Harness.ChecksStamp is not set")
-	}
 	stamped := func(uid, stamp types.UID) *testPod {
 		p := s.pod("stamped", sleeps)
 		p.UID, p.id.UID, p.id.ClusterUID, p.opts.Node.ClusterUID = uid, uid, stamp, stamp
@@ -59,13 +56,10 @@ func testStamp(s *session) {
 }
 
 func testLease(s *session) {
-	if !s.ChecksLease {
-		skipf("Harness.ChecksLease is not set")
-	}
 	lost := func() context.Context {
 		return backend.WithLease(s.ctx(), func() error { return errors.New("the Lease has run out") })
 	}
-	const without = " without the Lease"
+	const without = " while backend.CheckLease fails"
 	never := s.pod("never", sleeps)
 	_, err := s.Create(lost(), never.plan())
 	wantKind("Create"+without, err)

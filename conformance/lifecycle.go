@@ -45,12 +45,6 @@ type Harness struct {
 	PageSize int
 	// Cannot lists what the back end can't do. The suite then requires it to say so.
 	Cannot []Ability
-	// ChecksStamp says that the back end leaves a workload alone whose Identity.ClusterUID
-	// differs from the call's. The suite then tests that.
-	ChecksStamp bool
-	// ChecksLease says that the back end asks backend.CheckLease before it changes anything.
-	// The suite then tests that.
-	ChecksLease bool
 	// Timeout bounds each call and each wait. The default is a minute.
 	Timeout time.Duration
 }

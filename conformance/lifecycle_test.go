@@ -20,7 +20,6 @@ func memoryHarness(fault string) Harness {
 			return &memoryClient{memory: m, cluster: cluster, node: node, created: map[podbridge.Identity]bool{}, can: can}
 		},
 		Play: m.play, Held: m.held, Listen: m.listen, ReadFile: m.readFile, PageSize: memoryPageSize,
-		ChecksStamp: true, ChecksLease: true,
 	}
 }
 
@@ -102,7 +101,7 @@ func TestLifecycleCatchesBrokenBackEnds(t *testing.T) {
 		{"goes on after a failed init container", "InitContainers", "init-fails: waiting for it to finish"},
 		{"does not stop", "Stop", "has not finished after Stop"},
 		{"ignores the stamp", "Stamp", "ClusterUID"},
-		{"ignores the Lease", "Lease", "Create without the Lease succeeded"},
+		{"ignores the Lease", "Lease", "Create while backend.CheckLease fails succeeded"},
 		{"loses a log line", "Logs", `the log is "two\nthree\n"`},
 		{"serves any container's logs", "Logs", "the pod lacks succeeded"},
 		{"ignores log options", "Logs", "LimitBytes 6"},

@@ -50,8 +50,8 @@ func TestLifecycle(t *testing.T) {
 		},
 		Held:     func(id podbridge.Identity) int { return len(standIn.IDs(eci.GroupName(id))) },
 		Listen:   func(podbridge.Identity) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") },
-		PageSize: 20, ChecksStamp: true, ChecksLease: true,
-		Cannot: []conformance.Ability{conformance.Stop},
+		PageSize: 20,
+		Cannot:   []conformance.Ability{conformance.Stop},
 	})
 }
 

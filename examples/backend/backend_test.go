@@ -40,8 +40,7 @@ func TestLifecycle(t *testing.T) {
 		New: func(_ *testing.T, cluster, node string) backend.Backend {
 			return localexec.Runtime{Cluster: cluster, Node: node, Sandboxes: sandboxes}
 		},
-		Listen:      func(podbridge.Identity) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") },
-		Cannot:      []conformance.Ability{conformance.Logs, conformance.Stop},
-		ChecksStamp: true,
+		Listen: func(podbridge.Identity) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") },
+		Cannot: []conformance.Ability{conformance.Logs, conformance.Stop},
 	})
 }

@@ -1,6 +1,7 @@
 package localexec
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -27,19 +28,17 @@ func (r Runtime) Duties() podbridge.Duties { return duties }
 // Create makes the pod's sandbox, unless it has one. It starts nothing.
 func (r Runtime) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	req, findings, err := Translate(p, r.Config)
-	if err != nil {
+	if err := cmp.Or(err, cancelled(ctx), backend.CheckLease(ctx)); err != nil {
 		return findings, err
 	}
-	if ctx.Err() == nil {
-		r.Sandboxes.LoadOrStore(p.Identity, &sandbox{duties: req.Duties, runs: map[string]*run{}})
-	}
-	return findings, cancelled(ctx)
+	r.Sandboxes.LoadOrStore(p.Identity, &sandbox{duties: req.Duties, runs: map[string]*run{}})
+	return findings, nil
 }
 
 // RunContainer starts a run of one container, as the plan has it now.
 func (r Runtime) RunContainer(ctx context.Context, p *plan.Plan, run backend.Run) error {
 	s, err := r.find(ctx, p.Identity)
-	if err != nil {
+	if err := cmp.Or(err, backend.CheckLease(ctx)); err != nil {
 		return err
 	}
 	all := p.AllContainers()
@@ -51,7 +50,7 @@ func (r Runtime) RunContainer(ctx context.Context, p *plan.Plan, run backend.Run
 // StopContainer ends a run, unless the container has moved on to a later one.
 func (r Runtime) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, opts backend.StopOptions) error {
 	s, err := r.find(ctx, id)
-	if err != nil {
+	if err := cmp.Or(err, backend.CheckLease(ctx)); err != nil {
 		return err
 	}
 	if latest := s.latest(run.Container); latest != nil && latest.restarts == run.Restarts {
@@ -81,6 +80,9 @@ func (r Runtime) List(ctx context.Context) (all []backend.Workload, _ error) {
 
 // Delete kills what still runs, and removes the sandbox.
 func (r Runtime) Delete(ctx context.Context, id podbridge.Identity, _ backend.DeleteOptions) error {
+	if err := backend.CheckLease(ctx); err != nil {
+		return err
+	}
 	if s, err := r.find(ctx, id); err == nil {
 		for _, c := range s.workload(id).Observation.Containers {
 			s.latest(c.Name).stop(ctx, 0)

@@ -35,7 +35,7 @@ type process struct {
 // Create starts the pod's process, unless it has been started before.
 func (b Backend) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding, error) {
 	req, findings, err := Translate(p, b.Config)
-	err = cmp.Or(err, cancelled(ctx))
+	err = cmp.Or(err, cancelled(ctx), backend.CheckLease(ctx))
 	if err != nil {
 		return findings, err
 	}
@@ -101,7 +101,7 @@ func (b Backend) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 // Delete kills the pod's process, and returns once it has ended.
 func (b Backend) Delete(ctx context.Context, id podbridge.Identity, _ backend.DeleteOptions) error {
 	proc, exists := b.Processes.Load(id)
-	if err := cancelled(ctx); err != nil || !exists || !id.OwnedBy(b.Cluster, b.Node) {
+	if err := cmp.Or(cancelled(ctx), backend.CheckLease(ctx)); err != nil || !exists || !id.OwnedBy(b.Cluster, b.Node) {
 		return err
 	}
 	proc.(*process).kill()

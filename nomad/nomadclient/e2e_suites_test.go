@@ -45,7 +45,7 @@ func TestE2EConformance(t *testing.T) {
 		},
 		Held:    func(id podbridge.Identity) int { return len(a.held(t, podjob.JobID(id))) },
 		Listen:  func(podbridge.Identity) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") },
-		Timeout: patience, ChecksStamp: true, ChecksLease: true,
+		Timeout: patience,
 	})
 }
 

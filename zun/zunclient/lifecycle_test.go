@@ -57,11 +57,9 @@ func plainLifecycle(t *testing.T) {
 			return file.Content, err
 		},
 		// Zun attaches only to a container that has stdin.
-		Prepare:     func(pod *v1.Pod, _ *plan.Options) { pod.Spec.Containers[0].Stdin = true },
-		ChecksStamp: true,
-		ChecksLease: true,
-		PageSize:    3,
-		Cannot:      []conformance.Ability{conformance.InitContainers},
+		Prepare:  func(pod *v1.Pod, _ *plan.Options) { pod.Spec.Containers[0].Stdin = true },
+		PageSize: 3,
+		Cannot:   []conformance.Ability{conformance.InitContainers},
 	})
 }
 
@@ -92,10 +90,8 @@ func lifecycle(t *testing.T, opts zuntest.Options, driver zun.Driver, cannot []c
 		Prepare: func(_ *v1.Pod, opts *plan.Options) {
 			opts.Policy.Allow = []string{"spec.containers[*].command", "spec.containers[*].startupProbe", "spec.restartPolicy"}
 		},
-		Listen:      listen,
-		ChecksStamp: true,
-		ChecksLease: true,
-		PageSize:    opts.PageSize,
-		Cannot:      cannot,
+		Listen:   listen,
+		PageSize: opts.PageSize,
+		Cannot:   cannot,
 	})
 }

@@ -30,7 +30,7 @@ func lifecycle(r *rig) {
 			return r.connect(cfg)
 		},
 		Held:    r.held,
-		Busybox: true, ChecksStamp: true, ChecksLease: true,
+		Busybox: true,
 		Prepare: func(pod *v1.Pod, opts *plan.Options) {
 			pod.Spec.TerminationGracePeriodSeconds = ptr.To(int64(1))
 			if r.cfg.Translate.Dialect == docker.HyperSh { // There is no way to a port, which the suite checks too.

@@ -48,7 +48,7 @@ func openECI(getenv func(string) string) (Service, error) {
 			Prepare: func(_ *v1.Pod, opts *plan.Options) {
 				opts.Node.DefaultResources = v1.ResourceList{v1.ResourceCPU: resource.MustParse("10m"), v1.ResourceMemory: resource.MustParse("32Mi")}
 			},
-			Busybox: true, ChecksStamp: true, ChecksLease: true, PageSize: 20, Timeout: 10 * time.Minute, Cannot: []conformance.Ability{conformance.Stop},
+			Busybox: true, PageSize: 20, Timeout: 10 * time.Minute, Cannot: []conformance.Ability{conformance.Stop},
 		},
 		Private: slices.Concat(cfg.Translate.VSwitches,
 			[]string{keys.AccessKeyID, keys.AccessKeySecret, keys.SecurityToken, cfg.Translate.SecurityGroup, cfg.Translate.ResourceGroup, cfg.Translate.LauncherImage}),

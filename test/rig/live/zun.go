@@ -45,7 +45,7 @@ func openZun(getenv func(string) string) (Service, error) {
 		Harness: conformance.Harness{
 			// Zun attaches only to a container that has stdin.
 			Prepare: func(pod *v1.Pod, _ *plan.Options) { pod.Spec.Containers[0].Stdin = true },
-			Busybox: true, ChecksStamp: true, ChecksLease: true, Timeout: zunPatience,
+			Busybox: true, Timeout: zunPatience,
 			Cannot: []conformance.Ability{conformance.InitContainers},
 		},
 		Private: z.private(),
