@@ -71,6 +71,20 @@ func newJob(o *options, c console) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
+	translators := map[string]translator{
+		"eci":           bind(translate.PodToContainerGroup, cfg.ECI),
+		"zun":           bind(translate.PodToZun, cfg.Zun),
+		"zun-capsule":   bind(translate.PodToCapsule, cfg.Zun),
+		"zun-container": bind(translate.PodToZunContainer, cfg.Zun),
+		"nomad":         bind(translate.PodToJob, cfg.Nomad),
+		"docker":        bind(translate.PodToContainers, cfg.Docker),
+		"hyper":         bind(translate.PodToContainers, cfg.Hyper),
+	}
+	if o.podNetwork {
+		if err := joinPodNetwork(translators, cfg, o.backends); err != nil {
+			return nil, err
+		}
+	}
 	in := o.readInput(c)
 	if in.unread != nil && len(in.pods) == 0 {
 		return nil, in.unread
@@ -80,16 +94,8 @@ func newJob(o *options, c console) (*job, error) {
 		registries, err = imagefacts.New(imagefacts.Options{Mirrors: cfg.RegistryMirrors})
 	}
 	return &job{
-		input: in,
-		translators: map[string]translator{
-			"eci":           bind(translate.PodToContainerGroup, cfg.ECI),
-			"zun":           bind(translate.PodToZun, cfg.Zun),
-			"zun-capsule":   bind(translate.PodToCapsule, cfg.Zun),
-			"zun-container": bind(translate.PodToZunContainer, cfg.Zun),
-			"nomad":         bind(translate.PodToJob, cfg.Nomad),
-			"docker":        bind(translate.PodToContainers, cfg.Docker),
-			"hyper":         bind(translate.PodToContainers, cfg.Hyper),
-		},
+		input:         in,
+		translators:   translators,
 		options:       translate.Options{Node: cfg.Node, Policy: cfg.Policy, LookUpImages: o.lookUpImages},
 		reveal:        o.showSecrets,
 		console:       c,

@@ -21,6 +21,7 @@ type options struct {
 	config       string
 	showSecrets  bool
 	lookUpImages bool
+	podNetwork   bool
 	output       string
 	details      bool
 	// table, refusals and summary each cut the output of check down to that part.
@@ -38,6 +39,7 @@ func (o *options) attach(cmd *cobra.Command, toUsage string, run func() error) *
 	flags.StringArrayVar(&o.allow, "allow", nil, "waive the refusals that match a `PATTERN`: a field such as\n'spec.containers[*].securityContext', a code such as Rounded,\nor Restricted; can be repeated")
 	flags.StringVar(&o.config, "config", "", "read the node's settings from a YAML or JSON `FILE`")
 	flags.BoolVar(&o.lookUpImages, "look-up-images", false, "read images' users and entrypoints from their registries,\nwhere a back end needs them")
+	flags.BoolVar(&o.podNetwork, "pod-network", false, "judge pods on Docker and Nomad as in the pod network")
 	o.strict = flags.Bool("strict", false, "refuse what is only approximated or dropped, too")
 	complete(cmd, "to", backendNames...)
 	complete(cmd, "allow")
