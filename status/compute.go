@@ -17,6 +17,9 @@ import (
 // pod.Status, and uses now for the times that the back end did not give. Computing
 // again from the result and the same observation changes nothing, whatever the time.
 // A nil pod counts as an empty one.
+//
+// An init container whose end was not seen keeps its last state, where a kubelet would assume
+// that it succeeded. A container's volumeMounts are not reported.
 func Compute(pod *v1.Pod, seen Observation, now time.Time) v1.PodStatus {
 	if pod == nil {
 		pod = &v1.Pod{}
