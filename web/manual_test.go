@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +17,7 @@ import (
 	localexec "github.com/podbridge/podbridge/examples/backend"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/provider"
+	"github.com/podbridge/podbridge/test/rig/manual"
 	"github.com/podbridge/podbridge/web"
 )
 
@@ -60,12 +59,6 @@ func holds(whole, shown any) bool {
 }
 
 func TestTheManualsExchange(t *testing.T) {
-	page, err := os.ReadFile("../docs/web.md")
-	require.NoError(t, err)
-	blocks := regexp.MustCompile("(?s)```http\n(.*?)\n(HTTP/1.1 \\d.*?)```").FindAllStringSubmatch(string(page), -1)
-	require.Len(t, blocks, strings.Count(string(page), "```http"))
-	require.NotEmpty(t, blocks)
-
 	p, err := provider.New(localexec.Runtime{Node: "n", Sandboxes: new(sync.Map)}, provider.Config{Node: plan.Node{Name: "n"}, PollInterval: 20 * time.Millisecond})
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -77,8 +70,10 @@ func TestTheManualsExchange(t *testing.T) {
 	require.NoError(t, err)
 	url, mark := serve(t, handler), ""
 
-	for _, block := range blocks {
-		request, answer := parseMessage(block[1]), parseMessage(block[2])
+	for _, block := range manual.Blocks(t, "http") {
+		sent, received, found := strings.Cut(block.Text, "\nHTTP/1.1 ")
+		require.True(t, found, "%s has no answer", block)
+		request, answer := parseMessage(sent), parseMessage("HTTP/1.1 "+received)
 		words := strings.Fields(request.firstLine)
 		// The pod starts and stops in its own time.
 		require.EventuallyWithT(t, func(t *assert.CollectT) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/test/rig/manual"
 	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
@@ -71,12 +72,11 @@ func TestE2EWithACLs(t *testing.T) {
 		return root != nil
 	})
 	sdk.SetSecretID(root.SecretID)
-	manual, err := os.ReadFile("../../docs/nomad.md")
-	require.NoError(t, err)
-	_, rules, _ := strings.Cut(string(manual), "```hcl\n")
-	rules, _, _ = strings.Cut(rules, "```")
+	policies := manual.Blocks(t, "hcl")
+	require.Len(t, policies, 1, "this test checks only the token's policy")
+	rules := policies[0].Text
 	// Nomad guards exec in tasks that are not confined with one more capability.
-	_, err = sdk.ACLPolicies().Upsert(&api.ACLPolicy{Name: "kubelet", Rules: strings.Replace(rules, `"alloc-exec"`, `"alloc-exec", "alloc-node-exec"`, 1)}, nil)
+	_, err := sdk.ACLPolicies().Upsert(&api.ACLPolicy{Name: "kubelet", Rules: strings.Replace(rules, `"alloc-exec"`, `"alloc-exec", "alloc-node-exec"`, 1)}, nil)
 	require.NoError(t, err)
 	token, _, err := sdk.ACLTokens().Create(&api.ACLToken{Type: "client", Policies: []string{"kubelet"}}, nil)
 	require.NoError(t, err)
