@@ -77,7 +77,7 @@ func ignoreConflict(err error) error {
 
 // waitFor returns an error of Create with which the pod stays Pending, and is tried again.
 func waitFor(reason, format string, args ...any) error {
-	err := podbridge.Errorf(podbridge.ErrInvalid, format, args...)
+	err := podbridge.Errorf(podbridge.ErrTransient, format, args...)
 	err.Reason = reason
 	return err
 }
