@@ -32,9 +32,9 @@ func (x *translation) rule(v *plan.Volume) (StorageClass, bool) {
 	return rule, ok && (class != "" || v.Claim.Spec.VolumeName == "" && v.Claim.Volume == nil)
 }
 
-// provision has the engine make the claim's volume on first use. It is named after the
+// classVolume has the engine make the claim's volume on first use. It is named after the
 // claim, so later pods find it, unless the claim goes with the pod.
-func (x *translation) provision(v *plan.Volume, s *source, rule StorageClass) {
+func (x *translation) classVolume(v *plan.Volume, s *source, rule StorageClass) {
 	if !v.Claim.Ephemeral {
 		s.volume, s.options.Labels = layout.ClassVolume(x.Plan, v.Claim), map[string]string{layout.Claim: layout.ClaimKey(x.Plan, v)}
 	}
@@ -48,11 +48,10 @@ func (x *translation) provision(v *plan.Volume, s *source, rule StorageClass) {
 	if spec := v.Claim.Spec; spec.DataSource != nil || spec.DataSourceRef != nil {
 		x.Refuse(v.Field, podbridge.CodeUnsupported, "The volume would start empty, without the data that the claim asks for. Copy the data in an init container.")
 	}
-	if group := x.Plan.FSGroup; v.Claim.Ephemeral {
+	if v.Claim.Ephemeral {
 		x.emptyDir(v.Name, &plan.EmptyDir{})
-	} else if group.Set() && !v.ReadOnly {
-		x.request.Files = append(x.request.Files, File{Path: v.Name, Dir: true, GID: group.Value, Mode: setgid | 0o775})
-		x.Approximate(group.Field.NodeScope(), podbridge.CodeDiffers, "A storage class's volume is given to the fsGroup, but files that are in it already keep their owners.")
+	} else if x.Plan.FSGroup.Set() && !v.ReadOnly {
+		x.giveRootToGroup(v)
 	}
 }
 

@@ -41,6 +41,8 @@ type translation struct {
 	absentClaims []*plan.Volume
 	// emptyDirs are the names of those that are on disk.
 	emptyDirs []string
+	// groupVolumes are the names of the provisioned volumes that go to the pod's fsGroup.
+	groupVolumes []string
 	// sources holds how each volume is mounted.
 	sources map[*plan.Volume]*source
 	// renewed holds the mount points in each volume whose files the host replaces.
@@ -50,6 +52,7 @@ type translation struct {
 func (x *translation) pod() {
 	sandbox := x.sandbox()
 	x.volumes(sandbox.Create.HostConfig)
+	x.giveVolumesToGroup(sandbox.Create)
 	x.podVolume(sandbox.Create.Config, sandbox.Create.HostConfig)
 	x.request.Containers = append(make([]Container, 0, len(x.All)+1), *sandbox)
 	for _, c := range x.All {

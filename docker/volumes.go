@@ -81,8 +81,10 @@ func (x *translation) provide(v *plan.Volume, s *source) bool {
 		s.volume, options.Labels = claimed, nil
 		x.ReplacedByOperator(v)
 		x.keepsOwners(v)
+	case v.Claim != nil && v.Claim.Provisioned != "":
+		x.provisioned(v, s)
 	case ruled:
-		x.provision(v, s, rule)
+		x.classVolume(v, s, rule)
 	case v.Files != nil:
 		x.files(v)
 		if v.Kind != "configMap" { // As on a kubelet, Secrets and tokens never reach the disk.

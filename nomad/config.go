@@ -84,7 +84,7 @@ type Config struct {
 	// 2.0.4, hostPID and hostIPC need that or allow_privileged.
 	AllowHostNamespaces bool `json:"allowHostNamespaces,omitempty"`
 	// AllowVolumes says that their docker driver has volumes enabled, and lets pods
-	// mount hostPath and NFS volumes.
+	// mount hostPath and NFS volumes. The node then also makes volumes for claims.
 	AllowVolumes bool `json:"allowVolumes,omitempty"`
 	// AllowCapabilities lists what their driver's allow_caps has beyond the default.
 	AllowCapabilities []string `json:"allowCapabilities,omitempty"`
@@ -179,7 +179,7 @@ func (c Config) withDefaults() Config {
 	c.Driver = cmp.Or(c.Driver, DriverDocker)
 	c.MHzPerCore = cmp.Or(c.MHzPerCore, podjob.DefaultMHzPerCore)
 	c.MaxKillTimeoutSeconds = cmp.Or(c.MaxKillTimeoutSeconds, podjob.DefaultMaxKillSeconds)
-	c.HelperImage = cmp.Or(c.HelperImage, "busybox:1.37")
+	c.HelperImage = cmp.Or(c.HelperImage, podjob.DefaultHelperImage)
 	c.UnlimitedRetries = c.UnlimitedRetries || podjob.VersionBefore(c.Version, "1.9.5")
 	return c
 }

@@ -3,7 +3,6 @@ package nomad
 import (
 	"path"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -22,7 +21,7 @@ const tmpfsMode = 0o1777
 type emptyDir struct {
 	// uses are in the order of the containers.
 	uses []emptyDirUse
-	// source is relative to any task's directory. It is empty for a tmpfs.
+	// source is relative to any task's directory, unless it is a provisioned volume's. It is empty for a tmpfs.
 	source string
 	// madeBefore holds, for each subPath, the place of the first container that starts after it is made.
 	madeBefore map[string]int
@@ -101,8 +100,15 @@ func (x *translator) useLocalDirs(volumes []*plan.Volume) bool {
 // makeEmptyDir returns the directory as the adapter's own tasks see it.
 func (x *translator) makeEmptyDir(v *plan.Volume) string {
 	dir, at := x.emptyDirs[v], onDisk+"volumes/"+v.Name
-	dir.source, dir.madeBefore = setupSource(at), map[string]int{}
+	dir.source = setupSource(at)
 	x.makeVolume(v, at, x.emptyDirMode(v))
+	x.makeSubPaths(dir, at)
+	return at
+}
+
+// makeSubPaths takes the directory as the adapter's own tasks see it.
+func (x *translator) makeSubPaths(dir *emptyDir, at string) {
+	dir.madeBefore = map[string]int{}
 	for _, use := range dir.uses {
 		subPath := use.SubPath.Value
 		if _, made := dir.madeBefore[subPath]; made || subPath == "" {
@@ -111,7 +117,6 @@ func (x *translator) makeEmptyDir(v *plan.Volume) string {
 		dir.madeBefore[subPath] = x.safePlace(dir, use)
 		x.setup(dir.madeBefore[subPath]).run(use.SubPath.Field, "subpath", at, subPath)
 	}
-	return at
 }
 
 func (x *translator) emptyDirMode(v *plan.Volume) int32 {
@@ -142,8 +147,7 @@ func (x *translator) safePlace(dir *emptyDir, first emptyDirUse) int {
 
 // writesAbove reports whether a mount lets its container change what a subPath leads to.
 func (use emptyDirUse) writesAbove(subPath string) bool {
-	own := use.SubPath.Value
-	return !use.ReadOnly.Value && subPath != "" && (own == "" || strings.HasPrefix(subPath, own+"/"))
+	return !use.ReadOnly.Value && podjob.Above(use.SubPath.Value, subPath)
 }
 
 func (k *task) mountEmptyDir(m *plan.Mount) {

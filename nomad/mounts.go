@@ -31,6 +31,8 @@ func (k *task) mounts() {
 			k.t.Refuse(v.Field, podbridge.CodeUnsupported, "The "+k.cfg.Driver+" driver can't mount this volume. Pass values in env, or run the pod on a node with the docker driver.")
 		case isMapped:
 			k.mountClaim(m, mapped)
+		case k.provisioned(v) != "":
+			k.mountProvisioned(m)
 		case v.Files != nil:
 			k.mountFiles(m)
 		case v.EmptyDir != nil:

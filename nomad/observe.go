@@ -118,7 +118,9 @@ func (s *State) explainOwnTasks(seen *status.Observation, alloc *api.AllocationL
 		switch failure := cmp.Or(h.Obstacle, h.Current.End); {
 		case failure == nil:
 		case failure.Type == api.TaskTerminated && failure.ExitCode == exitCodeLink:
-			why = "A subPath of an emptyDir volume leads through a symbolic link, which Nomad would follow on its machine."
+			why = "A subPath of an emptyDir or a claim leads through a symbolic link, which Nomad would follow on its machine."
+		case failure.Type == api.TaskTerminated && failure.ExitCode == exitCodeGone:
+			why = "A claim's volume is gone from " + podjob.VolumeRoot + " on the machine " + alloc.NodeName + ". Restore it, or delete the claim to start afresh."
 		default:
 			why = "The task " + name + ", which runs the setting helperImage, failed: " + s.clean(cmp.Or(failure.DriverError, failure.DisplayMessage))
 		}

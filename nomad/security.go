@@ -136,7 +136,7 @@ func (k *task) groups() {
 	var groups []string
 	if k.p.FSGroup.Set() {
 		groups = append(groups, strconv.FormatInt(k.p.FSGroup.Take(k.t), 10))
-		if slices.ContainsFunc(k.c.Mounts, func(m plan.Mount) bool { return m.Volume.Claim != nil }) {
+		if slices.ContainsFunc(k.c.Mounts, func(m plan.Mount) bool { return m.Volume.Claim != nil && k.provisioned(m.Volume) == "" }) {
 			k.t.Approximate(k.p.FSGroup.Field, podbridge.CodeDiffers,
 				"The processes are in this group, but claimed volumes are not given to it. Make them writable beforehand.")
 		}

@@ -98,6 +98,7 @@ func (x *translator) request(whole *plan.Plan) *Request {
 		x.sysctls = x.takeSysctls()
 		x.placeFiles()
 		x.placeEmptyDirs()
+		x.placeProvisioned()
 	}
 	for i := range x.all {
 		x.group.Tasks = append(x.group.Tasks, x.containerTask(i))

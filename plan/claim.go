@@ -27,6 +27,8 @@ type Claim struct {
 	// Volume is nil if the claim is not bound, or its volume was not given.
 	Volume       *v1.PersistentVolume
 	MountOptions Part[[]string]
+	// Provisioned is the back end's name for the volume, if [Provisioner] made it.
+	Provisioned string
 }
 
 func ephemeralClaimName(pod, volume string) string { return pod + "-" + volume }
@@ -147,6 +149,9 @@ func (b *builder) persistentSource(v *Volume, s *v1.PersistentVolumeSource) {
 	case s.CSI != nil:
 		secret := cmp.Or(name(s.CSI.NodePublishSecretRef), name(s.CSI.NodeStageSecretRef))
 		b.driver(v, driverSpec{s.CSI.Driver, s.CSI.VolumeHandle, s.CSI.FSType, secret, s.CSI.VolumeAttributes, s.CSI.ReadOnly}, "", "", "")
+		if s.CSI.Driver == Provisioner {
+			b.provisioned(v, s.CSI)
+		}
 	case s.FlexVolume != nil:
 		flex := s.FlexVolume
 		b.driver(v, driverSpec{flex.Driver, "", flex.FSType, name(flex.SecretRef), flex.Options, flex.ReadOnly}, "", "", "")

@@ -62,6 +62,8 @@ type Plan struct {
 	// FSGroup is a supplementary group of every process, and the group of the pod's
 	// volumes. What it means for a file is in [File.Owner].
 	FSGroup Part[int64]
+	// FSGroupOnRootMismatch leaves a claim's files alone if its root belongs to that group already.
+	FSGroupOnRootMismatch Part[bool]
 	// SupplementalGroups include those that the pod's PersistentVolumes name.
 	SupplementalGroups Part[[]int64]
 	// StrictGroups leaves out the groups that the image gives the user.

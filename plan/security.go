@@ -47,9 +47,8 @@ func (b *builder) podSecurity() {
 		// What its loss means depends on the volumes: see weighFSGroup.
 		p.FSGroup = Part[int64]{b.field(b.root, "securityContext.fsGroup", nil), *sc.FSGroup}
 		b.checkID(p.FSGroup.Field, *sc.FSGroup)
-		if ptr.Deref(sc.FSGroupChangePolicy, v1.FSGroupChangeAlways) != v1.FSGroupChangeAlways {
-			b.field(b.root, "securityContext.fsGroupChangePolicy", leftRelabelPolicy)
-		}
+		p.FSGroupOnRootMismatch = part(b, b.root, "securityContext.fsGroupChangePolicy", leftRelabelPolicy,
+			ptr.Deref(sc.FSGroupChangePolicy, v1.FSGroupChangeAlways) != v1.FSGroupChangeAlways)
 	}
 	if sc.SELinuxChangePolicy != nil {
 		b.field(b.root, "securityContext.seLinuxChangePolicy", leftRelabelPolicy)

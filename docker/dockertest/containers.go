@@ -88,6 +88,9 @@ func (s *Server) create(c call) reply {
 	if refusal := s.checkName(b.name); refusal != nil {
 		return refusal
 	}
+	if refusal := s.checkNewVolumes(b.host.Mounts); refusal != nil {
+		return refusal
+	}
 	if !b.host.UTSMode.IsHost() {
 		b.config.Hostname = cmp.Or(b.config.Hostname, b.id[:12])
 	}

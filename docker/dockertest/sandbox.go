@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"path"
+	"strconv"
 	"strings"
 )
 
@@ -18,6 +19,7 @@ func (s *Server) script(argv []string) func(p *Process, args []string) int {
 	}
 	return map[string]func(*Process, []string) int{
 		"podbridge-dial": s.dial, "podbridge-swap": s.swap, "podbridge-survey": s.survey, "podbridge-df": s.df, "podbridge-du": s.du,
+		"podbridge-fsgroup": s.fsGroup,
 	}[argv[3]]
 }
 
@@ -65,6 +67,29 @@ func (s *Server) swap(p *Process, args []string) int {
 		dangling := f.Link != "" && !files.has(files.resolve(name))
 		return dangling || strings.HasPrefix(top, "..2") && top < args[1] && args[2] == "drop"
 	})
+	return 0
+}
+
+// fsGroup takes an fsGroupChangePolicy, a group, and the names of volumes.
+func (s *Server) fsGroup(p *Process, args []string) int {
+	group, _ := strconv.Atoi(args[1])
+	if err := s.with(p.Container.ID, func(b *box) error {
+		for _, volume := range args[2:] {
+			files, _, _ := b.locate("/volumes/" + volume)
+			if root := files["/"]; args[0] == "OnRootMismatch" && root.GID == group && root.Mode&fs.ModeSetgid != 0 {
+				continue
+			}
+			for name, f := range files {
+				if f.GID, f.Mode = group, f.Mode|0o660; f.Mode.IsDir() {
+					f.Mode |= fs.ModeSetgid | 0o110
+				}
+				files[name] = f
+			}
+		}
+		return nil
+	}); err != nil {
+		return exitKilled
+	}
 	return 0
 }
 

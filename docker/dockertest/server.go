@@ -113,6 +113,7 @@ func (s *Server) routes() {
 	s.route("GET /exec/{id}/json", s.onExec(s.inspectExec))
 	if s.opts.HyperSh == nil {
 		s.route("POST /volumes/create", s.createVolume)
+		s.route("GET /volumes/{name}", s.inspectVolume)
 		s.route("POST /images/{path...}", s.tagImage)
 		s.route("GET /events", s.events)
 		s.route("PUT /containers/{id}/archive", s.on(s.upload))

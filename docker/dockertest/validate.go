@@ -139,7 +139,6 @@ func validateMounts(c call, mounts []mount.Mount) error {
 			rule{bind.CreateMountpoint && c.before("1.42"), "BindOptions.CreateMountpoint needs API v1.42 or newer"},
 			rule{(bind.ReadOnlyForceRecursive || bind.ReadOnlyNonRecursive) && c.before("1.44"), "recursive read-only options need API v1.44 or newer"},
 			rule{bind.Propagation != "" && !slices.Contains(mount.Propagations, bind.Propagation), "invalid propagation mode"},
-			rule{!validDriverOptions(vol.DriverConfig), "invalid options for the local volume driver"},
 		)
 		if err != nil {
 			return fmt.Errorf("invalid mount config for %q: %w", m.Target, err)

@@ -127,6 +127,23 @@ func (s *Server) listVolumes(c call) reply {
 	return answer(http.StatusOK, out)
 }
 
+func (s *Server) inspectVolume(c call) reply {
+	if d := s.volumes[c.PathValue("name")]; d != nil {
+		return answer(http.StatusOK, d.describe())
+	}
+	return s.fail(http.StatusNotFound, "get %s: no such volume", c.PathValue("name"))
+}
+
+// checkNewVolumes refuses wrong options for the local driver. The engine reads none for a volume that exists.
+func (s *Server) checkNewVolumes(mounts []mount.Mount) reply {
+	for _, m := range mounts {
+		if o := m.VolumeOptions; o != nil && s.volumes[m.Source] == nil && !validDriverOptions(o.DriverConfig) {
+			return s.fail(http.StatusBadRequest, "create %s: invalid options for the local volume driver", m.Source)
+		}
+	}
+	return nil
+}
+
 func (s *Server) removeVolume(c call) reply {
 	name := c.PathValue("name")
 	switch d := s.volumes[name]; {

@@ -118,6 +118,11 @@ func (c *Client) create(ctx context.Context, p *plan.Plan, req *nomad.Request) e
 	if err := c.reserveVolumes(ctx, p, req.Job); err != nil {
 		return err
 	}
+	unlock, err := c.attachVolumes(ctx, req.Job)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	var gate *api.Variable
 	for _, v := range req.Variables {
 		if v.Path == podjob.GatePath(jobID) {

@@ -18,7 +18,7 @@ func (e engine) keptClaims(ctx context.Context, p *plan.Plan) (map[string]string
 	kept := map[string]string{}
 	for _, v := range p.Volumes {
 		key := layout.ClaimKey(p, v)
-		if key == "" || v.NFS == nil && v.HostPath == nil && v.Kind != "local" || e.cfg.Settings.Claims[key] != "" {
+		if key == "" || v.NFS == nil && v.HostPath == nil && v.Kind != "local" && v.Claim.Provisioned == "" || e.cfg.Settings.Claims[key] != "" {
 			continue
 		}
 		made, err := e.volumes(ctx, labelled(layout.Claim, key))

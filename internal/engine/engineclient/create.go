@@ -88,6 +88,9 @@ func (e engine) makePod(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 	if findings, err = m.admit(request, findings); err != nil {
 		return findings, err
 	}
+	if err := e.findProvisioned(ctx, p, request); err != nil {
+		return findings, err
+	}
 	if err := e.bindClaims(ctx, p); err != nil {
 		return findings, err
 	}

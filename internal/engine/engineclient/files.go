@@ -48,7 +48,10 @@ func (e engine) fillVolumes(ctx context.Context, id podbridge.Identity, state po
 			a.addMessageFile(c.Create.HostConfig)
 		}
 	}
-	err := e.addHostsFile(ctx, a, sandbox)
+	err := e.giveVolumesToGroup(ctx, id, sandbox)
+	if err == nil {
+		err = e.addHostsFile(ctx, a, sandbox)
+	}
 	if err == nil {
 		err = e.upload(ctx, sandbox.ID, a)
 	}

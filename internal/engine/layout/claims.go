@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// Claim holds the ClaimKey on a volume that was made by a storage class's rule.
+	// Claim holds the ClaimKey on a volume that was made for a claim.
 	Claim = "podbridge.claim"
 	// ClaimUID is on a Binding, and holds the UID of the claim that has the volume.
 	ClaimUID = "podbridge.claim-uid"

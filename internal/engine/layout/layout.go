@@ -38,6 +38,8 @@ const (
 	PodIP = "podbridge.pod-ip"
 	// FSGroup is the pod's fsGroup, on the sandbox.
 	FSGroup = "podbridge.fs-group"
+	// FSGroupVolumes holds, on the sandbox, the fsGroupChangePolicy, a colon, and the volumes that it is for, joined by ",".
+	FSGroupVolumes = "podbridge.fs-group-volumes"
 	// Duties lists what the pod leaves to the host, on the anchor.
 	Duties = podbridge.DutiesLabel
 	// Hosts is the pod's /etc/hosts, with gaps, on the sandbox. It is written again when
@@ -56,7 +58,7 @@ const (
 // Reserve adds, empty, the labels that a container lacks, so that it can't inherit them
 // from its image.
 func Reserve(labels map[string]string) {
-	for _, key := range [...]string{Members, SecretEnv, HostIP, GPUs, EmptyDirs, PodIP, FSGroup, Duties, Hosts, Renewed} {
+	for _, key := range [...]string{Members, SecretEnv, HostIP, GPUs, EmptyDirs, PodIP, FSGroup, FSGroupVolumes, Duties, Hosts, Renewed} {
 		if _, ok := labels[key]; !ok {
 			labels[key] = ""
 		}

@@ -1,0 +1,132 @@
+package nomadclient
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+	"k8s.io/utils/ptr"
+
+	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/nomad"
+	"github.com/podbridge/podbridge/nomad/internal/podjob"
+	"github.com/podbridge/podbridge/status"
+)
+
+// Nomad has no call that makes or removes a directory on a machine, so a short job does each.
+
+const (
+	volumeTask = "volume"
+	// volumeJobWait bounds one wait for such a job. The job goes on, and the next call waits again.
+	volumeJobWait = time.Minute
+)
+
+func makerID(name string) string { return "pb-make-" + name }
+
+// maker returns the job that makes a volume's directory. It asks for all that the pod's job does,
+// so Nomad chooses a machine that can run the pod.
+func (c *Client) maker(name string, pod *api.Job) *api.Job {
+	// The machine's own users are kept out.
+	job := c.volumeJob(makerID(name), name, `mkdir -p "$1`+podjob.VolumeData+`" && chmod 700 "$1"`)
+	job.Datacenters, job.NodePool, job.Priority = pod.Datacenters, pod.NodePool, pod.Priority
+	job.Constraints, job.Affinities = pod.Constraints, pod.Affinities
+	group, theirs := job.TaskGroups[0], pod.TaskGroups[0]
+	group.Constraints, group.Affinities, group.Networks, group.EphemeralDisk = theirs.Constraints, theirs.Affinities, theirs.Networks, theirs.EphemeralDisk
+	group.Volumes = maps.Clone(theirs.Volumes)
+	maps.DeleteFunc(group.Volumes, func(_ string, v *api.VolumeRequest) bool { return v.Type != "host" })
+	task := group.Tasks[0]
+	task.Resources.CPU = ptr.To(max(*task.Resources.CPU, reserved(theirs, func(r *api.Resources) *int { return r.CPU })))
+	task.Resources.MemoryMB = ptr.To(max(*task.Resources.MemoryMB, reserved(theirs, func(r *api.Resources) *int { return r.MemoryMB })))
+	for _, t := range theirs.Tasks {
+		task.Constraints = append(task.Constraints, t.Constraints...)
+		task.Resources.Devices = append(task.Resources.Devices, ptr.Deref(t.Resources, api.Resources{}).Devices...)
+	}
+	return job
+}
+
+// reserved returns how much of a resource Nomad sets aside for a group. Tasks that end before the
+// main ones start share their room.
+func reserved(group *api.TaskGroup, resource func(*api.Resources) *int) int {
+	var before, main, sidecars int
+	for _, task := range group.Tasks {
+		switch amount := ptr.Deref(resource(cmp.Or(task.Resources, &api.Resources{})), 0); {
+		case task.Lifecycle == nil:
+			main += amount
+		case task.Lifecycle.Sidecar:
+			sidecars += amount
+		default:
+			before += amount
+		}
+	}
+	return sidecars + max(before, main)
+}
+
+// remover returns the job that removes a volume's directory.
+func (c *Client) remover(name string, machine *api.NodeListStub) *api.Job {
+	job := c.volumeJob("pb-remove-"+name, name, `rm -rf "$1"`)
+	job.Datacenters, job.NodePool = []string{machine.Datacenter}, ptr.To(cmp.Or(machine.NodePool, api.NodePoolDefault))
+	return job.Constrain(api.NewConstraint(machineID, "=", machine.ID))
+}
+
+// volumeJob returns a job that runs a script once, with the volume's directory as $1.
+func (c *Client) volumeJob(jobID, name, script string) *api.Job {
+	task := &api.Task{
+		Name: volumeTask, Driver: nomad.DriverDocker, User: "0",
+		Config: map[string]any{
+			"image": cmp.Or(c.cfg.Translate.HelperImage, podjob.DefaultHelperImage), "entrypoint": []string{"sh", "-c", script, volumeTask, "/volumes/" + name},
+			"volumes": []string{podjob.VolumeRoot + ":/volumes"}, "network_mode": "none", "readonly_rootfs": true,
+			"security_opt": []string{"no-new-privileges"}, "cap_drop": []string{"all"}, "cap_add": []string{"dac_override", "fowner"},
+		},
+		Resources: &api.Resources{CPU: ptr.To(1), MemoryMB: ptr.To(32)},
+		LogConfig: &api.LogConfig{Disabled: ptr.To(true), MaxFiles: ptr.To(1), MaxFileSizeMB: ptr.To(1)},
+	}
+	return &api.Job{ID: &jobID, Name: &jobID, Type: ptr.To(api.JobTypeBatch), TaskGroups: []*api.TaskGroup{{
+		Name: ptr.To(podjob.Group), Tasks: []*api.Task{task}, EphemeralDisk: &api.EphemeralDisk{SizeMB: ptr.To(10)},
+		RestartPolicy:    &api.RestartPolicy{Attempts: ptr.To(0), Mode: ptr.To("fail")},
+		ReschedulePolicy: &api.ReschedulePolicy{Attempts: ptr.To(0), Unlimited: ptr.To(false)},
+	}}}
+}
+
+// runVolumeJob registers a job unless it is there, waits for its end, and purges it. It returns the
+// allocation in which it succeeded.
+func (c *Client) runVolumeJob(ctx context.Context, job *api.Job) (*api.AllocationListStub, error) {
+	register := call{method: http.MethodPut, path: "/v1/jobs", body: &api.JobRegisterRequest{Job: job, EnforceIndex: true}}
+	if err := ignoreConflict(c.api.run(ctx, register)); err != nil {
+		return nil, err
+	}
+	var alloc *api.AllocationListStub
+	var unplaced status.Observation
+	began := time.Now()
+	err := retry.Poll(ctx, polling, func(ctx context.Context) (bool, error) {
+		r, err := c.readOne(ctx, *job.ID)
+		if err != nil {
+			return false, err
+		}
+		if alloc = r.allocation(); alloc == nil {
+			unplaced = nomad.Observe(nomad.State{Job: r.job, Evaluation: r.evaluation})
+		}
+		ended := alloc != nil && podjob.Over(alloc) || alloc == nil && (unplaced.Reason != "" || r.job.Stop)
+		if !ended && time.Since(began) > volumeJobWait {
+			return false, waitFor("FailedMount", "nomad: the job %s has not ended yet", *job.ID)
+		}
+		return ended, nil
+	})
+	if err == nil {
+		err = c.deregister(ctx, *job.ID, true)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case alloc == nil:
+		return nil, waitFor("FailedMount", "nomad: the job %s did not run. %s", *job.ID, unplaced.Message)
+	}
+	h := podjob.ReadHistory(nil, volumeTask, cmp.Or(alloc.TaskStates[volumeTask], &api.TaskState{}))
+	end := cmp.Or(h.Obstacle, h.Current.End, &api.TaskEvent{DisplayMessage: "its allocation is " + alloc.ClientStatus})
+	if end.Type != api.TaskTerminated || end.ExitCode != 0 || alloc.ClientStatus != api.AllocClientStatusComplete {
+		return nil, waitFor("FailedMount", "nomad: the job %s failed on the machine %s: %s", *job.ID, alloc.NodeName, cmp.Or(end.DriverError, end.DisplayMessage))
+	}
+	return alloc, nil
+}
