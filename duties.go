@@ -6,8 +6,8 @@ import (
 )
 
 // Duties is a set of the things that a kubelet does while a pod runs, and that the host
-// can do in a back end's place. A host offers them in plan.Options, an adapter hands over
-// those that its back end can't do exactly, and package provider carries them out.
+// can do in a back end's place. An adapter hands over those that its back end can't do exactly,
+// and package provider carries them out. plan.Options can switch them off.
 type Duties uint32
 
 const (

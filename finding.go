@@ -50,12 +50,12 @@ const (
 	// the same.
 	Dropped Severity = "dropped"
 	// Refused is for what would give the process other argv, env, files or
-	// confinement, lose data that it was promised to keep, skip a hook, or call it Ready
-	// when it may not be. The pod does not run.
+	// confinement, lose data that it was promised to keep, expose a secret, skip a hook, or
+	// call it Ready when it may not be. The pod does not run.
 	Refused Severity = "refused"
 )
 
-// Scope is whom a finding concerns.
+// Scope says whether a finding is about one pod, or about all pods of a node.
 type Scope string
 
 const (
@@ -74,15 +74,15 @@ const (
 	CodeUnsupported Code = "Unsupported"
 	// CodeUnknownField means that the field is newer than this library.
 	CodeUnknownField Code = "UnknownField"
-	// CodeNotConfigured means that it takes a setting that the operator has not given.
+	// CodeNotConfigured means that the field needs a setting that the operator has not given.
 	CodeNotConfigured Code = "NotConfigured"
 	// CodeRounded means that an amount was moved to one that the back end offers.
 	CodeRounded Code = "Rounded"
 	// CodeDefaulted means that a default stands in where a kubelet would need none.
 	CodeDefaulted Code = "Defaulted"
-	// CodeDiffers means that it is carried out, but behaves differently.
+	// CodeDiffers means that the field is carried out, but behaves differently.
 	CodeDiffers Code = "Differs"
-	// CodeUnconfirmed means that it is sent, but what the back end makes of it is
+	// CodeUnconfirmed means that the field is sent, but what the back end makes of it is
 	// not known for certain.
 	CodeUnconfirmed Code = "Unconfirmed"
 	// CodeIgnored means that the value is accepted and has no effect.

@@ -2,7 +2,7 @@ package podbridge
 
 import "slices"
 
-// Policy is the operator's say on which findings refuse a pod. It never comes from
+// Policy is how the operator decides which findings refuse a pod. It never comes from
 // the pod. The zero Policy refuses just the findings of severity [Refused].
 //
 // An entry of Allow or Refuse is a [Code], [AllowRestricted] or a field pattern. A pattern
@@ -19,7 +19,7 @@ type Policy struct {
 	Allow []string `json:"allow,omitempty"`
 	// Refuse lists findings that refuse, whatever their severity.
 	Refuse []string `json:"refuse,omitempty"`
-	// Strict refuses every finding that no entry matches, but for [CodeAssumed].
+	// Strict refuses every finding that no entry matches, apart from those with [CodeAssumed].
 	Strict bool `json:"strict,omitempty"`
 	// Decide, if set, is asked before the lists. It may be asked about a finding
 	// more than once, and from several goroutines.

@@ -24,7 +24,7 @@ import (
 	"github.com/podbridge/podbridge/status"
 )
 
-// Backend runs pods.
+// Backend is the client of a service that runs pods. Every back end has these five methods.
 type Backend interface {
 	// Create starts the pod's workload, and returns the findings, with an error too.
 	// It refuses before any I/O. It is idempotent per identity: if the workload
@@ -57,7 +57,7 @@ type Workload struct {
 	// returned when it was created. The host does no others, so a workload that runs its
 	// own probes gets no second set.
 	Duties podbridge.Duties
-	// Sandbox is for a [Runtime].
+	// Sandbox is the state of the pod's sandbox. Only a [Runtime] sets it.
 	Sandbox Sandbox
 	// Pulls holds the latest steps of a back end that pulls images after Create has
 	// returned, oldest first. One that pulls within a call tells the [Trace] instead.
@@ -70,7 +70,8 @@ type DeleteOptions struct {
 	GracePeriod *time.Duration
 }
 
-// Advancer is a back end with chores of its own, which nothing but a call of the host sets going.
+// Advancer is a back end whose workloads need further calls after Create. The host calls Advance
+// for each workload that has [Workload.NeedsAdvance] set.
 type Advancer interface {
 	// Advance takes the steps that are due. It works from the back end's state alone, does
 	// not wait for containers to finish, and does nothing if no step is due.

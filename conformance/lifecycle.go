@@ -72,7 +72,7 @@ func (s Script) command() []string {
 	return []string{"sh", "-c", strings.Join(append(steps, last), "; ")}
 }
 
-// Ability is something that not every back end can do. One that lacks Logs, Exec or
+// Ability is something that a back end may lack, for [Harness.Cannot]. One that lacks Logs, Exec or
 // Stop either lacks the interface or returns podbridge.ErrUnsupported.
 type Ability string
 

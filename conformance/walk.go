@@ -14,7 +14,7 @@ import (
 	"github.com/podbridge/podbridge"
 )
 
-// Verdict is what a back end makes of a field.
+// Verdict says whether a back end carries a field out, and how exactly.
 type Verdict string
 
 // The verdicts other than Exact are the severities of findings.
@@ -58,7 +58,7 @@ func Exemptions() []Exemption { return walkScript().exemptions() }
 // this release, is skipped, and the log says so.
 //
 // The translator gets a policy that waives every refusal, and should pass it on.
-// Walk sees that a request changes, not that it changes rightly: golden files show that.
+// Walk sees only that a request changes, and [ReadBack] sees whether it changes rightly.
 // It returns the verdicts, sorted by field. A field that is tried in several settings,
 // such as a probe's period with each kind of probe, has the best of its verdicts.
 func Walk[R any](t testing.TB, tr Translator[R]) []Support {

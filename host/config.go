@@ -43,8 +43,8 @@ type Config struct {
 	// Listen is where the API server reaches this process for kubectl's calls. It is
 	// also the node's address and kubelet port. The default is 127.0.0.1:10250.
 	Listen netip.AddrPort
-	// ClientCAFile holds the CA of the certificates that callers may sign in with, as they may
-	// with a bearer token. They then need the API server's permission, as with a kubelet. The
+	// ClientCAFile holds the CA of callers' client certificates. A caller may sign in with a
+	// bearer token instead. Either way it needs the API server's permission, as with a kubelet. The
 	// default is the client CA that the API server publishes.
 	ClientCAFile string
 	// CertFile and KeyFile hold the serving certificate, and may be replaced at any time. The

@@ -15,7 +15,7 @@ import (
 type Options struct {
 	// Sources holds the objects that the pod refers to.
 	Sources Sources
-	// Policy is the operator's say on which findings refuse the pod.
+	// Policy decides which findings refuse the pod.
 	Policy podbridge.Policy
 	// Node holds the facts that a kubelet has from its own configuration.
 	Node Node

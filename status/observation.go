@@ -109,7 +109,7 @@ const (
 	Exited
 )
 
-// Exit is the end of one run of a container.
+// Exit is the end of one run of a container. A run lasts from one start to its exit.
 type Exit struct {
 	// Code is nil if the back end does not tell. The container is then reported as a
 	// kubelet reports a lost one: "ContainerStatusUnknown", with 137.

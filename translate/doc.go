@@ -1,4 +1,4 @@
-// Package translate is the library's front door: one call from a pod to a back end's
+// Package translate has one call from a pod to a back end's
 // request, and one from the back end's state to the pod's status. It is pure, so a test
 // needs no account and no network.
 //
