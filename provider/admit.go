@@ -25,12 +25,14 @@ type NodeSource interface {
 // fit. It adds to opts the extended resources that the node has for the pod.
 func (j *job) admit(ctx context.Context, pod *v1.Pod, opts *plan.Options) (findings []podbridge.Finding, err error) {
 	var extended v1.ResourceList
-	if j.cfg.Admit != nil {
-		findings, err = j.cfg.Admit(ctx, pod.DeepCopy())
-	}
-	if err == nil {
-		extended, err = j.extendedResources(ctx, pod)
-	}
+	j.unlocked(func() {
+		if j.cfg.Admit != nil {
+			findings, err = j.cfg.Admit(ctx, pod.DeepCopy())
+		}
+		if err == nil {
+			extended, err = j.extendedResources(ctx, pod)
+		}
+	})
 	if err != nil {
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "admitting the pod: %w", err)
 	}
@@ -43,7 +45,7 @@ func (j *job) admit(ctx context.Context, pod *v1.Pod, opts *plan.Options) (findi
 	return findings, err
 }
 
-// extendedResources returns how much the node has of those that the pod asks for.
+// extendedResources returns how much the node has of those that the pod asks for. It runs without the lock.
 func (j *job) extendedResources(ctx context.Context, pod *v1.Pod) (v1.ResourceList, error) {
 	var names []v1.ResourceName
 	for _, c := range podspec.Containers(&pod.Spec) {
@@ -72,18 +74,16 @@ func (j *job) extendedResources(ctx context.Context, pod *v1.Pod) (v1.ResourceLi
 func (j *job) takeRoom(pod *v1.Pod, extended v1.ResourceList) error {
 	// A pod that was deleted by force makes room at once, even if the host has yet to say so.
 	gone := map[*entry]bool{}
-	for _, e := range j.snapshot() {
+	for _, e := range j.entries() {
 		if stored, known := j.listerPod(e.name); known && (stored == nil || stored.UID != e.ID.UID) {
 			gone[e] = true
 		}
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	if j.e.admitted {
 		return nil
 	}
 	var others []*v1.Pod
-	for e := range j.entries {
+	for _, e := range j.entries() {
 		if e != j.e && !gone[e] && e.holdsRoom() {
 			others = append(others, e.Object)
 		}

@@ -3,8 +3,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"io"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -38,25 +36,24 @@ func (p *Provider) checkLease() error {
 }
 
 // call runs do with the back end's ability A, and reports that to Config.OnCall. It gives
-// podbridge.ErrUnsupported if the back end lacks the ability.
+// podbridge.ErrUnsupported if the back end lacks the ability. It releases the lock meanwhile.
 func call[A, T any](ctx context.Context, p *Provider, operation string, do func(context.Context, A) (T, error)) (result T, err error) {
 	ability, ok := p.backend.(A)
 	if !ok {
 		return result, podbridge.Errorf(podbridge.ErrUnsupported, "this node's back end does not support %s", operation)
 	}
-	ctx = backend.WithLease(ctx, p.checkLease)
-	if p.cfg.OnCall == nil {
-		return do(ctx, ability)
-	}
+	p.mu.Unlock()
+	defer p.mu.Lock()
 	var throttles atomic.Int64
 	outer, began := backend.TraceOf(ctx), time.Now()
-	trace := outer
-	trace.OnThrottle = func() {
+	ctx = backend.WithTrace(backend.WithLease(ctx, p.checkLease), backend.Trace{OnPull: outer.OnPull, OnThrottle: func() {
 		throttles.Add(1)
 		outer.OnThrottle()
+	}})
+	result, err = do(ctx, ability)
+	if p.cfg.OnCall != nil {
+		p.cfg.OnCall(Call{Operation: operation, Duration: time.Since(began), Kind: kindOf(err), Throttles: int(throttles.Load())})
 	}
-	result, err = do(backend.WithTrace(ctx, trace), ability)
-	p.cfg.OnCall(Call{Operation: operation, Duration: time.Since(began), Kind: kindOf(err), Throttles: int(throttles.Load())})
 	return result, err
 }
 
@@ -65,9 +62,7 @@ func change[A any](ctx context.Context, p *Provider, operation string, do func(c
 	if err := p.checkLease(); err != nil {
 		return err
 	}
-	_, err := call(ctx, p, operation, func(ctx context.Context, ability A) (struct{}, error) {
-		return struct{}{}, do(ctx, ability)
-	})
+	_, err := call(ctx, p, operation, func(ctx context.Context, ability A) (struct{}, error) { return struct{}{}, do(ctx, ability) })
 	return err
 }
 
@@ -77,25 +72,4 @@ func kindOf(err error) podbridge.Kind {
 		return ""
 	}
 	return cmp.Or(podbridge.KindOf(err), podbridge.ErrTransient)
-}
-
-func (p *Provider) logs(ctx context.Context, id podbridge.Identity, container string, opts backend.LogOptions) (io.ReadCloser, error) {
-	return call(ctx, p, "Logs", func(ctx context.Context, b backend.Logger) (io.ReadCloser, error) {
-		return b.Logs(ctx, id, container, opts)
-	})
-}
-
-// reach is the way to containers, for probes, hooks and kubectl.
-type reach struct{ p *Provider }
-
-func (r reach) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (code int, err error) {
-	err = change(ctx, r.p, "Exec", func(ctx context.Context, b backend.Execer) error {
-		code, err = b.Exec(ctx, id, container, argv, streams)
-		return err
-	})
-	return code, err
-}
-
-func (r reach) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
-	return call(ctx, r.p, "Dial", func(ctx context.Context, b backend.Dialer) (net.Conn, error) { return b.Dial(ctx, id, opts) })
 }

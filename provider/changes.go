@@ -22,37 +22,32 @@ func (p *Provider) readChanges(ctx context.Context) {
 			return b.Changes(ctx, mark)
 		})
 		if err != nil && !retry.Throttled(err) {
-			mark = ""
-			p.readingChanges.Store(false)
+			mark, p.readingChanges = "", false
 			p.relist.raise()
 		}
 		if podbridge.KindOf(err) == podbridge.ErrUnsupported {
 			return
 		}
 		if err != nil {
-			p.pause(ctx, "reading the back end's changes failed", err, delays.NextBackOff())
+			p.pauseAfter(ctx, "reading the back end's changes failed", err, delays.NextBackOff())
 			continue
 		}
-		if mark != "" {
-			delays.Reset()
-		}
-		p.readingChanges.Store(true)
-		if mark == "" || changes.Missed {
-			p.relist.raise()
-		}
-		if mark != "" && len(changes.Pods) == 0 {
-			retry.Sleep(ctx, minChangesPause-time.Since(began))
-		}
-		mark = changes.Mark
-		if len(changes.Pods) > 0 {
-			p.signOfLife.raise()
-		}
-		inBatches(p, changes.Pods, func(id *podbridge.Identity) {
-			if !p.foreign(*id) {
-				e := p.entryFor(*id)
+		for _, id := range changes.Pods {
+			if !p.foreign(id) {
+				e := p.entryFor(id)
 				p.markStale(e)
 				p.sync(e)
 			}
-		})
+		}
+		first := mark == ""
+		if mark, p.readingChanges = changes.Mark, true; first || changes.Missed {
+			p.relist.raise()
+		}
+		if !first {
+			delays.Reset()
+		}
+		if !first && len(changes.Pods) == 0 {
+			p.sleep(ctx, minChangesPause-time.Since(began))
+		}
 	}
 }

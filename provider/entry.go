@@ -12,27 +12,30 @@ import (
 	"github.com/podbridge/podbridge/internal/lifecycle"
 )
 
-// An entry is one pod with its worker. Provider.mu guards it, apart from its name. Functions
-// that take an entry are called with that lock, unless they take a context too.
+// An entry is one pod, with the jobs that work on it. Provider.mu guards all but its name.
 type entry struct {
 	lifecycle.Pod
-	worker
-	name   types.NamespacedName
+	name types.NamespacedName
+	jobs []*job
+	// timer syncs the pod at the time that lifecycle.Actions has asked for.
+	timer  *time.Timer
 	lister listerView
 
-	// asOf is when the workload was last read or changed. A read that began earlier may be stale.
-	asOf tick
-	// changedAt is when the workload may last have changed unseen.
+	// readAt is when the workload was last read or written. A read that began earlier may be stale.
+	readAt tick
+	// changedAt is when the workload was last marked as stale.
 	changedAt tick
-	// announced is the version of the pod whose status was last queued for the host.
-	announced *v1.Pod
-	// volumes are what the workload's files were last made from. They are nil for an adopted one.
-	volumes []volume
+	// volumes say what the workload's files hold. They are nil until that is known.
+	volumes []*volume
 	// admitted is set once the pod has been given its host ports and extended resources.
 	admitted bool
+	// unsent is set while the host has not been given the latest status.
+	unsent bool
+	// forgotten is set once the provider has dropped the entry.
+	forgotten bool
 }
 
-// A tick orders calls of the back end, which a clock can't do.
+// A tick puts calls of the back end in order. A clock could give two of them the same time.
 type tick uint64
 
 func (p *Provider) tick() tick {
@@ -51,32 +54,16 @@ func (e *entry) pod() *v1.Pod {
 	return e.Placeholder(time.Now())
 }
 
-// identity returns the workload's, whose stamp is known only once it has been seen. It is called
-// without the lock.
-func (e *entry) identity(p *Provider) (id podbridge.Identity) {
-	p.locked(func() { id = e.ID })
-	return id
-}
-
 func nameOf(id podbridge.Identity) types.NamespacedName {
 	return types.NamespacedName{Namespace: id.Namespace, Name: id.Name}
 }
 
-func (p *Provider) entries(yield func(*entry) bool) {
+func (p *Provider) entries() []*entry {
+	all := make([]*entry, 0, len(p.names))
 	for _, namesakes := range p.names {
-		for _, e := range namesakes {
-			if !yield(e) {
-				return
-			}
-		}
+		all = append(all, namesakes...)
 	}
-}
-
-// snapshot returns all entries. It is called without the lock.
-func (p *Provider) snapshot() []*entry {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.AppendSeq(make([]*entry, 0, len(p.names)), p.entries)
+	return all
 }
 
 // entryFor returns the identity's entry, which it adds if there is none.
@@ -89,52 +76,42 @@ func (p *Provider) entryFor(id podbridge.Identity) *entry {
 	}
 	id.Cluster = cmp.Or(id.Cluster, p.cfg.Node.Cluster)
 	e := &entry{Pod: lifecycle.New(&p.node, id), name: name}
-	p.names[name] = slices.Insert(p.names[name], 0, e)
+	p.names[name] = append(p.names[name], e)
 	return e
 }
 
-// current returns the entry that the name stands for, or nil.
-func (p *Provider) current(name types.NamespacedName) *entry {
-	var leaving *entry
-	for _, e := range slices.Backward(p.names[name]) {
-		switch {
-		case !e.Visible():
-		case !e.deleted():
+// holder returns the pod that the host wants to run under a name, or nil.
+func (p *Provider) holder(name types.NamespacedName) *entry {
+	for _, e := range p.names[name] {
+		if e.Claimed() && !e.deleted() {
 			return e
-		case leaving == nil:
-			leaving = e
 		}
 	}
-	return leaving
+	return nil
 }
 
-// promote gives the name to e, and deletes the workloads that had it before.
-func (p *Provider) promote(e *entry) {
-	others := slices.DeleteFunc(slices.Clone(p.names[e.name]), func(other *entry) bool { return other == e })
-	p.names[e.name] = append(slices.Clone(others), e)
-	for _, other := range others {
-		p.replace(other)
+// current returns the entry that a name stands for, or nil. That is its holder, or else a
+// workload that the host has not claimed, or else a pod that is being deleted.
+func (p *Provider) current(name types.NamespacedName) (found *entry) {
+	for _, e := range p.names[name] {
+		if e.Visible() && (found == nil || found.deleted() && !e.deleted()) {
+			found = e
+		}
 	}
+	return cmp.Or(p.holder(name), found)
 }
 
 // replace deletes a pod whose name another has taken, unless it may be another cluster's.
 func (p *Provider) replace(e *entry) {
-	if !e.Ours() {
-		return
+	if e.Ours() {
+		e.Replaced = true
+		e.Delete(nil)
+		p.sync(e)
 	}
-	if e.Visible() {
-		p.journal.Add(e.ID)
-	}
-	e.Replaced = true
-	e.Delete(nil)
-	p.sync(e)
 }
 
 func (p *Provider) forget(e *entry) {
 	e.forgotten = true
-	if e.Overdue {
-		p.overdue--
-	}
 	p.names[e.name] = slices.DeleteFunc(p.names[e.name], func(other *entry) bool { return other == e })
 	if len(p.names[e.name]) == 0 {
 		delete(p.names, e.name)

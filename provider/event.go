@@ -91,37 +91,33 @@ func (e Event) FieldPath() string {
 	return ""
 }
 
-// emitAll sends the events that a pod has queued.
+// emitAll sends the events that a pod has queued. The operator is told too if its cluster does not match.
 func (p *Provider) emitAll(e *entry) {
-	for _, told := range e.TakeEvents() {
-		event := Event{Container: told.Container, Type: told.Type, Reason: told.Reason, Message: told.Message, Findings: told.Findings}
-		if told.OfNode {
-			p.emitForNode(told.Reason, event)
-		} else {
-			event.Pod = e.pod()
-			p.emit(event)
+	for _, event := range e.TakeEvents() {
+		if p.emit(e.pod(), event); event.Reason == ReasonClusterMismatch {
+			p.emitForNode(event.Reason, lifecycle.Warning(event.Reason, "", "Pod %s, and maybe others: %s", e.ID, event.Message))
 		}
 	}
 }
 
-// emit queues an event for Config.OnEvent, which gets a copy of the pod. It is called with the
-// lock, and never blocks.
-func (p *Provider) emit(event Event) {
-	switch queued := len(p.events); {
-	case p.cfg.OnEvent == nil:
-	case queued < maxRoutineEvents, queued < maxQueuedEvents && event.Type == v1.EventTypeWarning:
-		p.events <- &event
-	default:
+// emit queues an event for Config.OnEvent, which gets a copy of the pod. It never blocks.
+func (p *Provider) emit(pod *v1.Pod, e lifecycle.Event) {
+	if queued := len(p.events); queued < maxRoutineEvents || queued < maxQueuedEvents && e.Type == v1.EventTypeWarning {
+		p.events <- &Event{Pod: pod, Container: e.Container, Type: e.Type, Reason: e.Reason, Message: e.Message, Findings: e.Findings}
+	} else {
 		p.droppedEvents.Add(1)
 	}
 }
 
+// deliverEvents passes the queue on to Config.OnEvent. It runs without the lock.
 func (p *Provider) deliverEvents(ctx context.Context) {
 	for {
 		select {
 		case event := <-p.events:
-			event.Pod = event.Pod.DeepCopy()
-			p.cfg.OnEvent(*event)
+			if p.cfg.OnEvent != nil {
+				event.Pod = event.Pod.DeepCopy()
+				p.cfg.OnEvent(*event)
+			}
 		case <-ctx.Done():
 			return
 		}
@@ -131,13 +127,13 @@ func (p *Provider) deliverEvents(ctx context.Context) {
 	}
 }
 
-// emitForNode sends an event about the node, once for each key. It is called with the lock.
-func (p *Provider) emitForNode(key string, event Event) {
+// emitForNode sends an event about the node, once for each key.
+func (p *Provider) emitForNode(key string, event lifecycle.Event) {
 	// An adapter whose messages name each pod would otherwise fill the memory.
 	const maxKeys = 1000
 	if !p.nodeEvents[key] && len(p.nodeEvents) < maxKeys {
 		p.nodeEvents[key] = true
-		p.emit(event)
+		p.emit(nil, event)
 	}
 }
 
@@ -155,13 +151,12 @@ func (p *Provider) reportFindings(e *entry, findings []podbridge.Finding) {
 		}
 	}
 	if len(ofPod) > 0 {
-		event := findingsEvent(ofPod)
-		e.TellOnce(lifecycle.Event{Type: event.Type, Reason: event.Reason, Message: event.Message, Findings: ofPod})
+		e.TellOnce(findingsEvent(ofPod))
 	}
 }
 
-func findingsEvent(findings []podbridge.Finding) Event {
-	event := Event{Type: v1.EventTypeNormal, Reason: ReasonFindings, Findings: findings}
+func findingsEvent(findings []podbridge.Finding) lifecycle.Event {
+	event := lifecycle.Event{Type: v1.EventTypeNormal, Reason: ReasonFindings, Findings: findings}
 	lines := make([]string, len(findings))
 	for i, f := range findings {
 		lines[i] = f.String()

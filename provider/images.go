@@ -23,39 +23,26 @@ type ImageSource interface {
 	Image(ctx context.Context, container *plan.Container) (plan.ImageFacts, error)
 }
 
-// withImageFacts gives a plan to the back end, and once more if that asks for facts about
-// images. A look-up that fails counts as a failed pull.
-func (p *Provider) withImageFacts(ctx context.Context, pl planned, send func(*plan.Plan) error) error {
-	refusal := scrub.Error(send(pl.Plan), pl.Scrub)
-	src, ok := p.cfg.Source.(ImageSource)
-	if !ok || podbridge.KindOf(refusal) != podbridge.ErrMissingReference {
-		return refusal
-	}
-	lookUp, cancel := context.WithTimeout(ctx, imageLimit)
+// lookUpImages returns the facts about images that a back end's error asks for, if any. A
+// look-up that fails counts as a failed pull. It runs without the lock.
+func lookUpImages(ctx context.Context, src ImageSource, pl *plan.Plan, refusal error) (map[string]plan.ImageFacts, error) {
+	ctx, cancel := context.WithTimeout(ctx, imageLimit)
 	defer cancel()
 	images := map[string]plan.ImageFacts{}
-	for _, c := range plan.MissingImages(pl.Plan, retry.Details(refusal).Findings) {
+	for _, c := range plan.MissingImages(pl, retry.Details(refusal).Findings) {
 		if _, done := images[c.Image.Value]; done {
 			continue
 		}
-		facts, err := src.Image(lookUp, c)
+		facts, err := src.Image(ctx, c)
 		if err != nil {
 			failure := podbridge.Errorf(podbridge.ErrTransient, "looking up the image %q: %w", c.Image.Value, err)
 			if failure.Reason == "" || retry.Throttled(failure) {
 				failure.Reason = lifecycle.ReasonErrImagePull
 			}
 			backend.TraceOf(ctx).OnPull(backend.Pull{Container: c.Name, Image: c.Image.Value, Stage: backend.PullFailed, Message: err.Error()})
-			return scrub.Error(failure, pl.Scrub)
+			return nil, scrub.Error(failure, pl.Scrub)
 		}
 		images[c.Image.Value] = facts
 	}
-	if len(images) == 0 {
-		return refusal
-	}
-	pl.opts.Sources.Images = images
-	again, err := plan.New(pl.pod, pl.opts)
-	if err != nil {
-		return err
-	}
-	return scrub.Error(send(again), again.Scrub)
+	return images, nil
 }

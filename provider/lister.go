@@ -6,15 +6,11 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/podspec"
-	"github.com/podbridge/podbridge/internal/retry"
 )
-
-// listerPace is the most pods that are compared with the lister's in one PollInterval.
-const listerPace = 5_000
 
 // A listerView is what Config.Pods last said of a pod.
 type listerView struct {
@@ -29,20 +25,19 @@ type listerView struct {
 }
 
 // listerPod returns the lister's pod of a name, and whether that is known: nil and true
-// mean that there is none. It is called without the lock.
+// mean that there is none. It releases the lock meanwhile.
 func (p *Provider) listerPod(name types.NamespacedName) (pod *v1.Pod, known bool) {
 	if p.cfg.Pods == nil {
 		return nil, false
 	}
-	pod, err := p.cfg.Pods(name.Namespace, name.Name)
-	if err != nil {
+	var err error
+	if p.unlocked(func() { pod, err = p.cfg.Pods(name.Namespace, name.Name) }); err != nil {
 		return nil, isNotFound(err)
 	}
 	return pod, true
 }
 
-// outdated reports whether the lister has a pod of the name with another UID. It is called
-// without the lock.
+// outdated reports whether the lister has a pod of the name with another UID. It releases the lock meanwhile.
 func (p *Provider) outdated(name types.NamespacedName, uid types.UID) bool {
 	pod, _ := p.listerPod(name)
 	return pod != nil && pod.UID != uid
@@ -51,63 +46,44 @@ func (p *Provider) outdated(name types.NamespacedName, uid types.UID) bool {
 // followLister keeps up with what virtual-kubelet tells no provider of: changes that
 // others make to a status, and pods that went while nobody was looking.
 func (p *Provider) followLister(ctx context.Context) {
-	var pending []*entry
-	for retry.Sleep(ctx, p.cfg.PollInterval) {
-		if len(pending) == 0 {
-			pending = p.snapshot()
-		}
-		n := min(len(pending), listerPace)
-		for _, e := range pending[:n] {
-			if pod, known := p.listerPod(e.name); known {
-				p.locked(func() { p.compare(e, pod) })
+	for p.sleep(ctx, p.cfg.PollInterval) {
+		for _, e := range p.entries() {
+			if pod, known := p.listerPod(e.name); known && !e.forgotten && p.compare(e, pod) {
+				p.sync(e)
 			}
 		}
-		clear(pending[:n])
-		pending = pending[n:]
 	}
 }
 
-// compare acts on the lister's pod of the entry's name, which may be nil.
-func (p *Provider) compare(e *entry, pod *v1.Pod) {
+// compare acts on the lister's pod of the entry's name, which may be nil. It reports whether
+// the entry has changed.
+func (p *Provider) compare(e *entry, pod *v1.Pod) bool {
 	same := pod != nil && pod.UID == e.ID.UID
 	e.lister.finished = same && podspec.Terminal(pod.Status.Phase)
-	switch {
-	case e.forgotten:
-		return
+	switch gone := p.lasts(&e.lister.unknownSince, !same && p.hostReady); {
 	case same && pod.DeletionTimestamp != nil:
 		// virtual-kubelet deletes a pod that is not running only when its object is gone,
 		// which a finalizer may put off until the pod has ended.
-		if news := e.Delete(gracePeriod(pod)); !e.Claimed() {
-			e.Claim(ownCopy(pod, e.ID), time.Now())
-		} else if !news {
-			return
+		if news := e.Delete(gracePeriod(pod)); e.Claimed() {
+			return news
 		}
-	case e.deleted() && e.Overdue && !same:
-		e.Unsent = false
-	case e.deleted():
-		return
-	case p.lasts(&e.lister.unknownSince, !same && p.hostReady):
-		if !e.Ours() && e.Workload != nil {
-			p.warnOfForeign(e.ID)
-			return
-		}
+		e.Claim(ownCopy(pod, e.ID), time.Now())
+	case e.deleted(), !same && !gone:
+		return false
+	case gone && !e.Ours() && e.Workload != nil:
+		p.warnOfForeign(e.ID)
+	case gone:
 		e.Delete(nil)
-	case !same:
-		return
 	case e.Held != nil:
 		p.accept(e, e.Held)
-	case !e.Claimed():
-		// virtual-kubelet hands over no finished pod, whose workload must not run on.
-		if podspec.Terminal(pod.Status.Phase) {
-			e.Claim(ownCopy(pod, e.ID), time.Now())
-		}
-	default:
+	case e.Claimed():
 		merged := e.mergeIfNewer(pod)
-		if resent := p.resendIfOverwritten(e, &pod.Status); !merged && !resent {
-			return
-		}
+		return p.resendIfOverwritten(e, &pod.Status) || merged
+	case e.lister.finished:
+		// virtual-kubelet hands over no finished pod, whose workload must not run on.
+		e.Claim(ownCopy(pod, e.ID), time.Now())
 	}
-	p.sync(e)
+	return e.Claimed() || e.deleted()
 }
 
 // resendIfOverwritten sends the status again if the API server's has differed for a while. The
@@ -118,7 +94,7 @@ func (p *Provider) resendIfOverwritten(e *entry, stored *v1.PodStatus) bool {
 	if !p.lasts(&e.lister.differsSince, differs) {
 		return false
 	}
-	e.lister.differsSince, e.Unsent, e.announced = time.Time{}, true, nil
+	e.lister.differsSince, e.unsent = time.Time{}, true
 	return true
 }
 
@@ -151,10 +127,11 @@ func (e *entry) mergeIfNewer(pod *v1.Pod) bool {
 	return true
 }
 
-// merge takes a newer copy of the pod, and tells the steps that depend on its labels and annotations.
+// merge takes a newer copy of the pod. Its steps are taken again if what they depend on has changed.
 func (e *entry) merge(stored *v1.Pod) {
-	if !maps.Equal(stored.Labels, e.Object.Labels) || !maps.Equal(stored.Annotations, e.Object.Annotations) {
-		e.wake(lifecycle.RenewFiles, lifecycle.WatchServices)
+	newSpec := !equality.Semantic.DeepEqual(&stored.Spec, &e.Object.Spec)
+	if newSpec || !maps.Equal(stored.Labels, e.Object.Labels) || !maps.Equal(stored.Annotations, e.Object.Annotations) {
+		e.wakeJobs(newSpec)
 	}
 	e.lister.version = stored.ResourceVersion
 	e.Merge(stored)

@@ -7,8 +7,6 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
-	"github.com/podbridge/podbridge/internal/lifecycle"
-	"github.com/podbridge/podbridge/internal/retry"
 )
 
 const (
@@ -20,32 +18,33 @@ const (
 
 // readMessage takes a run's termination message from the end of its log.
 func (j *job) readMessage(ctx context.Context) error {
-	name := j.Step.Run.Container
-	var m lifecycle.LogMessage
-	var unread bool
-	j.locked(func() { m, unread = j.e.UnreadMessage(name) })
+	m, unread := j.e.UnreadMessage(j.container)
 	if !unread {
 		return nil
 	}
-	text, err := j.readLogEnd(ctx, name, m.Previous)
+	text, err := j.readLogEnd(ctx, m.Previous)
 	if err != nil && podbridge.KindOf(err) != podbridge.ErrUnsupported {
 		text = "Error on reading termination message from logs: " + j.scrub(ctx, err.Error())
 	}
-	j.record(ctx, func() { j.e.NoteMessage(name, m, text) })
+	if !interrupted(ctx) {
+		j.container.NoteMessage(m, text)
+	}
 	return nil
 }
 
-func (j *job) readLogEnd(ctx context.Context, container string, previous bool) (string, error) {
+func (j *job) readLogEnd(ctx context.Context, previous bool) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, messageWait)
 	defer cancel()
 	for {
 		var end tail
-		log, err := j.logs(ctx, j.e.identity(j.Provider), container, backend.LogOptions{Tail: messageLines, Previous: previous})
+		log, err := j.logs(ctx, j.e.ID, j.step.Run.Container, backend.LogOptions{Tail: messageLines, Previous: previous})
 		if err == nil {
-			_, err = io.Copy(&end, log)
-			log.Close()
+			j.unlocked(func() {
+				defer log.Close()
+				_, err = io.Copy(&end, log)
+			})
 		}
-		if kindOf(err) != podbridge.ErrTransient || !retry.Sleep(ctx, time.Second) {
+		if kindOf(err) != podbridge.ErrTransient || !j.sleep(ctx, time.Second) {
 			return string(end), err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -32,8 +33,8 @@ type health struct {
 	failingSince time.Time
 	// readySince is when lists began to succeed, the first time or after an outage.
 	readySince time.Time
-	// tried is set once a list has ended, listed once one has succeeded.
-	tried, listed bool
+	// tried is set once a list has ended.
+	tried bool
 }
 
 // noteList records how a list ended. If it failed, the back end has been away since the given time.
@@ -43,8 +44,8 @@ func (p *Provider) noteList(err error, since time.Time) {
 		h.tried = true
 		close(p.tried)
 	}
-	if !h.listed && err == nil {
-		h.listed, p.node.Listed = true, true
+	if !p.node.Listed && err == nil {
+		p.node.Listed = true
 		close(p.listed)
 	}
 	if retry.Throttled(err) {
@@ -72,12 +73,9 @@ func (p *Provider) readiness() (ready bool, since time.Time) {
 	return true, h.readySince
 }
 
-// unlisted returns an error until a list has succeeded.
+// unlisted returns the error for a question that needs a list, before one has succeeded.
 func (h *health) unlisted() error {
-	switch {
-	case h.listed:
-		return nil
-	case h.err != nil:
+	if h.err != nil {
 		return podbridge.Errorf(podbridge.ErrTransient, "the back end could not be listed yet: %s", h.err.Error())
 	}
 	return podbridge.Errorf(podbridge.ErrTransient, "the back end has not been listed yet")
@@ -87,18 +85,28 @@ func (h *health) unlisted() error {
 // the number is 110, as on a kubelet. The answer also stands in for what
 // Config.Node.Allocatable lacks.
 func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	stated, err := call(ctx, p, "Capacity", func(ctx context.Context, b backend.Backend) (v1.ResourceList, error) { return b.Capacity(ctx) })
 	if err != nil {
 		return nil, err
 	}
 	capacity := v1.ResourceList{v1.ResourcePods: *resource.NewQuantity(defaultPods, resource.DecimalSI)}
-	for name, amount := range stated {
-		capacity[name] = amount.DeepCopy()
+	maps.Copy(capacity, stated)
+	p.node.Options.Node.Allocatable = capacity.DeepCopy()
+	maps.Copy(p.node.Options.Node.Allocatable, p.cfg.Node.Allocatable)
+	return capacity.DeepCopy(), nil
+}
+
+// SetClusterDNS gives new pods the DNS servers and the domain that the host has found in the
+// cluster. Config.Node's own values win. With no servers and no domain, it takes them back.
+func (p *Provider) SetClusterDNS(servers []string, domain string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.cfg.Node.ClusterDNS) == 0 {
+		p.node.Options.Node.ClusterDNS = slices.Clone(servers)
 	}
-	allocatable := capacity.DeepCopy()
-	maps.Copy(allocatable, p.cfg.Node.Allocatable)
-	p.locked(func() { p.node.Options.Node.Allocatable = allocatable })
-	return capacity, nil
+	p.node.Options.Node.ClusterDomain = cmp.Or(p.cfg.Node.ClusterDomain, domain)
 }
 
 // NodeConditions returns a kubelet's conditions. The node is ready from the first list
@@ -108,35 +116,32 @@ func (p *Provider) NodeConditions(ctx context.Context) ([]v1.NodeCondition, erro
 	retry.Await(ctx, p.tried, readinessWait)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := metav1.Now()
-	ready, since := p.readiness()
-	first := v1.NodeCondition{
-		Type: v1.NodeReady, Status: v1.ConditionTrue, Reason: "KubeletReady", Message: "The back end answers.",
-		LastHeartbeatTime: now, LastTransitionTime: metav1.NewTime(since),
-	}
-	if !ready {
-		first.Status, first.Reason, first.Message = v1.ConditionFalse, ReasonBackendUnavailable, "The back end has not been listed yet."
-		if p.health.err != nil {
-			first.Message = lifecycle.Clip(p.health.err.Error())
-		}
-	}
-	absent := func(kind v1.NodeConditionType, reason string) v1.NodeCondition {
+	condition := func(kind v1.NodeConditionType, reason string, since time.Time) v1.NodeCondition {
 		return v1.NodeCondition{
 			Type: kind, Status: v1.ConditionFalse, Reason: reason,
-			LastHeartbeatTime: now, LastTransitionTime: metav1.NewTime(p.health.created),
+			LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.NewTime(since),
 		}
 	}
-	disk := absent(v1.NodeDiskPressure, "KubeletHasNoDiskPressure")
+	isReady, since := p.readiness()
+	ready := condition(v1.NodeReady, ReasonBackendUnavailable, since)
+	switch {
+	case isReady:
+		ready.Status, ready.Reason, ready.Message = v1.ConditionTrue, "KubeletReady", "The back end answers."
+	case p.health.err != nil:
+		ready.Message = lifecycle.Clip(p.health.err.Error())
+	default:
+		ready.Message = "The back end has not been listed yet."
+	}
+	disk := condition(v1.NodeDiskPressure, "KubeletHasNoDiskPressure", cmp.Or(p.disk.since, p.health.created))
 	if p.disk.pressure {
 		disk.Status, disk.Reason, disk.Message = v1.ConditionTrue, "KubeletHasDiskPressure", "Less than a tenth of the back end's disk is free."
 	}
-	disk.LastTransitionTime = metav1.NewTime(cmp.Or(p.disk.since, p.health.created))
 	return []v1.NodeCondition{
-		first,
-		absent(v1.NodeMemoryPressure, "KubeletHasSufficientMemory"),
+		ready,
+		condition(v1.NodeMemoryPressure, "KubeletHasSufficientMemory", p.health.created),
 		disk,
-		absent(v1.NodePIDPressure, "KubeletHasSufficientPID"),
-		absent(v1.NodeNetworkUnavailable, "RouteCreated"),
+		condition(v1.NodePIDPressure, "KubeletHasSufficientPID", p.health.created),
+		condition(v1.NodeNetworkUnavailable, "RouteCreated", p.health.created),
 	}, nil
 }
 

@@ -16,9 +16,8 @@ const getLimit = 90 * time.Second
 func (j *job) get(ctx context.Context) (*backend.Workload, error) {
 	ctx, cancel := context.WithTimeout(ctx, getLimit)
 	defer cancel()
-	var id podbridge.Identity
-	var mayLackStamp bool
-	j.locked(func() { id, mayLackStamp = j.e.ID, j.e.Workload == nil && !j.node.Listed })
+	// A workload from before the stamps is found only without one, unless a list has shown it.
+	id, mayLackStamp := j.e.ID, j.e.Workload == nil && !j.node.Listed
 	for {
 		w, err := call(ctx, j.Provider, "Get", func(ctx context.Context, b backend.Backend) (backend.Workload, error) { return b.Get(ctx, id) })
 		switch {
@@ -38,25 +37,15 @@ func (p *Provider) markStale(e *entry) { e.changedAt, e.Stale = p.tick(), true }
 
 // read gets the workload and takes it in.
 func (j *job) read(ctx context.Context) error {
-	var began tick
-	j.locked(func() { began = j.tick() })
-	beganAt := time.Now()
+	e, began, beganAt := j.e, j.tick(), time.Now()
 	w, err := j.get(ctx)
 	if err != nil {
 		return err
 	}
-
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	e := j.e
-	defer j.sync(e)
 	e.Stale = e.Stale && e.changedAt > began
 	switch {
 	case w == nil && e.olderThan(began):
-		if !e.Claimed() && e.Visible() {
-			j.journal.Add(e.ID)
-		}
-		e.Workload, e.asOf = nil, j.tick()
+		e.Workload, e.readAt = nil, j.tick()
 		e.Miss(time.Now())
 	case w == nil || e.Creating:
 		j.markStale(e)
@@ -64,8 +53,8 @@ func (j *job) read(ctx context.Context) error {
 	case e.olderThan(began) || e.Workload == nil || e.HasEnded(w) && !j.node.Runtime:
 		j.observe(e, w)
 	default:
-		// Another read came in meanwhile. Which of the two is the later one, only a third
-		// can tell, but this one does show that the workload exists and had not ended.
+		// Another read came in meanwhile. If the two differ, a third must tell which was the
+		// later one. This one still shows that the workload exists and had not ended.
 		if !reflect.DeepEqual(e.Workload, w) {
 			j.markStale(e)
 		}
@@ -78,14 +67,10 @@ func (j *job) read(ctx context.Context) error {
 }
 
 // olderThan reports whether a read that began then knows at least what the entry does.
-func (e *entry) olderThan(began tick) bool { return e.asOf < began && !e.Creating }
+func (e *entry) olderThan(began tick) bool { return e.readAt < began && !e.Creating }
 
 // observe takes in what the back end holds, and reports whether that is news.
 func (p *Provider) observe(e *entry, w *backend.Workload) bool {
-	e.asOf = p.tick()
-	news := e.Observe(w, time.Now())
-	if news && !e.Claimed() {
-		p.journal.Add(e.ID)
-	}
-	return news
+	e.readAt = p.tick()
+	return e.Observe(w, time.Now())
 }

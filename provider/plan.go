@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/retry"
+	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/plan"
 )
 
@@ -22,20 +24,18 @@ type planned struct {
 }
 
 // options returns those for planning the job's pod.
-func (j *job) options() (opts plan.Options) {
-	j.locked(func() {
-		opts = j.node.Options
-		opts.Node.ClusterUID = j.e.ID.ClusterUID
-	})
+func (j *job) options() plan.Options {
+	opts := j.node.Options
+	opts.Node.ClusterUID = j.e.ID.ClusterUID
 	return opts
 }
 
-// waiveAllBut returns the policy for a pod that has a workload. Refusals apply only when that is
+// waiveAllBut returns the options for a pod that has a workload. Refusals apply only when that is
 // created, so that no upgrade and no new setting ends a pod that runs. The operator's policy
 // still holds for the field that is new, if there is one, and for the user of a new image.
-func waiveAllBut(policy podbridge.Policy, field string) podbridge.Policy {
-	decide := policy.Decide
-	policy.Decide = func(f podbridge.Finding) podbridge.Decision {
+func (j *job) waiveAllBut(field string) plan.Options {
+	opts, decide := j.options(), j.cfg.Policy.Decide
+	opts.Policy.Decide = func(f podbridge.Finding) podbridge.Decision {
 		switch {
 		case !strings.HasSuffix(f.Field, "runAsNonRoot") && (field == "" || !strings.HasPrefix(f.Field, field)):
 			return podbridge.Allow
@@ -44,56 +44,68 @@ func waiveAllBut(policy podbridge.Policy, field string) podbridge.Policy {
 		}
 		return podbridge.Abstain
 	}
-	return policy
+	return opts
 }
 
-// planWithoutTokens fetches the objects that the pod refers to, and plans it with stand-ins for
-// its tokens. The error is transient if a fetch failed.
-func (p *Provider) planWithoutTokens(ctx context.Context, pod *v1.Pod, opts plan.Options) (pl planned, err error) {
-	pl, needs := planned{pod: pod, opts: opts}, plan.Needs(pod)
-	if pl.opts.Sources, err = fetchObjects(ctx, p.cfg.Source, pod.Namespace, needs); err != nil {
-		return pl, err
-	}
-	pl.opts.Sources.IssuedTokens = standInTokens(needs)
-	pl.Plan, err = plan.New(pod, pl.opts)
+// draft fetches the objects that the pod refers to, and plans it without real tokens. Those come
+// from the API server and not from a cache, so they are requested only for a plan that will be
+// sent. The error is transient if a fetch failed.
+func (p *Provider) draft(ctx context.Context, pod *v1.Pod, opts plan.Options) (pl planned, err error) {
+	pl = planned{pod: pod, opts: opts}
+	p.unlocked(func() {
+		if pl.opts.Sources, err = fetchObjects(ctx, p.cfg.Source, pod); err == nil {
+			pl.Plan, err = plan.New(pod, pl.opts)
+		}
+	})
 	return pl, err
 }
 
-func standInTokens(needs plan.References) map[plan.Token]string {
-	tokens := map[plan.Token]string{}
-	for _, token := range needs.Tokens {
-		tokens[token] = "not yet requested"
+// complete gives a draft its tokens, and remembers its secrets.
+func (j *job) complete(ctx context.Context, pl *planned) (err error) {
+	if sources := &pl.opts.Sources; len(sources.IssuedTokens) > 0 {
+		j.unlocked(func() {
+			if sources.IssuedTokens, err = fetchTokens(ctx, j.cfg.Source, pl.pod); err == nil {
+				pl.Plan, err = plan.New(pl.pod, pl.opts)
+			}
+		})
 	}
-	return tokens
+	if err == nil {
+		j.e.Secrets.Add(pl.Plan, !j.e.Created)
+	}
+	return err
 }
 
-// plan fetches all that the pod refers to, and plans it. If objects are missing and relax is set,
-// it plans a copy of the pod that relax has changed.
-func (j *job) plan(ctx context.Context, pod *v1.Pod, opts plan.Options, relax func(*v1.PodSpec)) (planned, error) {
-	// Tokens come from the API server, not from a cache. Pods that wait for something
-	// else would use up the host's rate limit, so they are found out by a trial first.
-	pl, err := j.planWithoutTokens(ctx, pod, opts)
+// planAndSend plans the pod and passes the plan to send. If objects are missing and relax is set,
+// it plans a copy of the pod that relax has changed. If the back end asks for facts about
+// images, it looks those up and sends a second plan.
+func (j *job) planAndSend(ctx context.Context, pod *v1.Pod, opts plan.Options, relax func(*v1.PodSpec), send func(*plan.Plan) error) error {
+	pl, err := j.draft(ctx, pod, opts)
 	if err = awaitSubPaths(err); podbridge.KindOf(err) == podbridge.ErrMissingReference && relax != nil {
 		pod = pod.DeepCopy()
 		relax(&pod.Spec)
 		// What is invalid only for want of a variable is still a missing reference.
-		if relaxed, failure := j.planWithoutTokens(ctx, pod, opts); podbridge.KindOf(failure) != podbridge.ErrRefused {
+		if relaxed, failure := j.draft(ctx, pod, opts); podbridge.KindOf(failure) != podbridge.ErrRefused {
 			pl, err = relaxed, failure
 		}
 	}
+	if err == nil {
+		err = j.complete(ctx, &pl)
+	}
 	if err != nil {
-		return pl, err
+		return err
 	}
-	if tokens := plan.Needs(pod).Tokens; len(tokens) > 0 {
-		if pl.opts.Sources.IssuedTokens, err = fetchTokens(ctx, j.cfg.Source, pod, tokens); err != nil {
-			return pl, err
-		}
-		if pl.Plan, err = plan.New(pod, pl.opts); err != nil {
-			return pl, err
-		}
+	refusal := scrub.Error(send(pl.Plan), pl.Scrub)
+	src, ok := j.cfg.Source.(ImageSource)
+	if !ok || podbridge.KindOf(refusal) != podbridge.ErrMissingReference {
+		return refusal
 	}
-	j.locked(func() { j.e.Secrets.Add(pl.Plan, !j.e.Created) })
-	return pl, nil
+	if j.unlocked(func() { pl.opts.Sources.Images, err = lookUpImages(ctx, src, pl.Plan, refusal) }); len(pl.opts.Sources.Images) == 0 {
+		return cmp.Or(err, refusal)
+	}
+	if j.unlocked(func() { pl.Plan, err = plan.New(pl.pod, pl.opts) }); err != nil {
+		return err
+	}
+	return scrub.Error(send(pl.Plan), pl.Scrub)
 }
 
 // awaitSubPaths makes a missing reference of a plan's refusal, if that is for nothing but a
@@ -108,6 +120,14 @@ func awaitSubPaths(err error) error {
 		return err
 	}
 	return &podbridge.Error{Kind: podbridge.ErrMissingReference, Findings: findings}
+}
+
+// relaxAllBut leaves out all that a runtime's pod may lack, apart from the named container's env.
+func relaxAllBut(container string) func(*v1.PodSpec) {
+	return func(spec *v1.PodSpec) {
+		relaxOthers(spec, container)
+		optionalFiles(spec)
+	}
 }
 
 // relaxOthers leaves out what the containers but the named one may be waiting for. It is for a
@@ -171,28 +191,21 @@ func optionalFiles(spec *v1.PodSpec) {
 
 // fetchSecrets learns an adopted pod's secrets by planning it again, unless that has been tried.
 func (j *job) fetchSecrets(ctx context.Context) error {
-	var pod *v1.Pod
-	j.locked(func() {
-		if j.e.Secrets.Wanted() {
-			pod = j.e.Object
-		}
-	})
-	if pod == nil {
+	pod, secrets := j.e.Object, &j.e.Secrets
+	if pod == nil || !secrets.Wanted() {
 		return nil
 	}
-	var pl planned
-	var err error
 	// A placeholder has no images, and does not say which Secrets there were.
-	whole := len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Image != ""
-	if whole && (len(plan.Needs(pod).Secrets) > 0 || j.cfg.EnvResolved || podspec.EnvResolved(pod)) {
-		pl, err = j.planWithoutTokens(ctx, pod, j.options())
-	}
-	j.record(ctx, func() {
-		if pl.Plan != nil {
-			j.e.Secrets.Add(pl.Plan, true)
+	known := len(pod.Spec.Containers) > 0 && pod.Spec.Containers[0].Image != ""
+	if known && (len(plan.Needs(pod).Secrets) > 0 || j.cfg.EnvResolved || podspec.EnvResolved(pod)) {
+		pl, err := j.draft(ctx, pod, j.options())
+		if known = err == nil; known {
+			secrets.Add(pl.Plan, true)
 		}
-		j.e.Secrets.NoteFetch(whole && err == nil)
-	})
+	}
+	if !interrupted(ctx) {
+		secrets.NoteFetch(known)
+	}
 	return nil
 }
 
@@ -200,7 +213,6 @@ func (j *job) fetchSecrets(ctx context.Context) error {
 func (j *job) scrub(ctx context.Context, text string) string {
 	if text != "" {
 		_ = j.fetchSecrets(ctx)
-		j.locked(func() { text = j.e.Secrets.Clean(text) })
 	}
-	return text
+	return j.e.Secrets.Clean(text)
 }

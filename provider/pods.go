@@ -7,14 +7,12 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
-	"github.com/podbridge/podbridge/internal/retry"
 )
 
 const (
@@ -41,16 +39,17 @@ func (p *Provider) CreatePod(_ context.Context, pod *v1.Pod) error {
 		return podbridge.Errorf(podbridge.ErrInvalid, "pod %s: metadata.uid is required, to tell the pod from others of its name", id)
 	}
 	pod = ownCopy(pod, id)
-	outdated := p.outdated(nameOf(id), id.UID)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	outdated := p.outdated(nameOf(id), id.UID)
 	e := p.entryFor(id)
-	switch {
+	switch holder, born := p.holder(e.name), &pod.CreationTimestamp; {
 	case e.deleted():
 	case outdated && !e.Claimed():
 		e.Held = pod
-	case p.cfg.Pods == nil && p.hasSuccessor(e, pod):
+	case p.cfg.Pods == nil && holder != nil && holder != e && !born.IsZero() && born.Before(&holder.Object.CreationTimestamp):
+		// The call is a late one, for a pod that has been replaced.
 		p.replace(e)
 	default:
 		p.accept(e, pod)
@@ -59,23 +58,19 @@ func (p *Provider) CreatePod(_ context.Context, pod *v1.Pod) error {
 	return nil
 }
 
-// hasSuccessor reports whether the name belongs to a pod that was created after this one.
-func (p *Provider) hasSuccessor(e *entry, pod *v1.Pod) bool {
-	other := p.current(e.name)
-	return other != nil && other != e && other.Claimed() &&
-		!pod.CreationTimestamp.IsZero() && pod.CreationTimestamp.Before(&other.Object.CreationTimestamp)
-}
-
-// accept takes the host's pod, or a newer copy of it.
+// accept takes the host's pod, or a newer copy of it, and deletes the others of its name.
 func (p *Provider) accept(e *entry, pod *v1.Pod) {
 	e.Held = nil
 	p.journal.Add(e.ID)
 	if e.Claimed() {
-		e.retryNow(!equality.Semantic.DeepEqual(&pod.Spec, &e.Object.Spec))
 		e.merge(pod)
 	} else {
 		e.Claim(pod, time.Now())
-		p.promote(e)
+		for _, other := range slices.Clone(p.names[e.name]) {
+			if other != e {
+				p.replace(other)
+			}
+		}
 	}
 	if pod.DeletionTimestamp != nil {
 		e.Delete(gracePeriod(pod))
@@ -98,17 +93,16 @@ func (p *Provider) DeletePod(ctx context.Context, pod *v1.Pod) error {
 	if err != nil {
 		return err
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if id.UID == "" {
-		e, err := p.find(ctx, id.Namespace, id.Name)
+		named, err := p.find(ctx, id.Namespace, id.Name)
 		if err != nil {
 			return err
 		}
-		id = e.identity(p)
+		id = named.ID
 	}
 	pod = ownCopy(pod, id)
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	e := p.entryFor(id)
 	e.Delete(gracePeriod(pod))
 	switch now := time.Now(); {
@@ -135,11 +129,13 @@ func (p *Provider) DeletePod(ctx context.Context, pod *v1.Pod) error {
 // Without, it adds the annotation "podbridge/uid", so that virtual-kubelet sees a
 // difference and calls UpdatePod.
 func (p *Provider) GetPod(ctx context.Context, namespace, name string) (*v1.Pod, error) {
-	pod, err := p.findPod(ctx, namespace, name)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e, err := p.find(ctx, namespace, name)
 	if err != nil {
 		return nil, err
 	}
-	pod = pod.DeepCopy()
+	pod := e.pod().DeepCopy()
 	if p.cfg.Pods == nil {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, uidAnnotation, string(pod.UID))
 	}
@@ -148,40 +144,33 @@ func (p *Provider) GetPod(ctx context.Context, namespace, name string) (*v1.Pod,
 
 // GetPodStatus returns the status of the pod that [Provider.GetPod] finds.
 func (p *Provider) GetPodStatus(ctx context.Context, namespace, name string) (*v1.PodStatus, error) {
-	pod, err := p.findPod(ctx, namespace, name)
+	pod, err := p.GetPod(ctx, namespace, name)
 	if err != nil {
 		return nil, err
 	}
-	return pod.Status.DeepCopy(), nil
+	return &pod.Status, nil
 }
 
 // GetPods returns all pods and unclaimed workloads, sorted by namespace and name. It leaves
 // out a workload without this cluster's stamp until its pod is given. It waits up to 30 s for the
 // first list of the back end, and fails without one.
 func (p *Provider) GetPods(ctx context.Context) ([]*v1.Pod, error) {
-	retry.Await(ctx, p.listed, firstListWait)
-	var pods []*v1.Pod
-	var err error
-	p.locked(func() {
-		p.hostReady = true
-		err = p.health.unlisted()
-		if err != nil {
-			return
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.await(ctx, p.listed, firstListWait)
+	if p.hostReady = true; !p.node.Listed {
+		return nil, p.health.unlisted()
+	}
+	pods := make([]*v1.Pod, 0, len(p.names))
+	for _, e := range p.entries() {
+		if e.Visible() {
+			pods = append(pods, e.pod().DeepCopy())
 		}
-		pods = make([]*v1.Pod, 0, len(p.names))
-		for e := range p.entries {
-			if e.Visible() {
-				pods = append(pods, e.pod())
-			}
-		}
-	})
-	for i, pod := range pods {
-		pods[i] = pod.DeepCopy()
 	}
 	slices.SortFunc(pods, func(a, b *v1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
-	return pods, err
+	return pods, nil
 }
 
 func (p *Provider) identify(pod *v1.Pod) (podbridge.Identity, error) {
@@ -199,30 +188,17 @@ func (p *Provider) identify(pod *v1.Pod) (podbridge.Identity, error) {
 // find returns the entry that a name stands for.
 func (p *Provider) find(ctx context.Context, namespace, name string) (*entry, error) {
 	key := types.NamespacedName{Namespace: cmp.Or(namespace, v1.NamespaceDefault), Name: name}
-	var e *entry
-	var unlisted error
-	lookUp := func() { e, unlisted = p.current(key), p.health.unlisted() }
-	p.locked(lookUp)
-	if e == nil && unlisted != nil {
-		retry.Await(ctx, p.tried, firstListWait)
-		p.locked(lookUp)
+	if !p.node.Listed && p.current(key) == nil {
+		p.await(ctx, p.tried, firstListWait)
 	}
-	switch {
-	case e == nil && unlisted != nil:
-		return nil, unlisted
+	switch e := p.current(key); {
+	case e == nil && !p.node.Listed:
+		return nil, p.health.unlisted()
 	case e == nil || p.outdated(key, e.ID.UID):
 		return nil, podbridge.Errorf(podbridge.ErrNotFound, "pod %s is not on this node", key)
+	default:
+		return e, nil
 	}
-	return e, nil
-}
-
-// findPod returns the provider's own copy of a pod.
-func (p *Provider) findPod(ctx context.Context, namespace, name string) (pod *v1.Pod, err error) {
-	e, err := p.find(ctx, namespace, name)
-	if err == nil {
-		p.locked(func() { pod = e.pod() })
-	}
-	return pod, err
 }
 
 // ownCopy returns a copy to keep. It leaves out the managed fields, which are often

@@ -27,68 +27,70 @@ type ProbeResult struct {
 	Duration time.Duration
 }
 
-// target returns the way to the job's run.
+// target returns the way to the job's run. The prober uses it without the lock.
 func (j *job) target() prober.Target {
+	run := j.step.Run
 	return prober.Target{
-		Backend: reach{j.Provider}, ID: j.e.identity(j.Provider), Container: j.Step.Run.Container, Reaching: j.limits.reaching,
-		IP: func() (ip string) {
-			j.locked(func() {
-				if w := j.e.Workload; w != nil && len(w.Observation.IPs) > 0 {
-					ip = w.Observation.IPs[0]
-				}
-			})
-			return ip
+		Backend: reach{j.Provider}, ID: j.e.ID, Container: run.Container,
+		IP: func() string {
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			if w := j.e.Workload; w != nil && len(w.Observation.IPs) > 0 {
+				return w.Observation.IPs[0]
+			}
+			return ""
 		},
 		Runs: func(ctx context.Context) bool {
+			j.mu.Lock()
+			defer j.mu.Unlock()
 			w, _ := j.get(ctx)
 			return w != nil && slices.ContainsFunc(w.Observation.Containers, func(c status.Container) bool {
-				return c.Name == j.Step.Run.Container && c.Restarts == j.Step.Run.Restarts && c.State == status.Running
+				return c.Name == run.Container && c.Restarts == run.Restarts && c.State == status.Running
 			})
 		},
 	}
 }
 
-// probe runs the probe that the step names, and publishes its verdicts.
+// probe runs the probe that the step names, and records its verdicts.
 func (j *job) probe(ctx context.Context) error {
-	r, kind, name := j.run, j.Verb, j.Step.Run.Container
-	pr := prober.Prober{Target: j.target()}
-	var delay time.Duration
-	j.locked(func() {
-		// A startup probe counts its failures as a liveness probe does, and ends at its first success.
-		pr.Probe, pr.Healthy = j.container.Probe(kind), kind != lifecycle.Readiness || r.Ready
-		delay = firstDelay(kind, pr.Probe, r)
-	})
-	erring := false
-	pr.OnResult = func(res prober.Result) {
-		wasErring := erring
-		erring = res.Outcome == prober.NotRun || res.Outcome == prober.Unseen
-		if !erring && j.cfg.OnProbe != nil {
-			j.cfg.OnProbe(ProbeResult{Pod: pr.ID, Container: name, Type: string(kind), Passed: res.Outcome <= prober.Warned, Duration: res.Duration})
-		}
-		switch errKind := podbridge.KindOf(res.Err); {
-		case erring && !wasErring && (errKind == podbridge.ErrInvalid || errKind == podbridge.ErrUnsupported || errKind == podbridge.ErrDenied):
-			j.tell(ctx, lifecycle.Warning("Unhealthy", name, "%s probe errored and resulted in unknown state: %s", kind, j.scrub(ctx, res.Err.Error())))
-		case erring:
-			// An outage is the node's news, and not each pod's.
-		case res.Outcome == prober.Warned:
-			j.tell(ctx, lifecycle.Warning("ProbeWarning", name, "%s probe warning: %s", kind, j.scrub(ctx, res.Output)))
-		case res.Outcome != prober.Passed:
-			j.tell(ctx, lifecycle.Warning("Unhealthy", name, "%s probe failed: %s", kind, j.scrub(ctx, res.Output)))
-		}
-		if res.Outcome <= prober.Warned && kind == lifecycle.Startup {
-			j.record(ctx, func() { r.Started = true })
-		}
-	}
-	pr.OnVerdict = func(healthy bool) {
-		j.record(ctx, func() {
-			if kind == lifecycle.Readiness {
-				r.Ready = healthy
-			} else if !healthy && j.node.CanKill {
-				r.Failed = kind
+	r, kind, name := j.run, j.step.Verb, j.step.Run.Container
+	// A startup probe counts its failures as a liveness probe does, and ends at its first success.
+	pr := prober.Prober{Target: j.target(), Probe: j.container.Probe(kind), Healthy: kind != lifecycle.Readiness || r.Ready}
+	j.sleep(ctx, firstDelay(kind, pr.Probe, r))
+	for counted := true; ctx.Err() == nil; {
+		var res prober.Result
+		j.unlocked(func() {
+			if res = pr.Next(ctx); res.Counts() && j.cfg.OnProbe != nil && ctx.Err() == nil {
+				j.cfg.OnProbe(ProbeResult{Pod: pr.ID, Container: name, Type: string(kind), Passed: res.Passed(), Duration: res.Duration})
 			}
 		})
+		if interrupted(ctx) {
+			break
+		}
+		switch errKind := podbridge.KindOf(res.Err); {
+		case !res.Counts() && counted && (errKind == podbridge.ErrInvalid || errKind == podbridge.ErrUnsupported || errKind == podbridge.ErrDenied):
+			j.e.Tell(lifecycle.Warning("Unhealthy", name, "%s probe errored and resulted in unknown state: %s", kind, j.scrub(ctx, res.Err.Error())))
+		case !res.Counts():
+			// An outage is the node's news, and not each pod's.
+		case res.Outcome == prober.Warned:
+			j.e.Tell(lifecycle.Warning("ProbeWarning", name, "%s probe warning: %s", kind, j.scrub(ctx, res.Output)))
+		case !res.Passed():
+			j.e.Tell(lifecycle.Warning("Unhealthy", name, "%s probe failed: %s", kind, j.scrub(ctx, res.Output)))
+		}
+		counted = res.Counts()
+		j.emitAll(j.e)
+		switch {
+		case kind == lifecycle.Readiness && r.Ready != pr.Healthy:
+			r.Ready = pr.Healthy
+		case kind == lifecycle.Startup && res.Passed():
+			r.Started = true
+		case kind != lifecycle.Readiness && !pr.Healthy && j.node.CanKill:
+			r.Failed = kind
+		default:
+			continue
+		}
+		j.sync(j.e)
 	}
-	pr.Run(ctx, delay)
 	return nil
 }
 
@@ -110,50 +112,50 @@ func firstDelay(kind lifecycle.Verb, probe *plan.Probe, r *lifecycle.Run) time.D
 	return ticks*period - age
 }
 
-// postStart runs the hook once. It is tried again only if it never reached the container.
-func (j *job) postStart(ctx context.Context) error {
-	res, name := j.target().Hook(ctx, j.container.PostStart), j.Step.Run.Container
-	if res.Outcome == prober.NotRun {
+// runHook runs a hook. It gives an error only if the hook never reached the container, and so may be tried again.
+func (j *job) runHook(ctx context.Context, hook *plan.Hook) (res prober.Result, err error) {
+	target := j.target()
+	if j.unlocked(func() { res = target.Hook(ctx, hook) }); res.Outcome == prober.NotRun || interrupted(ctx) {
 		j.delay = hookRetryDelay
-		return cmp.Or(res.Err, ctx.Err())
+		return res, cmp.Or(res.Err, ctx.Err())
 	}
-	if res.Output == "" && res.Err != nil {
-		res.Output = res.Err.Error()
-	}
-	output := j.scrub(ctx, res.Output)
-	j.record(ctx, func() {
-		switch res.Outcome {
-		case prober.Passed:
-			j.run.Hooked = true
-		case prober.Unseen:
-			// It must not run twice, and an outage must not restart the container.
-			j.run.Hooked = true
-			j.e.Tell(lifecycle.Warning("FailedPostStartHook", name, "PostStartHook was started, but its result is not known"))
-		default:
-			// As on a kubelet, the event leaves out the output, which may hold secrets.
-			j.run.Failed, j.run.Output = lifecycle.PostStart, output
-			j.e.Tell(lifecycle.Warning("FailedPostStartHook", name, "PostStartHook failed"))
-		}
-	})
-	return nil
+	return res, nil
 }
 
-// preStop runs the hook once. An outage that keeps it from the container uses up no grace period.
-func (j *job) preStop(ctx context.Context) error {
-	j.record(ctx, func() { j.e.StartClock(time.Now()) })
-	res := j.target().Hook(ctx, j.container.PreStop)
-	if res.Outcome == prober.NotRun {
-		if j.outage(ctx) {
-			j.record(ctx, j.e.StopClock)
+func (j *job) postStart(ctx context.Context) error {
+	res, err := j.runHook(ctx, j.container.PostStart)
+	switch name := j.step.Run.Container; {
+	case err != nil:
+	case res.Passed():
+		j.run.Hooked = true
+	case res.Outcome == prober.Unseen:
+		// It must not run twice, and an outage must not restart the container.
+		j.run.Hooked = true
+		j.e.Tell(lifecycle.Warning("FailedPostStartHook", name, "PostStartHook was started, but its result is not known"))
+	default:
+		if res.Output == "" && res.Err != nil {
+			res.Output = res.Err.Error()
 		}
-		j.delay = hookRetryDelay
-		return cmp.Or(res.Err, ctx.Err())
+		j.run.Failed, j.run.Output = lifecycle.PostStart, j.scrub(ctx, res.Output)
+		// As on a kubelet, the event leaves out the output, which may hold secrets.
+		j.e.Tell(lifecycle.Warning("FailedPostStartHook", name, "PostStartHook failed"))
 	}
-	j.record(ctx, func() {
-		j.run.PreStopped = true
-		if res.Outcome != prober.Passed {
-			j.e.Tell(lifecycle.Warning("FailedPreStopHook", j.Step.Run.Container, "PreStopHook failed"))
+	return err
+}
+
+// preStop runs the hook. An outage that keeps it from the container uses up no grace period.
+func (j *job) preStop(ctx context.Context) error {
+	j.e.StartClock(time.Now())
+	j.sync(j.e)
+	res, err := j.runHook(ctx, j.container.PreStop)
+	if err != nil {
+		if j.outage(ctx) && !interrupted(ctx) {
+			j.e.StopClock()
 		}
-	})
+		return err
+	}
+	if j.run.PreStopped = true; !res.Passed() {
+		j.e.Tell(lifecycle.Warning("FailedPreStopHook", j.step.Run.Container, "PreStopHook failed"))
+	}
 	return nil
 }

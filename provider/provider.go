@@ -31,10 +31,11 @@ type Provider struct {
 	backend backend.Backend
 	cfg     Config
 	// duties are those that the back end says it leaves to the host, and the host does.
-	duties podbridge.Duties
-	limits limits
-	// steps counts the goroutines of all pods' steps, and callbacks those that call the host.
-	steps, callbacks sync.WaitGroup
+	duties    podbridge.Duties
+	methods   map[lifecycle.Verb]method
+	notifiers *limit
+	// jobs counts the goroutines that call the back end, and callbacks those that call the host.
+	jobs, callbacks sync.WaitGroup
 
 	events        chan *Event
 	droppedEvents atomic.Int64
@@ -42,32 +43,29 @@ type Provider struct {
 
 	// relist asks for a list before the next poll.
 	relist signal
-	// signOfLife tells a list that is under way that the back end is slow, not away.
-	signOfLife signal
-	// readingChanges is set while the back end names its changes.
-	readingChanges atomic.Bool
-	// tried is closed when the first list has ended, listed when one has succeeded.
+	// tried is closed when the first list has ended, and listed when one has succeeded.
 	tried, listed chan struct{}
 
-	// mu guards the rest, and every entry. It is never held during a call of the back
-	// end or the host.
+	// mu guards the rest, and every entry. Each exported method and each goroutine takes it, and
+	// holds it except while it waits, plans, or calls the back end or the host. So other methods
+	// expect it to be held unless they say otherwise, and anything may change across one that waits.
 	mu sync.Mutex
 	// ctx is that of Run, and nil before it.
 	ctx  context.Context
 	node lifecycle.Node
-	// names holds each name's entries, the one that the host gave last at the end.
-	names      map[types.NamespacedName][]*entry
-	ticks      tick
+	// names holds the entries of each name, oldest first.
+	names map[types.NamespacedName][]*entry
+	// outbox holds, for each name, the pods whose statuses wait for the subscriber.
+	outbox     map[types.NamespacedName][]*entry
 	subscriber subscriber
+	ticks      tick
 	health     health
 	disk       disk
-	// notifying has the names whose status is being sent. It is true where a newer one waits.
-	notifying map[types.NamespacedName]bool
+	// readingChanges is set while the back end names its changes.
+	readingChanges bool
 	// hostReady is set once the host has asked for all pods. virtual-kubelet does so
 	// when its cache is full; before that, Config.Pods may know no pod at all.
 	hostReady bool
-	// overdue counts the entries that are kept only for an unsent status.
-	overdue int
 	// nodeEvents holds the keys of the events about the node that have been sent.
 	nodeEvents map[string]bool
 }
@@ -94,14 +92,14 @@ func New(b backend.Backend, cfg Config) (*Provider, error) {
 		backend:    b,
 		cfg:        cfg,
 		duties:     declared & offered,
-		limits:     newLimits(cfg.Workers),
+		methods:    newMethods(&cfg),
+		notifiers:  newLimit(4, 16),
 		events:     make(chan *Event, maxQueuedEvents),
 		relist:     newSignal(),
-		signOfLife: newSignal(),
 		tried:      make(chan struct{}),
 		listed:     make(chan struct{}),
 		names:      map[types.NamespacedName][]*entry{},
-		notifying:  map[types.NamespacedName]bool{},
+		outbox:     map[types.NamespacedName][]*entry{},
 		health:     health{created: time.Now()},
 		nodeEvents: map[string]bool{},
 		node: lifecycle.Node{
@@ -123,51 +121,67 @@ func (p *Provider) Duties() podbridge.Duties { return p.duties }
 // the next provider to adopt. A provider runs only once.
 func (p *Provider) Run(ctx context.Context) error {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.ctx != nil {
-		p.mu.Unlock()
 		return podbridge.Errorf(podbridge.ErrInvalid, "provider: Run was called twice")
 	}
 	p.ctx = ctx
-	p.mu.Unlock()
-	inBatches(p, p.snapshot(), func(e **entry) {
-		(*e).announced = nil
-		p.sync(*e)
-	})
-
-	var loops sync.WaitGroup
-	loops.Go(func() { p.poll(ctx) })
-	if has[backend.ChangeReader](p.backend) {
-		loops.Go(func() { p.readChanges(ctx) })
+	p.syncAll()
+	startIf := func(wanted bool, loop func(context.Context)) {
+		if wanted {
+			p.jobs.Go(func() { p.locked(func() { loop(ctx) }) })
+		}
 	}
-	if p.cfg.Pods != nil {
-		loops.Go(func() { p.followLister(ctx) })
-	}
-	if p.duties.Has(podbridge.DutyEviction) {
-		loops.Go(func() { p.watchDisk(ctx) })
-	}
+	startIf(has[backend.ChangeReader](p.backend), p.readChanges)
+	startIf(p.cfg.Pods != nil, p.followLister)
+	startIf(p.duties.Has(podbridge.DutyEviction), p.watchDisk)
 	p.callbacks.Go(func() { p.deliverEvents(ctx) })
-	loops.Wait()
+	p.poll(ctx)
 
-	// No goroutine starts once the lock has been taken after the end of ctx.
-	inBatches(p, p.snapshot(), func(e **entry) { (*e).wakeAt(time.Time{}, nil) })
-	p.steps.Wait()
+	// Now that ctx has ended, a sync stops the pod's timer and starts no goroutine.
+	p.syncAll()
+	p.unlocked(p.jobs.Wait)
 	returned := make(chan struct{})
 	go func() {
 		p.callbacks.Wait()
 		close(returned)
 	}()
-	retry.Await(context.WithoutCancel(ctx), returned, callbackWait)
+	p.await(context.WithoutCancel(ctx), returned, callbackWait)
 	return nil
 }
 
-// working reports whether Run is under way. It is called with the lock.
+func (p *Provider) syncAll() {
+	for _, e := range p.entries() {
+		p.sync(e)
+	}
+}
+
+// working reports whether Run is under way.
 func (p *Provider) working() bool { return p.ctx != nil && p.ctx.Err() == nil }
 
-// locked calls f with the lock held.
+// locked takes the lock for the time of f.
 func (p *Provider) locked(f func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	f()
+}
+
+// unlocked releases the lock for the time of f.
+func (p *Provider) unlocked(f func()) {
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	f()
+}
+
+// await waits until done is ready, the time has passed, or ctx ends.
+func (p *Provider) await(ctx context.Context, done <-chan struct{}, limit time.Duration) {
+	p.unlocked(func() { retry.Await(ctx, done, limit) })
+}
+
+// sleep reports whether d passed before ctx ended.
+func (p *Provider) sleep(ctx context.Context, d time.Duration) bool {
+	p.await(ctx, nil, d)
+	return ctx.Err() == nil
 }
 
 // delays returns the pauses between tries of something that keeps failing.

@@ -32,8 +32,12 @@ func isNotFound(err error) bool {
 	return apierrors.IsNotFound(err) || podbridge.KindOf(err) == podbridge.ErrNotFound
 }
 
-// sourceLimit bounds the fetching of one pod's objects, and that of its tokens.
-const sourceLimit = 25 * time.Second
+const (
+	// sourceLimit bounds the fetching of one pod's objects, and that of its tokens.
+	sourceLimit = 25 * time.Second
+	// sourcePoll is how often objects are read if they can't be watched. A kubelet's is the same.
+	sourcePoll = time.Minute
+)
 
 // SourceWatcher is a [Source] that tells of changes, so that files follow them at once and an
 // idle pod costs nothing. The objects of any other Source are read again every minute.
@@ -45,88 +49,85 @@ type SourceWatcher interface {
 	Watch(kind, namespace, name string, changed func()) (stop func())
 }
 
-// A fetcher gathers one pod's objects. It fetches no more after the first error.
-type fetcher struct {
-	plan.Sources
-	err error
-}
-
-// got reports whether a fetch succeeded, and keeps any error but not-found.
-func (f *fetcher) got(kind, name string, err error) bool {
-	if err != nil && !isNotFound(err) {
-		f.err = podbridge.Errorf(podbridge.ErrTransient, "reading %s %q: %w", kind, name, err)
+// watch has the job woken when one of the named objects changes, or else after sourcePoll.
+func (j *job) watch(kind string, names ...string) {
+	watcher, ok := j.cfg.Source.(SourceWatcher)
+	for _, name := range names {
+		if key := kind + "/" + name; !ok {
+			j.pause = min(j.pause, sourcePoll)
+		} else if !slices.Contains(j.watched, key) {
+			j.watched = append(j.watched, key)
+			j.unlocked(func() { j.unwatch = append(j.unwatch, watcher.Watch(kind, j.e.name.Namespace, name, j.wake.raise)) })
+		}
 	}
-	return err == nil
 }
 
-func fetchEach[T any](f *fetcher, kind string, names []string, get func(name string) (*T, error)) []*T {
-	var found []*T
+// A fetcher gets objects of one namespace, and keeps the first error.
+type fetcher struct {
+	ctx       context.Context
+	namespace string
+	err       error
+}
+
+// fetch returns those of the named objects that exist. It gets none after an error.
+func fetch[T any](f *fetcher, kind string, names []string, get func(ctx context.Context, namespace, name string) (T, error)) (found []T) {
 	for _, name := range names {
 		if f.err != nil {
 			break
 		}
-		if object, err := get(name); f.got(kind, name, err) && object != nil {
+		if object, err := get(f.ctx, f.namespace, name); err == nil {
 			found = append(found, object)
+		} else if !isNotFound(err) {
+			f.err = podbridge.Errorf(podbridge.ErrTransient, "reading %s %q: %w", kind, name, err)
 		}
 	}
 	return found
 }
 
-// fetchData fetches the ConfigMaps and Secrets.
-func (f *fetcher) fetchData(ctx context.Context, src Source, namespace string, needs plan.References) {
-	f.ConfigMaps = fetchEach(f, "ConfigMap", needs.ConfigMaps, func(name string) (*v1.ConfigMap, error) {
-		return src.ConfigMap(ctx, namespace, name)
-	})
-	f.Secrets = fetchEach(f, "Secret", needs.Secrets, func(name string) (*v1.Secret, error) {
-		return src.Secret(ctx, namespace, name)
-	})
-}
-
-// fetchObjects returns those of the needed objects that exist. Package plan decides
-// whether the pod can do without the others.
-func fetchObjects(ctx context.Context, src Source, namespace string, needs plan.References) (plan.Sources, error) {
+// fetchObjects returns those of a pod's objects that exist, and a dummy for each token. Package
+// plan decides whether the pod can do without the others.
+func fetchObjects(ctx context.Context, src Source, pod *v1.Pod) (plan.Sources, error) {
 	ctx, cancel := context.WithTimeout(ctx, sourceLimit)
 	defer cancel()
-	var f fetcher
-	f.fetchData(ctx, src, namespace, needs)
-	f.Claims = fetchEach(&f, "PersistentVolumeClaim", needs.Claims, func(name string) (*v1.PersistentVolumeClaim, error) {
-		return src.Claim(ctx, namespace, name)
-	})
+	f, needs := &fetcher{ctx: ctx, namespace: pod.Namespace}, plan.Needs(pod)
+	found := plan.Sources{
+		ConfigMaps:   fetch(f, "ConfigMap", needs.ConfigMaps, src.ConfigMap),
+		Secrets:      fetch(f, "Secret", needs.Secrets, src.Secret),
+		Claims:       fetch(f, "PersistentVolumeClaim", needs.Claims, src.Claim),
+		IssuedTokens: map[plan.Token]string{},
+	}
 	var bound []string
-	for _, claim := range f.Claims {
-		if claim.Spec.VolumeName != "" {
+	for _, claim := range found.Claims {
+		if claim != nil && claim.Spec.VolumeName != "" {
 			bound = append(bound, claim.Spec.VolumeName)
 		}
 	}
-	f.Volumes = fetchEach(&f, "PersistentVolume", bound, func(name string) (*v1.PersistentVolume, error) {
+	found.Volumes = fetch(f, "PersistentVolume", bound, func(ctx context.Context, _, name string) (*v1.PersistentVolume, error) {
 		return src.Volume(ctx, name)
 	})
 	// Every pod gets the variables of the API server's Service, which is in "default".
 	namespaces := []string{v1.NamespaceDefault}
-	if needs.ServiceLinks && namespace != v1.NamespaceDefault {
-		namespaces = append(namespaces, namespace)
+	if needs.ServiceLinks && pod.Namespace != v1.NamespaceDefault {
+		namespaces = append(namespaces, pod.Namespace)
 	}
-	for _, ns := range namespaces {
-		if f.err != nil {
-			break
-		}
-		if services, err := src.Services(ctx, ns); f.got("the Services of", ns, err) {
-			f.Services = append(f.Services, services...)
-		}
+	found.Services = slices.Concat(fetch(f, "the Services of", namespaces, func(ctx context.Context, _, namespace string) ([]*v1.Service, error) {
+		return src.Services(ctx, namespace)
+	})...)
+	for _, token := range needs.Tokens {
+		found.IssuedTokens[token] = "not yet requested"
 	}
-	return f.Sources, f.err
+	return found, f.err
 }
 
-func fetchTokens(ctx context.Context, src Source, pod *v1.Pod, needs []plan.Token) (map[plan.Token]string, error) {
+func fetchTokens(ctx context.Context, src Source, pod *v1.Pod) (map[plan.Token]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, sourceLimit)
 	defer cancel()
-	var f fetcher
-	tokens := make(map[plan.Token]string, len(needs))
-	for _, need := range needs {
-		if token, err := src.Token(ctx, pod.DeepCopy(), need); f.got("a token for the audience", need.Audience, err) {
+	tokens := map[plan.Token]string{}
+	for _, need := range plan.Needs(pod).Tokens {
+		if token, err := src.Token(ctx, pod.DeepCopy(), need); err == nil {
 			tokens[need] = token
-		} else if f.err != nil {
-			return nil, f.err
+		} else if !isNotFound(err) {
+			return nil, podbridge.Errorf(podbridge.ErrTransient, "reading a token for the audience %q: %w", need.Audience, err)
 		}
 	}
 	return tokens, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -16,36 +17,45 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
+// startSandbox starts a runtime's sandbox again, and fills its volumes.
+func (j *job) startSandbox(ctx context.Context) error {
+	relax := func(spec *v1.PodSpec) { relaxOthers(spec, "") }
+	err := j.planAndSend(ctx, j.e.Accepted(), j.waiveAllBut(""), relax, func(pl *plan.Plan) error {
+		defer j.markStale(j.e)
+		return change(ctx, j.Provider, "Create", func(ctx context.Context, b backend.Backend) error {
+			_, err := b.Create(ctx, pl)
+			return err
+		})
+	})
+	if err != nil {
+		// The status does not show a missing object here, so that gets a warning as any other failure does.
+		return podbridge.Errorf(podbridge.ErrTransient, "%w", err)
+	}
+	return nil
+}
+
 // startContainer starts one run of a container.
-func (j *job) startContainer(ctx context.Context) error {
-	ctx, _ = j.tracePulls(ctx)
-	var err error
-	if j.node.Runtime {
+func (j *job) startContainer(ctx context.Context) (err error) {
+	if id := j.e.ID; j.node.Runtime {
 		err = j.runContainer(ctx)
 	} else {
-		id := j.e.identity(j.Provider)
 		err = change(ctx, j.Provider, "StartContainer", func(ctx context.Context, b backend.ContainerStarter) error {
-			return b.StartContainer(ctx, id, j.Step.Run)
+			return b.StartContainer(ctx, id, j.step.Run)
 		})
 	}
-	name, reason := j.Step.Run.Container, waitingReason(err)
-	j.record(ctx, func() {
-		if kindOf(err) != podbridge.ErrMissingReference {
-			j.markStale(j.e)
-		}
-		if reason == "" {
-			return
-		}
-		j.noteStartFailure(name, reason, err)
-		if !j.pulling {
-			j.delay = j.cfg.PollInterval / 2
-			j.e.TellChange(lifecycle.Warning(lifecycle.ReasonFailed, name, "Error: %s", j.e.Secrets.Remove(err.Error())))
-		}
-		if kindOf(err) != podbridge.ErrMissingReference {
-			// A kubelet tries again at its next sync.
-			j.delay = max(j.delay, j.cfg.BackOff)
-		}
-	})
+	if interrupted(ctx) {
+		return err
+	}
+	if reason := waitingReason(err); reason != "" {
+		j.noteStartFailure(j.step.Run.Container, reason, err)
+		// A kubelet tries again at its next sync.
+		j.delay = max(j.delay, j.cfg.BackOff)
+	}
+	if kindOf(err) == podbridge.ErrMissingReference {
+		j.delay = j.cfg.PollInterval / 2
+	} else {
+		j.markStale(j.e)
+	}
 	return err
 }
 
@@ -61,80 +71,59 @@ func waitingReason(err error) string {
 	case kind == podbridge.ErrMissingReference, kind == podbridge.ErrRefused, kind == podbridge.ErrInvalid:
 		return cmp.Or(reason, lifecycle.ReasonCreateConfigError)
 	}
-	return cmp.Or(reason, "CreateContainerError")
+	return cmp.Or(reason, lifecycle.ReasonCreateError)
+}
+
+// noteStartFailure shows why a container waits, and has the next try wait for an image's back-off.
+func (j *job) noteStartFailure(container, reason string, err error) {
+	j.delay = j.e.NoteStartFailure(container, lifecycle.Cause{Reason: reason, Message: j.e.Secrets.Remove(err.Error())}, time.Now())
+	j.pulling = j.delay > 0
 }
 
 // runContainer plans the pod as it is now, and has a runtime make the run from that.
 func (j *job) runContainer(ctx context.Context) error {
-	name, opts := j.Step.Run.Container, j.options()
-	var pod *v1.Pod
-	j.locked(func() {
-		pod = j.e.Accepted()
-		j.e.NoteStarting(name, pod)
-	})
+	name, pod := j.step.Run.Container, j.e.Accepted()
+	j.e.NoteStarting(name, pod)
 	// An ephemeral container is judged when it is added, and keeps no other from running.
-	added := slices.IndexFunc(pod.Spec.EphemeralContainers, func(c v1.EphemeralContainer) bool { return c.Name == name })
-	opts.Policy = waiveAllBut(opts.Policy, fmt.Sprintf("spec.ephemeralContainers[%d]", added))
-	pl, err := j.plan(ctx, pod, opts, func(spec *v1.PodSpec) {
-		relaxOthers(spec, name)
-		optionalFiles(spec)
-	})
-	if err != nil {
-		return err
+	judged := ""
+	if i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(c v1.EphemeralContainer) bool { return c.Name == name }); i >= 0 {
+		judged = fmt.Sprintf("spec.ephemeralContainers[%d]", i)
 	}
-	return j.withImageFacts(ctx, pl, func(pl *plan.Plan) error {
-		return change(ctx, j.Provider, "RunContainer", func(ctx context.Context, b backend.Runtime) error {
-			return b.RunContainer(ctx, pl, j.Step.Run)
-		})
+	return j.planAndSend(ctx, pod, j.waiveAllBut(judged), relaxAllBut(name), func(pl *plan.Plan) error {
+		return change(ctx, j.Provider, "RunContainer", func(ctx context.Context, b backend.Runtime) error { return b.RunContainer(ctx, pl, j.step.Run) })
 	})
 }
 
 // advance has a back end take its own next step.
 func (j *job) advance(ctx context.Context) error {
-	var id podbridge.Identity
-	var before *backend.Workload
-	j.locked(func() { id, before = j.e.ID, j.e.Workload })
-	traced, lastFailed := j.tracePulls(ctx)
-	err := change(traced, j.Provider, "Advance", func(ctx context.Context, b backend.Advancer) error { return b.Advance(ctx, id) })
-	failed := lastFailed()
-	if failed != nil {
+	id, before := j.e.ID, j.e.Workload
+	err := change(ctx, j.Provider, "Advance", func(ctx context.Context, b backend.Advancer) error { return b.Advance(ctx, id) })
+	if j.failedPull != "" {
 		_ = j.fetchSecrets(ctx)
 	}
-	j.record(ctx, func() {
-		j.e.asOf = j.tick()
-		j.notePull(failed, err)
-	})
-	if err == nil {
+	if interrupted(ctx) {
+		return err
+	}
+	j.e.readAt = j.tick()
+	if j.notePull(err); err == nil {
 		err = j.read(ctx)
 	}
-	j.locked(func() {
-		if err == nil && j.e.Workload == before {
-			err = errors.New("the workload has not moved on after Advance")
-		}
-	})
+	if err == nil && j.e.Workload == before {
+		return errors.New("the workload has not moved on after Advance")
+	}
 	return err
 }
 
 // update brings the workload's images, resources and ephemeral containers to the pod's.
 func (j *job) update(ctx context.Context) error {
-	var revision lifecycle.Revision
-	j.locked(func() { revision = j.e.Revision() })
-	opts := j.options()
-	opts.Policy = waiveAllBut(opts.Policy, "spec.ephemeralContainers")
+	revision, opts := j.e.Revision(), j.waiveAllBut("spec.ephemeralContainers")
 	var relax func(*v1.PodSpec)
 	if j.node.Runtime {
-		opts.Policy, relax = waiveAllBut(j.cfg.Policy, ""), func(spec *v1.PodSpec) {
-			relaxOthers(spec, "")
-			optionalFiles(spec)
-		}
+		opts, relax = j.waiveAllBut(""), relaxAllBut("")
 	}
-	traced, _ := j.tracePulls(ctx)
-	pl, err := j.plan(ctx, revision.Pod, opts, relax)
-	if err == nil {
-		err = j.withImageFacts(traced, pl, func(pl *plan.Plan) error {
-			return change(traced, j.Provider, "Update", func(ctx context.Context, b backend.Updater) error { return b.Update(ctx, pl) })
-		})
-	}
+	err := j.planAndSend(ctx, revision.Pod, opts, relax, func(pl *plan.Plan) error {
+		return change(ctx, j.Provider, "Update", func(ctx context.Context, b backend.Updater) error { return b.Update(ctx, pl) })
+	})
 	if err == nil {
 		// A workload that was read half way may show a container as ended.
 		err = j.read(ctx)
@@ -143,16 +132,12 @@ func (j *job) update(ctx context.Context) error {
 	if err != nil {
 		why = lifecycle.Cause{Reason: retry.Details(err).Reason, Message: j.scrub(ctx, err.Error())}
 	}
-	again := false
-	j.record(ctx, func() {
-		again = j.e.NoteUpdate(revision, kindOf(err), why)
-		j.e.wake(lifecycle.RenewFiles) // The downward API's files follow the resources.
-		if why.Reason == lifecycle.ReasonErrImagePull {
-			j.delay, j.pulling = 6*j.cfg.BackOff, true
-		}
-	})
-	if !again {
-		return nil
+	if why.Reason == lifecycle.ReasonErrImagePull {
+		j.delay, j.pulling = 6*j.cfg.BackOff, true
 	}
-	return err
+	if interrupted(ctx) || j.e.NoteUpdate(revision, kindOf(err), why) {
+		return err
+	}
+	j.e.wakeJobs(false) // The downward API's files follow the resources.
+	return nil
 }

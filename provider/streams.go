@@ -26,7 +26,15 @@ func (p *Provider) Logs(ctx context.Context, namespace, pod, container string, o
 		// While a container waits to restart, its latest run is the previous one too.
 		opts.Previous = false
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return p.logs(ctx, id, container, opts)
+}
+
+func (p *Provider) logs(ctx context.Context, id podbridge.Identity, container string, opts backend.LogOptions) (io.ReadCloser, error) {
+	return call(ctx, p, "Logs", func(ctx context.Context, b backend.Logger) (io.ReadCloser, error) {
+		return b.Logs(ctx, id, container, opts)
+	})
 }
 
 // Exec runs argv in a container and returns its exit code. The error is
@@ -49,6 +57,8 @@ func (p *Provider) Attach(ctx context.Context, namespace, pod, container string,
 	if err != nil {
 		return err
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return change(ctx, p, "Attach", func(ctx context.Context, b backend.Attacher) error { return b.Attach(ctx, id, container, streams) })
 }
 
@@ -69,39 +79,58 @@ func (p *Provider) Dial(ctx context.Context, namespace, pod string, port int32) 
 // Stats returns what each running container of a pod uses. The error is
 // podbridge.ErrUnsupported if the back end is no backend.StatsReader.
 func (p *Provider) Stats(ctx context.Context, namespace, pod string) ([]backend.ContainerStats, error) {
-	id, _, err := findWorkload[backend.StatsReader](ctx, p, namespace, pod, nil, "does not measure containers")
-	if err != nil {
-		return nil, err
-	}
-	return call(ctx, p, "Stats", func(ctx context.Context, b backend.StatsReader) ([]backend.ContainerStats, error) {
-		return b.Stats(ctx, id)
-	})
+	return measure(ctx, p, namespace, pod, "Stats", "does not measure containers", backend.StatsReader.Stats)
 }
 
 // Traffic returns what a pod has received and sent. The error is podbridge.ErrUnsupported if the
 // back end is no backend.TrafficReader.
 func (p *Provider) Traffic(ctx context.Context, namespace, pod string) ([]backend.Traffic, error) {
-	id, _, err := findWorkload[backend.TrafficReader](ctx, p, namespace, pod, nil, "does not count traffic")
+	return measure(ctx, p, namespace, pod, "Traffic", "does not count traffic", backend.TrafficReader.Traffic)
+}
+
+// measure calls a method of the ability A for a pod's workload. It takes the lock.
+func measure[A, T any](ctx context.Context, p *Provider, namespace, pod, operation, lack string, method func(A, context.Context, podbridge.Identity) (T, error)) (none T, _ error) {
+	id, _, err := findWorkload[A](ctx, p, namespace, pod, nil, lack)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
-	return call(ctx, p, "Traffic", func(ctx context.Context, b backend.TrafficReader) ([]backend.Traffic, error) {
-		return b.Traffic(ctx, id)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return call(ctx, p, operation, func(ctx context.Context, ability A) (T, error) { return method(ability, ctx, id) })
+}
+
+// reach is the way to containers, for probes, hooks and kubectl. Its methods take the lock.
+type reach struct{ p *Provider }
+
+func (r reach) Exec(ctx context.Context, id podbridge.Identity, container string, argv []string, streams backend.Streams) (code int, err error) {
+	r.p.mu.Lock()
+	defer r.p.mu.Unlock()
+	err = change(ctx, r.p, "Exec", func(ctx context.Context, b backend.Execer) error {
+		code, err = b.Exec(ctx, id, container, argv, streams)
+		return err
 	})
+	return code, err
+}
+
+func (r reach) Dial(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (net.Conn, error) {
+	r.p.mu.Lock()
+	defer r.p.mu.Unlock()
+	return call(ctx, r.p, "Dial", func(ctx context.Context, b backend.Dialer) (net.Conn, error) { return b.Dial(ctx, id, opts) })
 }
 
 // findWorkload returns the identity of a pod's workload, on a back end with the ability A. If
 // container is not nil, the pod must have a container of that name, whose status is returned too.
+// It takes the lock.
 func findWorkload[A any](ctx context.Context, p *Provider, namespace, name string, container *string, lack string) (id podbridge.Identity, st *v1.ContainerStatus, err error) {
 	if !has[A](p.backend) {
 		return id, nil, podbridge.Errorf(podbridge.ErrUnsupported, "this node's back end %s", lack)
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	e, err := p.find(ctx, namespace, name)
 	if err != nil {
 		return id, nil, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	switch pod := e.Object; {
 	case pod == nil:
 		return e.ID, &v1.ContainerStatus{}, nil

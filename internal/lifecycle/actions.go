@@ -37,7 +37,7 @@ func Actions(p *Pod, now time.Time) Decision {
 	case Stopping, Deleting:
 		d.ending()
 	case Deleted:
-		if awaited := p.Overdue && p.Unsent && !p.Replaced; !awaited && d.due(p.deletedAt.Add(tombstoneLife)) {
+		if d.due(p.deletedAt.Add(tombstoneLife)) {
 			d.take(Step{Verb: Forget})
 		}
 	}
@@ -127,7 +127,7 @@ func (d *decision) upkeep() {
 	}
 	w := d.Workload
 	d.wantIf(d.does(podbridge.DutyFiles) && !w.Sandbox.Stopped, RenewFiles, status.Run{})
-	d.wantIf(d.does(podbridge.DutyEviction) && hasDiskLimits(&d.Object.Spec), MeasureDisk, status.Run{})
+	d.wantIf(d.does(podbridge.DutyEviction) && hasDiskLimits(&d.Object.Spec) && anyRan(&d.Object.Status), MeasureDisk, status.Run{})
 	d.wantIf(w.Observation.Unrouted, WatchServices, status.Run{})
 }
 

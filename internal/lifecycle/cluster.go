@@ -25,7 +25,7 @@ func (p *Pod) confirmCluster() {
 	p.cluster = p.ID.Cluster
 }
 
-// reportOtherCluster tells the user and the operator why a pod is left as it is.
+// reportOtherCluster says why a pod is left as it is.
 func (p *Pod) reportOtherCluster(now time.Time) {
 	message := fmt.Sprintf("The pod was started with node.cluster %q, but the setting is now %q. "+
 		"Its workload is left as it is, and can't be followed until the setting is changed back.", p.cluster, p.ID.Cluster)
@@ -35,9 +35,6 @@ func (p *Pod) reportOtherCluster(now time.Time) {
 	}
 	p.setStatus(status.Observation{Reason: ReasonClusterMismatch, Message: message}, now)
 	p.WarnOnce(Cause{ReasonClusterMismatch, message}, nil)
-	event := Warning(ReasonClusterMismatch, "", "Pod %s, and maybe others: %s", p.ID, message)
-	event.OfNode = true
-	p.Tell(event)
 }
 
 // warnIfLeftBehind tells that deleting a pod could not reach its workload.

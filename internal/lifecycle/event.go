@@ -36,7 +36,7 @@ const (
 	ReasonBackOff           = "BackOff"
 	ReasonErrImagePull      = "ErrImagePull"
 	ReasonCreateConfigError = "CreateContainerConfigError"
-	reasonCreateError       = "CreateContainerError"
+	ReasonCreateError       = "CreateContainerError"
 	reasonCreating          = "ContainerCreating"
 )
 
@@ -51,8 +51,6 @@ type Event struct {
 	Container string
 	Message   string
 	Findings  []podbridge.Finding
-	// OfNode is set if the event is for the node's operator, who gets each reason once.
-	OfNode bool
 }
 
 // events holds what has been told of a pod, and what is about to be.
@@ -60,8 +58,6 @@ type events struct {
 	outbox []Event
 	// once holds the reasons of the events that are sent only once.
 	once []string
-	// last holds the latest message of TellChange for each container.
-	last map[string]string
 	// pulls are the workload's steps that have been told.
 	pulls []backend.Pull
 	// ownWorkload is set if this provider created the workload, and following once it has seen it.
@@ -90,17 +86,6 @@ func (p *Pod) TellOnce(e Event) {
 	if !p.events.had(e.Reason) {
 		p.events.once = append(p.events.once, e.Reason)
 		p.events.outbox = append(p.events.outbox, e)
-	}
-}
-
-// TellChange queues an event about a container, unless it repeats the last one of this kind.
-func (p *Pod) TellChange(e Event) {
-	if p.events.last == nil {
-		p.events.last = map[string]string{}
-	}
-	if p.events.last[e.Container] != e.Message {
-		p.events.last[e.Container] = e.Message
-		p.Tell(e)
 	}
 }
 

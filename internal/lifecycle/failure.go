@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -38,15 +39,19 @@ func (f *startFailure) shown() Cause {
 // NoteStartFailure records why a container waits. It returns how long a kubelet would wait
 // before the next try, or 0 if it has no rule for that.
 func (p *Pod) NoteStartFailure(container string, why Cause, now time.Time) time.Duration {
-	f, before := &startFailure{Cause: Cause{why.Reason, Clip(why.Message)}}, p.failures[container]
-	if spec := podspec.Container(&p.Object.Spec, container); spec != nil {
-		f.image = spec.Image
+	spec := podspec.Container(&p.Object.Spec, container)
+	if spec == nil {
+		return 0
 	}
-	if why.Reason == ReasonErrImagePull {
+	f := &startFailure{Cause: Cause{why.Reason, Clip(why.Message)}, image: spec.Image}
+	switch before := p.failures[container]; {
+	case why.Reason == ReasonErrImagePull:
 		f.delay, f.backOffAt = p.Node.BackOff, now.Add(p.Node.BackOff/2)
 		if before != nil && before.image == f.image {
 			f.delay = restart.Longer(before.delay, p.Node.BackOff)
 		}
+	case before == nil || before.Message != f.Message:
+		p.Tell(Warning(ReasonFailed, container, "Error: %s", f.Message))
 	}
 	if p.failures == nil {
 		p.failures = map[string]*startFailure{}
@@ -57,11 +62,7 @@ func (p *Pod) NoteStartFailure(container string, why Cause, now time.Time) time.
 
 // ClearStartFailures records that no container is known to be held up any more, but the given one.
 func (p *Pod) ClearStartFailures(but string) {
-	for name := range p.failures {
-		if name != but {
-			delete(p.failures, name)
-		}
-	}
+	maps.DeleteFunc(p.failures, func(name string, _ *startFailure) bool { return name != but })
 }
 
 func (d *decision) backOffPulls() {

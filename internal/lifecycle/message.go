@@ -22,20 +22,15 @@ func (d *decision) messages() bool {
 	before := len(d.Steps)
 	d.wantIf(d.needsSecrets(), FetchSecrets, status.Run{})
 	for _, c := range d.containers {
-		_, unread := d.unreadMessage(c)
+		_, unread := d.UnreadMessage(c)
 		d.wantIf(unread && !d.finished(), ReadMessage, status.Run{Container: c.spec.Name})
 	}
 	return len(d.Steps) > before
 }
 
-// UnreadMessage returns the message of a container that is to be read next, if there is one.
-func (p *Pod) UnreadMessage(container string) (LogMessage, bool) {
-	return p.unreadMessage(p.Container(container))
-}
-
-// unreadMessage carries out FallbackToLogsOnError: a run that failed and left no message of its
-// own gets the end of its log.
-func (p *Pod) unreadMessage(c *Container) (LogMessage, bool) {
+// UnreadMessage returns the message of a container that is to be read next, if there is one. With
+// FallbackToLogsOnError, a run that failed and left no message of its own gets the end of its log.
+func (p *Pod) UnreadMessage(c *Container) (LogMessage, bool) {
 	// The workload's duties were settled before it had an ephemeral container.
 	ours := p.does(podbridge.DutyMessages) || c.role == ephemeral && !p.Node.Options.DisabledDuties.Has(podbridge.DutyMessages)
 	if c.spec.TerminationMessagePolicy != v1.TerminationMessageFallbackToLogsOnError || !ours {
@@ -55,8 +50,7 @@ func (p *Pod) unreadMessage(c *Container) (LogMessage, bool) {
 }
 
 // NoteMessage records the end of a run's log.
-func (p *Pod) NoteMessage(container string, m LogMessage, text string) {
-	c := p.Container(container)
+func (c *Container) NoteMessage(m LogMessage, text string) {
 	// A status shows two runs at most.
 	maps.DeleteFunc(c.messages, func(end time.Time, _ string) bool {
 		return !end.Equal(c.seen.Exit.FinishedAt) && (c.seen.Last == nil || !end.Equal(c.seen.Last.FinishedAt))

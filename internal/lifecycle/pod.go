@@ -41,10 +41,6 @@ type Pod struct {
 	Observed
 	Secrets Secrets
 
-	// Unsent is set while the host has not been given the status. Overdue is set on a deleted
-	// pod that is remembered only for that.
-	Unsent, Overdue bool
-
 	// containers are in the order of starting. There are none until the pod has a workload.
 	containers []*Container
 	// failures holds why containers could not be started, by their names.

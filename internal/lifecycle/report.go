@@ -79,7 +79,7 @@ func (p *Pod) observation(w *backend.Workload) status.Observation {
 	seen.Containers = make([]status.Container, 0, len(p.containers))
 	for _, c := range p.containers {
 		shown := p.show(c)
-		if _, unread := p.unreadMessage(c); unread && !p.finished() {
+		if _, unread := p.UnreadMessage(c); unread && !p.finished() {
 			// A terminated status is final, so it waits for its message.
 			shown.State, seen.Outcome = status.Unknown, status.Active
 		}

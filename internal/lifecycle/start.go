@@ -81,7 +81,7 @@ func (d *decision) startInOrder() {
 
 func (d *decision) startIfDue(c *Container) {
 	next := status.Run{Container: c.spec.Name, Restarts: c.Run.Restarts + 1}
-	_, unread := d.unreadMessage(c)
+	_, unread := d.UnreadMessage(c)
 	switch {
 	case c.seen.State == status.Unknown:
 		d.wantIf(d.does(podbridge.DutyOrder), Start, status.Run{Container: c.spec.Name})

@@ -106,7 +106,7 @@ func ownedByKubelet(kind v1.PodConditionType) bool {
 	return false
 }
 
-// setStatus computes the pod's status from an observation, and marks it unsent if it is new.
+// setStatus computes the pod's status from an observation. It replaces Object only if the status is new.
 func (p *Pod) setStatus(seen status.Observation, now time.Time) {
 	pod := *p.Object
 	// The deadline counts from status.startTime, which must therefore be on this machine's clock.
@@ -124,7 +124,7 @@ func (p *Pod) setStatus(seen status.Observation, now time.Time) {
 	p.hideAddresses(&st)
 	if !equality.Semantic.DeepEqual(&st, &pod.Status) {
 		pod.Status = st
-		p.Object, p.Unsent = &pod, true
+		p.Object = &pod
 	}
 }
 

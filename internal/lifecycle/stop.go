@@ -34,15 +34,19 @@ type termination struct {
 	leftToBackend bool
 }
 
-// gracePeriod returns the one for ending the whole pod.
-func (p *Pod) gracePeriod() time.Duration {
-	return ptr.Deref(p.Grace, podspec.Seconds(ptr.Deref(p.Object.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds)))
+// GracePeriod returns the one for ending the whole pod.
+func (p *Pod) GracePeriod() time.Duration {
+	seconds := int64(v1.DefaultTerminationGracePeriodSeconds)
+	if p.Claimed() {
+		seconds = ptr.Deref(p.Object.Spec.TerminationGracePeriodSeconds, seconds)
+	}
+	return ptr.Deref(p.Grace, podspec.Seconds(seconds))
 }
 
 // reasonToTerminate returns the step that ends a run while its pod goes on, if there is a reason.
 func (p *Pod) reasonToTerminate(c *Container) (step Step, ok bool) {
 	name, r := c.spec.Name, c.Run
-	step = Step{Verb: Terminate, Run: r.Run, Grace: p.gracePeriod()}
+	step = Step{Verb: Terminate, Run: r.Run, Grace: p.GracePeriod()}
 	switch change := p.updates.restarting(c); {
 	case p.cutOff(c):
 		step.Cause = Cause{sandboxChanged, "Stopping container " + name + ", since the pod's sandbox has changed"}
@@ -121,14 +125,14 @@ func (p *Pod) stopsSingly() bool {
 	spec := &p.Object.Spec
 	ordered := slices.ContainsFunc(spec.InitContainers, func(c v1.Container) bool { return podspec.IsSidecar(&c) }) ||
 		slices.ContainsFunc(spec.Containers, func(c v1.Container) bool { return c.Lifecycle != nil && c.Lifecycle.PreStop != nil })
-	return p.Node.Runtime || ordered && p.Node.CanKill && p.gracePeriod() > 0 && (p.Workload == nil || p.does(podbridge.AllDuties()))
+	return p.Node.Runtime || ordered && p.Node.CanKill && p.GracePeriod() > 0 && (p.Workload == nil || p.does(podbridge.AllDuties()))
 }
 
 // stopContainers ends all runs, and reports whether the host still waits for one. All preStop
 // hooks run at once. A sidecar is stopped only after the app containers and the later sidecars,
 // as long as the grace period lasts.
 func (d *decision) stopContainers() (waiting bool) {
-	grace, laterRuns := d.gracePeriod(), false
+	grace, laterRuns := d.GracePeriod(), false
 	for _, c := range slices.Backward(d.containers) {
 		t := c.Run.termination
 		switch {
@@ -174,14 +178,6 @@ func (p *Pod) DeleteOptions(now time.Time) backend.DeleteOptions {
 		}
 	}
 	return backend.DeleteOptions{GracePeriod: p.Grace}
-}
-
-// GracePeriod returns the longest that stopping the workload should take.
-func (p *Pod) GracePeriod() time.Duration {
-	if !p.Claimed() {
-		return ptr.Deref(p.Grace, 0)
-	}
-	return p.gracePeriod()
 }
 
 // StopClock records that an outage has kept a hook or a signal from its container.

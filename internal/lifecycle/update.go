@@ -275,11 +275,11 @@ func (p *Pod) awaitedUpdate(c *Container) (why Cause, waits bool) {
 	switch {
 	case slices.ContainsFunc(u.rejected, adds):
 		// Without this, kubectl debug would wait in silence.
-		return Cause{reasonCreateError, "This node can't add the ephemeral container. The pod's events say why."}, true
+		return Cause{ReasonCreateError, "This node can't add the ephemeral container. The pod's events say why."}, true
 	case !u.replaces(c) && !slices.ContainsFunc(u.pending, adds):
 		return Cause{Reason: reasonCreating}, c.role == ephemeral && c.seen.State == status.Unknown && p.active()
 	case u.kind != "":
-		return Cause{cmp.Or(u.failure.Reason, reasonCreateError), u.failure.Message}, true
+		return Cause{cmp.Or(u.failure.Reason, ReasonCreateError), u.failure.Message}, true
 	}
 	// The end of the old run is not the container's, whatever its restart policy.
 	return Cause{Reason: reasonCreating}, true

@@ -51,6 +51,12 @@ type Result struct {
 	Duration time.Duration
 }
 
+// Counts reports whether the result says anything about the container.
+func (r Result) Counts() bool { return r.Outcome != NotRun && r.Outcome != Unseen }
+
+// Passed reports whether the result is a success.
+func (r Result) Passed() bool { return r.Outcome == Passed || r.Outcome == Warned }
+
 // Backend is the way to a pod's containers.
 type Backend interface {
 	backend.Execer
@@ -66,8 +72,6 @@ type Target struct {
 	IP func() string
 	// Runs asks the back end, and reports whether it answered that the run goes on.
 	Runs func(context.Context) bool
-	// Reaching has a place for each action that is on its way to its container.
-	Reaching chan struct{}
 
 	// patient lengthens the timeout by the time that the back end took to reach the container.
 	// The answer comes back the same way, and is late too if that way is congested.
@@ -91,16 +95,6 @@ func (t Target) expire(ctx context.Context, cancel context.CancelCauseFunc) {
 		cancel(errAway)
 	} else if retry.Sleep(ctx, time.Since(asked)) {
 		cancel(errTimeout)
-	}
-}
-
-// enter waits for a place among the actions on their way, and reports false if ctx ended first.
-func (t Target) enter(ctx context.Context) bool {
-	select {
-	case t.Reaching <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -129,10 +123,6 @@ func (t Target) do(ctx context.Context, a *plan.Action, purpose string, timeout 
 }
 
 func (t Target) dial(ctx context.Context, opts backend.DialOptions) (net.Conn, error) {
-	if !t.enter(ctx) {
-		return nil, ctx.Err()
-	}
-	defer func() { <-t.Reaching }()
 	ctx, cancel := context.WithTimeout(ctx, reachLimit+opts.Timeout)
 	defer cancel()
 	return t.Backend.Dial(ctx, t.ID, opts)
@@ -151,9 +141,6 @@ var (
 )
 
 func (t Target) exec(ctx context.Context, command []plan.Text, timeout time.Duration) Result {
-	if !t.enter(ctx) {
-		return Result{Outcome: NotRun, Err: ctx.Err()}
-	}
 	argv := make([]string, len(command))
 	for i, arg := range command {
 		argv[i] = arg.Reveal()
@@ -162,9 +149,7 @@ func (t Target) exec(ctx context.Context, command []plan.Text, timeout time.Dura
 	defer cancel(nil)
 	started, asked := make(chan struct{}), time.Now()
 	go func() {
-		began := retry.Await(ctx, started, reachLimit)
-		<-t.Reaching
-		if !began {
+		if !retry.Await(ctx, started, reachLimit) {
 			cancel(nil)
 		} else if timeout > 0 && retry.Sleep(ctx, t.timeoutAfter(asked, timeout)) {
 			t.expire(ctx, cancel)

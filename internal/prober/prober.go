@@ -9,47 +9,44 @@ import (
 	"time"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
 )
 
-// Prober runs one probe of one run. It only publishes what it finds.
+// Prober runs one probe of one run.
 type Prober struct {
 	Target
 	Probe *plan.Probe
-	// Healthy is the verdict to begin with.
+	// Healthy is the verdict. It changes when the results reach a threshold.
 	Healthy bool
-	// OnResult receives every result, and OnVerdict each change of the verdict.
-	OnResult  func(Result)
-	OnVerdict func(healthy bool)
 
 	// streak is how many results in a row have been against the verdict.
 	streak int32
+	period <-chan time.Time
 }
 
-// Run probes after the delay, and then at every period, until ctx ends.
-func (p *Prober) Run(ctx context.Context, delay time.Duration) {
-	if !retry.Sleep(ctx, delay) {
-		return
-	}
-	ticker := time.NewTicker(p.Probe.Period.Value)
-	defer ticker.Stop()
-	for res := p.attempt(ctx); ctx.Err() == nil; res = p.attempt(ctx) {
-		p.OnResult(res)
-		p.count(res)
+// Next runs the probe: at once the first time, and then when its period is over.
+func (p *Prober) Next(ctx context.Context) Result {
+	if p.period == nil {
+		p.period = time.Tick(p.Probe.Period.Value)
+	} else {
 		select {
-		case <-ticker.C:
+		case <-p.period:
 		case <-ctx.Done():
-			return
+			return Result{Outcome: NotRun, Err: ctx.Err()}
 		}
 	}
+	began := time.Now()
+	res := p.attempt(ctx)
+	res.Duration = time.Since(began)
+	if res.Counts() {
+		p.count(res.Passed())
+	}
+	return res
 }
 
 // attempt runs the probe, and makes sure that a failure that changes the verdict is the container's.
-func (p *Prober) attempt(ctx context.Context) (res Result) {
-	began := time.Now()
-	defer func() { res.Duration = time.Since(began) }()
-	res = p.do(ctx, &p.Probe.Action, "probe", p.Probe.Timeout.Value)
+func (p *Prober) attempt(ctx context.Context) Result {
+	res := p.do(ctx, &p.Probe.Action, "probe", p.Probe.Timeout.Value)
 	decisive := p.Healthy && p.streak+1 >= p.Probe.FailureThreshold.Value
 	if res.Outcome != Silent && (res.Outcome != Refused || !decisive) {
 		return res
@@ -67,11 +64,8 @@ func (p *Prober) attempt(ctx context.Context) (res Result) {
 }
 
 // count changes the verdict once a threshold is reached.
-func (p *Prober) count(res Result) {
-	if res.Outcome == NotRun || res.Outcome == Unseen {
-		return
-	}
-	passed, threshold := res.Outcome <= Warned, p.Probe.FailureThreshold.Value
+func (p *Prober) count(passed bool) {
+	threshold := p.Probe.FailureThreshold.Value
 	if passed {
 		threshold = p.Probe.SuccessThreshold.Value
 	}
@@ -79,7 +73,6 @@ func (p *Prober) count(res Result) {
 		p.streak = 0
 	} else if p.streak >= threshold {
 		p.Healthy, p.streak = passed, 0
-		p.OnVerdict(passed)
 	}
 }
 
