@@ -31,6 +31,12 @@ func TestStatsAreTheNewestOfThePresentRun(t *testing.T) {
 	assert.Equal(t, []backend.ContainerStats{
 		{Container: "app", StartedAt: began, Time: now, CPUTime: 2 * time.Second, WorkingSetBytes: 5, MemoryBytes: 6, RSSBytes: 4},
 	}, stats)
+	traffic, err := client.Traffic(t.Context(), id)
+	require.NoError(t, err)
+	noErrors := new(uint64)
+	assert.Equal(t, []backend.Traffic{
+		{Interface: "eth0", Time: now, Received: backend.Flow{Bytes: 3000, Errors: noErrors}, Sent: backend.Flow{Bytes: 1000, Errors: noErrors}},
+	}, traffic)
 
 	now = now.Add(time.Second)
 	require.NoError(t, server.Exit("uid-web", "app", 1))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // A batcher joins reads of single groups into calls for up to 20. A read goes at once if no
@@ -18,9 +19,10 @@ type batcher[T any] struct {
 	// linger is the longest that a read waits for others.
 	linger time.Duration
 
-	mu       sync.Mutex
-	open     *batch[T]
-	underWay int
+	mu sync.Mutex
+	// open is the batch that reads can join. It is one of the unfinished ones.
+	open       *batch[T]
+	unfinished int
 }
 
 // A batch is one call of fetch.
@@ -30,10 +32,10 @@ type batch[T any] struct {
 	// The call is cancelled when none of its readers waits any longer.
 	readers int
 	cancel  context.CancelFunc
-	// closed says that no more reads can join, and done that the result is set.
-	closed, done chan struct{}
-	found        map[string]T
-	err          error
+	// ready says that the batch need not linger, and done that the result is set.
+	ready, done chan struct{}
+	found       map[string]T
+	err         error
 }
 
 // get reads one group, and reports whether ECI showed it.
@@ -54,7 +56,8 @@ func (b *batcher[T]) join(ctx context.Context, id string) *batch[T] {
 	defer b.mu.Unlock()
 	if b.open == nil {
 		shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		b.open = &batch[T]{cancel: cancel, closed: make(chan struct{}), done: make(chan struct{})}
+		b.open = &batch[T]{cancel: cancel, ready: make(chan struct{}), done: make(chan struct{})}
+		b.unfinished++
 		go b.run(shared, b.open)
 	}
 	mine := b.open
@@ -63,8 +66,9 @@ func (b *batcher[T]) join(ctx context.Context, id string) *batch[T] {
 	if !slices.Contains(mine.ids, id) {
 		mine.ids = append(mine.ids, id)
 	}
-	if b.underWay == 0 || len(mine.ids) == pageSize {
-		b.close(mine)
+	if b.unfinished == 1 || len(mine.ids) == pageSize {
+		b.open = nil
+		close(mine.ready)
 	}
 	return mine
 }
@@ -79,23 +83,18 @@ func (b *batcher[T]) leave(mine *batch[T]) {
 	}
 }
 
-// close lets a batch go, unless it has gone. The caller holds the lock.
+// close keeps further reads out of a batch. The caller holds the lock.
 func (b *batcher[T]) close(mine *batch[T]) {
 	if b.open == mine {
 		b.open = nil
-		b.underWay++
-		close(mine.closed)
 	}
 }
 
 func (b *batcher[T]) run(ctx context.Context, mine *batch[T]) {
-	select {
-	case <-mine.closed:
-	case <-time.After(b.linger):
-		b.mu.Lock()
-		b.close(mine)
-		b.mu.Unlock()
-	}
+	retry.Await(ctx, mine.ready, b.linger)
+	b.mu.Lock()
+	b.close(mine)
+	b.mu.Unlock()
 	ctx = backend.WithTrace(ctx, backend.Trace{OnThrottle: func() {
 		for _, trace := range mine.traces {
 			trace.OnThrottle()
@@ -105,6 +104,6 @@ func (b *batcher[T]) run(ctx context.Context, mine *batch[T]) {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.underWay--
+	b.unfinished--
 	close(mine.done)
 }

@@ -60,29 +60,37 @@ func (c call) changes() bool {
 	return !strings.HasPrefix(c.action, "Describe") && c.action != actionUsage
 }
 
-// An envelope has the fields that any answer may have. The type of each answer embeds it.
+// An envelope has the fields that any answer may have.
 type envelope struct {
 	RequestID     string `json:"RequestId"`
 	Code, Message string
 	NextToken     string
 }
 
-func (e envelope) common() envelope { return e }
+// do makes a call, and reads its answer into a T.
+func do[T any](ctx context.Context, c *Client, call call) (none T, _ error) {
+	a, err := c.send(ctx, call)
+	if err != nil {
+		return none, err
+	}
+	return httpx.Decode[T]("eci: "+call.action, a.body)
+}
 
-type answer interface{ common() envelope }
+// An answer is one that is known to be ECI's.
+type answer struct {
+	envelope
+	body []byte
+}
 
-// do makes a call in its turn, and repeats it as the retry policy says. A throttled call is
-// repeated for longer, since ECI's quotas are for a minute.
-func do[T answer](ctx context.Context, c *Client, call call) (T, error) {
+// send makes a call, and repeats it as the retry policy says. A throttled call is repeated for
+// longer, since ECI's quotas are for a minute.
+func (c *Client) send(ctx context.Context, call call) (answer, error) {
 	policy, began := c.cfg.Retry, time.Now()
-	oneTry := backend.RetryPolicy{Attempts: 1, Timeout: policy.Timeout}
+	if call.action == actionExec {
+		policy.Attempts = 1 // The command must not run twice.
+	}
 	for {
-		a, err := retry.Stream(ctx, policy, func(ctx context.Context) (none T, _ error) {
-			if err := c.pacers.wait(ctx, call.action); err != nil {
-				return none, err
-			}
-			return retry.Do(ctx, oneTry, func(ctx context.Context) (T, error) { return try[T](ctx, c, call) })
-		})
+		a, err := retry.Stream(ctx, policy, func(ctx context.Context) (answer, error) { return c.try(ctx, call) })
 		if !retry.Throttled(err) || policy.Attempts == 1 {
 			return a, err
 		}
@@ -99,15 +107,19 @@ func do[T answer](ctx context.Context, c *Client, call call) (T, error) {
 
 // eachPage visits the answers to a call, following NextToken. A page may be short or empty
 // and still not be the last.
-func eachPage[T answer](ctx context.Context, c *Client, call call, visit func(T)) error {
+func eachPage[T any](ctx context.Context, c *Client, call call, visit func(T)) error {
 	tokens := map[string]bool{}
 	for len(tokens) < maxPages {
-		page, err := do[T](ctx, c, call)
+		a, err := c.send(ctx, call)
+		if err != nil {
+			return err
+		}
+		page, err := httpx.Decode[T]("eci: "+call.action, a.body)
 		if err != nil {
 			return err
 		}
 		visit(page)
-		next := page.common().NextToken
+		next := a.NextToken
 		if next == "" {
 			return nil
 		}
@@ -119,8 +131,13 @@ func eachPage[T answer](ctx context.Context, c *Client, call call, visit func(T)
 	return podbridge.Errorf(podbridge.ErrTransient, "eci: %s: the pages do not end", call.action)
 }
 
-// try makes a call once, at once.
-func try[T answer](ctx context.Context, c *Client, call call) (none T, _ error) {
+// try makes a call once, in its turn.
+func (c *Client) try(ctx context.Context, call call) (none answer, _ error) {
+	if err := c.pacers[call.action].Wait(ctx); err != nil {
+		return none, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, retry.Timeout(c.cfg.Retry))
+	defer cancel()
 	op := "eci: " + call.action
 	creds, err := c.cfg.Credentials(ctx)
 	if err != nil {
@@ -147,8 +164,6 @@ func try[T answer](ctx context.Context, c *Client, call call) (none T, _ error) 
 			return scrub.Text(text, creds.AccessKeySecret, creds.SecurityToken)
 		})
 		switch {
-		case retry.Throttled(failure):
-			backend.TraceOf(ctx).OnThrottle()
 		case failure.Kind == podbridge.ErrDenied && c.renewed(ctx, creds):
 			failure.Kind = podbridge.ErrTransient
 		case hasCode(failure, "InvalidParameter.NotFound") && call.namesGroup():
@@ -160,11 +175,11 @@ func try[T answer](ctx context.Context, c *Client, call call) (none T, _ error) 
 	if err != nil {
 		return none, err
 	}
-	a, err := httpx.Decode[T](op, body)
-	if err == nil && (a.common().RequestID == "" || a.common().Code != "") {
-		return none, podbridge.Errorf(podbridge.ErrTransient, "%s: the answer is not one of ECI's", op)
+	common, err := httpx.Decode[envelope](op, body)
+	if err == nil && (common.RequestID == "" || common.Code != "") {
+		err = podbridge.Errorf(podbridge.ErrTransient, "%s: the answer is not one of ECI's", op)
 	}
-	return a, err
+	return answer{common, body}, err
 }
 
 // renewed reports whether there are other credentials now than those that were turned down.

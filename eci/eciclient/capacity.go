@@ -30,7 +30,6 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 		return all, nil
 	}
 	usage, err := do[struct {
-		envelope
 		Attributes struct {
 			MaxCPU *float64 `json:"MaxCpu"`
 		}

@@ -1,13 +1,13 @@
 package eciclient
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/podbridge/podbridge"
@@ -24,9 +24,8 @@ const (
 	overlap        = 30 * time.Second
 )
 
-// A feed remembers what the last look for changes saw, since the next one sees most of it again.
-type feed struct {
-	mu   sync.Mutex
+// A look is what one call of Changes saw. The next one sees most of it again.
+type look struct {
 	mark string
 	seen map[fingerprint]bool
 }
@@ -43,11 +42,6 @@ type report struct {
 	Status    string
 	PodStatus json.RawMessage
 	Events    []json.RawMessage
-}
-
-type reportsPage struct {
-	envelope
-	Data []report
 }
 
 // Changes waits for [Config.PollInterval], and then asks ECI which groups have a new status
@@ -71,25 +65,35 @@ func (c *Client) Changes(ctx context.Context, mark string) (backend.Changes, err
 		return backend.Changes{}, err
 	}
 
-	before, seen, changed := c.feed.seenAt(mark), map[fingerprint]bool{}, map[string]bool{}
+	var before map[fingerprint]bool
+	if previous := c.lastLook.Load(); previous != nil && previous.mark == mark {
+		before = previous.seen
+	}
+	seen, changed, statuses := map[fingerprint]bool{}, map[string]bool{}, map[string]string{}
 	for _, r := range reports {
+		statuses[r.GroupID] = cmp.Or(r.Status, statuses[r.GroupID])
 		for _, s := range r.fingerprints() {
 			seen[s] = true
 			if !before[s] {
 				changed[r.GroupID] = true
 			}
 		}
+	}
+	var pods []podbridge.Identity
+	for _, known := range c.index.all() {
 		// DescribeContainerGroups may lag behind. Then the pod is named until that has caught up.
-		if known, ok := c.index.ofID(r.GroupID); ok && r.Status != "" && r.Status != known.status {
-			changed[r.GroupID] = true
+		if changed[known.id] || cmp.Or(statuses[known.id], known.status) != known.status {
+			pods = append(pods, known.pod)
+			delete(changed, known.id)
 		}
 	}
-	pods, err := c.podsOf(ctx, slices.Sorted(maps.Keys(changed)))
-	if err != nil {
-		return backend.Changes{}, err
+	for unknown := range slices.Chunk(slices.Sorted(maps.Keys(changed)), pageSize) {
+		if err := c.describe(ctx, byIDs(unknown...), func(g *group) { pods = append(pods, g.identity) }); err != nil {
+			return backend.Changes{}, err
+		}
 	}
-	c.feed.remember(next, seen)
-	return backend.Changes{Mark: next, Pods: pods}, nil
+	c.lastLook.Store(&look{next, seen})
+	return backend.Changes{Mark: next, Pods: slices.DeleteFunc(pods, func(id podbridge.Identity) bool { return !c.owns(id) })}, nil
 }
 
 func markOf(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
@@ -104,7 +108,7 @@ func (c *Client) reports(ctx context.Context, window time.Duration) (all []repor
 		}
 		for _, params := range filters {
 			params["SinceSecond"] = strconv.Itoa(int(window / time.Second))
-			err := eachPage(ctx, c, call{action: action, params: params}, func(page reportsPage) { all = append(all, page.Data...) })
+			err := eachPage(ctx, c, call{action: action, params: params}, func(page struct{ Data []report }) { all = append(all, page.Data...) })
 			if err != nil {
 				return nil, err
 			}
@@ -122,38 +126,4 @@ func (r *report) fingerprints() []fingerprint {
 		all = append(all, fingerprint{r.GroupID, sha256.Sum256(event)})
 	}
 	return all
-}
-
-// podsOf returns the pods of those groups that are the client's own.
-func (c *Client) podsOf(ctx context.Context, groupIDs []string) (pods []podbridge.Identity, _ error) {
-	var unknown []string
-	for _, groupID := range groupIDs {
-		if known, ok := c.index.ofID(groupID); ok {
-			pods = append(pods, known.pod)
-		} else {
-			unknown = append(unknown, groupID)
-		}
-	}
-	for ids := range slices.Chunk(unknown, pageSize) {
-		if err := c.describe(ctx, byIDs(ids...), func(g *group) { pods = append(pods, g.identity) }); err != nil {
-			return nil, err
-		}
-	}
-	return slices.DeleteFunc(pods, func(id podbridge.Identity) bool { return !c.owns(id) }), nil
-}
-
-// seenAt returns what the look with that mark saw, if it was the last one.
-func (f *feed) seenAt(mark string) map[fingerprint]bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if mark != f.mark {
-		return nil
-	}
-	return f.seen
-}
-
-func (f *feed) remember(mark string, seen map[fingerprint]bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.mark, f.seen = mark, seen
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -32,12 +33,12 @@ type Client struct {
 	cfg      Config
 	endpoint string
 	http     *http.Client
-	pacers   pacers
-	index    *index
+	pacers   map[string]*clientkit.Pacer
+	index    index
 	// groups and metrics read by a group's ID.
-	groups  batcher[group]
-	metrics batcher[[]metricRecord]
-	feed    feed
+	groups   batcher[group]
+	metrics  batcher[metricRecord]
+	lastLook atomic.Pointer[look]
 	// deleted maps a group's name to the ID of the last group of that name that Delete
 	// saw go. The next group of that name needs another token.
 	deleted *lru.Cache
@@ -57,6 +58,7 @@ var _ interface {
 	backend.Logger
 	backend.Execer
 	backend.StatsReader
+	backend.TrafficReader
 	backend.Updater
 	backend.Dialer
 } = (*Client)(nil)
@@ -88,12 +90,12 @@ func New(cfg Config) (*Client, error) {
 		cfg: cfg, endpoint: endpoint,
 		// Reads are POSTs too, so the lease is checked by action and not by the transport.
 		http:   &http.Client{Transport: transport, CheckRedirect: httpx.NoRedirects},
-		pacers: newPacers(cmp.Or(cfg.RateShare, 1)), index: newIndex(),
+		pacers: newPacers(cmp.Or(cfg.RateShare, 1)), index: index{byPod: map[podbridge.Identity]knownGroup{}},
 		deleted: lru.New(rememberedPods), missing: lru.New(rememberedPods), unlisted: lru.New(rememberedPods),
 	}
 	linger := retry.Delays(cfg.Retry).InitialInterval
 	c.groups = batcher[group]{fetch: c.describeByID, linger: linger}
-	c.metrics = batcher[[]metricRecord]{fetch: c.describeMetrics, linger: linger}
+	c.metrics = batcher[metricRecord]{fetch: c.describeMetrics, linger: linger}
 	return c, nil
 }
 

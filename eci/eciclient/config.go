@@ -3,14 +3,11 @@ package eciclient
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -113,16 +110,9 @@ func (c *Config) transport() (http.RoundTripper, error) {
 		}
 		return c.Transport, nil
 	}
-	settings := &tls.Config{MinVersion: tls.VersionTLS12}
-	if c.CAFile != "" {
-		pem, err := os.ReadFile(c.CAFile)
-		if err != nil {
-			return nil, invalid("CAFile (ECI_CA_FILE): %w", err)
-		}
-		settings.RootCAs = x509.NewCertPool()
-		if !settings.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, invalid("CAFile (ECI_CA_FILE): %s holds no PEM certificate", c.CAFile)
-		}
+	settings, err := clientkit.Trusting(c.CAFile)
+	if err != nil {
+		return nil, invalid("CAFile (ECI_CA_FILE): %w", err)
 	}
 	transport := clientkit.NewTransport(settings)
 	transport.Proxy = nil

@@ -71,7 +71,7 @@ func (c *Client) create(ctx context.Context, p *plan.Plan, req *eci.Request) (er
 		err = c.checkNotRunElsewhere(ctx, id)
 	}
 	if err == nil && (len(found) == 0 || found[0].rank().noRoom) {
-		err = c.send(ctx, p, req, found)
+		err = c.requestGroup(ctx, p, req, found)
 	}
 	// A group without room goes only now. Until its successor is listed, it is what gives every
 	// host the same token.
@@ -102,8 +102,8 @@ func (c *Client) checkNotRunElsewhere(ctx context.Context, id podbridge.Identity
 	return running
 }
 
-// send asks for a group, in place of any that found no room, and waits until it is listed.
-func (c *Client) send(ctx context.Context, p *plan.Plan, req *eci.Request, replaced []group) error {
+// requestGroup asks for a group, in place of any that found no room, and waits until it is listed.
+func (c *Client) requestGroup(ctx context.Context, p *plan.Plan, req *eci.Request, replaced []group) error {
 	name, params := eci.GroupName(p.Identity), req.Params()
 	deleted, _ := c.deleted.Get(name)
 	before, _ := deleted.(string)
@@ -117,7 +117,6 @@ func (c *Client) send(ctx context.Context, p *plan.Plan, req *eci.Request, repla
 	}
 	c.unlisted.Add(name, nil)
 	created, err := do[struct {
-		envelope
 		ID string `json:"ContainerGroupId"`
 	}](ctx, c, call{actionCreate, params, scrubber(p, req)})
 	// A mismatch means that the group was made from an earlier plan of this pod, such as

@@ -52,12 +52,9 @@ func (c *Client) remove(ctx context.Context, groupID string, force bool) (bool, 
 	if force {
 		params["Force"] = "true"
 	}
-	_, err := do[envelope](ctx, c, call{action: actionDelete, params: params})
-	switch {
-	case err == nil, podbridge.KindOf(err) == podbridge.ErrNotFound:
-		return true, nil
-	case hasCode(err, "IncorrectStatus", "OperationConflict"):
+	_, err := c.send(ctx, call{action: actionDelete, params: params})
+	if hasCode(err, "IncorrectStatus", "OperationConflict") {
 		return false, nil
 	}
-	return false, err
+	return unlessGone(err) == nil, unlessGone(err)
 }

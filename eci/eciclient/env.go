@@ -34,51 +34,33 @@ import (
 // ALIBABA_CLOUD_ACCESS_KEY_SECRET and ALIBABA_CLOUD_SECURITY_TOKEN. With neither set it
 // leaves Credentials nil, for the caller to supply.
 func ConfigFromEnv(getenv func(string) string) (Config, error) {
-	// Values that come from a Secret often end in a newline.
-	get := func(name string) string { return strings.TrimSpace(getenv(name)) }
+	env := clientkit.Env{Getenv: getenv}
+	list := func(name string) []string {
+		return slices.Collect(strings.FieldsFuncSeq(env.Text(name), func(r rune) bool { return r == ',' || r == ' ' }))
+	}
 	cfg := Config{
-		Cluster: cmp.Or(get("ECI_CLUSTER_NAME"), podbridge.DefaultCluster), Region: get("ECI_REGION"),
-		Endpoint: get("ECI_ENDPOINT"), CAFile: get("ECI_CA_FILE"),
+		Cluster: cmp.Or(env.Text("ECI_CLUSTER_NAME"), podbridge.DefaultCluster), Region: env.Text("ECI_REGION"),
+		Endpoint: env.Text("ECI_ENDPOINT"), CAFile: env.Text("ECI_CA_FILE"),
 		Translate: eci.Config{
-			SecurityGroup: get("ECI_SECURITY_GROUP"), ResourceGroup: get("ECI_RESOURCE_GROUP"),
-			DefaultGPUInstanceType: get("ECI_GPU_INSTANCE_TYPE"), Expansion: eci.Expansion(get("ECI_EXPANSION")),
-			VSwitches: list(get("ECI_VSWITCH")), AllowedAnnotations: list(get("ECI_ALLOWED_ANNOTATIONS")), LauncherImage: get("ECI_LAUNCHER_IMAGE"),
+			SecurityGroup: env.Text("ECI_SECURITY_GROUP"), ResourceGroup: env.Text("ECI_RESOURCE_GROUP"),
+			DefaultGPUInstanceType: env.Text("ECI_GPU_INSTANCE_TYPE"), Expansion: eci.Expansion(env.Text("ECI_EXPANSION")),
+			VSwitches: list("ECI_VSWITCH"), AllowedAnnotations: list("ECI_ALLOWED_ANNOTATIONS"), LauncherImage: env.Text("ECI_LAUNCHER_IMAGE"),
+			InlineVolumes: env.Bool("ECI_INLINE_VOLUMES"), InVPC: env.Bool("ECI_IN_VPC"),
 		},
+		Capacity: env.Quota(map[v1.ResourceName]string{
+			v1.ResourceCPU: "ECI_QUOTA_CPU", v1.ResourceMemory: "ECI_QUOTA_MEMORY", v1.ResourcePods: "ECI_QUOTA_POD", resourceGPU: "ECI_QUOTA_GPU",
+		}),
 	}
 	var err error
-	if cfg.Translate.InlineVolumes, err = switchFromEnv(get, "ECI_INLINE_VOLUMES"); err != nil {
-		return Config{}, err
+	if text := env.Text("ECI_RATE_SHARE"); text != "" {
+		cfg.RateShare, err = strconv.ParseFloat(text, 64)
+		env.Check(err == nil && cfg.RateShare > 0, "ECI_RATE_SHARE", "a number above 0, such as 0.25")
 	}
-	if cfg.Translate.InVPC, err = switchFromEnv(get, "ECI_IN_VPC"); err != nil {
-		return Config{}, err
+	if env.Err != nil {
+		return Config{}, invalid("%w", env.Err)
 	}
-	if text := get("ECI_RATE_SHARE"); text != "" {
-		if cfg.RateShare, err = strconv.ParseFloat(text, 64); err != nil || !(cfg.RateShare > 0) {
-			return Config{}, invalid("ECI_RATE_SHARE must be a number above 0, such as 0.25, not %q", text)
-		}
-	}
-	if cfg.Credentials, err = credentialsFromEnv(get); err != nil {
-		return Config{}, err
-	}
-	cfg.Capacity, err = clientkit.QuotaFromEnv(getenv, map[v1.ResourceName]string{
-		v1.ResourceCPU: "ECI_QUOTA_CPU", v1.ResourceMemory: "ECI_QUOTA_MEMORY", v1.ResourcePods: "ECI_QUOTA_POD", resourceGPU: "ECI_QUOTA_GPU",
-	})
-	if err != nil {
-		return Config{}, invalid("%w", err)
-	}
-	return cfg, nil
-}
-
-func list(text string) []string {
-	return slices.Collect(strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }))
-}
-
-func switchFromEnv(get func(string) string, name string) (bool, error) {
-	on, err := strconv.ParseBool(cmp.Or(get(name), "false"))
-	if err != nil {
-		return false, invalid("%s must be true or false, not %q", name, get(name))
-	}
-	return on, nil
+	cfg.Credentials, err = credentialsFromEnv(env.Text)
+	return cfg, err
 }
 
 func credentialsFromEnv(get func(string) string) (CredentialsFunc, error) {

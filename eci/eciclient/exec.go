@@ -102,13 +102,7 @@ func wrap(container *eci.Container, script string, argv []string) (string, error
 // openExec starts a command, with one try, and connects to its stream. The stream's URI lets
 // anyone do that, so no error quotes it.
 func (c *Client) openExec(ctx context.Context, transport *http.Transport, params map[string]string) (*websocket.Conn, error) {
-	if err := c.pacers.wait(ctx, actionExec); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, retry.Timeout(c.cfg.Retry))
-	defer cancel()
-	started, err := try[struct {
-		envelope
+	started, err := do[struct {
 		URI string `json:"WebSocketUri"`
 	}](ctx, c, call{action: actionExec, params: params})
 	if err != nil {
@@ -117,7 +111,10 @@ func (c *Client) openExec(ctx context.Context, transport *http.Transport, params
 	if uri, err := url.Parse(started.URI); err != nil || uri.Scheme != "wss" {
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "eci: ECI gave no encrypted stream for the command")
 	}
-	dialer := websocket.Dialer{Proxy: transport.Proxy, NetDialContext: transport.DialContext, TLSClientConfig: transport.TLSClientConfig.Clone()}
+	dialer := websocket.Dialer{
+		Proxy: transport.Proxy, NetDialContext: transport.DialContext,
+		TLSClientConfig: transport.TLSClientConfig.Clone(), HandshakeTimeout: retry.Timeout(c.cfg.Retry),
+	}
 	if dialer.TLSClientConfig != nil {
 		dialer.TLSClientConfig.NextProtos = nil // A WebSocket needs HTTP/1.1.
 	}

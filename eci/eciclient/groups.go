@@ -35,24 +35,8 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 // List returns the workloads of the client's cluster and node, at one call for 20.
 func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	began := time.Now()
-	var all []backend.Workload
-	type place struct {
-		index int
-		rank  rank
-	}
-	places := map[podbridge.Identity]place{}
-	keep := func(g *group) {
-		if !c.owns(g.identity) {
-			return
-		}
-		first, seen := places[g.identity]
-		if !seen {
-			first.index, all = len(all), append(all, backend.Workload{})
-		}
-		if !seen || g.rank().compare(first.rank) < 0 {
-			all[first.index], places[g.identity] = g.workload(), place{first.index, g.rank()}
-		}
-	}
+	var found []group
+	keep := func(g *group) { found = append(found, *g) }
 	if err := c.describe(ctx, c.byOwner(), keep); err != nil {
 		return nil, err
 	}
@@ -60,6 +44,13 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 		return nil, err
 	}
 	c.index.forgetUnseenSince(began)
+	var all []backend.Workload
+	listed := map[podbridge.Identity]bool{}
+	for _, g := range byRank(found) {
+		if c.owns(g.identity) && !listed[g.identity] {
+			all, listed[g.identity] = append(all, g.workload()), true
+		}
+	}
 	return all, nil
 }
 
@@ -134,6 +125,11 @@ func (a rank) compare(b rank) int {
 	return byAge
 }
 
+func byRank(groups []group) []group {
+	slices.SortFunc(groups, func(a, b group) int { return a.rank().compare(b.rank()) })
+	return groups
+}
+
 func (c *Client) get(ctx context.Context, id podbridge.Identity) (group, error) {
 	found, err := c.find(ctx, id)
 	if err != nil {
@@ -171,7 +167,7 @@ func (c *Client) find(ctx context.Context, id podbridge.Identity) ([]group, erro
 		if ok && belongs(g.identity, id) && !g.rank().noRoom {
 			return []group{g}, nil
 		}
-		c.index.forget(known.id)
+		c.index.forget(known)
 	}
 	var found []group
 	keep := func(g *group) {
@@ -183,16 +179,12 @@ func (c *Client) find(ctx context.Context, id podbridge.Identity) ([]group, erro
 	if err == nil && len(found) == 0 {
 		err = c.searchLegacy(ctx, id.UID, keep)
 	}
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(found, func(a, b group) int { return a.rank().compare(b.rank()) })
-	return found, nil
+	return byRank(found), err
 }
 
 // search is describe for a single pod.
 func (c *Client) search(ctx context.Context, filter map[string]string, visit func(*group)) error {
-	if err := c.pacers.wait(ctx, searchByName); err != nil {
+	if err := c.pacers[searchByName].Wait(ctx); err != nil {
 		return err
 	}
 	return c.describe(ctx, filter, visit)
@@ -220,16 +212,11 @@ func (c *Client) describeByID(ctx context.Context, ids []string) (map[string]gro
 	return found, c.describe(ctx, byIDs(ids...), func(g *group) { found[g.ID] = *g })
 }
 
-type groupsPage struct {
-	envelope
-	ContainerGroups []eci.State
-}
-
 // describe visits the node's groups among those that match the filter, whatever their cluster.
 // ECI's filters only narrow the search: what a group's tags say decides whose it is.
 func (c *Client) describe(ctx context.Context, filter map[string]string, visit func(*group)) error {
 	filter["Limit"], filter["WithEvent"] = strconv.Itoa(pageSize), "true"
-	err := eachPage(ctx, c, call{action: actionDescribe, params: filter}, func(page groupsPage) {
+	err := eachPage(ctx, c, call{action: actionDescribe, params: filter}, func(page struct{ ContainerGroups []eci.State }) {
 		for _, state := range page.ContainerGroups {
 			id, ok := identify(state.Tags)
 			if !ok || id.Node != c.cfg.Node {
@@ -242,10 +229,7 @@ func (c *Client) describe(ctx context.Context, filter map[string]string, visit f
 			visit(g)
 		}
 	})
-	if podbridge.KindOf(err) == podbridge.ErrNotFound {
-		return nil // Only a query by name or ID gets this.
-	}
-	return err
+	return unlessGone(err) // Only a query by name or ID is told that.
 }
 
 func identify(tags []eci.Tag) (podbridge.Identity, bool) {

@@ -1,6 +1,8 @@
 package eciclient
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,8 +14,7 @@ import (
 type index struct {
 	mu sync.Mutex
 	// byPod has identities without their stamps.
-	byPod map[podbridge.Identity]*knownGroup
-	byID  map[string]*knownGroup
+	byPod map[podbridge.Identity]knownGroup
 }
 
 type knownGroup struct {
@@ -23,58 +24,39 @@ type knownGroup struct {
 	seenAt     time.Time
 }
 
-func newIndex() *index {
-	return &index{byPod: map[podbridge.Identity]*knownGroup{}, byID: map[string]*knownGroup{}}
-}
-
 // note remembers a group, unless its pod has one that ranks before it.
 func (x *index) note(g *group) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if other := x.byPod[unstamped(g.identity)]; other != nil {
-		if other.id != g.ID && other.compare(g.rank()) < 0 {
-			return
-		}
-		x.remove(other)
+	if other, ok := x.byPod[unstamped(g.identity)]; !ok || other.id == g.ID || g.rank().compare(other.rank) < 0 {
+		x.byPod[unstamped(g.identity)] = knownGroup{g.rank(), g.identity, g.Status, g.IntranetIP, time.Now()}
 	}
-	known := &knownGroup{g.rank(), g.identity, g.Status, g.IntranetIP, time.Now()}
-	x.byPod[unstamped(g.identity)], x.byID[g.ID] = known, known
 }
 
 // ofPod returns the pod's group, or one that differs from that only in its stamp.
-func (x *index) ofPod(id podbridge.Identity) (*knownGroup, bool) {
+func (x *index) ofPod(id podbridge.Identity) (knownGroup, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	known, ok := x.byPod[unstamped(id)]
 	return known, ok
 }
 
-func (x *index) ofID(groupID string) (*knownGroup, bool) {
+func (x *index) all() []knownGroup {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	known, ok := x.byID[groupID]
-	return known, ok
+	return slices.Collect(maps.Values(x.byPod))
 }
 
-func (x *index) forget(groupID string) {
+func (x *index) forget(g knownGroup) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if known := x.byID[groupID]; known != nil {
-		x.remove(known)
+	if x.byPod[unstamped(g.pod)].id == g.id {
+		delete(x.byPod, unstamped(g.pod))
 	}
 }
 
 func (x *index) forgetUnseenSince(then time.Time) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	for _, known := range x.byID {
-		if known.seenAt.Before(then) {
-			x.remove(known)
-		}
-	}
-}
-
-func (x *index) remove(known *knownGroup) {
-	delete(x.byPod, unstamped(known.pod))
-	delete(x.byID, known.id)
+	maps.DeleteFunc(x.byPod, func(_ podbridge.Identity, known knownGroup) bool { return known.seenAt.Before(then) })
 }

@@ -17,9 +17,9 @@ const (
 
 const maxTagValue = 128
 
-// legacyPods maps the UID of each pod that has such a group on this node to the group's cluster
-// name. ECI's quota has no room to search for one for every new pod.
-type legacyPods map[types.UID]string
+// legacyPods holds the UID of each pod that has such a group on this node. ECI's quota has no
+// room to search for one for every new pod.
+type legacyPods map[types.UID]bool
 
 func legacyIdentity(tags map[string]string) (podbridge.Identity, bool) {
 	id := podbridge.Identity{
@@ -37,7 +37,7 @@ func (c *Client) listLegacy(ctx context.Context, visit func(*group)) error {
 		return nil
 	}
 	err := c.describe(ctx, byTag(legacyNode, c.cfg.Node), func(g *group) {
-		pods[g.identity.UID] = g.identity.Cluster
+		pods[g.identity.UID] = true
 		visit(g)
 	})
 	if err == nil {
@@ -53,7 +53,7 @@ func (c *Client) searchLegacy(ctx context.Context, uid types.UID, visit func(*gr
 			return err
 		}
 	}
-	if _, listed := (*c.legacy.Load())[uid]; !listed {
+	if !(*c.legacy.Load())[uid] {
 		return nil
 	}
 	return c.search(ctx, byTag(legacyUID, string(uid)), visit)

@@ -1,7 +1,6 @@
 package eciclient
 
 import (
-	"context"
 	"math"
 
 	"github.com/podbridge/podbridge/internal/clientkit"
@@ -24,11 +23,9 @@ var perMinute = map[string]float64{
 // throttledDelays is for how many of the retry policy's longest delays a throttled call is repeated.
 const throttledDelays = 12
 
-// pacers holds a pacer for each action.
-type pacers map[string]*clientkit.Pacer
-
-func newPacers(share float64) pacers {
-	all := pacers{}
+// newPacers returns a pacer for each action.
+func newPacers(share float64) map[string]*clientkit.Pacer {
+	all := map[string]*clientkit.Pacer{}
 	for action, quota := range perMinute {
 		calls := int(min(quota*share, math.MaxInt32))
 		// Calls are spread over the minute. If its whole quota could go at once, the
@@ -37,5 +34,3 @@ func newPacers(share float64) pacers {
 	}
 	return all
 }
-
-func (p pacers) wait(ctx context.Context, action string) error { return p[action].Wait(ctx) }

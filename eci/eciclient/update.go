@@ -55,7 +55,7 @@ func (c *Client) Update(ctx context.Context, p *plan.Plan) error {
 		return err
 	}
 
-	_, err = do[envelope](ctx, c, call{actionUpdate, updateParams(g.ID, req), scrubber(p, req)})
+	_, err = c.send(ctx, call{actionUpdate, updateParams(g.ID, req), scrubber(p, req)})
 	switch {
 	case hasCode(err, "NoNeedUpdate"):
 		return nil
@@ -124,7 +124,6 @@ type shownContainer struct {
 // at its source would restart, though a kubelet leaves it alone until its own image changes.
 func (c *Client) checkNothingElseChanges(ctx context.Context, g *group, spec *eci.GroupSpec) error {
 	page, err := do[struct {
-		envelope
 		ContainerGroups []struct{ Containers []shownContainer }
 	}](ctx, c, call{action: actionDescribe, params: byIDs(g.ID)})
 	if err != nil {

@@ -19,7 +19,7 @@ type usageRecord struct {
 }
 
 // RecordUsage adds a measurement of a running container. Until the first one, the
-// container has no metrics.
+// container has no metrics. A measured group has received 3000 bytes, and sent 1000.
 func (s *Server) RecordUsage(ref, name string, usage Usage) error {
 	return s.driveContainer(ref, name, running, func(_ *group, c *container) {
 		c.usage = append(c.usage, usageRecord{usage, s.now()})
@@ -37,19 +37,35 @@ func (s *Server) describeMetrics(p params) (answer, *apiError) {
 	}
 	data := make([]answer, len(groups))
 	for i, g := range groups {
+		// As on ECI, a record has the latest measurement of each container.
 		var records []answer
-		for _, c := range slices.Concat(g.InitContainers, g.Containers) {
+		containers := slices.Concat(g.InitContainers, g.Containers)
+		for _, c := range containers {
 			for _, u := range slices.Backward(c.usage) {
-				records = append(records, answer{"Timestamp": u.at, "Containers": []answer{{
-					"Name":   c.Name,
-					"CPU":    answer{"UsageCoreNanoSeconds": u.CPUTime.Nanoseconds()},
-					"Memory": answer{"WorkingSet": u.WorkingSetBytes, "UsageBytes": u.MemoryBytes, "Rss": u.RSSBytes},
-				}}})
+				records = append(records, recordAt(u.at, containers))
 			}
 		}
 		data[i] = answer{"ContainerGroupId": g.ContainerGroupID, "Records": records}
 	}
 	return answer{"MonitorDatas": data}, nil
+}
+
+func recordAt(at string, containers []container) answer {
+	var measured []answer
+	for _, c := range containers {
+		for _, u := range slices.Backward(c.usage) {
+			if u.at <= at {
+				measured = append(measured, answer{
+					"Name":   c.Name,
+					"CPU":    answer{"UsageCoreNanoSeconds": u.CPUTime.Nanoseconds()},
+					"Memory": answer{"WorkingSet": u.WorkingSetBytes, "UsageBytes": u.MemoryBytes, "Rss": u.RSSBytes},
+				})
+				break
+			}
+		}
+	}
+	eth0 := answer{"Name": "eth0", "RxBytes": 3000, "TxBytes": 1000, "RxErrors": 0, "TxErrors": 0}
+	return answer{"Timestamp": at, "Containers": measured, "Network": answer{"Interfaces": []answer{eth0}}}
 }
 
 func (s *Server) listUsage(params) (answer, *apiError) {

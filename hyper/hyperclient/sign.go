@@ -1,13 +1,14 @@
 package hyperclient
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 )
@@ -30,9 +31,8 @@ func (s *signer) sign(r *http.Request, now time.Time) (*http.Request, error) {
 		return nil, err
 	}
 	r = r.Clone(r.Context())
-	if r.Header.Get("Content-Type") == "" {
-		r.Header.Set("Content-Type", "application/json")
-	}
+	contentType := cmp.Or(r.Header.Get("Content-Type"), "application/json")
+	r.Header.Set("Content-Type", contentType)
 	stamp := now.UTC().Format("20060102T150405Z")
 	r.Header.Set("X-Hyper-Date", stamp)
 	r.Header.Set("X-Hyper-Content-Sha256", bodyHash)
@@ -42,7 +42,9 @@ func (s *signer) sign(r *http.Request, now time.Time) (*http.Request, error) {
 	if named, ok := strings.CutSuffix(host, hyperDomain); ok && !strings.Contains(named, ".") {
 		region = named
 	}
-	names, block := signedHeaders(r.Header, host)
+	// Hyper.sh also wants Content-MD5 and any other X-Hyper header signed, and the client sends none.
+	const names = "content-type;host;x-hyper-content-sha256;x-hyper-date"
+	block := fmt.Sprintf("content-type:%s\nhost:%s\nx-hyper-content-sha256:%s\nx-hyper-date:%s\n", contentType, host, bodyHash, stamp)
 	request := strings.Join([]string{r.Method, canonicalPath(r.URL.Path), spaces(r.URL.Query().Encode()), block, names, bodyHash}, "\n")
 	parts := []string{stamp[:8], region, "hyper", "hyper_request"}
 	scope := strings.Join(parts, "/")
@@ -69,25 +71,6 @@ func hashBody(r *http.Request) (string, error) {
 		}
 	}
 	return hex.EncodeToString(sum.Sum(nil)), nil
-}
-
-func signedHeaders(header http.Header, host string) (names, block string) {
-	signed := []string{"host"}
-	for name := range header {
-		name = strings.ToLower(name)
-		if name == "content-type" || name == "content-md5" || strings.HasPrefix(name, "x-hyper-") {
-			signed = append(signed, name)
-		}
-	}
-	slices.Sort(signed)
-	for _, name := range signed {
-		value := strings.TrimSpace(header.Get(name))
-		if name == "host" {
-			value = host
-		}
-		block += name + ":" + value + "\n"
-	}
-	return strings.Join(signed, ";"), block
 }
 
 // canonicalPath has no leading slash, unlike that of AWS, whose scheme this follows.

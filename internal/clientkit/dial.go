@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -49,6 +50,19 @@ func Dial(ctx context.Context, dial DialFunc, opts backend.DialOptions) (net.Con
 		return nil, podbridge.Errorf(podbridge.ErrUnreachable, "%w", err)
 	}
 	return nil, podbridge.Errorf(podbridge.ErrTransient, "%w", err)
+}
+
+// DialOwn is Dial for a host that has a route to a pod's addresses, and may dial no others for it.
+func DialOwn(ctx context.Context, dial DialFunc, ips []string, opts backend.DialOptions) (net.Conn, error) {
+	switch {
+	case len(ips) == 0:
+		return nil, podbridge.Errorf(podbridge.ErrTransient, "dial: the pod has no address yet")
+	case opts.Host == "" || opts.Host == "localhost":
+		opts.Host = ips[0]
+	case !slices.Contains(ips, opts.Host):
+		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "dial: only the pod's own address can be dialled, not %q", opts.Host)
+	}
+	return Dial(ctx, dial, opts)
 }
 
 // isPodsFault reports whether the port was tried. Any other failure is the host's own, such as

@@ -3,8 +3,11 @@ package clientkit
 import (
 	"cmp"
 	"crypto/tls"
+	"crypto/x509"
+	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/podbridge/podbridge/backend"
@@ -22,6 +25,21 @@ func NewTransport(settings *tls.Config) *http.Transport {
 		MaxIdleConnsPerHost: 32,
 		IdleConnTimeout:     30 * time.Second,
 	}
+}
+
+// Trusting returns TLS settings that trust the authorities in a PEM file. Without a file they
+// trust the system's.
+func Trusting(caFile string) (*tls.Config, error) {
+	settings := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caFile == "" {
+		return settings, nil
+	}
+	settings.RootCAs = x509.NewCertPool()
+	pem, err := os.ReadFile(caFile)
+	if err == nil && !settings.RootCAs.AppendCertsFromPEM(pem) {
+		err = fmt.Errorf("%s holds no PEM certificate", caFile)
+	}
+	return settings, err
 }
 
 // NewHTTPClient returns a client that follows no redirect, so that credentials reach one host only.

@@ -16,11 +16,35 @@ func (c *Client) createCapsule(ctx context.Context, p *plan.Plan, req *zun.Reque
 	if kept, err := c.keepOrClearPlain(ctx, p.Identity); kept || err != nil {
 		return err
 	}
-	job := capsuleCreation{Client: c, id: p.Identity, post: call{
-		op: "create the capsule of " + p.Identity.String(), method: http.MethodPost, path: "capsules",
+	id := p.Identity
+	post := call{
+		op: "create the capsule of " + id.String(), method: http.MethodPost, path: "capsules",
 		version: versionFor(req), body: req.Reveal(), scrub: p.Scrub,
-	}}
-	return c.repeat(ctx, job.try)
+	}
+	unsure := false // It is set once a request got no answer from Zun, and so may yet take effect.
+	return c.repeat(ctx, func(ctx context.Context) error {
+		if _, kept, err := c.keepOneCapsule(ctx, id); kept || err != nil {
+			return err
+		}
+		if _, err := c.session.send(ctx, post); err != nil {
+			unsure = unsure || !errors.Is(err, errAnswered)
+			if errors.Is(err, errAnswered) && !errors.Is(err, errTaken) {
+				// Zun writes a row before it has checked a request. That may look like a capsule that is
+				// starting, and so may the row of an earlier try.
+				spare := func(one capsule) bool { return c.usable(one) && (unsure || one.Status != "Creating") }
+				_ = c.removeCapsules(ctx, id, spare) // What stays is listed, and goes with the next Create or Delete.
+			}
+			return err
+		}
+		found, kept, err := c.keepOneCapsule(ctx, id)
+		switch {
+		case kept || err != nil:
+			return err
+		case slices.ContainsFunc(found, func(one capsule) bool { return one.StatusReason == reasonNoHost }):
+			return podbridge.Errorf(podbridge.ErrNoCapacity, "zun: %s: %s", post.op, reasonNoHost)
+		}
+		return podbridge.Errorf(podbridge.ErrTransient, "zun: %s: the request was accepted, but no capsule reached a host", post.op)
+	})
 }
 
 // versionFor returns the oldest microversion whose servers carry out the request. An
@@ -37,79 +61,23 @@ func versionFor(req *zun.Request) string {
 	return baseVersion
 }
 
-// A capsuleCreation is one call of Create.
-type capsuleCreation struct {
-	*Client
-	id   podbridge.Identity
-	post call
-	// unsure is set once a request got no answer from Zun, and so may yet take effect.
-	unsure bool
-}
-
-func (c *capsuleCreation) try(ctx context.Context) error {
-	if kept, err := c.keepOrClearCapsules(ctx, c.id); kept || err != nil {
-		return err
-	}
-	if _, err := c.session.send(ctx, c.post); err != nil {
-		c.afterFailure(ctx, err)
-		return err
-	}
-	found, kept, err := c.keepOneCapsule(ctx, c.id)
-	if kept || err != nil {
-		return err
-	}
-	if err := c.removeCapsules(ctx, c.id, c.usable); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(found, func(one capsule) bool { return one.StatusReason == reasonNoHost }) {
-		return podbridge.Errorf(podbridge.ErrNoCapacity, "zun: %s: %s", c.post.op, reasonNoHost)
-	}
-	return podbridge.Errorf(podbridge.ErrTransient, "zun: %s: the request was accepted, but no capsule reached a host", c.post.op)
-}
-
-// keepOrClearCapsules reports whether the pod has a capsule that stands for it, and otherwise
-// removes any that it has.
-func (c *Client) keepOrClearCapsules(ctx context.Context, id podbridge.Identity) (kept bool, err error) {
-	found, kept, err := c.keepOneCapsule(ctx, id)
-	if kept || len(found) == 0 {
-		return kept, err
-	}
-	return false, c.removeCapsules(ctx, id, c.usable)
-}
-
-// keepOneCapsule looks for the pod's capsules. If one is usable, it removes the others.
+// keepOneCapsule removes the pod's capsules but for the oldest usable one, and returns those that it had.
+//
+// It first waits until Zun has finished with their create requests. One that it has not finished
+// with after a whole timeout is taken for broken off.
 func (c *Client) keepOneCapsule(ctx context.Context, id podbridge.Identity) (found []capsule, kept bool, err error) {
-	found, err = c.settledCapsules(ctx, id)
-	if err != nil {
-		return nil, false, err
-	}
-	i := slices.IndexFunc(found, c.usable)
-	if i >= 0 && len(found) > 1 {
-		err = c.removeCapsules(ctx, id, func(one capsule) bool { return one.UUID == found[i].UUID })
-	}
-	return found, i >= 0, err
-}
-
-// settledCapsules returns the pod's capsules once Zun has finished with their create requests.
-// One that it has not finished with after a whole timeout is taken for broken off.
-func (c *Client) settledCapsules(ctx context.Context, id podbridge.Identity) (found []capsule, err error) {
 	deadline := time.Now().Add(c.session.timeout())
-	err = c.poll(ctx, func(ctx context.Context) (bool, error) {
-		var err error
+	err = c.poll(ctx, func(ctx context.Context) (_ bool, err error) {
 		found, err = c.findCapsules(ctx, id)
 		return !slices.ContainsFunc(found, capsule.unfinished) || time.Now().After(deadline), err
 	})
-	return found, err
-}
-
-// afterFailure removes the row that Zun writes before it has checked a request.
-func (c *capsuleCreation) afterFailure(ctx context.Context, failure error) {
+	i := slices.IndexFunc(found, c.usable)
 	switch {
-	case !errors.Is(failure, errAnswered):
-		c.unsure = true
-	case !errors.Is(failure, errTaken):
-		// The row may look like a capsule that is starting. So may that of an earlier try.
-		spare := func(one capsule) bool { return c.usable(one) && (c.unsure || one.Status != "Creating") }
-		_ = c.removeCapsules(ctx, c.id, spare) // What stays is listed, and goes with the next Create or Delete.
+	case err != nil:
+	case i < 0 && len(found) > 0:
+		err = c.removeCapsules(ctx, id, c.usable)
+	case len(found) > 1:
+		err = c.removeCapsules(ctx, id, func(one capsule) bool { return one.UUID == found[i].UUID })
 	}
+	return found, i >= 0, err
 }

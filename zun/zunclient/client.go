@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,6 +56,7 @@ var _ interface {
 	backend.ContainerStarter
 	backend.FileReplacer
 	backend.StatsReader
+	backend.TrafficReader
 } = (*Client)(nil)
 
 // New checks the settings and returns a client. It calls no server.
@@ -64,6 +66,9 @@ func New(cfg Config) (*Client, error) {
 	}
 	cfg.Capacity = cfg.Capacity.DeepCopy()
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.Transport == nil {
+		cfg.Transport = clientkit.NewTransport(nil)
+	}
 	s, err := newSession(&cfg)
 	if err != nil {
 		return nil, err
@@ -81,7 +86,7 @@ func (c *Client) Duties() podbridge.Duties {
 
 // Close closes idle connections. The client stays usable.
 func (c *Client) Close() error {
-	c.session.zun.HTTPClient.CloseIdleConnections()
+	(&http.Client{Transport: c.cfg.Transport}).CloseIdleConnections()
 	return nil
 }
 

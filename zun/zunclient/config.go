@@ -3,13 +3,10 @@ package zunclient
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"os"
-	"strconv"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -71,38 +68,30 @@ func (c Config) Format(f fmt.State, _ rune) {
 //
 // The caller sets Node.
 func ConfigFromEnv(getenv func(string) string) (Config, error) {
+	env := clientkit.Env{Getenv: getenv}
 	cfg := Config{
 		Translate: zun.Config{
-			Driver:           zun.Driver(getenv("ZUN_DRIVER")),
-			NetworkDriver:    zun.NetworkDriver(getenv("ZUN_NETWORK_DRIVER")),
-			AvailabilityZone: getenv("ZUN_AVAILABILITY_ZONE"),
+			Driver:           zun.Driver(env.Text("ZUN_DRIVER")),
+			NetworkDriver:    zun.NetworkDriver(env.Text("ZUN_NETWORK_DRIVER")),
+			AvailabilityZone: env.Text("ZUN_AVAILABILITY_ZONE"),
+			PlainContainers:  env.Bool("ZUN_PLAIN_CONTAINERS"),
+			CapsulesOnly:     env.Bool("ZUN_CAPSULES_ONLY"),
 		},
 		Cluster:   getenv("ZUN_CLUSTER_NAME"),
-		Region:    getenv("OS_REGION_NAME"),
-		Interface: gophercloud.Availability(strings.TrimSuffix(cmp.Or(getenv("OS_INTERFACE"), getenv("OS_ENDPOINT_TYPE")), "URL")),
-		Endpoint:  getenv("ZUN_ENDPOINT"),
+		Region:    env.Text("OS_REGION_NAME"),
+		Interface: gophercloud.Availability(strings.TrimSuffix(cmp.Or(env.Text("OS_INTERFACE"), env.Text("OS_ENDPOINT_TYPE")), "URL")),
+		Endpoint:  env.Text("ZUN_ENDPOINT"),
+		Capacity: env.Quota(map[v1.ResourceName]string{
+			v1.ResourceCPU: "ZUN_QUOTA_CPU", v1.ResourceMemory: "ZUN_QUOTA_MEMORY", v1.ResourcePods: "ZUN_QUOTA_POD",
+		}),
 	}
-	var err error
-	for name, setting := range map[string]*bool{"ZUN_PLAIN_CONTAINERS": &cfg.Translate.PlainContainers, "ZUN_CAPSULES_ONLY": &cfg.Translate.CapsulesOnly} {
-		if *setting, err = strconv.ParseBool(cmp.Or(getenv(name), "false")); err != nil {
-			return Config{}, invalid("%s must be true or false, not %q", name, getenv(name))
-		}
+	if env.Err != nil {
+		return Config{}, invalid("%w", env.Err)
 	}
-	cfg.Auth, err = authFromEnv(getenv)
-	if err != nil {
-		return Config{}, err
-	}
-	cfg.Capacity, err = clientkit.QuotaFromEnv(getenv, map[v1.ResourceName]string{
-		v1.ResourceCPU: "ZUN_QUOTA_CPU", v1.ResourceMemory: "ZUN_QUOTA_MEMORY", v1.ResourcePods: "ZUN_QUOTA_POD",
-	})
-	if err != nil {
-		return Config{}, invalid("%w", err)
-	}
-	cfg.Transport, err = transportFromEnv(getenv)
-	if err != nil {
-		return Config{}, err
-	}
-	return cfg, nil
+	var authErr, tlsErr error
+	cfg.Auth, authErr = authFromEnv(getenv)
+	cfg.Transport, tlsErr = transportFromEnv(getenv)
+	return cfg, cmp.Or(authErr, tlsErr)
 }
 
 // authFromEnv reads both the names that gophercloud knows and those that OpenStack's
@@ -149,24 +138,12 @@ func authFromEnv(getenv func(string) string) (gophercloud.AuthOptions, error) {
 	return auth, nil
 }
 
-// transportFromEnv returns nil if the default transport will do.
 func transportFromEnv(getenv func(string) string) (http.RoundTripper, error) {
-	ca, cert := getenv("OS_CACERT"), getenv("OS_CERT")
-	if ca == "" && cert == "" {
-		return nil, nil
+	trust, err := clientkit.Trusting(getenv("OS_CACERT"))
+	if err != nil {
+		return nil, invalid("OS_CACERT: %w", err)
 	}
-	trust := &tls.Config{MinVersion: tls.VersionTLS12}
-	if ca != "" {
-		pem, err := os.ReadFile(ca)
-		if err != nil {
-			return nil, invalid("OS_CACERT: %w", err)
-		}
-		trust.RootCAs = x509.NewCertPool()
-		if !trust.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, invalid("OS_CACERT: %s holds no PEM certificate", ca)
-		}
-	}
-	if cert != "" {
+	if cert := getenv("OS_CERT"); cert != "" {
 		pair, err := tls.LoadX509KeyPair(cert, cmp.Or(getenv("OS_KEY"), cert))
 		if err != nil {
 			return nil, invalid("OS_CERT and OS_KEY: %w", err)

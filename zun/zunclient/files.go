@@ -3,6 +3,7 @@ package zunclient
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -37,7 +38,7 @@ func (c *plainCreation) upload(ctx context.Context, one plain, uploads []zun.Upl
 	if len(uploads) == 0 {
 		return nil
 	}
-	var content archive
+	content := newArchive()
 	paths := make([]string, len(uploads))
 	for i, u := range uploads {
 		paths[i] = u.Path
@@ -69,7 +70,7 @@ func (c *plainCreation) hideImageFiles(ctx context.Context, one plain, dir strin
 	if slices.ContainsFunc(c.req.Container.Mounts, func(m zun.PlainMount) bool { return m.Type != "bind" }) {
 		return nil
 	}
-	var a archive
+	a := newArchive()
 	a.empty(dir)
 	err := c.sendArchive(ctx, one, a, nil)
 	if errors.Is(err, errInternal) {
@@ -89,7 +90,7 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 		return podbridge.Errorf(podbridge.ErrUnsupported, "zun: the container of %s was created with files that are not renewed", id)
 	}
 	paths := slices.Sorted(maps.Keys(one.record.Mounts))
-	var a archive
+	a := newArchive()
 	for _, v := range volumes {
 		for _, dir := range paths {
 			if one.record.Mounts[dir] != v.Name || v.Files == nil {
@@ -107,37 +108,45 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 			a.empty(path.Join(dir, spareSlot))
 		}
 	}
-	if len(a) == 0 {
+	if a.packed.Len() == 0 && a.err == nil {
 		return nil
 	}
 	// Zun's own errors might quote the archive, and this call knows no plan to scrub them with.
 	return c.putArchive(ctx, one, a, func(string) string { return "" })
 }
 
-func (c *Client) putArchive(ctx context.Context, one plain, a archive, scrub func(string) string) error {
+func (c *Client) putArchive(ctx context.Context, one plain, a *archive, scrub func(string) string) error {
 	return retry.Run(ctx, c.cfg.Retry, func(ctx context.Context) error { return c.sendArchive(ctx, one, a, scrub) })
 }
 
-func (c *Client) sendArchive(ctx context.Context, one plain, a archive, scrub func(string) string) error {
+func (c *Client) sendArchive(ctx context.Context, one plain, a *archive, scrub func(string) string) error {
 	op := "upload files to the container of " + one.id.String()
-	data, err := a.pack()
-	if err != nil {
+	if err := cmp.Or(a.err, a.writer.Close()); err != nil {
 		return invalid("%s: %w", op, err)
 	}
-	_, err = c.session.send(ctx, call{op: op, method: http.MethodPost, path: one.path("/put_archive?path=%2F"), body: map[string][]byte{"data": data}, scrub: scrub})
+	_, err := c.session.send(ctx, call{op: op, method: http.MethodPost, path: one.path("/put_archive?path=%2F"), body: map[string][]byte{"data": a.packed.Bytes()}, scrub: scrub})
 	return err
 }
 
-// An archive holds entries with absolute names, in the order in which Docker is to make them.
-type archive []archiveEntry
+// An archive takes entries with absolute names, in the order in which Docker is to make them.
+type archive struct {
+	packed bytes.Buffer
+	writer *tar.Writer
+	// err is the first failure to add one.
+	err error
+}
 
-type archiveEntry struct {
-	header  tar.Header
-	content string
+func newArchive() *archive {
+	a := &archive{}
+	a.writer = tar.NewWriter(&a.packed)
+	return a
 }
 
 func (a *archive) add(header tar.Header, content string) {
-	*a = append(*a, archiveEntry{header, content})
+	header.Name, header.Size, header.ModTime = strings.TrimPrefix(header.Name, "/"), int64(len(content)), time.Now().Truncate(time.Second)
+	headerErr := a.writer.WriteHeader(&header)
+	_, err := io.WriteString(a.writer, content)
+	a.err = cmp.Or(a.err, headerErr, err)
 }
 
 // empty replaces a directory with a file, and that with a directory.
@@ -175,22 +184,4 @@ func (a *archive) addLinks(dir string, files []zun.File, mounts []string) {
 		}
 		linked[name] = true
 	}
-}
-
-func (a archive) pack() ([]byte, error) {
-	var packed bytes.Buffer
-	w := tar.NewWriter(&packed)
-	now := time.Now().Truncate(time.Second)
-	for _, e := range a {
-		e.header.Name = strings.TrimPrefix(e.header.Name, "/")
-		e.header.Size, e.header.ModTime = int64(len(e.content)), now
-		if err := w.WriteHeader(&e.header); err != nil {
-			return nil, err
-		}
-		if _, err := io.WriteString(w, e.content); err != nil {
-			return nil, err
-		}
-	}
-	err := w.Close()
-	return packed.Bytes(), err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 )
 
 // Logs returns a plain container's log, which holds all its runs, so there is no previous
@@ -24,72 +25,50 @@ func (c *Client) Logs(ctx context.Context, id podbridge.Identity, container stri
 	case one.Status == "Creating" || one.Status == "Restarting":
 		return nil, invalid("container %q of pod %s is waiting to start, and Zun gives no log until then", container, id)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	r := &logReader{ctx: ctx, client: c, container: one, opts: opts, after: opts.Since.Add(-time.Nanosecond)}
-	tail := opts.Tail
+	log := &containerLog{client: c, container: one, timestamps: opts.Timestamps, after: opts.Since.Add(-time.Nanosecond)}
 	if opts.NoHistory {
-		tail = 1 // The last line tells where history ends, by the clock that stamps the lines.
+		opts.Tail = 1 // The last line tells where history ends, by the clock that stamps the lines.
 	}
-	if err := r.fetch(tail); err != nil {
-		cancel()
+	history, err := log.fetch(ctx, opts.Tail)
+	if err != nil {
 		return nil, err
 	}
 	if opts.NoHistory {
-		r.unread.Reset("")
+		history = ""
 	}
-	var reader io.Reader = r
-	if opts.LimitBytes > 0 {
-		reader = io.LimitReader(r, opts.LimitBytes)
+	var poll clientkit.LogPoll
+	if opts.Follow {
+		poll = log.poll
 	}
-	return logCloser{reader, cancel}, nil
+	return clientkit.PolledLog(ctx, history, poll, opts.LimitBytes), nil
 }
 
-type logCloser struct {
-	io.Reader
-	cancel context.CancelFunc
-}
-
-func (l logCloser) Close() error {
-	l.cancel()
-	return nil
-}
-
-type logReader struct {
-	ctx       context.Context
-	client    *Client
-	container plain
-	opts      backend.LogOptions
-	unread    strings.Reader
+type containerLog struct {
+	client     *Client
+	container  plain
+	timestamps bool
 	// after is the time of the latest line that has been fetched.
 	after time.Time
 }
 
-func (r *logReader) Read(p []byte) (int, error) {
-	if r.unread.Len() == 0 && r.opts.Follow {
-		if err := r.client.poll(r.ctx, r.follow); err != nil {
-			return 0, err
+// poll reads the state before the log, so that it misses no line that was written just before the end.
+func (r *containerLog) poll(ctx context.Context) (text string, more bool, err error) {
+	err = r.client.poll(ctx, func(ctx context.Context) (bool, error) {
+		one, err := r.client.reread(ctx, r.container)
+		more = one.Status == "Running" || one.Status == "Paused"
+		if podbridge.KindOf(err) == podbridge.ErrNotFound || one.Status == "Restarting" || one.Status == "Deleting" {
+			return true, nil // Zun gives no log now.
 		}
-	}
-	return r.unread.Read(p)
-}
-
-// follow reports whether there are new lines, or will be no more. It reads the state before
-// the log, so that it misses no line that was written just before the end.
-func (r *logReader) follow(ctx context.Context) (bool, error) {
-	one, err := r.client.reread(ctx, r.container)
-	if podbridge.KindOf(err) == podbridge.ErrNotFound || one.Status == "Restarting" || one.Status == "Deleting" {
-		r.opts.Follow = false // Zun gives no log now.
-		return true, nil
-	}
-	if err == nil {
-		r.opts.Follow = one.Status == "Running" || one.Status == "Paused"
-		err = r.fetch(0)
-	}
-	return r.unread.Len() > 0 || !r.opts.Follow, err
+		if err == nil {
+			text, err = r.fetch(ctx, 0)
+		}
+		return text != "" || !more, err
+	})
+	return text, more, err
 }
 
 // fetch always asks for timestamps, because Zun selects lines only by whole seconds.
-func (r *logReader) fetch(tail int) error {
+func (r *containerLog) fetch(ctx context.Context, tail int) (string, error) {
 	query := url.Values{"timestamps": {"true"}}
 	if tail > 0 {
 		query.Set("tail", strconv.Itoa(tail))
@@ -97,7 +76,7 @@ func (r *logReader) fetch(tail int) error {
 	if since := r.after.Unix(); since > 0 {
 		query.Set("since", strconv.FormatInt(since, 10))
 	}
-	text, err := get[string](r.ctx, r.client, "get the log of "+r.container.id.String(), r.container.path("/logs?"+query.Encode()), nil)
+	text, err := get[string](ctx, r.client, "get the log of "+r.container.id.String(), r.container.path("/logs?"+query.Encode()), nil)
 	var lines strings.Builder
 	before := r.after
 	for line := range strings.Lines(text) {
@@ -113,12 +92,11 @@ func (r *logReader) fetch(tail int) error {
 		if at.After(r.after) {
 			r.after = at
 		}
-		if r.opts.Timestamps {
+		if r.timestamps {
 			lines.WriteString(stamp + " ")
 		}
 		// Docker repeats the stamp after each 16 KiB of a long line.
 		lines.WriteString(strings.ReplaceAll(rest, stamp+" ", ""))
 	}
-	r.unread.Reset(lines.String())
-	return err
+	return lines.String(), err
 }

@@ -40,7 +40,7 @@ type plainCreation struct {
 }
 
 func (c *Client) createPlain(ctx context.Context, p *plan.Plan, req *zun.PlainRequest) error {
-	if kept, err := c.keepOrClearCapsules(ctx, p.Identity); kept || err != nil {
+	if _, kept, err := c.keepOneCapsule(ctx, p.Identity); kept || err != nil {
 		return err
 	}
 	c.sweepLogins(ctx, p.Identity)

@@ -100,7 +100,10 @@ func (c *Client) container(ctx context.Context, id podbridge.Identity, name, wha
 	}
 	one, found := primary(twins)
 	if !found {
-		return plain{}, c.noPlain(ctx, id, what)
+		if others, err := c.findCapsules(ctx, id); len(others) == 0 {
+			return plain{}, cmp.Or(err, notFound(id))
+		}
+		return plain{}, podbridge.Errorf(podbridge.ErrUnsupported, "zun: the pod is a capsule, which has no %s; only a plain container has", what)
 	}
 	if cmp.Or(name, one.record.Container) != one.record.Container {
 		return plain{}, podbridge.Errorf(podbridge.ErrNotFound, "zun: pod %s has no container %q", id, name)
@@ -108,11 +111,11 @@ func (c *Client) container(ctx context.Context, id podbridge.Identity, name, wha
 	return one, nil
 }
 
-// noPlain says why a pod that has no plain container can't have what was asked for.
-func (c *Client) noPlain(ctx context.Context, id podbridge.Identity, what string) error {
-	found, err := c.findCapsules(ctx, id)
-	if len(found) == 0 {
-		return cmp.Or(err, notFound(id))
+// inspectedContainer is container with the actions.
+func (c *Client) inspectedContainer(ctx context.Context, id podbridge.Identity, name, what string) (plain, error) {
+	one, err := c.container(ctx, id, name, what)
+	if err != nil {
+		return plain{}, err
 	}
-	return podbridge.Errorf(podbridge.ErrUnsupported, "zun: the pod is a capsule, which has no %s; only a plain container has", what)
+	return c.inspect(ctx, one)
 }

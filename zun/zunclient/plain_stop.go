@@ -1,6 +1,7 @@
 package zunclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -68,10 +69,7 @@ func (c *Client) StartContainer(ctx context.Context, id podbridge.Identity, run 
 	}
 	return c.locked(ctx, id, func() error {
 		return c.repeat(ctx, func(ctx context.Context) error {
-			one, err := c.container(ctx, id, run.Container, "restarts")
-			if err == nil {
-				one, err = c.inspect(ctx, one)
-			}
+			one, err := c.inspectedContainer(ctx, id, run.Container, "restarts")
 			if err != nil {
 				return err
 			}
@@ -126,6 +124,7 @@ func (c *Client) removePlain(ctx context.Context, id podbridge.Identity, grace *
 // steps report that they are done. Goal describes that, for an error.
 func (c *Client) untilAll(ctx context.Context, id podbridge.Identity, grace *time.Duration, goal string, step func(context.Context, plain) (done bool, err error)) error {
 	began := time.Now()
+	var stuck error // It is kept from the retries, which would begin the wait again.
 	look := func(ctx context.Context) (bool, error) {
 		twins, err := c.findPlain(ctx, id)
 		if err != nil {
@@ -139,24 +138,16 @@ func (c *Client) untilAll(ctx context.Context, id podbridge.Identity, grace *tim
 				return false, err
 			}
 			if !done && time.Since(began)-maxWait > one.gracePeriod(grace) {
-				return false, stuckError{one.Status, one.StatusReason}
+				stuck = podbridge.Errorf(podbridge.ErrTransient, "zun: the container of %s is not %s yet: it is %s", id, goal, strings.TrimSpace(one.Status+". "+one.StatusReason))
+				return true, nil
 			}
 			all = all && done
 		}
 		return all, nil
 	}
 	err := c.repeat(ctx, func(ctx context.Context) error { return c.poll(ctx, look) })
-	var stuck stuckError
-	if errors.As(err, &stuck) {
-		return podbridge.Errorf(podbridge.ErrTransient, "zun: the container of %s is not %s yet: %w", id, goal, stuck)
-	}
-	return err
+	return cmp.Or(err, stuck)
 }
-
-// A stuckError ends a wait. It has no kind, so that the wait is not begun again at once.
-type stuckError struct{ status, reason string }
-
-func (e stuckError) Error() string { return strings.TrimSpace("it is " + e.status + ". " + e.reason) }
 
 func (p plain) gracePeriod(override *time.Duration) time.Duration {
 	if override != nil {

@@ -597,6 +597,9 @@ func TestStatsAndDial(t *testing.T) {
 	stats, err := client.Stats(t.Context(), p.id)
 	require.NoError(t, err)
 	assert.EqualValues(t, 16<<20, stats[0].WorkingSetBytes)
+	traffic, err := client.Traffic(t.Context(), p.id)
+	require.NoError(t, err)
+	assert.Equal(t, []backend.Flow{{Bytes: 3000}, {Bytes: 1000}}, []backend.Flow{traffic[0].Received, traffic[0].Sent})
 
 	_, err = client.Dial(t.Context(), p.id, backend.DialOptions{Host: "127.0.0.2", Port: 1})
 	assert.Equal(t, podbridge.ErrUnsupported, podbridge.KindOf(err), "a pod can't have the host dial elsewhere")

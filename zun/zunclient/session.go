@@ -42,18 +42,13 @@ type project struct {
 }
 
 func newSession(cfg *Config) (*session, error) {
-	transport := cfg.Transport
-	if transport == nil {
-		transport = clientkit.NewTransport(nil)
-	}
-	client := *clientkit.NewHTTPClient(bounded{transport})
 	identity, err := openstack.NewClient(cfg.Auth.IdentityEndpoint)
 	if err != nil {
 		return nil, invalid("Keystone's address (OS_AUTH_URL): %w", err)
 	}
 	// Signing in changes no workload, and a host without the lease may still read.
-	identity.HTTPClient = http.Client{Transport: bounded{transport}, CheckRedirect: httpx.NoRedirects}
-	s := &session{cfg: cfg, zun: &gophercloud.ProviderClient{HTTPClient: client}}
+	identity.HTTPClient = http.Client{Transport: bounded{cfg.Transport}, CheckRedirect: httpx.NoRedirects}
+	s := &session{cfg: cfg, zun: &gophercloud.ProviderClient{HTTPClient: *clientkit.NewHTTPClient(bounded{cfg.Transport})}}
 	s.keystone, err = openstack.NewIdentityV3(identity, gophercloud.EndpointOpts{})
 	if err != nil {
 		return nil, invalid("Keystone's address (OS_AUTH_URL): %w", err)
@@ -193,8 +188,4 @@ func (b bounded) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp.Body = httpx.Limit(resp.Body, limit)
 	return resp, nil
-}
-
-func (b bounded) CloseIdleConnections() {
-	(&http.Client{Transport: b.RoundTripper}).CloseIdleConnections()
 }

@@ -26,7 +26,7 @@ func (c *Client) Attach(ctx context.Context, id podbridge.Identity, container st
 	if err != nil {
 		return err
 	}
-	return c.connect(ctx, terminal{address: address, resizePath: one.path("/resize?")}, streams)
+	return c.connect(ctx, address, one.path("/resize?"), streams)
 }
 
 // execInTerminal returns an error even if the command ends well, since Zun does not tell.
@@ -35,23 +35,16 @@ func (c *Client) execInTerminal(ctx context.Context, one plain, argv []string, s
 	if err != nil {
 		return err
 	}
-	t := terminal{address: answer.ProxyURL, resizePath: one.path("/execute_resize?exec_id=" + url.QueryEscape(answer.ExecID) + "&")}
-	if err := c.connect(ctx, t, streams); err != nil {
+	resizePath := one.path("/execute_resize?exec_id=" + url.QueryEscape(answer.ExecID) + "&")
+	if err := c.connect(ctx, answer.ProxyURL, resizePath, streams); err != nil {
 		return err
 	}
 	return podbridge.Errorf(podbridge.ErrUnsupported, "zun: the command has ended; Zun gives no exit code for one that has a terminal")
 }
 
-// A terminal is a process's streams behind Zun's WebSocket proxy.
-type terminal struct {
-	// address holds a token, so no error may quote it.
-	address string
-	// resizePath lacks only the height and the width.
-	resizePath string
-}
-
-// connect copies the streams until the proxy closes the socket.
-func (c *Client) connect(ctx context.Context, t terminal, streams backend.Streams) error {
+// connect copies the streams until Zun's proxy closes the socket. The address holds a token, so no
+// error may quote it. The path for resizing lacks only the height and the width.
+func (c *Client) connect(ctx context.Context, address, resizePath string, streams backend.Streams) error {
 	const op = "zun: connect to the WebSocket proxy"
 	if err := backend.CheckLease(ctx); err != nil {
 		return httpx.TransportError(op, err)
@@ -61,7 +54,7 @@ func (c *Client) connect(ctx context.Context, t terminal, streams backend.Stream
 		dialer.TLSClientConfig = transport.TLSClientConfig.Clone()
 		dialer.TLSClientConfig.NextProtos = nil // A WebSocket can't use HTTP/2.
 	}
-	socket, _, err := dialer.DialContext(ctx, t.address, nil) //nolint:bodyclose // The dialer has read it.
+	socket, _, err := dialer.DialContext(ctx, address, nil) //nolint:bodyclose // The dialer has read it.
 	if err != nil {
 		return httpx.TransportError(op, err)
 	}
@@ -75,7 +68,7 @@ func (c *Client) connect(ctx context.Context, t terminal, streams backend.Stream
 		// The reading side reports a broken socket. The proxy has no way to close stdin alone.
 		go func() { _, _ = io.Copy(socketWriter{socket}, streams.Stdin) }()
 	}
-	go c.passOnSizes(ctx, t.resizePath, streams.Resize)
+	go c.passOnSizes(ctx, resizePath, streams.Resize)
 
 	out := cmp.Or(streams.Stdout, streams.Stderr, io.Discard)
 	for {

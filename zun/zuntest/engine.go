@@ -205,6 +205,6 @@ func (s *Server) stats(_ call, r *plainRow) answer {
 	}
 	return answer{http.StatusOK, object{
 		"CONTAINER": r.Name, "CPU %": 0.01, "MEM USAGE(MiB)": float64(r.MemoryMiB) / 4, "MEM LIMIT(MiB)": float64(r.MemoryMiB),
-		"MEM %": 25.0, "BLOCK I/O(B)": "0/0", "NET I/O(B)": "0/0",
+		"MEM %": 25.0, "BLOCK I/O(B)": "0/0", "NET I/O(B)": "3000/1000",
 	}}
 }
