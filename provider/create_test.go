@@ -237,6 +237,32 @@ func TestRefusedPodThatShouldAlwaysRunWaitsForAnUpdate(t *testing.T) {
 	})
 }
 
+func TestAnUpdateWithoutAChangeTriesARefusedPodAgain(t *testing.T) {
+	bubble(t, func(_ *testing.T, r *rig) {
+		r.fake.hookBefore(failWith(podbridge.ErrRefused), "Create")
+		r.start()
+		r.create(newPod("a", withPolicy(v1.RestartPolicyAlways)))
+		r.fake.hookBefore(nil, "Create")
+		r.update("a", func(*v1.Pod) {})
+		r.is("a", v1.PodRunning, "")
+	})
+}
+
+func TestAPodThatIsCorrectedDuringAFailingCallIsTriedAgainAtOnce(t *testing.T) {
+	bubble(t, func(_ *testing.T, r *rig) {
+		r.fake.hookBefore(func(ctx context.Context, uid types.UID) error {
+			time.Sleep(time.Second)
+			return failToPullProxy(ctx, uid)
+		}, "Create")
+		r.start()
+		r.create(newPod("a", withProxy))
+		r.fake.hookBefore(nil, "Create")
+		r.update("a", func(pod *v1.Pod) { pod.Spec.Containers[1].Image = "proxy:2" })
+		pass(time.Second)
+		r.is("a", v1.PodRunning, "")
+	})
+}
+
 func TestRejectedCreateLeavesNothingBehind(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.fake.born = func(w *backend.Workload) { w.Incomplete = true }

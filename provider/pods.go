@@ -64,6 +64,7 @@ func (p *Provider) accept(e *entry, pod *v1.Pod) {
 	p.journal.Add(e.ID)
 	if e.Claimed() {
 		e.merge(pod)
+		e.wakeJobs(false)
 	} else {
 		e.Claim(pod, time.Now())
 		for _, other := range slices.Clone(p.names[e.name]) {
@@ -79,7 +80,8 @@ func (p *Provider) accept(e *entry, pod *v1.Pod) {
 
 // UpdatePod is [Provider.CreatePod] for a pod that may be known. Until the workload is
 // created, every change applies. After that, a change that the workload can't follow
-// gives an event with [ReasonUpdateNotApplied].
+// gives an event with [ReasonUpdateNotApplied]. A pod that waits is tried again at once, even
+// if it has not changed.
 func (p *Provider) UpdatePod(ctx context.Context, pod *v1.Pod) error {
 	return p.CreatePod(ctx, pod)
 }
