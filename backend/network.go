@@ -28,6 +28,9 @@ type Machine struct {
 	ID, Name string
 	// Usable says that it could take pods now.
 	Usable bool
+	// Excluded says that the settings keep the node's pods off it. The node then gives it up
+	// to other nodes, once it has no pod there.
+	Excluded bool
 }
 
 // Network is what a back end needs to know of the pod network.
@@ -41,14 +44,18 @@ type Network struct {
 	// CNIConfigDir is where a machine keeps its CNI lists.
 	CNIConfigDir string
 	Members      []Member
+	// Taken holds the IDs of the machines that serve other nodes. New pods must stay off them.
+	Taken []string
 }
 
 // Member is a machine that has a range.
 type Member struct {
 	Machine
 	Range netip.Prefix
-	// Env holds the agent's variables. Token is a secret, which it gets as the variable TOKEN.
-	Env   map[string]string
+	// Env holds the agent's variables.
+	Env map[string]string
+	// Token is a secret, which the agent reads from the file that the variable TOKEN_FILE names.
+	// It is renewed from time to time, and the agent keeps running meanwhile.
 	Token string
 	// Ready says that the agent has joined the machine to the network.
 	Ready bool

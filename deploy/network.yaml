@@ -92,7 +92,7 @@ metadata: {name: agent, namespace: podbridge-network}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: agent}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:podbridge-network"}]
 ---
-# What kube-proxy and the enforcement of NetworkPolicies read.
+# What kube-proxy, the enforcement of NetworkPolicies and the forwarding of ports read.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "podbridge:network:agent"}
@@ -107,13 +107,13 @@ metadata: {name: "podbridge:network:agent"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "podbridge:network:agent"}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts:podbridge-network"}]
 ---
-# The kubelet claims a range for each of its machines, by making a ServiceAccount with a token.
+# The kubelet claims a range for each of its machines, by making a ServiceAccount.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: kubelet, namespace: podbridge-network}
 rules:
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [list, create, delete]}
-- {apiGroups: [""], resources: [secrets], verbs: [get, create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt], verbs: [get]}
 - {apiGroups: [apps], resources: [daemonsets], resourceNames: [agent], verbs: [get]}
 - {apiGroups: [network.podbridge.dev], resources: [peers], verbs: [list, delete]}
 ---
@@ -121,6 +121,50 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: "kubelet:virtual-1", namespace: podbridge-network}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubelet}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:node:virtual-1"}]
+---
+# The kubelet's own account renews the machines' tokens, since a node may ask only for those of its pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: tokens, namespace: podbridge-network}
+rules:
+- {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: tokens, namespace: podbridge-network}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tokens}
+subjects: [{kind: ServiceAccount, name: podbridge, namespace: kube-system}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: podbridge-network-tokens}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: podbridge-network}}
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts/token], operations: [CREATE]}
+  validations:
+  - message: an account may ask only for the token of a machine
+    reason: Forbidden
+    expression: request.name.startsWith('range-') || !request.userInfo.username.startsWith('system:serviceaccount:')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: podbridge-network-tokens}
+spec: {policyName: podbridge-network-tokens, validationActions: [Deny]}
+---
+# The kubelet checks that the API server still reaches it, once its node has a machine's address.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "podbridge:virtual-1:network-address"}
+rules:
+- {apiGroups: [""], resources: [nodes/proxy], resourceNames: [virtual-1], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "podbridge:virtual-1:network-address"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "podbridge:virtual-1:network-address"}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:node:virtual-1"}]
 ---
 # The kubelet finds the API server's address and the DNS domain, and checks the pool against the cluster's addresses.

@@ -35,7 +35,7 @@ func NewNodeClient(name string) (kubernetes.Interface, error) {
 	if err != nil {
 		return nil, err
 	}
-	account, err := coordinationclient.NewForConfig(config)
+	account, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
@@ -58,11 +58,19 @@ func loadConfig() (*rest.Config, error) {
 
 type nodeClient struct {
 	kubernetes.Interface
-	account coordinationclient.LeasesGetter
+	account kubernetes.Interface
+}
+
+// accountOf returns a client that does not act as the node, for what NodeRestriction forbids.
+func accountOf(client kubernetes.Interface) kubernetes.Interface {
+	if node, ok := client.(nodeClient); ok {
+		return node.account
+	}
+	return client
 }
 
 func (c nodeClient) CoordinationV1() coordinationclient.CoordinationV1Interface {
-	return nodeLeases{c.Interface.CoordinationV1(), c.account}
+	return nodeLeases{c.Interface.CoordinationV1(), c.account.CoordinationV1()}
 }
 
 type nodeLeases struct {

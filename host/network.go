@@ -44,11 +44,12 @@ type podNetwork struct {
 	apiServer string
 	// foundAPIServer stands in for it.
 	foundAPIServer string
-	// address is the node's, if this process has it. Policies let that address reach every pod.
-	address netip.Addr
-	setDNS  func(servers []string, domain string)
-	event   func(provider.Event)
-	logger  *slog.Logger
+	// address is the kubelet's, if this process is one. Policies let that address reach every pod.
+	address  netip.Addr
+	borrowed borrowedAddress
+	setDNS   func(servers []string, domain string)
+	event    func(provider.Event)
+	logger   *slog.Logger
 
 	state atomic.Pointer[networkState]
 	// changed tells that the network may have been installed or removed.
@@ -74,7 +75,8 @@ type unusedError struct{ error }
 // newPodNetwork returns one that is never used if the back end has no machines to join.
 func (p *Provider) newPodNetwork(cluster types.UID) *podNetwork {
 	n := &podNetwork{
-		caches: p.caches, claims: claims{client: p.client, node: p.cfg.nodeName()}, cluster: cluster, apiServer: p.cfg.Provider.Node.APIServer,
+		caches: p.caches, claims: claims{client: p.client, node: p.cfg.nodeName(), tokens: map[types.UID]machineToken{}},
+		cluster: cluster, apiServer: p.cfg.Provider.Node.APIServer, borrowed: borrowedAddress{certified: p.cfg.certifies},
 		setDNS: func(servers []string, domain string) { p.local.SetClusterDNS(servers, domain) }, event: p.events.add, logger: p.cfg.Logger,
 		changed: make(chan struct{}, 1), told: map[string]string{},
 	}
@@ -170,6 +172,7 @@ func (n *podNetwork) leave(ctx context.Context) time.Duration {
 	if n.state.Swap(&networkState{}).used {
 		n.setDNS(nil, "")
 		clear(n.told)
+		n.borrowed.current.Store(nil)
 		n.wasUsed = true
 	}
 	delete(n.told, reasonNetworkNotUsed)
@@ -209,16 +212,16 @@ func (n *podNetwork) join(ctx context.Context) (networkState, error) {
 	delete(n.told, "settings")
 	n.setDNS(found.dns, found.domain)
 
-	members, problems, err := n.members(ctx, found, machines)
+	network := backend.Network{ClusterUID: n.cluster, Image: found.image, MTU: found.MTU, CNIConfigDir: found.CNIConfigDir}
+	problems, err := n.members(ctx, found, machines, &network)
 	if err != nil {
 		return networkState{}, err
 	}
-	failures, err := n.backend.SetNetwork(ctx, backend.Network{
-		ClusterUID: n.cluster, Image: found.image, MTU: found.MTU, CNIConfigDir: found.CNIConfigDir, Members: members,
-	})
+	failures, err := n.backend.SetNetwork(ctx, network)
 	if err != nil {
 		return networkState{}, err
 	}
+	n.borrowAddress(ctx, network.Members)
 	for machine, failure := range failures {
 		if problem := problems[machine]; problem != nil {
 			failure = fmt.Errorf("%w; %w", problem, failure)

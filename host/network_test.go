@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	k8stesting "k8s.io/client-go/testing"
 
@@ -85,6 +86,29 @@ func TestOnlyPodsInTheNetworkAreCovered(t *testing.T) {
 	assert.False(t, n.covers(running("")))
 }
 
+func TestTheNodeHasAMachinesAddressWhereThatLeadsToTheKubelet(t *testing.T) {
+	p := testProvider(t, &machineRoom{node: "virtual"}, newCluster("v1.34.0"), Config{Listen: netip.MustParseAddrPort("10.244.0.5:10250")})
+	var events []string
+	p.network.event = func(e provider.Event) { events = append(events, e.Reason) }
+	machine := func(i int, ready, direct bool) backend.Member {
+		return backend.Member{Machine: backend.Machine{Usable: true}, Range: netip.MustParsePrefix(fmt.Sprintf("10.208.%d.0/24", i)), Ready: ready, Direct: direct}
+	}
+	addresses := func(members ...backend.Member) string {
+		p.network.borrowAddress(t.Context(), members)
+		return fmt.Sprint(p.addresses())
+	}
+	const own, first, second = "[{InternalIP 10.244.0.5}]", "[{InternalIP 10.208.1.1} {Hostname 10.244.0.5}]", "[{InternalIP 10.208.2.1} {Hostname 10.244.0.5}]"
+	assert.Equal(t, own, addresses(machine(1, true, false)), "the agents may have no way to the kubelet")
+	assert.Equal(t, second, addresses(machine(1, false, false), machine(3, true, true), machine(2, true, true)))
+	assert.Equal(t, second, addresses(machine(1, true, true), machine(2, true, false)), "a machine that works is kept")
+	assert.Equal(t, first, addresses(machine(1, true, true), machine(2, false, false)))
+	assert.Equal(t, first, addresses(machine(1, false, false)), "logs need no machine")
+	assert.Equal(t, own, addresses())
+	p.network.borrowed.certified = func(netip.Addr) error { return errors.New("not in the certificate") }
+	assert.Equal(t, own, addresses(machine(1, true, true)))
+	assert.Equal(t, []string{reasonAddressNotUsed}, events)
+}
+
 // A joiningNode is the pod network of a host that has a node's rights.
 type joiningNode struct {
 	*podNetwork
@@ -141,12 +165,8 @@ func TestE2EPodNetwork(t *testing.T) {
 		{apiVersion: v1, kind: Service, metadata: {name: dns, namespace: kube-system, labels: {k8s-app: kube-dns}}, spec: {clusterIP: 198.51.100.10, ports: [{port: 53}]}},
 		{apiVersion: v1, kind: ConfigMap, metadata: {name: coredns, namespace: kube-system}, data: {Corefile: ".:53 {\n  kubernetes example.test in-addr.arpa {\n  }\n}"}}]}`, "apply -f -")
 	const ns = "-n " + podnet.Namespace + " "
-	// fillTokens stands in for the controller manager.
-	fillTokens := func() {
-		for _, secret := range strings.Fields(kubectl("", ns+"get secrets -o name")) {
-			kubectl("", ns+"patch "+secret+` -p {"stringData":{"token":"t","ca.crt":"c"}}`)
-		}
-	}
+	// This stands in for the controller manager.
+	kubectl("", ns+"create configmap kube-root-ca.crt --from-literal=ca.crt=c")
 	report := func(key int, spec, status string) {
 		kubectl(fmt.Sprintf("{apiVersion: %s/v1, kind: Peer, metadata: {name: '%064x'}, spec: {%s}, status: {%s}}", podnet.Group, key, spec, status), ns+"apply -f -")
 	}
@@ -155,14 +175,47 @@ func TestE2EPodNetwork(t *testing.T) {
 	step := func(name string, do func(t *testing.T)) { require.True(t, t.Run(name, do)) }
 
 	step("each machine gets a range of its own", func(t *testing.T) {
-		assert.Contains(t, one.blockedBy(t), "has not filled in the Secret")
-		two.sync(t.Context())
-		fillTokens()
 		assert.Contains(t, one.blockedBy(t), "its agent has not reported to the API server at 192.0.2.1:6443")
 		two.sync(t.Context())
 		assert.Equal(t, map[string]string{"a": "10.208.0.0/24", "b": "10.208.1.0/24"}, one.ranges())
 		assert.Equal(t, map[string]string{"c": "10.208.2.0/24"}, two.ranges())
 		assert.Equal(t, "[198.51.100.10]example.test", one.dns)
+	})
+	step("a machine's token expires, and is renewed long before", func(t *testing.T) {
+		token := func() string {
+			two.sync(t.Context())
+			return two.networks[len(two.networks)-1].Members[0].Token
+		}
+		first := token()
+		assert.Contains(t, kubectl("", "auth whoami --token "+first), "range-10-208-2-0")
+		assert.Equal(t, first, token())
+		for claim, held := range two.claims.tokens {
+			assert.WithinDuration(t, time.Now().Add(24*time.Hour), held.renew, time.Hour)
+			two.claims.tokens[claim] = machineToken{held.text, time.Now()}
+		}
+		assert.NotEqual(t, first, token())
+		// The API server takes a moment to learn of a policy.
+		assert.EventuallyWithT(t, func(t *assert.CollectT) {
+			_, err := k.Kubectl("", strings.Fields(ns+"create token agent --as system:serviceaccount:kube-system:podbridge")...)
+			assert.ErrorContains(t, err, "only for the token of a machine")
+		}, time.Minute, time.Second)
+	})
+	step("a machine serves one node, until its settings exclude it", func(t *testing.T) {
+		two.machines = usableMachines("c", "b")
+		two.notReady["b"] = time.Now().Add(-2 * joinTime)
+		two.sync(t.Context())
+		assert.Equal(t, []string{"b"}, two.networks[len(two.networks)-1].Taken)
+		assert.NotContains(t, two.ranges(), "b")
+		assert.Contains(t, two.events[len(two.events)-1], "The machine b takes no pods, since it has not joined the pod network: it serves the node one")
+
+		for _, move := range [][2]*joiningNode{{one, two}, {two, one}} {
+			from, to := move[0], move[1]
+			from.machines[1], to.machines[1] = backend.Machine{ID: "b", Excluded: true}, usableMachines("b")[0]
+			from.sync(t.Context())
+			to.sync(t.Context())
+			assert.NotContains(t, from.ranges(), "b")
+			assert.Equal(t, "10.208.1.0/24", to.ranges()["b"])
+		}
 	})
 	step("a range that was taken meanwhile is not claimed", func(t *testing.T) {
 		_, err := two.claims.claim(t.Context(), netip.MustParsePrefix("10.208.0.0/14"), map[netip.Prefix]*v1.ServiceAccount{}, "d")
@@ -192,8 +245,6 @@ func TestE2EPodNetwork(t *testing.T) {
 	step("a range is reused once its machine is gone", func(t *testing.T) {
 		one.machines, one.err = usableMachines("a", "e"), nil
 		one.sync(t.Context())
-		fillTokens()
-		one.sync(t.Context())
 		assert.Equal(t, map[string]string{"a": "10.208.0.0/24", "e": "10.208.1.0/24"}, one.ranges())
 		assert.Equal(t, "a", kubectl("", ns+"get peers -o jsonpath={..spec.machine}"))
 	})
@@ -201,6 +252,17 @@ func TestE2EPodNetwork(t *testing.T) {
 		next := newJoiningNode(t, "one", "e", "a")
 		assert.Empty(t, next.blockedBy(t))
 		assert.Equal(t, one.ranges(), next.ranges())
+	})
+	step("a node gives up an address at which the API server does not reach it", func(t *testing.T) {
+		// No kubelet listens there.
+		kubectl(`{apiVersion: v1, kind: Node, metadata: {name: one},
+			status: {addresses: [{type: InternalIP, address: 127.0.0.1}], daemonEndpoints: {kubeletEndpoint: {Port: 1}}}}`, "create -f -")
+		here := netip.MustParseAddr("127.0.0.1")
+		require.NoError(t, one.checkReached(t.Context(), here))
+		one.borrowed.failing = one.borrowed.failing.Add(-2 * reachTime)
+		err := one.checkReached(t.Context(), here)
+		require.ErrorContains(t, err, "the API server does not reach the kubelet")
+		assert.False(t, apierrors.IsForbidden(err), err)
 	})
 	step("a node that the file does not name stays outside", func(t *testing.T) {
 		stranger := newJoiningNode(t, "stranger", "f")

@@ -25,6 +25,8 @@ const peersPath = "/apis/" + podnet.Group + "/" + podnet.Version + "/namespaces/
 type networkFacts struct {
 	podnet.Settings
 	image string
+	// ca holds the certificates with which an agent checks the API server's.
+	ca string
 	// env holds the DaemonSet's variables that have plain values.
 	env    map[string]string
 	dns    []string
@@ -58,6 +60,11 @@ func (n *podNetwork) discover(ctx context.Context) (*networkFacts, error) {
 			return nil, err
 		}
 	}
+	root, err := client.CoreV1().ConfigMaps(podnet.Namespace).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the cluster's CA: %w", err)
+	}
+	found.ca = root.Data[v1.ServiceAccountRootCAKey]
 	if found.dns, found.domain, err = n.findDNS(ctx); err != nil {
 		return nil, err
 	}

@@ -74,8 +74,7 @@ func (p *Provider) describe(node *v1.Node) {
 			ContainerRuntimeVersion: cfg.BackendName + "://podbridge",
 			KubeletVersion:          "v" + p.version.String() + "+podbridge",
 		},
-		// The API server comes here for logs and exec, also if a broker runs the pods.
-		Addresses:       []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: cfg.Listen.Addr().String()}},
+		Addresses:       p.addresses(),
 		DaemonEndpoints: v1.NodeDaemonEndpoints{KubeletEndpoint: v1.DaemonEndpoint{Port: int32(cfg.Listen.Port())}},
 	}
 	resizes := p.local != nil && p.local.Duties().Has(podbridge.DutyResize)
@@ -121,8 +120,9 @@ func (p *Provider) NotifyNodeStatus(ctx context.Context, notify func(*v1.Node)) 
 	}()
 }
 
-// refresh writes the present capacity and conditions into node.
+// refresh writes the present addresses, capacity and conditions into node.
 func (p *Provider) refresh(ctx context.Context, node *v1.Node) {
+	node.Status.Addresses = p.addresses()
 	if capacity, err := p.capacity(ctx); err == nil {
 		node.Status.Capacity, node.Status.Allocatable = capacity, capacity
 	} else {

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podnet"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -19,6 +20,8 @@ const (
 	machineIP = "attr.unique.network.ip-address"
 	// ownRegistry keeps services in Nomad, so that no Consul is needed.
 	ownRegistry = "nomad"
+	// networkJoined is the mode of a pod in the pod network.
+	networkJoined = "cni/" + podnet.Name
 )
 
 func (x *translator) groupNetwork() {
@@ -107,6 +110,13 @@ func (x *translator) hostPorts() []api.Port {
 				continue
 			case x.network == networkHost:
 				x.t.Done(host.Field)
+			case x.network == networkJoined:
+				// The pod network's agent publishes the port. Nomad could reserve it only as a whole.
+				x.t.Done(host.Field)
+				if port.HostIP.Set() {
+					x.t.Approximate(port.HostIP.Field, podbridge.CodeDiffers, "Nomad does not reserve the port, so another of its jobs may be given the same.")
+					continue
+				}
 			case port.Protocol == v1.ProtocolSCTP, taken && target != port.Port:
 				x.t.Drop(host.Field, podbridge.CodeUnsupported, "Nomad publishes a host port for TCP and UDP, to one container port. Reach this one at the pod's IP.")
 				continue

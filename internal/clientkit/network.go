@@ -1,11 +1,13 @@
 package clientkit
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/podbridge/podbridge"
@@ -14,24 +16,50 @@ import (
 
 // Members holds what a backend.Networker was last told. The zero value has no members.
 type Members struct {
-	list atomic.Pointer[[]backend.Member]
+	network atomic.Pointer[backend.Network]
+	// done holds, by subject, the version for which Once has succeeded.
+	done sync.Map
 }
 
 // Set replaces the members. One that has a problem is not ready, whatever its agent last said.
-func (m *Members) Set(members []backend.Member, problems map[string]error) {
-	members = slices.Clone(members)
-	for i := range members {
-		members[i].Ready = members[i].Ready && problems[members[i].ID] == nil
+func (m *Members) Set(n backend.Network, problems map[string]error) {
+	n.Members = slices.Clone(n.Members)
+	for i, member := range n.Members {
+		n.Members[i].Ready = member.Ready && problems[member.ID] == nil
 	}
-	m.list.Store(&members)
+	m.network.Store(&n)
 }
 
 // All returns the members, which the caller must not change.
 func (m *Members) All() []backend.Member {
-	if list := m.list.Load(); list != nil {
-		return *list
+	if n := m.network.Load(); n != nil {
+		return n.Members
 	}
 	return nil
+}
+
+// Avoided returns the IDs of the machines that may have an agent, but must get no new pod.
+func (m *Members) Avoided() []string {
+	n := cmp.Or(m.network.Load(), &backend.Network{})
+	ids := slices.Clone(n.Taken)
+	for _, member := range n.Members {
+		if !member.Ready {
+			ids = append(ids, member.ID)
+		}
+	}
+	return ids
+}
+
+// Once calls do, unless its latest success on the subject was for this version.
+func (m *Members) Once(subject, version string, do func() error) error {
+	if done, _ := m.done.Load(subject); done == version {
+		return nil
+	}
+	err := do()
+	if err == nil {
+		m.done.Store(subject, version)
+	}
+	return err
 }
 
 // Direct reports whether the host reaches a pod's address through the pod network.
@@ -48,7 +76,7 @@ func AgentOwner(cluster, node string, n backend.Network) string {
 
 // AgentVersion returns a short text that changes whenever a member's agent must be replaced.
 func AgentVersion(n backend.Network, m backend.Member) string {
-	return digest("%q %q %q", n.Image, m.Env, m.Token)
+	return digest("%q %q", n.Image, m.Env)
 }
 
 func digest(format string, args ...any) string {

@@ -23,8 +23,9 @@ const (
 	EnvNode    = "NODE_NAME"
 	EnvMachine = "MACHINE"
 	EnvRange   = "RANGE"
-	EnvToken   = "TOKEN"
 	EnvCA      = "CA"
+	// EnvTokenFile names the file with a machine's token, which is TokenFile.
+	EnvTokenFile = "TOKEN_FILE"
 	// EnvNomad is set on a Nomad client, which needs a CNI list.
 	EnvNomad = "ON_NOMAD"
 )
@@ -34,6 +35,18 @@ const (
 const (
 	MachinesLock     = "XTABLES_LOCKFILE"
 	MachinesLockPath = "/proc/1/root/run/xtables.lock"
+)
+
+// TokenFile is where the kubelet keeps a machine's token up to date, in the agent's container.
+const TokenFile = "/secrets/token"
+
+// The kubelet runs Program in the agent's container, with one of these commands.
+const (
+	Program = "podbridge-network"
+	// SetToken writes its input to TokenFile.
+	SetToken = "set-token"
+	// Guarded fails unless the machine holds back the traffic of pods whose policies it does not know.
+	Guarded = "guarded"
 )
 
 // ModulesDir holds the kernel's modules, on the machine and in the agent's container.

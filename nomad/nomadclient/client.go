@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/nomad/api"
@@ -56,6 +57,9 @@ type Client struct {
 	machines atomic.Pointer[machineList]
 	// members holds those that are in the pod network.
 	members clientkit.Members
+	// forwarders holds the IDs of the forwarders that this client has started, one call at a time for each pod.
+	forwarders     sync.Map
+	forwarderLocks clientkit.Locks
 }
 
 // New checks the configuration and returns a client. It does not call Nomad.
@@ -115,16 +119,21 @@ func (c *Client) placement(ctx context.Context, id podbridge.Identity) (placemen
 	if !c.owns(id) {
 		return placement{}, notFound(id)
 	}
+	p, err := c.placementOf(ctx, podjob.JobID(id))
+	if err == nil && (p.job == nil || isForeign(id, p.job.Meta)) {
+		err = notFound(id)
+	}
+	return p, err
+}
+
+// placementOf has no job if there is none.
+func (c *Client) placementOf(ctx context.Context, jobID string) (placement, error) {
 	// The order is the one that read explains.
-	jobID := podjob.JobID(id)
 	allocations, err := c.allocationsOf(ctx, jobID)
 	if err != nil {
 		return placement{}, err
 	}
 	job, err := c.job(ctx, jobID)
-	if err == nil && (job == nil || isForeign(id, job.Meta)) {
-		err = notFound(id)
-	}
 	return placement{job, podjob.Allocation(job, allocations)}, err
 }
 

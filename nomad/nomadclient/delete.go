@@ -39,7 +39,7 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 		return err
 	}
 	jobID := podjob.JobID(id)
-	if err := c.deregister(ctx, jobID, true); err != nil {
+	if err := cmp.Or(c.removeForwarder(ctx, id), c.deregister(ctx, jobID, true)); err != nil {
 		return err
 	}
 	tickets, err := c.variables(ctx, podjob.TicketPath(jobID, ""))

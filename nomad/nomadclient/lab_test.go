@@ -193,13 +193,14 @@ containers:
 }
 
 // gRPC and TLS wait for an answer on a connection that stays open, so no byte may wait for a later one.
+// The pod has no helper task, so this goes through a forwarder.
 func TestLabDialCarriesAConversation(t *testing.T) {
-	h := labHost(t, nomad.Config{PortForward: true})
-	p := h.start(t, parsePod(t, "echo", "containers: ["+box("app", "nc -ll -p 8080 -e dd bs=4096 & "+stays, "")+"]"), withData(nil))
+	h := labHost(t, nomad.Config{})
+	p := h.start(t, parsePod(t, "echo", "containers: ["+box("app", "nc -ll -s 127.0.0.1 -p 8080 -e dd bs=4096 & "+stays, "")+"]"), withData(nil))
 	p.awaitRunning(t, "app")
 	var conn net.Conn
 	eventually(t, "the port to accept", func() bool {
-		conn, _ = h.Dial(t.Context(), p.id, backend.DialOptions{Port: 8080})
+		conn, _ = h.Dial(t.Context(), p.id, backend.DialOptions{Host: "localhost", Port: 8080})
 		return conn != nil
 	})
 	defer conn.Close()

@@ -100,10 +100,15 @@ func (c *Client) machinesOf(ctx context.Context, rs records) map[string]*api.Nod
 }
 
 func usable(m *api.NodeListStub, cfg *nomad.Config) bool {
-	driver, pool := m.Drivers[cmp.Or(cfg.Driver, nomad.DriverDocker)], cmp.Or(cfg.NodePool, api.NodePoolDefault)
+	driver := m.Drivers[cmp.Or(cfg.Driver, nomad.DriverDocker)]
 	return m.Status == api.NodeStatusReady && m.SchedulingEligibility == api.NodeSchedulingEligible && m.NodeResources != nil &&
-		driver != nil && driver.Healthy &&
-		(pool == api.NodePoolAll || pool == cmp.Or(m.NodePool, api.NodePoolDefault)) &&
+		driver != nil && driver.Healthy && chosen(m, cfg)
+}
+
+// chosen reports whether a machine is in the settings' node pool and datacenters.
+func chosen(m *api.NodeListStub, cfg *nomad.Config) bool {
+	pool := cmp.Or(cfg.NodePool, api.NodePoolDefault)
+	return (pool == api.NodePoolAll || pool == cmp.Or(m.NodePool, api.NodePoolDefault)) &&
 		slices.ContainsFunc(podjob.Datacenters(cfg.Datacenters), func(pattern string) bool {
 			matches, _ := path.Match(pattern, m.Datacenter) // A malformed pattern is a plain name.
 			return matches || pattern == m.Datacenter

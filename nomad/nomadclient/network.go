@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
@@ -35,6 +35,11 @@ const (
 
 	agentTask = "agent"
 	machineID = "${node.unique.id}"
+
+	// agentPatience is the time that an agent has to take a token, or to remove its rules.
+	agentPatience = 30 * time.Second
+	// renewTime is how long one call of SetNetwork goes on to further machines with new tokens.
+	renewTime = 3 * time.Second
 )
 
 // Machines implements backend.Networker. A machine exists until Nomad forgets it.
@@ -49,7 +54,9 @@ func (c *Client) Machines(ctx context.Context) ([]backend.Machine, error) {
 	nodes, err := c.readMachines(ctx)
 	var machines []backend.Machine
 	for _, node := range nodes {
-		machines = append(machines, backend.Machine{ID: node.ID, Name: node.Name, Usable: usable(node, cfg)})
+		machines = append(machines, backend.Machine{
+			ID: node.ID, Name: node.Name, Usable: usable(node, cfg), Excluded: !chosen(node, cfg) && !cfg.AllowDatacenterAnnotation,
+		})
 	}
 	return machines, err
 }
@@ -59,7 +66,7 @@ func (c *Client) Machines(ctx context.Context) ([]backend.Machine, error) {
 func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]error, error) {
 	prefix := "pb-net-" + clientkit.AgentOwner(c.cfg.Cluster, c.cfg.Node, n) + "-"
 	problems := map[string]error{}
-	defer func() { c.members.Set(n.Members, problems) }()
+	defer func() { c.members.Set(n, problems) }()
 	listed, err := c.jobs(ctx, prefix)
 	if err != nil || len(listed)+len(n.Members) == 0 {
 		return nil, err
@@ -77,12 +84,18 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 			allocations[a.JobID] = a
 		}
 	}
-	for _, m := range n.Members {
+	// A new host has new tokens for all. The old ones last, so pods need not wait for that.
+	renewUntil := time.Now().Add(renewTime)
+	for _, i := range rand.Perm(len(n.Members)) {
+		m := n.Members[i]
 		jobID := prefix + m.ID
 		if job := jobs[jobID]; job == nil || job.Stop || job.Meta[metaAgentVersion] != clientkit.AgentVersion(n, m) {
 			problems[m.ID] = c.registerAgent(ctx, jobID, n, m)
 		} else {
 			problems[m.ID] = c.checkAgent(ctx, job, allocations[jobID])
+			if time.Now().Before(renewUntil) {
+				problems[m.ID] = errors.Join(problems[m.ID], c.renewToken(ctx, jobID, m, placement{job, allocations[jobID]}))
+			}
 		}
 		delete(jobs, jobID)
 	}
@@ -98,11 +111,38 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 }
 
 func (c *Client) registerAgent(ctx context.Context, jobID string, n backend.Network, m backend.Member) error {
-	token := &api.Variable{Path: podjob.SecretsPath(jobID), Items: api.VariableItems{"token": m.Token}}
-	if err := c.api.run(ctx, putVariable(token, func(text string) string { return scrub.Text(text, m.Token) })); err != nil {
+	if err := c.storeToken(ctx, jobID, m); err != nil {
 		return err
 	}
 	return c.api.run(ctx, call{method: http.MethodPut, path: "/v1/jobs", body: &api.JobRegisterRequest{Job: c.agentJob(jobID, n, m)}})
+}
+
+func (c *Client) storeToken(ctx context.Context, jobID string, m backend.Member) error {
+	token := &api.Variable{Path: podjob.SecretsPath(jobID), Items: api.VariableItems{"token": m.Token}}
+	return c.api.run(ctx, putVariable(token, func(text string) string { return scrub.Text(text, m.Token) }))
+}
+
+// renewToken also hands the token to an agent that runs. Its task does not watch the Variable,
+// since Nomad would then kill it in a long outage of the servers.
+func (c *Client) renewToken(ctx context.Context, jobID string, m backend.Member, agent placement) error {
+	err := c.members.Once("variable "+jobID, m.Token, func() error { return c.storeToken(ctx, jobID, m) })
+	if err != nil || !agent.runs(agentTask) {
+		return err
+	}
+	return c.members.Once("file "+jobID, m.Token, func() error {
+		ctx, cancel := context.WithTimeout(ctx, agentPatience)
+		defer cancel()
+		var said strings.Builder
+		streams := backend.Streams{Stdin: strings.NewReader(m.Token), Stderr: &said}
+		code, err := c.exec(ctx, false, agent.alloc.ID, agentTask, []string{podnet.Program, podnet.SetToken}, streams)
+		if err == nil && code != 0 {
+			err = fmt.Errorf("exit code %d: %s", code, strings.TrimSpace(said.String()))
+		}
+		if err != nil {
+			return fmt.Errorf("renewing the token of the job %s: %w", jobID, err)
+		}
+		return nil
+	})
 }
 
 func (c *Client) agentJob(jobID string, n backend.Network, m backend.Member) *api.Job {
@@ -110,16 +150,14 @@ func (c *Client) agentJob(jobID string, n backend.Network, m backend.Member) *ap
 	env := map[string]string{podnet.EnvNomad: "1", podnet.MachinesLock: podnet.MachinesLockPath}
 	maps.Copy(env, m.Env)
 	task := &api.Task{
-		Name: agentTask, Driver: nomad.DriverDocker, Env: env, KillTimeout: ptr.To(30 * time.Second),
+		Name: agentTask, Driver: nomad.DriverDocker, Env: env, KillTimeout: ptr.To(agentPatience),
 		Config: map[string]any{
 			"image": n.Image, "privileged": true, "network_mode": "host", "pid_mode": "host",
 			"volumes": []string{podnet.ModulesDir + ":" + podnet.ModulesDir + ":ro", n.CNIConfigDir + ":" + n.CNIConfigDir},
 		},
-		// A new token changes the task, and so replaces it.
-		Meta: map[string]string{metaAgentVersion: version},
 		Templates: []*api.Template{{
-			EmbeddedTmpl: ptr.To(podnet.EnvToken + `={{ with nomadVar "` + podjob.SecretsPath(jobID) + `" }}{{ .token }}{{ end }}`),
-			DestPath:     ptr.To("secrets/env"), Envvars: ptr.To(true), ChangeMode: ptr.To("noop"), Once: ptr.To(true),
+			EmbeddedTmpl: ptr.To(`{{ with nomadVar "` + podjob.SecretsPath(jobID) + `" }}{{ .token }}{{ end }}`),
+			DestPath:     ptr.To(strings.TrimPrefix(podnet.TokenFile, "/")), Perms: ptr.To("0600"), ChangeMode: ptr.To("noop"), Once: ptr.To(true),
 		}},
 		Resources: &api.Resources{CPU: ptr.To(100), MemoryMB: ptr.To(512)},
 	}
@@ -153,13 +191,17 @@ func (c *Client) checkAgent(ctx context.Context, job *api.JobListStub, alloc *ap
 			return err
 		}
 	}
+	return fmt.Errorf("the job %s does not run: %s", job.ID, whyNotRunning(task))
+}
+
+func whyNotRunning(task *api.TaskState) string {
 	why := "it has not started yet"
 	for _, event := range ptr.Deref(task, api.TaskState{}).Events {
 		if slices.Contains([]string{api.TaskDriverFailure, api.TaskSetupFailure, api.TaskFailedValidation, api.TaskTerminated}, event.Type) {
 			why = strings.TrimSpace(event.DisplayMessage)
 		}
 	}
-	return fmt.Errorf("the job %s does not run: %s", job.ID, why)
+	return why
 }
 
 // translateWith is nomad.Translate, in the pod network if the node has joined that.
@@ -169,7 +211,7 @@ func (c *Client) translateWith(p *plan.Plan, cfg nomad.Config) (*nomad.Request, 
 		return nomad.Translate(p, cfg)
 	}
 	cfg.Network = "cni/" + podnet.Name
-	// Only the helper task reaches a pod's loopback, or a pod outside the tunnel.
+	// Probes of a pod outside the tunnel need the helper task.
 	cfg.RouteToPods = !cfg.PortForward && !p.HostNetwork.Value &&
 		!slices.ContainsFunc(members, func(m backend.Member) bool { return m.Ready && !m.Direct })
 	req, findings, err := nomad.Translate(p, cfg)
@@ -178,22 +220,10 @@ func (c *Client) translateWith(p *plan.Plan, cfg nomad.Config) (*nomad.Request, 
 	}
 	req.Job.Meta[metaJoined] = "true"
 	// Nomad itself passes over a machine that never had the CNI list.
-	for _, m := range members {
-		if !m.Ready {
-			req.Job.Constrain(api.NewConstraint(machineID, "!=", m.ID))
-		}
+	for _, id := range c.members.Avoided() {
+		req.Job.Constrain(api.NewConstraint(machineID, "!=", id))
 	}
 	return req, findings, nil
-}
-
-// dialJoined connects to a pod that has no helper task. While the host has no way to its machine,
-// that is no fault of the pod's, and must not fail its probes.
-func (c *Client) dialJoined(ctx context.Context, p placement, opts backend.DialOptions) (net.Conn, error) {
-	if !slices.ContainsFunc(c.members.All(), func(m backend.Member) bool { return m.ID == p.alloc.NodeID && m.Direct }) {
-		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: the host does not reach the machine %s through the pod network, and the pod has no task to dial from; "+
-			"the setting portForward gives new pods one", p.alloc.NodeName)
-	}
-	return clientkit.Dial(ctx, nil, opts)
 }
 
 func inPodNetwork(job *api.JobListStub) bool { return job != nil && job.Meta[metaJoined] != "" }

@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/netip"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 	"github.com/stretchr/testify/assert"
@@ -31,9 +34,12 @@ func TestANewPodJoinsTheNetworkOnAMachineThatIsReady(t *testing.T) {
 	for name, direct := range map[string]bool{"direct": true, "through the helper": false} {
 		t.Run(name, func(t *testing.T) {
 			m := newMock(t, nomadclient.Config{Node: "node"})
-			_, err := m.host.SetNetwork(t.Context(), networkOf(member("up", true, direct), member("down", false, false)))
+			n := networkOf(member("up", true, direct), member("down", false, false))
+			n.Taken = []string{"theirs"}
+			_, err := m.host.SetNetwork(t.Context(), n)
 			require.NoError(t, err)
-			p := m.host.plan(t, parsePod(t, "pod", `containers: [{name: app, image: app, readinessProbe: {tcpSocket: {port: 80}}}]`), plan.Options{})
+			p := m.host.plan(t, parsePod(t, "pod", `containers: [{name: app, image: app, readinessProbe: {tcpSocket: {port: 80}},
+  ports: [{containerPort: 80, hostPort: 8000}, {containerPort: 80, hostPort: 8001, hostIP: 127.0.0.1}]}]`), plan.Options{})
 			_, err = m.host.Create(t.Context(), p.plan)
 			require.NoError(t, err)
 
@@ -41,6 +47,8 @@ func TestANewPodJoinsTheNetworkOnAMachineThatIsReady(t *testing.T) {
 			require.NoError(t, json.Unmarshal([]byte(m.body("PUT /v1/jobs")), &sent))
 			assert.Equal(t, "cni/podbridge", sent.Job.TaskGroups[0].Networks[0].Mode)
 			assert.Contains(t, sent.Job.Constraints, api.NewConstraint("${node.unique.id}", "!=", "down"))
+			assert.Contains(t, sent.Job.Constraints, api.NewConstraint("${node.unique.id}", "!=", "theirs"))
+			assert.Equal(t, []api.Port{{Label: "port8000", Value: 8000, To: 80}}, sent.Job.TaskGroups[0].Networks[0].ReservedPorts)
 			assert.NotContains(t, sent.Job.Constraints, api.NewConstraint("${node.unique.id}", "!=", "up"))
 			assert.Equal(t, direct, sent.Job.Meta[podjob.MetaHelper] != podjob.HelperDials)
 		})
@@ -58,7 +66,7 @@ func TestOnlyAPodInTheNetworkIsRouted(t *testing.T) {
 	for _, w := range workloads {
 		assert.Equal(t, w.Identity.Name == "old", w.Observation.Unrouted, w.Identity.Name)
 	}
-	_, err = m.host.Dial(t.Context(), joined.id, backend.DialOptions{Port: 80})
+	_, err = m.host.Dial(t.Context(), joined.id, backend.DialOptions{Host: "localhost", Port: 80, Timeout: time.Second})
 	assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err), "a tunnel that is down must fail no probe")
 }
 
@@ -87,6 +95,14 @@ func TestE2ENetworkAgents(t *testing.T) {
 	require.Len(t, held, 4, "each machine has a job and a Variable")
 	assert.NotContains(t, a.call(t, http.MethodGet, "/v1/job/"+held[0]), "token-of-")
 	assert.ErrorContains(t, set(n)[machines[0].ID], "is not placed")
+
+	n.Members[0].Token = "renewed"
+	set(n)
+	job := held[slices.IndexFunc(held, func(name string) bool {
+		return strings.HasPrefix(name, "pb-net-") && strings.HasSuffix(name, machines[0].ID)
+	})]
+	assert.Contains(t, a.call(t, http.MethodGet, "/v1/var/"+podjob.SecretsPath(job)), "renewed")
+	assert.Contains(t, a.call(t, http.MethodGet, "/v1/job/"+job), `"Version":0`, "a new token replaces no agent")
 
 	set(backend.Network{ClusterUID: "theirs"})
 	assert.Len(t, a.held(t, "pb-net-"), 4, "another cluster leaves them alone")

@@ -75,7 +75,12 @@ func (e engine) exec(ctx context.Context, pod podbridge.Identity, name string, o
 	if err != nil {
 		return 0, err
 	}
-	_, err = once(ctx, e, "exec", noResult(func(ctx context.Context, api *client.Client) error {
+	return e.startExec(ctx, id, streams)
+}
+
+// startExec runs a command that was created, and returns its exit code.
+func (e engine) startExec(ctx context.Context, id string, streams backend.Streams) (int, error) {
+	_, err := once(ctx, e, "exec", noResult(func(ctx context.Context, api *client.Client) error {
 		body, _ := json.Marshal(container.ExecStartOptions{Tty: streams.TTY}) // Two booleans always marshal.
 		conn, err := e.hijack(ctx, api, "exec/"+id+"/start", nil, body)
 		if err != nil {

@@ -1,13 +1,16 @@
 package engineclient
 
 import (
+	"archive/tar"
 	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -64,7 +67,7 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 		return nil, nil
 	}
 	e, problems := c.engine(), map[string]error{}
-	defer func() { c.members.Set(n.Members, problems) }()
+	defer func() { c.members.Set(n, problems) }()
 	if len(n.Members) == 0 {
 		return nil, e.leaveNetwork(ctx, n)
 	}
@@ -105,23 +108,74 @@ func (e engine) runAgent(ctx context.Context, n backend.Network, m backend.Membe
 			return err
 		}
 		found = nil
+	}
+	if found == nil {
+		id, err := e.createOwn(ctx, e.agentContainer(n, m))
+		if err != nil {
+			return err
+		}
+		found = &container.InspectResponse{ContainerJSONBase: &container.ContainerJSONBase{ID: id, State: &container.State{}}}
+	}
+	switch err := e.members.Once("token", found.ID+m.Token, func() error { return e.giveToken(ctx, found.ID, m.Token) }); {
+	case err != nil:
+		return err
 	case found.State.Restarting:
 		return fmt.Errorf("the container %s exits with code %d: %s", agentName, found.State.ExitCode, e.lastLine(ctx, found.ID))
 	case found.State.Running:
 		return nil
-	}
-	if found == nil {
-		if _, err := e.createOwn(ctx, e.agentContainer(n, m)); err != nil {
-			return err
-		}
 	}
 	return e.run(ctx, "start the network's agent", func(ctx context.Context, api *client.Client) error {
 		return api.ContainerStart(ctx, agentName, container.StartOptions{})
 	})
 }
 
+func (e engine) giveToken(ctx context.Context, agent, token string) error {
+	var a archive
+	name := strings.TrimPrefix(podnet.TokenFile, "/")
+	a.add(a.directory(path.Dir(name)))
+	a.put(tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o600}, token)
+	packed, err := a.pack()
+	if err != nil {
+		return err
+	}
+	return e.run(ctx, "give the network's agent its token", func(ctx context.Context, api *client.Client) error {
+		return api.CopyToContainer(ctx, agent, "/", bytes.NewReader(packed), container.CopyToContainerOptions{})
+	})
+}
+
+// checkGuarded returns an error if a sandbox is in the pod network, and no policy would hold for
+// it. That is so after a reboot, until the agent has started. Its Peer does not show that.
+func (e engine) checkGuarded(ctx context.Context, sandbox *podstate.Container) error {
+	if !inPodNetwork(sandbox) {
+		return nil
+	}
+	agent, err := e.inspect(ctx, agentName)
+	if err == nil {
+		err = e.members.Once("guarded", fmt.Sprint(agent.State.StartedAt, agent.State.Running), func() error { return e.askIfGuarded(ctx, agent.ID) })
+	}
+	if err != nil {
+		return because("NetworkNotReady", podbridge.ErrTransient, "the pod waits for the container %s: %s", agentName, err.Error())
+	}
+	return nil
+}
+
+func (e engine) askIfGuarded(ctx context.Context, agent string) error {
+	made, err := call(ctx, e, "create exec", func(ctx context.Context, api *client.Client) (container.ExecCreateResponse, error) {
+		return api.ContainerExecCreate(ctx, agent, container.ExecOptions{Cmd: []string{podnet.Program, podnet.Guarded}, AttachStdout: true, AttachStderr: true})
+	})
+	if err != nil {
+		return err
+	}
+	var said strings.Builder
+	code, err := e.startExec(ctx, made.ID, backend.Streams{Stdout: &said, Stderr: &said})
+	if err == nil && code != 0 {
+		err = fmt.Errorf("exit code %d: %s", code, strings.TrimSpace(said.String()))
+	}
+	return err
+}
+
 func (e engine) agentContainer(n backend.Network, m backend.Member) *docker.Container {
-	env := []string{podnet.EnvToken + "=" + m.Token, podnet.MachinesLock + "=" + podnet.MachinesLockPath}
+	env := []string{podnet.MachinesLock + "=" + podnet.MachinesLockPath}
 	for name, value := range m.Env {
 		env = append(env, name+"="+value)
 	}

@@ -1,8 +1,10 @@
 package engineclient_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -15,13 +17,24 @@ import (
 
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/docker/dockertest"
+	"github.com/podbridge/podbridge/internal/podnet"
 )
 
-// withNetwork returns a stand-in that can hold one network, and that network.
-func withNetwork(t *testing.T) (*rig, *atomic.Pointer[network.CreateRequest]) {
-	var held atomic.Pointer[network.CreateRequest]
+// A networked stand-in can hold one network. Its agent guards the machine unless it is told otherwise.
+type networked struct {
+	atomic.Pointer[network.CreateRequest]
+	unguarded atomic.Bool
+}
+
+func withNetwork(t *testing.T) (*rig, *networked) {
+	var held networked
 	r := standIn(t, dockertest.Options{}, intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
 		switch made := held.Load(); {
+		case strings.HasSuffix(r.URL.Path, "/exec"):
+			body, _ := io.ReadAll(r.Body)
+			body = bytes.Replace(body, []byte(`"podbridge-network","guarded"`), fmt.Appendf(nil, `"%t"`, !held.unguarded.Load()), 1)
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			return false
 		case !strings.Contains(r.URL.Path, "/networks/"):
 			return false
 		case r.Method == http.MethodPost:
@@ -76,11 +89,31 @@ func TestTheEngineJoinsAndLeavesThePodNetwork(t *testing.T) {
 	renewed := podNetwork(true)
 	renewed.Members[0].Token = "new"
 	require.NoError(t, r.setNetwork(renewed))
+	token, err := r.server.ReadFile(agents[0].ID, podnet.TokenFile)
+	require.NoError(t, err, "a new token replaces no agent")
+	assert.Equal(t, "new", string(token.Data))
+	renewed.Members[0].Env = map[string]string{"PORT": "1"}
+	require.NoError(t, r.setNetwork(renewed))
 	assert.NotEqual(t, agents[0].ID, r.server.Containers(nil)[0].ID)
+	_, err = r.server.ReadFile(r.server.Containers(nil)[0].ID, podnet.TokenFile)
+	require.NoError(t, err)
 
 	require.NoError(t, r.setNetwork(backend.Network{ClusterUID: "ours"}))
 	assert.Empty(t, r.server.Containers(nil))
 	assert.Nil(t, held.Load())
+}
+
+func TestAfterARebootAPodWaitsForTheAgent(t *testing.T) {
+	r, held := withNetwork(t)
+	require.NoError(t, r.setNetwork(podNetwork(true)))
+	p := r.pod(oneSleeper).create()
+	held.unguarded.Store(true)
+	r.server.Reboot()
+	_, err := r.Create(t.Context(), p.plan)
+	require.NoError(t, err)
+	require.ErrorContains(t, p.run("x", 1), "waits for the container podbridge-network")
+	held.unguarded.Store(false)
+	require.NoError(t, p.run("x", 1))
 }
 
 func TestOnlyNewPodsJoinThePodNetwork(t *testing.T) {

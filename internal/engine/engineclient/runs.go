@@ -43,6 +43,9 @@ func (e engine) tryRun(ctx context.Context, p *plan.Plan, run backend.Run, image
 		case state.Anchor == nil, state.Sandbox != nil && !state.Sandbox.Running():
 			return sandboxStopped(p.Identity)
 		}
+		if err := e.checkGuarded(ctx, state.Sandbox); err != nil {
+			return err
+		}
 		if reused := reusable(state, run.Container); reused != nil {
 			return e.runAgain(ctx, reused, run)
 		}

@@ -53,6 +53,12 @@ type Part interface {
 	Remove() error
 }
 
+// A Guard is a part that must act before the machine carries any of its pods' traffic.
+type Guard interface {
+	Part
+	Guard() error
+}
+
 // Cluster is a part's view of the cluster.
 type Cluster struct {
 	Client kubernetes.Interface
@@ -135,10 +141,17 @@ func (a *agent) dismissed(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, err := a.Client.CoreV1().Services(podnet.Namespace).Get(ctx, podnet.Agent, metav1.GetOptions{})
-	return apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
+	return apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) && !a.tokenHasExpired() || apierrors.IsForbidden(err)
 }
 
 func (a *agent) run(ctx context.Context) (err error) {
+	for _, part := range a.parts {
+		if guard, ok := part.(Guard); ok {
+			if err := guard.Guard(); err != nil {
+				return err
+			}
+		}
+	}
 	if a.key, err = tunnel.PrivateKey(); err != nil {
 		return err
 	}
@@ -232,7 +245,7 @@ func (a *agent) repair(intact bool) (err error) {
 		return err
 	}
 	a.peers.avoid(local)
-	if err := errors.Join(sysctl("net/ipv4/ip_forward"), firewall.Translate(a.Range, !a.OnMachine()), firewall.Forward(a.Range)); err != nil || intact {
+	if err := errors.Join(Sysctl("net/ipv4/ip_forward"), firewall.Translate(a.Range, !a.OnMachine()), firewall.Forward(a.Range)); err != nil || intact {
 		return err
 	}
 	if a.tunnel != nil {

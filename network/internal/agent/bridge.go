@@ -21,7 +21,7 @@ import (
 const filterBridged = "net/bridge/bridge-nf-call-iptables"
 
 // Bridge is the part that makes Services and policies work between the pods of one machine.
-// Docker or the CNI plugin makes the bridge itself.
+// It does not make the bridge.
 type Bridge struct{}
 
 // Run puts each port of the bridge in hairpin mode, so that a pod reaches itself through a Service.
@@ -66,21 +66,24 @@ func setHairpin(port netlink.Link) {
 	}
 }
 
-// Check has the firewall see what crosses the bridge.
-func (Bridge) Check() error {
+// Check switches the guard on again, if someone has switched it off.
+func (b Bridge) Check() error { return b.Guard() }
+
+// Guard has the firewall see what crosses the bridge.
+func (Bridge) Guard() error {
 	if _, err := os.Stat("/proc/sys/" + filterBridged); err != nil {
 		if out, err := exec.Command("modprobe", "br_netfilter").CombinedOutput(); err != nil {
 			return fmt.Errorf("loading the kernel module br_netfilter: %w: %s", err, bytes.TrimSpace(out))
 		}
 	}
-	return sysctl(filterBridged)
+	return Sysctl(filterBridged)
 }
 
 // Remove leaves the kernel's settings, which others may have come to rely on.
 func (Bridge) Remove() error { return nil }
 
-// sysctl switches a setting of the kernel on.
-func sysctl(name string) error {
+// Sysctl switches a setting of the kernel on.
+func Sysctl(name string) error {
 	path := "/proc/sys/" + name
 	if value, _ := os.ReadFile(path); string(value) == "1\n" {
 		return nil

@@ -42,14 +42,14 @@ func ConfigFromEnv(getenv func(string) string) (cfg Config, err error) {
 			return cfg, fmt.Errorf("%s is %q, but must be a /%d of the pool %s", podnet.EnvRange, getenv(podnet.EnvRange), podnet.RangeBits, cfg.Pool)
 		}
 	}
-	cfg.API = &rest.Config{BearerToken: getenv(podnet.EnvToken), TLSClientConfig: rest.TLSClientConfig{CAData: []byte(getenv(podnet.EnvCA))}}
+	cfg.API = &rest.Config{BearerTokenFile: getenv(podnet.EnvTokenFile), TLSClientConfig: rest.TLSClientConfig{CAData: []byte(getenv(podnet.EnvCA))}}
 	switch {
-	case cfg.API.BearerToken == "":
+	case cfg.API.BearerTokenFile == "":
 		if cfg.API, err = rest.InClusterConfig(); err != nil {
 			return cfg, err
 		}
 	case cfg.APIServer == "":
-		return cfg, fmt.Errorf("%s is set, but %s is not", podnet.EnvToken, podnet.EnvAPIServer)
+		return cfg, fmt.Errorf("%s is set, but %s is not", podnet.EnvTokenFile, podnet.EnvAPIServer)
 	}
 	if cfg.APIServer != "" {
 		cfg.API.Host = "https://" + cfg.APIServer

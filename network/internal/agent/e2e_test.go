@@ -51,6 +51,15 @@ func TestE2EAgents(t *testing.T) {
 			assert.Equal(t, way.seen, seen, way.to)
 		}
 	})
+	step("the kubelet's port on a virtual node's address leads to the kubelet", func(t *testing.T) {
+		c.kubectl(fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: virtual-1, labels: {type: virtual-kubelet}}, status: {
+			addresses: [{type: InternalIP, address: 10.208.0.1}, {type: Hostname, address: %s}], daemonEndpoints: {kubeletEndpoint: {Port: %s}}}}`,
+			node.podIP, echoPort), "create", "-f", "-")
+		for from, seen := range map[*stack]string{node.stack: "10.244.1.0", a.pod: a.podIP, b.pod: b.podIP} {
+			hears(t, from, "tcp", "10.208.0.1:"+echoPort, seen)
+		}
+	})
+	step("hostPorts answer by address and protocol", func(t *testing.T) { testHostPorts(t, c, node, a, b) })
 	step("segments fit the tunnel without ICMP", func(t *testing.T) {
 		// Both pods then offer segments that are too large, and learn of it in no other way.
 		a.pod.sh("ip route change default via 10.208.0.1 advmss 1460")
@@ -148,6 +157,41 @@ func TestE2EAgents(t *testing.T) {
 // state returns a host's rules, routes and tunnel.
 func state(h *host) string {
 	return h.sh("{ nft list tables; iptables-nft -S; iptables-legacy -S; iptables-legacy -t nat -S; } 2>/dev/null; ip route | sed s/linkdown//; ip -o link | grep -c %s || true", podnet.Tunnel)
+}
+
+// hears waits until a server sees its caller under an address.
+func hears(t *testing.T, from *stack, network, server, want string) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		seen, err := from.seenAs(network, server)
+		require.NoError(t, err)
+		assert.Equal(t, want, seen)
+	}, patience, 100*time.Millisecond, "%s to %s", network, server)
+}
+
+func testHostPorts(t *testing.T, c *cluster, node, a, b *host) {
+	c.kubectl("", "create", "serviceaccount", "default")
+	c.kubectl(strings.ReplaceAll(`{apiVersion: v1, kind: Pod, metadata: {name: published}, spec: {nodeName: virtual-1, containers: [{name: app, image: app, ports: [
+		{containerPort: ECHO, hostPort: 8000}, {containerPort: ECHO, hostPort: 8001, hostIP: 127.0.0.1},
+		{containerPort: ECHO, hostPort: 8001, hostIP: 192.0.2.12, protocol: UDP}]}]}}`, "ECHO", echoPort), "create", "-f", "-")
+	c.kubectl("", "patch", "pod", "published", "--subresource=status", "--patch", `{"status": {"podIP": "`+a.podIP+`"}}`)
+	a.sh("echo 1 >/proc/sys/net/ipv4/conf/%s/route_localnet", podnet.Bridge)
+	hears(t, c.wire, "tcp", a.address+":8000", apiAddress)
+	hears(t, node.pod, "tcp", "10.208.1.1:8000", "10.208.1.1")
+	hears(t, a.stack, "tcp", "127.0.0.1:8001", "10.208.0.1")
+	hears(t, c.wire, "udp", b.address+":8001", "10.208.1.1")
+	for _, closed := range []struct {
+		from *stack
+		to   string
+	}{{c.wire, a.address + ":8001"}, {c.wire, b.address + ":8001"}, {c.wire, b.address + ":8000"}, {b.stack, "127.0.0.1:8001"}, {a.pod, apiAddress + ":8000"}} {
+		_, err := closed.from.seenAs("tcp", closed.to)
+		assert.ErrorIs(t, err, syscall.ECONNREFUSED, closed.to)
+	}
+	c.kubectl("", "delete", "pod", "published", "--force")
+	require.Eventually(t, func() bool {
+		_, err := c.wire.seenAs("tcp", a.address+":8000")
+		return err != nil
+	}, patience, 100*time.Millisecond)
 }
 
 func testRights(t *testing.T, c *cluster, node, a, b *host) {

@@ -68,9 +68,9 @@ func play(role string) error {
 		return err
 	}
 	if cfg.OnMachine() {
-		return Run(ctx, cfg, Bridge{}, NewEcho(&cfg))
+		return Run(ctx, cfg, KubeletPorts(&cfg), Bridge{}, NewEcho(&cfg), HostPorts(&cfg))
 	}
-	return Run(ctx, cfg)
+	return Run(ctx, cfg, KubeletPorts(&cfg))
 }
 
 // A stack is a network namespace.
@@ -275,6 +275,7 @@ type host struct {
 	*stack
 	c                     *cluster
 	address, token, podIP string
+	tokenFile             string
 	pods                  netip.Prefix
 	env                   []string
 	agent                 *process
@@ -316,8 +317,10 @@ func (h *host) boot(bridge string, mtu int) {
 }
 
 func (h *host) startAgent() *host {
+	h.tokenFile = filepath.Join(h.t.TempDir(), "token")
+	require.NoError(h.t, SetToken(h.tokenFile, strings.NewReader(h.token)))
 	h.agent = h.start(append(h.env, roleVariable+"=agent", podnet.EnvPool+"="+testPool, podnet.EnvPort+"=51830", podnet.EnvMTU+"=1420",
-		podnet.EnvCNIConfigDir+"=/unused", podnet.EnvAPIServer+"="+apiAddress+":443", podnet.EnvToken+"="+h.token, podnet.EnvCA+"="+h.c.CA)...)
+		podnet.EnvCNIConfigDir+"=/unused", podnet.EnvAPIServer+"="+apiAddress+":443", podnet.EnvTokenFile+"="+h.tokenFile, podnet.EnvCA+"="+h.c.CA)...)
 	return h
 }
 

@@ -9,28 +9,36 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/vishvananda/netlink"
+
 	"github.com/podbridge/podbridge/internal/podnet"
 	"github.com/podbridge/podbridge/network/internal/agent"
 	"github.com/podbridge/podbridge/network/internal/tunnel"
 )
 
-// The agent masquerades, and lets the traffic through the firewall, so the plugins do neither.
+// The agent masquerades, publishes ports and lets the traffic through the firewall, so the plugins don't.
+//
+// After a reboot, Nomad may start pods before the agent. So a pod sends even to its neighbours
+// through the gateway, and that address does not exist until the agent holds the traffic back.
 const listFormat = `{
   "cniVersion": "0.4.0",
   "name": %q,
   "plugins": [
     {"type": "loopback"},
     {
-      "type": "bridge", "bridge": %q, "mtu": %d, "isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
-      "ipam": {"type": "host-local", "ranges": [[{"subnet": %q}]]}
-    },
-    {"type": "portmap", "capabilities": {"portMappings": true}, "snat": true}
+      "type": "bridge", "bridge": %q, "mtu": %d, "hairpinMode": true,
+      "ipam": {
+        "type": "host-local", "ranges": [[{"subnet": %q}]],
+        "routes": [{"dst": "0.0.0.0/0", "gw": %[5]q}, {"dst": %[6]q, "gw": %[5]q}, {"dst": %[7]q, "gw": %[5]q}]
+      }
+    }
   ]
 }
 `
@@ -43,9 +51,15 @@ func (l *List) path() string { return filepath.Join(l.Config.CNIConfigDir, podne
 // Run has nothing to do.
 func (*List) Run(context.Context, agent.Cluster) error { return nil }
 
-// Check writes the list, and has Nomad read it.
+// Check opens the gateway, writes the list, and has Nomad read it.
 func (l *List) Check() error {
-	want := fmt.Appendf(nil, listFormat, podnet.Name, podnet.Bridge, l.Config.MTU, l.Config.Range.String())
+	if err := l.openGateway(); err != nil {
+		return fmt.Errorf("setting up the device %s: %w", podnet.Bridge, err)
+	}
+	own, middle := l.Config.Range, l.Config.Range.Addr().As4()
+	middle[3] = 128
+	want := fmt.Appendf(nil, listFormat, podnet.Name, podnet.Bridge, l.Config.MTU, own, podnet.Gateway(own),
+		netip.PrefixFrom(own.Addr(), own.Bits()+1), netip.PrefixFrom(netip.AddrFrom4(middle), own.Bits()+1))
 	if have, _ := os.ReadFile(l.path()); bytes.Equal(have, want) {
 		return nil
 	}
@@ -60,7 +74,25 @@ func (l *List) Check() error {
 	return nil
 }
 
-// Remove deletes the list, and the bridge that its plugin has made.
+// openGateway gives the bridge the gateway's address. The plugin may have made the bridge already.
+func (l *List) openGateway() error {
+	if err := netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: podnet.Bridge, MTU: l.Config.MTU}}); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	bridge, err := netlink.LinkByName(podnet.Bridge)
+	if err != nil {
+		return err
+	}
+	gateway := netip.PrefixFrom(podnet.Gateway(l.Config.Range), podnet.RangeBits)
+	// A bridge otherwise takes the hardware address of a port, and changes it when that pod goes.
+	if fixed := append([]byte{0x0a, 0x58}, gateway.Addr().AsSlice()...); !bytes.Equal(bridge.Attrs().HardwareAddr, fixed) {
+		err = netlink.LinkSetHardwareAddr(bridge, fixed)
+	}
+	// A hostPort is reached from the loopback too.
+	return errors.Join(err, agent.Sysctl("net/ipv4/conf/"+podnet.Bridge+"/route_localnet"), tunnel.SetAddress(bridge, gateway), netlink.LinkSetUp(bridge))
+}
+
+// Remove deletes the list and the bridge.
 func (l *List) Remove() error {
 	if err := os.Remove(l.path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -22,6 +22,9 @@ var admitTable = &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "podbri
 // [Admit] has not been given. The addresses that an earlier agent has admitted stay so.
 func HoldUnknown(own netip.Prefix) error { return hold(own, false, nil) }
 
+// Holds reports whether [HoldUnknown] has been called since the machine started.
+func Holds() bool { return HasTable(admitTable.Family, admitTable.Name) }
+
 // Admit is [HoldUnknown], and makes pods the only addresses that are let through, beside the machine's.
 func Admit(own netip.Prefix, pods []netip.Addr) error { return hold(own, true, pods) }
 

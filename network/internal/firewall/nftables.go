@@ -53,6 +53,14 @@ func Translate(own netip.Prefix, ordinaryNode bool) error {
 	setChain(&batch, &nftables.Chain{
 		Table: natTable, Name: "forward", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookForward, Priority: nftables.ChainPriorityMangle,
 	}, slices.Concat(intoTunnel, clampMSS))
+	if !ordinaryNode {
+		// ct state established,related accept; iifname BRIDGE ip daddr 127.0.0.0/8 drop
+		// A hostPort on the loopback needs route_localnet, which would open the machine's loopback to its pods.
+		setChain(&batch, &nftables.Chain{
+			Table: natTable, Name: "input", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookInput, Priority: nftables.ChainPriorityFilter,
+		}, slices.Concat(established, rule{&expr.Verdict{Kind: expr.VerdictAccept}}),
+			slices.Concat(arrivesBy(podnet.Bridge), inRange(destination, loopback), rule{&expr.Verdict{Kind: expr.VerdictDrop}}))
+	}
 	return flush(&batch, natTable)
 }
 
@@ -96,6 +104,10 @@ func inRange(offset uint32, r netip.Prefix) rule {
 
 func leavesBy(op expr.CmpOp, device string) rule {
 	return rule{&expr.Meta{Key: expr.MetaKeyOIFNAME, Register: 1}, &expr.Cmp{Op: op, Register: 1, Data: []byte(device + "\x00")}}
+}
+
+func arrivesBy(device string) rule {
+	return rule{&expr.Meta{Key: expr.MetaKeyIIFNAME, Register: 1}, &expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: []byte(device + "\x00")}}
 }
 
 // established is: ct state established,related

@@ -48,7 +48,7 @@ func (p *Proxy) Run(ctx context.Context, _ agent.Cluster) error {
 	kubeconfig, cfg := filepath.Join(dir, "kubeconfig"), p.Config
 	if err := clientcmd.WriteToFile(api.Config{
 		Clusters:  map[string]*api.Cluster{"only": {Server: cfg.API.Host, CertificateAuthorityData: cfg.API.CAData}},
-		AuthInfos: map[string]*api.AuthInfo{"only": {Token: cfg.API.BearerToken}},
+		AuthInfos: map[string]*api.AuthInfo{"only": {TokenFile: cfg.API.BearerTokenFile}},
 		Contexts:  map[string]*api.Context{"only": {Cluster: "only", AuthInfo: "only"}}, CurrentContext: "only",
 	}, kubeconfig); err != nil {
 		return err

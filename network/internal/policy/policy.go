@@ -47,7 +47,7 @@ var (
 	judged = &nftables.Set{Table: table, Name: "podips-v4"}
 )
 
-// Enforcer is an agent.Part.
+// Enforcer is an agent.Guard.
 type Enforcer struct {
 	Config *agent.Config
 
@@ -60,11 +60,11 @@ type Enforcer struct {
 	working atomic.Bool
 }
 
+// Guard holds back all pods that no earlier agent has admitted. It needs no API server.
+func (e *Enforcer) Guard() error { return firewall.HoldUnknown(e.Config.Range) }
+
 // Run enforces policies. When it has ended, pods that a policy selects get no new connections.
 func (e *Enforcer) Run(ctx context.Context, cluster agent.Cluster) (err error) {
-	if err := firewall.HoldUnknown(e.Config.Range); err != nil {
-		return err
-	}
 	if e.waiting, err = openWaitingRoom(ctx, e.Config.Range); err != nil {
 		return err
 	}

@@ -74,18 +74,16 @@ func (a allowingNode) rule() networkingv1.NetworkPolicyIngressRule {
 	return rule
 }
 
-// kubeletAddress returns the virtual node's address if that lies beyond the tunnel, or else nil.
+// kubeletAddress returns the virtual kubelet's address if that lies beyond the tunnel, or else nil.
 // Outside the tunnel it may be shared by all that its machine masquerades.
 func kubeletAddress(node *v1.Node) *netip.Addr {
 	tunnel, err := netlink.LinkByName(podnet.Tunnel)
 	if node == nil || err != nil {
 		return nil
 	}
-	for _, address := range node.Status.Addresses {
-		if ip, _ := netip.ParseAddr(address.Address); address.Type == v1.NodeInternalIP && ip.Is4() {
-			if routes, _ := netlink.RouteGet(ip.AsSlice()); len(routes) > 0 && routes[0].LinkIndex == tunnel.Attrs().Index {
-				return &ip
-			}
+	if _, kubelet := podnet.AddressesOf(node); kubelet.IsValid() {
+		if routes, _ := netlink.RouteGet(kubelet.AsSlice()); len(routes) > 0 && routes[0].LinkIndex == tunnel.Attrs().Index {
+			return &kubelet
 		}
 	}
 	return nil

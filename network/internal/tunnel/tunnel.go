@@ -93,14 +93,15 @@ func (t *Tunnel) open() error {
 	if err := t.wg.ConfigureDevice(podnet.Tunnel, wgtypes.Config{PrivateKey: &t.cfg.PrivateKey, ListenPort: &t.cfg.Port}); err != nil {
 		return err
 	}
-	if err := errors.Join(netlink.LinkSetMTU(link, t.cfg.MTU), t.setAddress(link), netlink.LinkSetUp(link)); err != nil {
+	if err := errors.Join(netlink.LinkSetMTU(link, t.cfg.MTU), SetAddress(link, netip.PrefixFrom(t.cfg.Address, 32)), netlink.LinkSetUp(link)); err != nil {
 		return err
 	}
 	return netlink.RouteReplace(t.route(t.cfg.Pool))
 }
 
-func (t *Tunnel) setAddress(link netlink.Link) error {
-	own := ipNet(netip.PrefixFrom(t.cfg.Address, 32))
+// SetAddress makes an address the only one that a device has of IPv4.
+func SetAddress(link netlink.Link, address netip.Prefix) error {
+	own := ipNet(address)
 	addresses, err := netlink.AddrList(link, netlink.FAMILY_V4)
 	for _, address := range addresses {
 		if !address.IP.Equal(own.IP) {

@@ -14,7 +14,8 @@ import (
 )
 
 // InstallNetwork takes a user's steps: it pushes the agent's image, and applies deploy/network.yaml for each virtual node.
-// It waits until the node "real" and these machines have joined. All but the first of them pull the image by themselves.
+// It waits until the node "real" and these machines have joined, and the nodes have their addresses.
+// All but the first machine pull the image by themselves.
 func (c *Cluster) InstallNetwork(t testing.TB, nodes, machines []string) {
 	t.Helper()
 	PushImage(t, c.agentImage, lab.Image{
@@ -26,6 +27,23 @@ func (c *Cluster) InstallNetwork(t testing.TB, nodes, machines []string) {
 		require.NoError(t, err)
 	}
 	c.AwaitPeers(t, append([]string{"real"}, machines...))
+	for _, node := range nodes {
+		c.NodeAddress(t, node)
+	}
+}
+
+// NodeAddress waits until a virtual node has a machine's address, at which the API server reaches its kubelet.
+func (c *Cluster) NodeAddress(t testing.TB, node string) (address string) {
+	t.Helper()
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		var err error
+		address, err = c.Kubectl("", "get", "node", node, `--output=jsonpath={.status.addresses[?(@.type=="InternalIP")].address}`)
+		require.NoError(collect, err)
+		require.Regexp(collect, `^10\.208\.\d+\.1$`, address)
+		_, err = c.Kubectl("", "get", "--request-timeout=20s", "--raw", "/api/v1/nodes/"+node+"/proxy/healthz")
+		require.NoError(collect, err)
+	}, Patience, 3*time.Second)
+	return address
 }
 
 // AwaitPeers waits until each of the machines has an agent that says it is ready.

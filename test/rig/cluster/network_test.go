@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"sync"
 	"testing"
 	"time"
 
@@ -46,6 +47,7 @@ func (a application) talks(t require.TestingT) {
 // The steps build on each other. In a cluster that stays up, -run can pick any but the first and the last again.
 func TestClusterNetwork(t *testing.T) {
 	r := rig{cluster.Require(t)}
+	t.Setenv("PODBRIDGE_DATACENTERS", "*")
 	r.Start(t, machines...)
 	cluster.PushBaseImages(t, engines[0])
 	pushPeer(t, engines[0])
@@ -62,6 +64,9 @@ func TestClusterNetwork(t *testing.T) {
 		}
 		r.awaitReady(t, older...)
 		processes = r.processes(t, older)
+		for _, p := range older {
+			assert.Equal(t, p.name+" saw 127.0.0.1", r.forwarded(t, p, 8082))
+		}
 	})
 
 	r.InstallNetwork(t, nodes, engines)
@@ -82,10 +87,12 @@ func TestClusterNetwork(t *testing.T) {
 	t.Run("TheAPIServerKnowsThePodsToken", a.tokenWorks)
 	t.Run("NodePortsAndHostPortsAnswer", a.portsAnswer)
 	t.Run("ProbesGoStraightToThePod", a.probesGoStraight)
+	t.Run("PortsAreForwarded", a.portsAreForwarded)
 	t.Run("APolicyCutsPodsOff", a.policyCutsOff)
 	t.Run("TrafficStopsWithoutTheTunnel", a.stopsWithoutTunnel)
 	t.Run("TrafficOutlivesTheKubelets", func(t *testing.T) { a.outlives(t, nodes...) })
 	t.Run("TrafficOutlivesTheAPIServer", func(t *testing.T) { a.outlives(t, "kube-apiserver") })
+	t.Run("TheKubeletsCarryOn", a.kubeletsCarryOn)
 	t.Run("TrafficOutlivesTheAgents", a.outlivesAgents)
 	if older != nil {
 		assert.Equal(t, processes, r.processes(t, older), "the pods from before the network")
@@ -129,24 +136,28 @@ func (a application) tokenWorks(t *testing.T) {
 
 // The test calls from the machines' link, as a client outside the cluster would.
 func (a application) portsAnswer(t *testing.T) {
-	check := func(machine string, port int, want *pod) {
+	check := func(address string, port int, want *pod) {
 		for _, protocol := range protocols {
-			answer, err := call(protocol, fmt.Sprintf("%s:%d", cluster.Addresses[machine], port))
-			if assert.NoError(t, err, "%s, through %s", want.name, machine) {
+			answer, err := call(protocol, fmt.Sprintf("%s:%d", address, port), 8*time.Second)
+			if assert.NoError(t, err, "%s, through %s", want.name, address) {
 				assert.Contains(t, answer, want.name+" saw ")
 			}
 		}
 	}
+	addresses := map[string]string{dockerNode: a.NodeAddress(t, dockerNode), nomadNode: a.NodeAddress(t, nomadNode)}
+	for _, machine := range machines {
+		addresses[machine] = cluster.Addresses[machine]
+	}
 	for _, p := range a.pods() {
-		check(p.machine, p.hostPort, p)
-		for _, machine := range machines {
-			check(machine, p.nodePort, p)
+		check(addresses[p.machine], p.hostPort, p)
+		check(addresses[p.node], p.hostPort, p)
+		for _, address := range addresses {
+			check(address, p.nodePort, p)
 		}
 	}
 }
 
-func call(protocol, address string) (string, error) {
-	const timeout = 8 * time.Second
+func call(protocol, address string, timeout time.Duration) (string, error) {
 	conn, err := net.DialTimeout(protocol, address, timeout)
 	if err != nil {
 		return "", err
@@ -169,6 +180,30 @@ func (a application) probesGoStraight(t *testing.T) {
 	for _, p := range []*pod{a.cache, a.web, a.worker} {
 		assert.Equal(t, "probed from "+cluster.KubeletIP, a.kubectl(t, "logs", p.name))
 	}
+}
+
+// A port on the pod's address is reached through the tunnel, and one on its loopback through the back end.
+func (a application) portsAreForwarded(t *testing.T) {
+	for _, p := range []*pod{a.cache, a.web} {
+		assert.Equal(t, p.name+" saw "+cluster.KubeletIP, a.forwarded(t, p, 8080))
+		assert.Equal(t, p.name+" saw 127.0.0.1", a.forwarded(t, p, 8082))
+	}
+}
+
+// The kubelets have been replaced, and have then run through an outage of the API server.
+func (a application) kubeletsCarryOn(t *testing.T) {
+	for _, p := range []*pod{a.cache, a.web} {
+		a.NodeAddress(t, p.node)
+		assert.Equal(t, "probed from "+cluster.KubeletIP, a.kubectl(t, "logs", p.name))
+		assert.Equal(t, "0", a.kubectl(t, "get", "pod", p.name, "--output=jsonpath={.status.containerStatuses[0].restartCount}"))
+	}
+	for _, node := range nodes {
+		a.run(t, "later-"+node, node, "later", "Never", "tcp", "client:80")
+	}
+	for _, node := range nodes {
+		a.kubectl(t, "wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/later-"+node, "--timeout=3m")
+	}
+	a.kubectl(t, "delete", "pods", "--selector=app=later")
 }
 
 func (a application) policyCutsOff(t *testing.T) {
@@ -212,7 +247,9 @@ func (a application) stopsWithoutTunnel(t *testing.T) {
 		firewall("-D")
 		soon(t, a.talks)
 	}()
-	a.ring(func(from, to *pod) { a.isCutOff(t, from, to) })
+	var calls sync.WaitGroup
+	a.ring(func(from, to *pod) { calls.Go(func() { a.isCutOff(t, from, to) }) })
+	calls.Wait()
 }
 
 func (a application) outlives(t *testing.T, parts ...string) {
@@ -266,6 +303,9 @@ func (a application) survivesReboots(t *testing.T) {
 		a.locate(c, a.web)
 		a.talks(c)
 	}, cluster.Patience, 5*time.Second)
+	// Nomad may start a pod before the agent. Even its neighbours are then behind a gateway that is not there yet.
+	route := a.sh(t, a.web.machine, "nsenter -t $("+a.web.findProcess()+") -n ip route get "+regexp.MustCompile(`\d+$`).ReplaceAllString(a.web.ip, "200"))
+	assert.Regexp(t, `via 10\.208\.\d+\.1 `, route)
 }
 
 // inventory prints a machine's devices, routes, rules and processes, and what its engine holds.

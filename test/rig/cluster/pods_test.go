@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -131,12 +132,28 @@ func soon(t *testing.T, check func(t require.TestingT)) {
 	assert.EventuallyWithT(t, func(c *assert.CollectT) { check(c) }, 2*time.Minute, time.Second)
 }
 
-// hears checks that the answers from an address, over TCP and UDP, match the pattern.
+// An answer is what a pod has heard over one protocol.
+type answer struct {
+	text string
+	err  error
+}
+
+// ask calls an address over TCP and UDP at once.
+func (r rig) ask(from *pod, address string) []answer {
+	answers := make([]answer, len(protocols))
+	var calls sync.WaitGroup
+	for i, protocol := range protocols {
+		calls.Go(func() { answers[i].text, answers[i].err = r.peer(from, protocol, address) })
+	}
+	calls.Wait()
+	return answers
+}
+
+// hears checks that the answers from an address match the pattern.
 func (r rig) hears(t require.TestingT, from *pod, address, pattern string) {
-	for _, protocol := range protocols {
-		answer, err := r.peer(from, protocol, address)
-		require.NoError(t, err)
-		require.Regexp(t, pattern, answer, "%s calls %s over %s", from.name, address, protocol)
+	for i, answer := range r.ask(from, address) {
+		require.NoError(t, answer.err)
+		require.Regexp(t, pattern, answer.text, "%s calls %s over %s", from.name, address, protocols[i])
 	}
 }
 
@@ -147,8 +164,23 @@ func (r rig) reaches(t require.TestingT, from, to *pod, address string) {
 
 // isCutOff checks that nothing comes back from a pod's address. Any other failure would be the test's own.
 func (r rig) isCutOff(t require.TestingT, from, to *pod) {
-	for _, protocol := range protocols {
-		_, err := r.peer(from, protocol, to.ip+":8080")
-		require.ErrorContains(t, err, "i/o timeout", "%s calls %s over %s", from.name, to.name, protocol)
+	for i, answer := range r.ask(from, to.ip+":8080") {
+		assert.ErrorContains(t, answer.err, "i/o timeout", "%s calls %s over %s", from.name, to.name, protocols[i])
 	}
+}
+
+// forwarded returns a pod's answer on a port, through kubectl port-forward.
+func (r rig) forwarded(t *testing.T, p *pod, port int) string {
+	forward := exec.CommandContext(t.Context(), "kubectl", "--kubeconfig", r.Kubeconfig, "port-forward", p.name, ":"+strconv.Itoa(port))
+	forward.Stderr = t.Output()
+	out, err := forward.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, forward.Start())
+	t.Cleanup(func() { _ = forward.Wait() }) // It is killed.
+	var local string
+	_, err = fmt.Fscanf(out, "Forwarding from %s", &local)
+	require.NoError(t, err)
+	text, err := call("tcp", local, cluster.Patience)
+	require.NoError(t, err)
+	return strings.TrimSpace(text)
 }

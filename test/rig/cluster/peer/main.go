@@ -1,6 +1,7 @@
 // Command peer is the program in the pods of the network's test.
 //
-//	peer serve NAME            answers "NAME saw ADDRESS" on port 8080, over TCP and UDP, and probes on port 8081
+//	peer serve NAME            answers "NAME saw ADDRESS" on port 8080, over TCP and UDP, and on 127.0.0.1:8082;
+//	                           answers probes on port 8081
 //	peer tcp|udp HOST:PORT     prints another peer's answer
 //	peer whoami                prints who the API server takes the pod's token for
 package main
@@ -48,17 +49,23 @@ func serve(name string) error {
 	if err != nil {
 		return err
 	}
+	private, err := net.Listen("tcp4", "127.0.0.1:8082")
+	if err != nil {
+		return err
+	}
 	// An answer that can't be sent shows as the caller's time-out.
-	go func() {
-		for {
-			conn, err := streams.Accept()
-			if err != nil {
-				log.Fatal(err)
+	for _, listener := range []net.Listener{streams, private} {
+		go func() {
+			for {
+				conn, err := listener.Accept()
+				if err != nil {
+					log.Fatal(err)
+				}
+				_, _ = conn.Write(answer(conn.RemoteAddr()))
+				conn.Close()
 			}
-			_, _ = conn.Write(answer(conn.RemoteAddr()))
-			conn.Close()
-		}
-	}()
+		}()
+	}
 	go func() {
 		for {
 			_, from, err := packets.ReadFrom(make([]byte, 1))
