@@ -41,6 +41,8 @@ type Provider struct {
 	local   *provider.Provider
 	backend backend.Backend
 	network *podNetwork
+	// provisioning is unset if the back end makes no volumes.
+	provisioning *provisioning
 	// source is unset if nothing in this process reads what pods name.
 	source *Source
 
@@ -123,6 +125,7 @@ func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.
 	p.backend = b
 	p.network = p.newPodNetwork(system.UID)
 	p.policies.enforced = p.network.covers
+	p.provisioning = p.newProvisioning(system.UID)
 	if p.local, err = provider.New(b, p.providerConfig(ctx, system.UID)); err != nil {
 		return nil, err
 	}

@@ -141,6 +141,7 @@ func (p *Provider) startProvider(ctx context.Context, group *errgroup.Group) err
 		return err
 	}
 	group.Go(joinMachines)
+	group.Go(p.provisioning.start(ctx))
 	group.Go(func() error { return p.local.Run(ctx) })
 	return p.policies.follow(ctx, func(ctx context.Context, pod *v1.Pod) {
 		if err := p.local.UpdatePod(ctx, pod); err != nil {
