@@ -15,9 +15,6 @@ const MaxMHzPerCore = 1_000_000
 // DefaultMaxKillSeconds is how long Nomad lets a task take to stop, unless its machine allows more.
 const DefaultMaxKillSeconds = 30
 
-// DefaultHelperImage runs the tasks that are no pod's containers.
-const DefaultHelperImage = "busybox:1.37"
-
 // Datacenters returns a copy of the operator's list, or the default if that is empty.
 func Datacenters(configured []string) []string {
 	if len(configured) == 0 {
