@@ -24,7 +24,7 @@ override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
 .PHONY: test test-long test-oldest test-latest race lint e2e e2e-containers differential record-kubelet node-conformance live consumer
-.PHONY: e2e-monitoring e2e-agent bench-agent e2e-network bench bench-e2e bench-kubelet golden tools
+.PHONY: e2e-claims e2e-monitoring e2e-agent bench-agent e2e-network bench bench-e2e bench-kubelet golden tools
 
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
@@ -65,6 +65,9 @@ e2e-containers: ## The tests with real containers, in the lab: [RUN=REGEXP].
 e2e-monitoring: tools ## kubectl top with a real metrics-server, which the first run builds, on Docker and Nomad in the lab.
 	test -x "$(PODBRIDGE_TOOLS)/bin/metrics-server" || GOBIN="$(PODBRIDGE_TOOLS)/bin" go install sigs.k8s.io/metrics-server/cmd/metrics-server@v0.8.1
 	$(LAB) -timeout 30m -v -run '^TestMonitoring$$' ./e2e
+
+e2e-claims: tools ## A StatefulSet's data on Docker and Nomad in the lab, whose engine it restarts.
+	$(LAB) -timeout 30m -v -run '^TestClaimsInTheLab$$' ./e2e
 
 differential: ## Holds both back ends to the kubelet's recordings: [BACKEND=docker|nomad|kubelet] [PODS=REGEXP].
 	$(LAB) -run "(?i)^TestLab($${BACKEND:-docker|nomad})\$$" $(DIFFERENTIAL)

@@ -120,8 +120,9 @@ func (p *Provider) NotifyNodeStatus(ctx context.Context, notify func(*v1.Node)) 
 	}()
 }
 
-// refresh writes the present addresses, capacity and conditions into node.
+// refresh writes the present labels, addresses, capacity and conditions into node.
 func (p *Provider) refresh(ctx context.Context, node *v1.Node) {
+	p.provisioning.label(node)
 	node.Status.Addresses = p.addresses()
 	if capacity, err := p.capacity(ctx); err == nil {
 		node.Status.Capacity, node.Status.Allocatable = capacity, capacity

@@ -47,8 +47,8 @@ type Client struct {
 	prefix string
 	api    *conn
 	cache  cache
-	// fileLocks lets one call at a time replace a pod's files.
-	fileLocks clientkit.Locks
+	// fileLocks lets one call at a time replace a pod's files, and volumeLocks work on a provisioned volume.
+	fileLocks, volumeLocks clientkit.Locks
 	// listedAt is when the latest list began, in Unix nanoseconds.
 	listedAt atomic.Int64
 	// learned holds the settings with what Nomad last told of its machines.

@@ -211,7 +211,7 @@ func (c *Client) lockVolumes(ctx context.Context, names ...string) (func(), erro
 	if len(names) == 0 {
 		return func() {}, nil
 	}
-	first, err := c.fileLocks.Lock(ctx, podbridge.Identity{Name: names[0]})
+	first, err := c.volumeLocks.Lock(ctx, podbridge.Identity{Name: names[0]})
 	if err != nil {
 		return nil, err
 	}
