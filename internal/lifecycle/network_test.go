@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -41,6 +42,15 @@ func (l *pipeListener) Close() error {
 
 func (l *pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
+// A bufferedConn takes each write of its peer whole, as a socket does. Over a bare pipe, a server
+// that answers before it has read all would wait for a client that waits for it.
+type bufferedConn struct {
+	net.Conn
+	in *bufio.Reader
+}
+
+func (c bufferedConn) Read(data []byte) (int, error) { return c.in.Read(data) }
+
 // serve has the pod answer on port 80, and with TLS on 443.
 func (r *rig) serve(handler http.HandlerFunc) {
 	listeners := map[int32]*pipeListener{}
@@ -67,7 +77,7 @@ func (r *rig) serve(handler http.HandlerFunc) {
 			return nil
 		}
 		client, server := net.Pipe()
-		listeners[opts.Port].conns <- server
+		listeners[opts.Port].conns <- bufferedConn{server, bufio.NewReader(server)}
 		return client
 	}
 }
