@@ -38,7 +38,7 @@ func (j *job) renewFiles(ctx context.Context) (failure error) {
 	}
 	for i, v := range changed {
 		j.noteVolume(ctx, v, err)
-		// What the back end can't do, it is asked again only for other content.
+		// After ErrUnsupported the back end is asked again only when the content has changed.
 		if v.content = contentOf(pod, planned[i]); err != nil && podbridge.KindOf(err) != podbridge.ErrUnsupported {
 			// The call may have taken effect, in part or whole.
 			v.content, failure = content{}, err
@@ -79,8 +79,11 @@ func (j *job) planVolume(ctx context.Context, pod *v1.Pod, v *volume) (*plan.Vol
 
 // noteVolume gives one event for a row of failures. A transient one has to repeat first.
 func (j *job) noteVolume(ctx context.Context, v *volume, err error) {
-	if err == nil || v.told || j.failures == 0 && podbridge.KindOf(err) == podbridge.ErrTransient || interrupted(ctx) {
-		v.told = v.told && err != nil
+	if err == nil {
+		v.told = false
+		return
+	}
+	if v.told || j.failures == 0 && podbridge.KindOf(err) == podbridge.ErrTransient || interrupted(ctx) {
 		return
 	}
 	var problem string

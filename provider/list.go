@@ -92,7 +92,7 @@ func (p *Provider) takeList(workloads []backend.Workload, began tick) {
 	}
 	for _, e := range p.entries() {
 		if e.olderThan(began) && (e.State() == lifecycle.Running || e.State() == lifecycle.Unclaimed) {
-			e.Miss(time.Now())
+			e.NoteMissing(time.Now())
 			p.sync(e)
 		}
 	}

@@ -16,7 +16,7 @@ const getLimit = 90 * time.Second
 func (j *job) get(ctx context.Context) (*backend.Workload, error) {
 	ctx, cancel := context.WithTimeout(ctx, getLimit)
 	defer cancel()
-	// A workload from before the stamps is found only without one, unless a list has shown it.
+	// An earlier release's workload has no stamp. Until a list would have shown it, Get is tried both ways.
 	id, mayLackStamp := j.e.ID, j.e.Workload == nil && !j.node.Listed
 	for {
 		w, err := call(ctx, j.Provider, "Get", func(ctx context.Context, b backend.Backend) (backend.Workload, error) { return b.Get(ctx, id) })
@@ -46,7 +46,7 @@ func (j *job) read(ctx context.Context) error {
 	switch {
 	case w == nil && e.olderThan(began):
 		e.Workload, e.readAt = nil, j.tick()
-		e.Miss(time.Now())
+		e.NoteMissing(time.Now())
 	case w == nil || e.Creating:
 		j.markStale(e)
 		return nil
@@ -66,7 +66,7 @@ func (j *job) read(ctx context.Context) error {
 	return nil
 }
 
-// olderThan reports whether a read that began then knows at least what the entry does.
+// olderThan reports whether all that is known of the workload is older than a read that began then.
 func (e *entry) olderThan(began tick) bool { return e.readAt < began && !e.Creating }
 
 // observe takes in what the back end holds, and reports whether that is news.

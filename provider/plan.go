@@ -83,7 +83,7 @@ func (j *job) planAndSend(ctx context.Context, pod *v1.Pod, opts plan.Options, r
 	if err = awaitSubPaths(err); podbridge.KindOf(err) == podbridge.ErrMissingReference && relax != nil {
 		pod = pod.DeepCopy()
 		relax(&pod.Spec)
-		// What is invalid only for want of a variable is still a missing reference.
+		// If the relaxed pod is refused, the missing variable may be why, so the first error stands.
 		if relaxed, failure := j.draft(ctx, pod, opts); podbridge.KindOf(failure) != podbridge.ErrRefused {
 			pl, err = relaxed, failure
 		}

@@ -71,7 +71,7 @@ func (j *job) probe(ctx context.Context) error {
 		case !res.Counts() && counted && (errKind == podbridge.ErrInvalid || errKind == podbridge.ErrUnsupported || errKind == podbridge.ErrDenied):
 			j.e.Tell(lifecycle.Warning("Unhealthy", name, "%s probe errored and resulted in unknown state: %s", kind, j.scrub(ctx, res.Err.Error())))
 		case !res.Counts():
-			// An outage is the node's news, and not each pod's.
+			// An outage shows on the node, and gives no event for each pod.
 		case res.Outcome == prober.Warned:
 			j.e.Tell(lifecycle.Warning("ProbeWarning", name, "%s probe warning: %s", kind, j.scrub(ctx, res.Output)))
 		case !res.Passed():
@@ -145,12 +145,12 @@ func (j *job) postStart(ctx context.Context) error {
 
 // preStop runs the hook. An outage that keeps it from the container uses up no grace period.
 func (j *job) preStop(ctx context.Context) error {
-	j.e.StartClock(time.Now())
+	j.e.ResumeGrace(time.Now())
 	j.sync(j.e)
 	res, err := j.runHook(ctx, j.container.PreStop)
 	if err != nil {
 		if j.outage(ctx) && !interrupted(ctx) {
-			j.e.StopClock()
+			j.e.PauseGrace()
 		}
 		return err
 	}

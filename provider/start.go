@@ -84,7 +84,7 @@ func (j *job) noteStartFailure(container, reason string, err error) {
 func (j *job) runContainer(ctx context.Context) error {
 	name, pod := j.step.Run.Container, j.e.Accepted()
 	j.e.NoteStarting(name, pod)
-	// An ephemeral container is judged when it is added, and keeps no other from running.
+	// Findings on an ephemeral container refuse that container alone.
 	judged := ""
 	if i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(c v1.EphemeralContainer) bool { return c.Name == name }); i >= 0 {
 		judged = fmt.Sprintf("spec.ephemeralContainers[%d]", i)
@@ -125,7 +125,7 @@ func (j *job) update(ctx context.Context) error {
 		return change(ctx, j.Provider, "Update", func(ctx context.Context, b backend.Updater) error { return b.Update(ctx, pl) })
 	})
 	if err == nil {
-		// A workload that was read half way may show a container as ended.
+		// A read from during the update may have shown the old run's end, without the new run.
 		err = j.read(ctx)
 	}
 	var why lifecycle.Cause

@@ -17,7 +17,7 @@ func (j *job) outage(ctx context.Context) bool {
 // kill sends a run its stop signal, and waits for its end.
 func (j *job) kill(ctx context.Context) error {
 	e := j.e
-	e.StartClock(time.Now())
+	e.ResumeGrace(time.Now())
 	id, opts := e.ID, j.run.StopOptions(time.Now())
 	err := change(ctx, j.Provider, "StopContainer", func(ctx context.Context, b backend.ContainerStopper) error {
 		return b.StopContainer(ctx, id, j.step.Run, opts)
@@ -26,7 +26,7 @@ func (j *job) kill(ctx context.Context) error {
 	switch {
 	case interrupted(ctx):
 	case away:
-		e.StopClock()
+		e.PauseGrace()
 	case err != nil && opts.Final && (!j.node.Runtime || e.deleted() && j.run.GraceIsOver(time.Now())):
 		// The back end answers, so its own Stop or Delete takes over.
 		j.run.LeaveToBackend()
@@ -40,7 +40,7 @@ func (j *job) kill(ctx context.Context) error {
 // stop ends the workload without deleting it, and reads how it ended.
 func (j *job) stop(ctx context.Context) error {
 	e := j.e
-	e.StartClock(time.Now())
+	e.ResumeGrace(time.Now())
 	id, opts := e.ID, e.DeleteOptions(time.Now())
 	err := change(ctx, j.Provider, "Stop", func(ctx context.Context, b backend.Stopper) error { return b.Stop(ctx, id, opts) })
 	var w *backend.Workload
@@ -53,11 +53,11 @@ func (j *job) stop(ctx context.Context) error {
 	switch {
 	case interrupted(ctx):
 	case w != nil:
-		// Nothing moves any more, so no other read can be newer.
+		// The workload can't change any more, so no other read can be newer.
 		j.observe(e, w)
 		e.Stopped = true
 	case away:
-		e.StopClock()
+		e.PauseGrace()
 	case kind == "", kind == podbridge.ErrUnsupported, kind == podbridge.ErrNotFound, e.deleted():
 		e.NoteCannotStop()
 		return nil
@@ -68,7 +68,7 @@ func (j *job) stop(ctx context.Context) error {
 // delete removes the workload.
 func (j *job) delete(ctx context.Context) error {
 	e := j.e
-	e.StartClock(time.Now())
+	e.ResumeGrace(time.Now())
 	id, opts := e.ID, e.DeleteOptions(time.Now())
 	err := change(ctx, j.Provider, "Delete", func(ctx context.Context, b backend.Backend) error { return b.Delete(ctx, id, opts) })
 	if err != nil && podbridge.KindOf(err) != podbridge.ErrNotFound || interrupted(ctx) {

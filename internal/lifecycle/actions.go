@@ -12,8 +12,8 @@ import (
 	"github.com/podbridge/podbridge/status"
 )
 
-// tombstoneLife is how long a deleted pod is remembered.
-const tombstoneLife = 5 * time.Minute
+// deletedMemory is how long a deleted pod is remembered.
+const deletedMemory = 5 * time.Minute
 
 var (
 	deadlineExceeded = Cause{ReasonDeadlineExceeded, "The pod was active for longer than its activeDeadlineSeconds."}
@@ -37,9 +37,12 @@ func Actions(p *Pod, now time.Time) Decision {
 	case Stopping, Deleting:
 		d.ending()
 	case Deleted:
-		if d.due(p.deletedAt.Add(tombstoneLife)) {
+		if d.due(p.deletedAt.Add(deletedMemory)) {
 			d.take(Step{Verb: Forget})
 		}
+	}
+	for _, f := range p.failures {
+		d.due(f.backOffAt) // Refresh changes the status then.
 	}
 	if p.Stale {
 		d.read()
@@ -62,6 +65,7 @@ func (d *decision) failOnceVerified(due time.Time, why Cause) {
 	}
 }
 
+// unclaimed forgets a workload that the host has not claimed, once it is gone.
 func (d *decision) unclaimed() {
 	switch {
 	case d.Workload == nil && !d.Stale && d.Held == nil:
@@ -71,10 +75,11 @@ func (d *decision) unclaimed() {
 	}
 }
 
+// starting creates the workload, unless the pod has waited for too long.
 func (d *decision) starting() {
 	switch deadline := d.deadline(); {
 	case d.due(d.startLimit()):
-		// The back end may be away, so this one verdict can't wait for a read.
+		// The back end may be away, so the pod fails without a read.
 		d.take(Step{Verb: Fail, Cause: d.startTimeout()})
 	case d.due(deadline) && d.Absent:
 		d.take(Step{Verb: Fail, Cause: deadlineExceeded})
@@ -82,15 +87,15 @@ func (d *decision) starting() {
 		d.failOnceVerified(deadline, deadlineExceeded)
 	default:
 		d.wantIf(d.createAt.IsZero() || d.due(d.createAt), Create, status.Run{})
-		d.backOffPulls()
 	}
 }
 
+// running fails the pod if there is a reason to, and otherwise looks after its containers.
 func (d *decision) running() {
 	lostAt, deadline, startLimit := after(d.MissingSince, d.Node.SettleTime), d.deadline(), d.startLimit()
 	switch overLimit := d.overDiskLimit(); {
 	case d.inOtherCluster():
-		if certain := d.cluster != "" && !lostAt.IsZero(); !d.events.had(ReasonClusterMismatch) && (certain || d.due(lostAt)) {
+		if certain := d.cluster != "" && !lostAt.IsZero(); !slices.Contains(d.toldOnce, ReasonClusterMismatch) && (certain || d.due(lostAt)) {
 			d.take(Step{Verb: ReportCluster})
 		}
 	case d.due(lostAt) && !deadline.IsZero() && !d.MissingSince.Before(deadline):
@@ -108,9 +113,8 @@ func (d *decision) running() {
 	if d.whole() == nil {
 		return
 	}
-	d.backOffPulls()
-	d.messages()
-	d.upkeep()
+	d.awaitMessages()
+	d.backgroundWork()
 	switch {
 	case d.workDone:
 		d.finishWork()
@@ -120,8 +124,8 @@ func (d *decision) running() {
 	d.wantIf(d.Workload.NeedsAdvance && d.MissingSince.IsZero(), Advance, status.Run{})
 }
 
-// upkeep wants what goes on until the pod's containers have stopped, also while it terminates.
-func (d *decision) upkeep() {
+// backgroundWork wants the steps that go on until the pod's containers have stopped, also while it terminates.
+func (d *decision) backgroundWork() {
 	for _, c := range d.containers {
 		d.wantIf(c.running() && c.started() && c.Readiness != nil, Readiness, c.Run.Run)
 	}
@@ -136,9 +140,11 @@ func (d *decision) whenFinished() {
 	switch w := d.Workload; {
 	case w == nil || d.Stopped:
 	case w.Observation.Outcome == status.Active && !w.Incomplete && (d.Node.Runtime || d.Node.CanStop && d.HasEnded(w)):
+		// The containers have ended, but what they shared may be left.
 		d.take(Step{Verb: StopAgain})
 	case d.HasEnded(w):
 	case d.VerifiedAt.IsZero():
+		// Only a list has shown that it runs, and that may be stale.
 		d.read()
 	default:
 		d.take(Step{Verb: StopAgain})
@@ -148,9 +154,10 @@ func (d *decision) whenFinished() {
 // ending stops the containers, then the workload, and deletes that unless it is kept for its logs.
 func (d *decision) ending() {
 	deleting := d.Goal == GoalDelete
-	whole := d.Created && !d.Absent && (d.Workload == nil || !d.Workload.Incomplete)
-	unstamped := d.ID.ClusterUID != "" && !d.Node.Listed // The workload may be from a release without stamps.
-	if d.Workload == nil && d.VerifiedAt.IsZero() && !d.Absent && (unstamped || whole && d.Claimed() && d.stopsSingly()) {
+	mayRun := d.Created && !d.Absent && (d.Workload == nil || !d.Workload.Incomplete)
+	// A workload that has not been seen is read first if it may lack a stamp, or to learn which containers to stop.
+	mayLackStamp := d.ID.ClusterUID != "" && !d.Node.Listed
+	if d.Workload == nil && d.VerifiedAt.IsZero() && !d.Absent && (mayLackStamp || mayRun && d.Claimed() && d.stopsOneByOne()) {
 		d.read()
 		return
 	}
@@ -160,17 +167,17 @@ func (d *decision) ending() {
 		return
 	}
 	if d.whole() != nil && d.Claimed() && !d.Stopped && d.stopContainers() {
-		d.upkeep()
-		d.messages()
+		d.backgroundWork()
+		d.awaitMessages()
 		return
 	}
 	// Before a deletion, Stop only serves to learn the exit codes.
 	worthStopping := !deleting || d.Visible() && d.Claimed() && !d.Node.Runtime && !d.HasEnded(d.Workload)
 	grace := ptr.Deref(d.Grace, -1)
 	switch {
-	case whole && worthStopping && !d.Stopped && !d.CannotStop:
+	case mayRun && worthStopping && !d.Stopped && !d.CannotStop:
 		d.want(Step{Verb: Stop, Grace: grace})
-	case d.whole() != nil && !d.CannotStop && d.messages():
+	case d.whole() != nil && !d.CannotStop && d.awaitMessages():
 	case deleting || !d.Absent && (d.discard || !d.Stopped):
 		d.want(Step{Verb: Delete, Grace: grace})
 	default:
@@ -213,8 +220,6 @@ func (p *Pod) Take(step Step, now time.Time) {
 		p.finish(now)
 	case ReportCluster:
 		p.reportOtherCluster(now)
-	case ReportBackOff:
-		p.reportPullBackOff(step.Run.Container)
 	}
 }
 
@@ -243,7 +248,7 @@ func (p *Pod) finish(now time.Time) {
 }
 
 // NoteCannotStop records that the back end can't stop the workload. It is deleted instead, unless
-// it only had to be tidied up.
+// its pod has ended by itself.
 func (p *Pod) NoteCannotStop() {
 	p.CannotStop = true
 	p.Stopped = p.Goal == GoalStop && p.failure == Cause{} && (p.workDone || p.HasEnded(p.Workload))

@@ -138,7 +138,7 @@ func (s *scene) play(story string) {
 			s.held.Sandbox = backend.Sandbox{StartedAt: s.now}
 			s.show()
 		case "missed":
-			s.Miss(s.now)
+			s.NoteMissing(s.now)
 		case "verified":
 			s.VerifiedAt = s.now
 		case "stale":

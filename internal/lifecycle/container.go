@@ -15,7 +15,7 @@ import (
 	"github.com/podbridge/podbridge/status"
 )
 
-// Container is what outlasts the runs of one container.
+// Container is what is known of one container across its runs.
 type Container struct {
 	// Each probe and hook is nil unless it is the host's to run.
 	Liveness, Readiness, Startup *plan.Probe
@@ -27,7 +27,7 @@ type Container struct {
 	role role
 	// field is the container's path in the pod.
 	field string
-	// seen is the back end's last word. Its State is Unknown until there has been one.
+	// seen is what the back end last showed. Its State is Unknown until it has shown the container.
 	seen status.Container
 	// image and resources are what the workload has. The image is empty for an ephemeral
 	// container that has yet to be added, and while an update has left it unknown.
@@ -62,12 +62,12 @@ type Run struct {
 	Failed Verb
 	Output string
 
-	// told is set once the run has had its events.
+	// told is set once the run has had its events Created and Started.
 	told bool
 	// termination is set once the run is to end.
 	termination *termination
-	// again has the container run again whatever its exit code and restart policy.
-	again bool
+	// mustRestart has the container run again whatever its exit code and restart policy.
+	mustRestart bool
 	// restartAt is when the back-off after the run ends, and delay its length.
 	restartAt time.Time
 	delay     time.Duration
@@ -102,8 +102,8 @@ func (p *Pod) policyOf(c *Container) v1.RestartPolicy {
 	return podspec.RestartPolicy(&p.Object.Spec, c.spec, c.role != app)
 }
 
-// track brings the containers in line with the pod's spec. A container that is new is taken to
-// be as the spec has it. It reports whether it found the first ones.
+// track brings the containers in line with the pod's spec. A new container is assumed to have
+// the image and resources of the spec. It reports whether there were no containers before.
 func (p *Pod) track(pod *v1.Pod) (first bool) {
 	first = p.containers == nil
 	keep := func(spec *v1.Container, r role, list string, i int) {
@@ -168,6 +168,7 @@ func (p *Pod) planHandlers() {
 	}
 }
 
+// only returns the handler if it is ours to run, and otherwise nil.
 func only[T any](handler *T, ours bool) *T {
 	if !ours {
 		return nil

@@ -53,19 +53,6 @@ type Event struct {
 	Findings  []podbridge.Finding
 }
 
-// events holds what has been told of a pod, and what is about to be.
-type events struct {
-	outbox []Event
-	// once holds the reasons of the events that are sent only once.
-	once []string
-	// pulls are the workload's steps that have been told.
-	pulls []backend.Pull
-	// ownWorkload is set if this provider created the workload, and following once it has seen it.
-	ownWorkload, following bool
-}
-
-func (e *events) had(reason string) bool { return slices.Contains(e.once, reason) }
-
 func normal(reason, container, format string, args ...any) Event {
 	return Event{Type: v1.EventTypeNormal, Reason: reason, Container: container, Message: fmt.Sprintf(format, args...)}
 }
@@ -78,14 +65,13 @@ func Warning(reason, container, format string, args ...any) Event {
 // Tell queues an event.
 func (p *Pod) Tell(e Event) {
 	e.Message = Clip(e.Message)
-	p.events.outbox = append(p.events.outbox, e)
+	p.events = append(p.events, e)
 }
 
 // TellOnce queues an event, unless the pod has had one with its reason.
 func (p *Pod) TellOnce(e Event) {
-	if !p.events.had(e.Reason) {
-		p.events.once = append(p.events.once, e.Reason)
-		p.events.outbox = append(p.events.outbox, e)
+	if !slices.Contains(p.toldOnce, e.Reason) {
+		p.toldOnce, p.events = append(p.toldOnce, e.Reason), append(p.events, e)
 	}
 }
 
@@ -96,7 +82,7 @@ func (p *Pod) WarnOnce(why Cause, findings []podbridge.Finding) {
 
 // TakeEvents returns the events that have been queued since the last call.
 func (p *Pod) TakeEvents() (all []Event) {
-	all, p.events.outbox = p.events.outbox, nil
+	all, p.events = p.events, nil
 	return all
 }
 
@@ -108,7 +94,7 @@ func Clip(message string) string {
 	return strings.ToValidUTF8(message[:maxMessage], "") + "..."
 }
 
-// tellStart tells of a run that has begun.
+// tellStart gives a kubelet's events for a run that has begun.
 func (p *Pod) tellStart(c *Container) {
 	name, exit := c.spec.Name, &c.seen.Exit
 	p.Tell(normal("Created", name, "Created container: %s", name))
@@ -119,12 +105,9 @@ func (p *Pod) tellStart(c *Container) {
 	}
 }
 
-// tellPulls tells of the steps that are new. Those that an adopted workload had are not.
+// tellPulls gives an event for each of the workload's steps that is new.
 func (p *Pod) tellPulls(pulls []backend.Pull) {
-	told := p.events.pulls
-	if !p.events.following && !p.events.ownWorkload {
-		told = pulls
-	}
+	told := p.toldPulls
 	// The back end drops its oldest steps, so the list begins with some end of the one before.
 	for len(told) > len(pulls) || !slices.Equal(told, pulls[:len(told)]) {
 		told = told[1:]
@@ -135,10 +118,10 @@ func (p *Pod) tellPulls(pulls []backend.Pull) {
 		}
 		p.TellPull(pull)
 	}
-	p.events.pulls, p.events.following = pulls, true
+	p.toldPulls = pulls
 }
 
-// TellPull words a step of a pull as a kubelet does. Its message must hold no secret.
+// TellPull gives a kubelet's event for a step of a pull. Its message must hold no secret.
 func (p *Pod) TellPull(pull backend.Pull) {
 	switch name := pull.Container; {
 	case pull.Stage == backend.PullStarted:

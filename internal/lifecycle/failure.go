@@ -11,7 +11,6 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/internal/restart"
-	"github.com/podbridge/podbridge/status"
 )
 
 // A startFailure is why one container could not be started.
@@ -22,18 +21,6 @@ type startFailure struct {
 	delay time.Duration
 	// backOffAt is when ErrImagePull turns into ImagePullBackOff. It is zero after that.
 	backOffAt time.Time
-}
-
-func (f *startFailure) backOffMessage() string {
-	return fmt.Sprintf("Back-off pulling image %q", f.image)
-}
-
-// shown returns what the container's status says.
-func (f *startFailure) shown() Cause {
-	if f.Reason == ReasonErrImagePull && f.backOffAt.IsZero() {
-		return Cause{"ImagePullBackOff", f.backOffMessage() + ": " + f.Reason + ": " + f.Message}
-	}
-	return f.Cause
 }
 
 // NoteStartFailure records why a container waits. It returns how long a kubelet would wait
@@ -53,9 +40,6 @@ func (p *Pod) NoteStartFailure(container string, why Cause, now time.Time) time.
 	case before == nil || before.Message != f.Message:
 		p.Tell(Warning(ReasonFailed, container, "Error: %s", f.Message))
 	}
-	if p.failures == nil {
-		p.failures = map[string]*startFailure{}
-	}
 	p.failures[container] = f
 	return f.delay
 }
@@ -65,24 +49,21 @@ func (p *Pod) ClearStartFailures(but string) {
 	maps.DeleteFunc(p.failures, func(name string, _ *startFailure) bool { return name != but })
 }
 
-func (d *decision) backOffPulls() {
-	for _, c := range podspec.Containers(&d.Object.Spec) {
-		if f := d.failures[c.Name]; f != nil && d.due(f.backOffAt) {
-			d.take(Step{Verb: ReportBackOff, Run: status.Run{Container: c.Name}})
+// backOffPulls turns ErrImagePull into ImagePullBackOff where the time for that has come.
+func (p *Pod) backOffPulls(now time.Time) {
+	for name, f := range p.failures {
+		if !f.backOffAt.IsZero() && !now.Before(f.backOffAt) && p.Goal == GoalRun && !p.finished() {
+			f.backOffAt = time.Time{}
+			p.Tell(normal(ReasonBackOff, name, "Back-off pulling image %q", f.image))
+			f.Cause = Cause{"ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q: %s: %s", f.image, f.Reason, f.Message)}
 		}
 	}
-}
-
-func (p *Pod) reportPullBackOff(container string) {
-	f := p.failures[container]
-	f.backOffAt = time.Time{}
-	p.Tell(normal(ReasonBackOff, container, "%s", f.backOffMessage()))
 }
 
 // NoteBlocked records why the workload could not be created. The pod fails if that is final.
 func (p *Pod) NoteBlocked(why Cause, kind podbridge.Kind, findings []podbridge.Finding, now time.Time) {
 	why.Message = Clip(why.Message)
-	p.block(why.Reason == ReasonBackendUnavailable || why.Reason == ReasonNoCapacity, now)
+	p.setBlocked(why.Reason == ReasonBackendUnavailable || why.Reason == ReasonNoCapacity, now)
 	// A kubelet's admission fails a pod whatever its restart policy. Other refusals don't
 	// fail one that should always run, since its controller would replace it without end.
 	rejected := kind == podbridge.ErrRefused && why.Reason != ReasonRefused
@@ -98,22 +79,22 @@ func (p *Pod) NoteBlocked(why Cause, kind podbridge.Kind, findings []podbridge.F
 	}
 }
 
-// requeue has a workload created again that the back end took and then found no place for.
-// Nothing of it has run.
+// requeue has a workload created again if the back end accepted it, found no place for it, and
+// has run nothing of it.
 func (p *Pod) requeue(now time.Time) {
 	w := p.Workload
 	if w == nil || !w.Incomplete || w.Observation.Reason != v1.PodReasonUnschedulable || p.State() != Running || anyRan(&p.Object.Status) {
 		return
 	}
 	p.unplacedSince = cmp.Or(p.unplacedSince, now)
-	p.Created, p.MissingSince, p.blockedSince, p.containers, p.events.following = false, time.Time{}, p.unplacedSince, nil, false
+	p.Created, p.MissingSince, p.blockedSince, p.containers, p.followed = false, time.Time{}, p.unplacedSince, nil, false
 	p.waiting = Cause{w.Observation.Reason, Clip(p.Secrets.Clean(w.Observation.Message))}
 	p.createAt = now.Add(restart.Longer(now.Sub(p.unplacedSince)/2, p.Node.BackOff))
 	p.WarnOnce(p.waiting, nil)
 }
 
-// block starts or ends the time that counts towards the start timeout.
-func (p *Pod) block(blocked bool, now time.Time) {
+// setBlocked starts or ends the time that counts towards the start timeout.
+func (p *Pod) setBlocked(blocked bool, now time.Time) {
 	if !blocked {
 		p.blockedSince = time.Time{}
 	} else if p.blockedSince.IsZero() {

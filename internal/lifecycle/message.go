@@ -17,8 +17,9 @@ type LogMessage struct {
 	end      time.Time
 }
 
-// messages wants what a status waits for, and reports whether there is any.
-func (d *decision) messages() bool {
+// awaitMessages wants the secrets and the termination messages that the status waits for. It
+// reports whether there are any.
+func (d *decision) awaitMessages() bool {
 	before := len(d.Steps)
 	d.wantIf(d.needsSecrets(), FetchSecrets, status.Run{})
 	for _, c := range d.containers {

@@ -20,8 +20,8 @@ func (p *Pod) Observe(w *backend.Workload, now time.Time) bool {
 	wasMissing := p.MissingSince
 	p.Absent, p.ID.ClusterUID = false, w.Identity.ClusterUID
 	if w.Incomplete && p.Created && p.Claimed() {
-		// What was whole once has lost a part. It can't be mended without running something twice.
-		p.Miss(now)
+		// The workload has lost a part. Mending it could run something twice, so it counts as missing.
+		p.NoteMissing(now)
 	} else {
 		p.MissingSince = time.Time{}
 	}
@@ -29,17 +29,17 @@ func (p *Pod) Observe(w *backend.Workload, now time.Time) bool {
 		return !p.MissingSince.Equal(wasMissing)
 	}
 	if p.Workload != nil && p.Workload.NeedsAdvance && !w.NeedsAdvance || !p.Created && !w.Incomplete {
-		p.failures = nil
+		clear(p.failures)
 	}
-	// The copy lets go of the list that w is a part of.
+	// w may point into a whole list, which a copy does not keep alive.
 	p.Workload, p.VerifiedAt, p.Stopped, p.Secrets.unreadable = ptr.To(*w), time.Time{}, false, false
 	p.Created = p.Created || !w.Incomplete
 	p.confirmCluster()
 	return true
 }
 
-// Miss notes that the back end showed no whole workload.
-func (p *Pod) Miss(now time.Time) {
+// NoteMissing records that the back end showed no whole workload.
+func (p *Pod) NoteMissing(now time.Time) {
 	if p.MissingSince.IsZero() {
 		p.MissingSince = now
 	}
@@ -47,8 +47,9 @@ func (p *Pod) Miss(now time.Time) {
 
 // NoteCreated records that Create has succeeded for the given version of the pod.
 func (p *Pod) NoteCreated(pod *v1.Pod) {
-	p.Created, p.Stale, p.events.ownWorkload = true, true, true
-	p.MissingSince, p.blockedSince, p.waiting, p.failures = time.Time{}, time.Time{}, Cause{}, nil
+	p.Created, p.Stale = true, true
+	p.MissingSince, p.blockedSince, p.waiting = time.Time{}, time.Time{}, Cause{}
+	clear(p.failures)
 	if p.whole() == nil {
 		p.Workload = nil
 	}
@@ -57,14 +58,19 @@ func (p *Pod) NoteCreated(pod *v1.Pod) {
 
 // follow brings the containers and their runs in line with the workload.
 func (p *Pod) follow(w *backend.Workload, now time.Time) {
+	// The containers of a workload that this provider has created are known already.
 	adopting := p.track(p.Object)
-	if !p.events.following {
+	if adopting {
+		p.toldPulls = w.Pulls
+	}
+	if !p.followed {
+		p.followed = true
 		p.planHandlers()
 	}
 	p.tellPulls(w.Pulls)
 	for _, c := range p.containers {
 		reported := podspec.ContainerStatus(&p.Object.Status, c.spec.Name)
-		seen := p.shown(c, w, reported)
+		seen := p.lastSeen(c, w, reported)
 		if adopting {
 			c.adopt(&seen, reported, p.Object.Generation != 1)
 		}
@@ -73,8 +79,8 @@ func (p *Pod) follow(w *backend.Workload, now time.Time) {
 	p.followUpdates()
 }
 
-// shown returns what the workload says of a container, or what was last known of one that it leaves out.
-func (p *Pod) shown(c *Container, w *backend.Workload, reported *v1.ContainerStatus) status.Container {
+// lastSeen returns what the workload says of a container, or what was last known of one that it leaves out.
+func (p *Pod) lastSeen(c *Container, w *backend.Workload, reported *v1.ContainerStatus) status.Container {
 	containers := w.Observation.Containers
 	i := slices.IndexFunc(containers, func(seen status.Container) bool { return seen.Name == c.spec.Name })
 	// A runtime shows an earlier run if someone has removed the latest.
@@ -135,13 +141,13 @@ func (c *Container) adopt(seen *status.Container, reported *v1.ContainerStatus, 
 	r.Adopted = reported.State.Running != nil
 	r.Hooked, r.Started, r.Ready = r.Adopted, r.Adopted && ptr.Deref(reported.Started, false), r.Adopted && reported.Ready
 	r.told = r.Adopted || reported.State.Terminated != nil || last != nil
-	r.again = reported.State.Waiting != nil && last != nil && seen.State == status.Exited && last.FinishedAt.Unix() == seen.Exit.FinishedAt.Unix()
+	r.mustRestart = reported.State.Waiting != nil && last != nil && seen.State == status.Exited && last.FinishedAt.Unix() == seen.Exit.FinishedAt.Unix()
 }
 
-// followRun makes c.Run the run that was seen.
+// followRun makes c.Run the run that was seen. If that has ended, it sets the time of the restart.
 func (p *Pod) followRun(c *Container, seen status.Container, now time.Time) {
 	name := c.spec.Name
-	// Not every back end counts every start.
+	// Some back ends restart a container without counting that. Its start time then shows the new run.
 	uncounted := seen.State == status.Running && !c.running() && !c.Run.StartedAt.IsZero() && seen.StartedAt.After(c.Run.StartedAt)
 	if seen.Restarts > c.Run.Restarts || uncounted {
 		c.Run = &Run{Run: status.Run{Container: name, Restarts: seen.Restarts}}

@@ -46,11 +46,19 @@ type Pod struct {
 	// failures holds why containers could not be started, by their names.
 	failures map[string]*startFailure
 	updates  updates
+	// followed is set once the containers have been compared with a whole workload.
+	followed bool
 	// workDone is set when nothing is left to run but sidecars and ephemeral containers.
 	workDone bool
-	// clockStopped is set while an outage keeps grace periods from running out.
-	clockStopped bool
-	events       events
+	// gracePaused is set while an outage keeps grace periods from running out.
+	gracePaused bool
+
+	// events wait for [Pod.TakeEvents].
+	events []Event
+	// toldOnce holds the reasons that [Pod.TellOnce] has had.
+	toldOnce []string
+	// toldPulls are the workload's steps that have had their events.
+	toldPulls []backend.Pull
 }
 
 // Desired is what the host and the provider want to become of a pod.
@@ -58,7 +66,8 @@ type Desired struct {
 	// Object is the host's pod, with the status that was computed last. It is nil until the
 	// host claims the workload.
 	Object *v1.Pod
-	// Held is a pod that the host gave while its lister had another of that name.
+	// Held is a pod that the host gave while its lister had another of that name. It is
+	// claimed once the lister has it.
 	Held *v1.Pod
 	Goal Goal
 	// Grace replaces the pod's own grace period.
@@ -68,7 +77,7 @@ type Desired struct {
 
 	// failure is why the provider ends the pod, if it does.
 	failure Cause
-	// discard has the workload deleted once it has stopped, for the room that it takes.
+	// discard has the workload deleted once it has stopped, to free the room that it takes.
 	discard bool
 }
 
@@ -86,7 +95,7 @@ const (
 
 // Observed is what the back end and the cluster have said of a pod.
 type Observed struct {
-	// Workload is the back end's last word, or nil.
+	// Workload is what the back end last showed, or nil.
 	Workload *backend.Workload
 	// Stale is set if the workload may have changed since.
 	Stale bool
@@ -96,7 +105,7 @@ type Observed struct {
 	MissingSince time.Time
 	// Created is set once a whole workload has existed. It is never created again.
 	Created bool
-	// Creating is set during a Create, whose half-done work is no news.
+	// Creating is set during a Create. Reads are ignored meanwhile, since they may show half of its work.
 	Creating bool
 	// Absent is set while it is certain that the back end holds nothing.
 	Absent bool
@@ -127,7 +136,7 @@ type Cause struct{ Reason, Message string }
 
 // New returns a pod of which nothing is known yet.
 func New(node *Node, id podbridge.Identity) Pod {
-	return Pod{Node: node, ID: id, Observed: Observed{cluster: id.Cluster}}
+	return Pod{Node: node, ID: id, Observed: Observed{cluster: id.Cluster}, failures: map[string]*startFailure{}}
 }
 
 // State is where a pod is in its life.

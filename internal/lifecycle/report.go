@@ -21,6 +21,7 @@ func (p *Pod) Refresh(now time.Time) {
 		return
 	}
 	p.requeue(now)
+	p.backOffPulls(now)
 	st := &p.Object.Status
 	switch w := p.whole(); {
 	case p.State() == Deleted:
@@ -41,7 +42,7 @@ func (p *Pod) pending() status.Observation {
 		why := p.waiting
 		switch f := p.failures[c.Name]; {
 		case f != nil:
-			why = f.shown()
+			why = f.Cause
 		case len(p.failures) > 0:
 			why = Cause{} // Only the container whose image is missing shows the reason.
 		case why.Reason == ReasonMissingReference:
@@ -56,7 +57,7 @@ func (p *Pod) pending() status.Observation {
 func (p *Pod) report(w *backend.Workload, now time.Time) {
 	p.waiting = Cause{}
 	p.follow(w, now)
-	if p.State() == Running && !p.deadline().IsZero() && p.overran() && p.HasEnded(w) {
+	if p.State() == Running && !p.deadline().IsZero() && p.ranPastDeadline() && p.HasEnded(w) {
 		p.failure = deadlineExceeded
 	}
 	seen := p.observation(w)
@@ -67,18 +68,18 @@ func (p *Pod) report(w *backend.Workload, now time.Time) {
 	p.setStatus(seen, now)
 
 	queued := seen.Reason == v1.PodReasonUnschedulable && p.Object.Status.Phase == v1.PodPending
-	p.block(queued, now)
+	p.setBlocked(queued, now)
 	if queued && p.State() == Running {
 		p.WarnOnce(Cause{seen.Reason, seen.Message}, nil)
 	}
 }
 
-// observation lays what the host knows over what the back end says.
+// observation returns the back end's observation, with what only the host knows added.
 func (p *Pod) observation(w *backend.Workload) status.Observation {
 	seen := w.Observation
 	seen.Containers = make([]status.Container, 0, len(p.containers))
 	for _, c := range p.containers {
-		shown := p.show(c)
+		shown := p.containerState(c)
 		if _, unread := p.UnreadMessage(c); unread && !p.finished() {
 			// A terminated status is final, so it waits for its message.
 			shown.State, seen.Outcome = status.Unknown, status.Active
@@ -93,7 +94,8 @@ func (p *Pod) observation(w *backend.Workload) status.Observation {
 	return seen
 }
 
-func (p *Pod) show(c *Container) status.Container {
+// containerState returns what the status is to say of a container.
+func (p *Pod) containerState(c *Container) status.Container {
 	seen, r := c.seen, c.Run
 	seen.Image, seen.Exit = cmp.Or(seen.Image, c.image), c.withMessage(seen.Exit)
 	if seen.Last != nil {
@@ -113,14 +115,14 @@ func (p *Pod) show(c *Container) status.Container {
 		wait(Cause{Reason: reasonCreating})
 	case c.running():
 		seen.Started = ptr.To(c.started())
-		seen.Ready = ptr.To((r.Ready || c.Readiness == nil) && ptr.Deref(seen.Ready, true) && !p.cutOff(c))
+		seen.Ready = ptr.To((r.Ready || c.Readiness == nil) && ptr.Deref(seen.Ready, true) && !p.lostSandbox(c))
 	case failure != nil && p.active() && (!c.exited() || p.restarts(c)):
-		wait(failure.shown())
+		wait(failure.Cause)
 	case updating:
 		wait(update)
 	case p.restarts(c) && r.delay > 0:
 		wait(Cause{"CrashLoopBackOff", restart.Message(r.delay, p.ID, c.spec.Name)})
-	case p.restarts(c) && r.again:
+	case p.restarts(c) && r.mustRestart:
 		wait(Cause{Reason: reasonCreating})
 	}
 	return seen
@@ -146,9 +148,9 @@ func (p *Pod) HasEnded(w *backend.Workload) bool {
 		p.Claimed() && podspec.Terminal(status.Compute(&v1.Pod{Spec: p.Object.Spec}, w.Observation, time.Time{}).Phase)
 }
 
-// overran reports whether the containers' own times show that the pod ran for longer than
+// ranPastDeadline reports whether the containers' own times show that the pod ran for longer than
 // its deadline. They are all on one clock, which may be far from this machine's.
-func (p *Pod) overran() bool {
+func (p *Pod) ranPastDeadline() bool {
 	var first, last time.Time
 	for _, c := range p.containers {
 		exit := &c.seen.Exit

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"unique"
@@ -54,7 +53,7 @@ func (s *Secrets) Remove(text string) string {
 		return withheld
 	}
 	var values []string
-	for secret := range maps.Keys(s.values) {
+	for secret := range s.values {
 		values = append(values, secret.Value())
 	}
 	slices.Sort(values)

@@ -20,17 +20,17 @@ func (p *Pod) active() bool {
 
 // keepRunning starts the containers whose turn has come, and looks after those that run.
 func (d *decision) keepRunning() {
-	cutOff := false
+	stranded := false
 	for _, c := range d.containers {
 		if c.running() {
 			d.supervise(c)
-			cutOff = cutOff || d.cutOff(c)
+			stranded = stranded || d.lostSandbox(c)
 		}
 	}
 	d.update()
 	switch {
-	case cutOff || !d.MissingSince.IsZero():
-	case d.Workload.Sandbox.Stopped && slices.ContainsFunc(d.containers, d.spent):
+	case stranded || !d.MissingSince.IsZero():
+	case d.Workload.Sandbox.Stopped && slices.ContainsFunc(d.containers, d.hadOnlyRun):
 		d.take(Step{Verb: Fail, Cause: initLost})
 	case d.Workload.Sandbox.Stopped:
 		d.want(Step{Verb: StartSandbox})
@@ -56,7 +56,7 @@ func (d *decision) supervise(c *Container) {
 }
 
 // startInOrder is the order of init containers, sidecars and app containers. Each starts once
-// none before it holds it up. One that a later container has passed holds up none any more.
+// none before it holds it up. Once a later container has run, an earlier one holds up no other.
 func (d *decision) startInOrder() {
 	reached := -1
 	for i, c := range d.containers {
@@ -70,7 +70,7 @@ func (d *decision) startInOrder() {
 		case c.role == ephemeral:
 			d.wantIf(d.Node.Runtime && d.does(podbridge.DutyEphemeral) && c.seen.State == status.Unknown, Start, c.Run.Run)
 		case held, passed && c.role == initial:
-		case d.Node.Runtime && c.exited() && d.spent(c) && (c.seen.Exit.Code == nil || !d.ranInSandbox(c)):
+		case d.Node.Runtime && c.exited() && d.hadOnlyRun(c) && (c.seen.Exit.Code == nil || !d.ranInSandbox(c)):
 			d.take(Step{Verb: Fail, Cause: initLost})
 		default:
 			d.startIfDue(c)
@@ -98,7 +98,7 @@ func (d *decision) startIfDue(c *Container) {
 // restarts reports whether a container has exited, and the host is to start it again.
 func (p *Pod) restarts(c *Container) bool {
 	return c.exited() && c.role != ephemeral && p.does(podbridge.DutyRestarts) && p.active() &&
-		(c.Run.again || podspec.Restarts(&p.Object.Spec, c.spec, c.role != app, ptr.Deref(c.seen.Exit.Code, 137)))
+		(c.Run.mustRestart || podspec.Restarts(&p.Object.Spec, c.spec, c.role != app, ptr.Deref(c.seen.Exit.Code, 137)))
 }
 
 // holdsUp reports whether the containers after c must wait for it. As on a kubelet, an app
@@ -134,11 +134,11 @@ func (p *Pod) ranInSandbox(c *Container) bool {
 	return at.Unix() <= 0 || !at.Before(p.Workload.Sandbox.StartedAt)
 }
 
-// cutOff reports whether a container lives on in a sandbox that has stopped since.
-func (p *Pod) cutOff(c *Container) bool { return p.Workload.Sandbox.Stopped || !p.ranInSandbox(c) }
+// lostSandbox reports whether the sandbox has stopped since a container started in it.
+func (p *Pod) lostSandbox(c *Container) bool { return p.Workload.Sandbox.Stopped || !p.ranInSandbox(c) }
 
-// spent reports whether c is an init container that has had its only run.
-func (p *Pod) spent(c *Container) bool {
+// hadOnlyRun reports whether c is an init container that has had its only run.
+func (p *Pod) hadOnlyRun(c *Container) bool {
 	return c.role == initial && c.seen.State != status.Unknown && p.policyOf(c) == v1.RestartPolicyNever
 }
 

@@ -20,9 +20,9 @@ const (
 	// conditionCreated is true on a pod that has had a workload, and tells it from one that
 	// the back end never got. Its message is clusterPrefix and the cluster's name.
 	conditionCreated v1.PodConditionType = "podbridge/WorkloadCreated"
-	// conditionOverran is true while a pod is stopped for its deadline, so that it fails
+	// conditionDeadline is true while a pod is stopped for its deadline, so that it fails
 	// even if its containers then exit with 0.
-	conditionOverran v1.PodConditionType = "podbridge/DeadlineExceeded"
+	conditionDeadline v1.PodConditionType = "podbridge/DeadlineExceeded"
 )
 
 const clusterPrefix = "cluster="
@@ -34,13 +34,13 @@ func (p *Pod) Claim(pod *v1.Pod, now time.Time) {
 	if created := podspec.Condition(st, conditionCreated); created != nil {
 		p.cluster = strings.TrimPrefix(created.Message, clusterPrefix)
 	}
-	if podspec.Condition(st, conditionOverran) != nil && p.State() == Running {
+	if podspec.Condition(st, conditionDeadline) != nil && p.State() == Running {
 		p.Goal, p.failure = GoalStop, deadlineExceeded
 	}
 	if p.Workload != nil {
 		p.confirmCluster()
 	} else if p.State() == Running && p.Node.Listed {
-		p.Miss(now)
+		p.NoteMissing(now)
 	}
 }
 
@@ -100,7 +100,7 @@ func mergeConditions(ours, stored *v1.PodStatus) []v1.PodCondition {
 func ownedByKubelet(kind v1.PodConditionType) bool {
 	switch kind {
 	case v1.PodScheduled, v1.PodReadyToStartContainers, v1.PodInitialized, v1.ContainersReady, v1.PodReady,
-		v1.PodResizePending, v1.PodResizeInProgress, conditionCreated, conditionOverran:
+		v1.PodResizePending, v1.PodResizeInProgress, conditionCreated, conditionDeadline:
 		return true
 	}
 	return false
@@ -118,7 +118,7 @@ func (p *Pod) setStatus(seen status.Observation, now time.Time) {
 		st.Phase = cmp.Or(pod.Status.Phase, v1.PodPending)
 	case ends && p.failure != Cause{}:
 		st = failedStatus(&pod, seen, p.failure, now)
-		st.Conditions = slices.DeleteFunc(st.Conditions, func(c v1.PodCondition) bool { return c.Type == conditionOverran })
+		st.Conditions = slices.DeleteFunc(st.Conditions, func(c v1.PodCondition) bool { return c.Type == conditionDeadline })
 	}
 	p.setConditions(&st, now)
 	p.hideAddresses(&st)
@@ -145,9 +145,9 @@ func (p *Pod) setConditions(st *v1.PodStatus, now time.Time) {
 			set(v1.PodCondition{Type: conditionCreated, Message: clusterPrefix + p.cluster})
 		}
 		if p.failure == deadlineExceeded {
-			set(v1.PodCondition{Type: conditionOverran})
+			set(v1.PodCondition{Type: conditionDeadline})
 		}
-		if !p.events.following {
+		if !p.followed {
 			return // Nothing is known of a resize yet.
 		}
 		resize = p.resizeCondition()

@@ -13,8 +13,8 @@ type Step struct {
 	Run status.Run
 	// Cause is why a pod fails or a run is terminated.
 	Cause Cause
-	// Grace is the whole grace period of a step that stops something. A shorter one makes
-	// another step of it.
+	// Grace is the whole grace period of a step that stops something. If it is shortened, the
+	// step is a different one, so the call is made again.
 	Grace time.Duration
 }
 
@@ -33,8 +33,6 @@ const (
 	Finish Verb = "finish"
 	// ReportCluster tells that the workload is under another cluster's name.
 	ReportCluster Verb = "report cluster"
-	// ReportBackOff turns a container's ErrImagePull into ImagePullBackOff.
-	ReportBackOff Verb = "report back-off"
 	// Forget drops a pod of which nothing is left.
 	Forget Verb = "forget"
 )
@@ -81,7 +79,7 @@ type Decision struct {
 	Wake time.Time
 }
 
-// A decision is one call of Actions.
+// A decision gathers the result of one call of Actions.
 type decision struct {
 	*Pod
 	Decision
@@ -96,6 +94,7 @@ func (d *decision) wantIf(wanted bool, verb Verb, run status.Run) {
 	}
 }
 
+// take sets Now. The first such step wins, and the others come up again when Actions is asked next.
 func (d *decision) take(step Step) {
 	if d.Now.Verb == "" {
 		d.Now = step

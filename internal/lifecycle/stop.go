@@ -48,7 +48,7 @@ func (p *Pod) reasonToTerminate(c *Container) (step Step, ok bool) {
 	name, r := c.spec.Name, c.Run
 	step = Step{Verb: Terminate, Run: r.Run, Grace: p.GracePeriod()}
 	switch change := p.updates.restarting(c); {
-	case p.cutOff(c):
+	case p.lostSandbox(c):
 		step.Cause = Cause{sandboxChanged, "Stopping container " + name + ", since the pod's sandbox has changed"}
 	case r.Failed == PostStart:
 		step.Cause = Cause{hookFailed, "FailedPostStartHook"}
@@ -81,15 +81,15 @@ func (p *Pod) terminate(step Step, now time.Time) {
 	r.termination = next
 	switch next.reason {
 	case containerChange:
-		r.again = true
+		r.mustRestart = true
 	case probeFailed, sandboxChanged:
-		r.again = p.policyOf(c) != v1.RestartPolicyNever
+		r.mustRestart = p.policyOf(c) != v1.RestartPolicyNever
 	}
 }
 
 // graceIsOver reports whether a run's grace period has run out.
 func (d *decision) graceIsOver(c *Container) bool {
-	return !d.clockStopped && d.due(c.Run.termination.by)
+	return !d.gracePaused && d.due(c.Run.termination.by)
 }
 
 // awaitPreStop runs a container's preStop hook, and reports whether its stop signal must wait.
@@ -120,8 +120,9 @@ func (d *decision) finishWork() {
 	}
 }
 
-// stopsSingly reports whether the host stops the pod's containers one by one.
-func (p *Pod) stopsSingly() bool {
+// stopsOneByOne reports whether the host stops each container itself. On a back end of whole
+// pods it does so only for sidecars and preStop hooks.
+func (p *Pod) stopsOneByOne() bool {
 	spec := &p.Object.Spec
 	ordered := slices.ContainsFunc(spec.InitContainers, func(c v1.Container) bool { return podspec.IsSidecar(&c) }) ||
 		slices.ContainsFunc(spec.Containers, func(c v1.Container) bool { return c.Lifecycle != nil && c.Lifecycle.PreStop != nil })
@@ -140,7 +141,7 @@ func (d *decision) stopContainers() (waiting bool) {
 			continue
 		case t == nil || t.reason != podEnds || grace < t.grace:
 			d.take(Step{Verb: Terminate, Run: c.Run.Run, Cause: Cause{podEnds, "Stopping container " + c.spec.Name}, Grace: grace})
-		case t.leftToBackend || !d.stopsSingly():
+		case t.leftToBackend || !d.stopsOneByOne():
 			continue
 		case !d.awaitPreStop(c) && (c.role != sidecar || !laterRuns || d.graceIsOver(c)):
 			d.kill(c)
@@ -173,22 +174,22 @@ func (r *Run) LeaveToBackend() { r.termination.leftToBackend = true }
 // DeleteOptions returns how to stop or delete the workload: with what is left of the grace period.
 func (p *Pod) DeleteOptions(now time.Time) backend.DeleteOptions {
 	for _, c := range p.containers {
-		if opts := c.Run.StopOptions(now); opts.Final && p.stopsSingly() {
+		if opts := c.Run.StopOptions(now); opts.Final && p.stopsOneByOne() {
 			return backend.DeleteOptions{GracePeriod: &opts.GracePeriod}
 		}
 	}
 	return backend.DeleteOptions{GracePeriod: p.Grace}
 }
 
-// StopClock records that an outage has kept a hook or a signal from its container.
-func (p *Pod) StopClock() { p.clockStopped = true }
+// PauseGrace records that an outage has kept a hook or a signal from its container.
+func (p *Pod) PauseGrace() { p.gracePaused = true }
 
-// StartClock gives each run its whole grace period again, if the clock was stopped.
-func (p *Pod) StartClock(now time.Time) {
+// ResumeGrace gives each run its whole grace period again, if the clock was stopped.
+func (p *Pod) ResumeGrace(now time.Time) {
 	for _, c := range p.containers {
-		if t := c.Run.termination; t != nil && p.clockStopped {
+		if t := c.Run.termination; t != nil && p.gracePaused {
 			t.by = now.Add(t.grace)
 		}
 	}
-	p.clockStopped = false
+	p.gracePaused = false
 }

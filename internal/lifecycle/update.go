@@ -245,7 +245,7 @@ func (p *Pod) NoteUpdate(r Revision, kind podbridge.Kind, failure Cause) (again 
 			c.setImage(spec.Image)
 			c.resources = spec.Resources
 		case final && c.Run.termination != nil && c.Run.termination.reason == containerChange:
-			c.Run.termination, c.Run.again, c.Run.PreStopped = nil, false, false
+			c.Run.termination, c.Run.mustRestart, c.Run.PreStopped = nil, false, false
 		case !final && ch.duty == podbridge.DutyImages:
 			// The call may have taken effect, so going back to the old image takes another.
 			c.image = ""
