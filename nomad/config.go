@@ -49,7 +49,7 @@ type Config struct {
 	// RouteToPods says that the host and the cluster reach the pods' addresses. The host then
 	// probes them itself and not through a helper task, and Services send requests to them.
 	RouteToPods bool `json:"routeToPods,omitempty"`
-	// PortForward gives every pod the helper task, so that any port can be dialled without a route.
+	// PortForward gives every pod the helper task, so that no job need be started to dial its ports.
 	PortForward bool `json:"portForward,omitempty"`
 	// HelperImage runs the tasks that make volumes, replace files and dial ports. It needs the
 	// programs of BusyBox 1.34 or later. The default is "busybox:1.37".
