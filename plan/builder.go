@@ -16,6 +16,8 @@ type builder struct {
 	// spec is a shallow copy of the pod's, with its own fields defaulted. What it points to
 	// is the caller's: it is never written to, and is copied if the plan keeps it.
 	spec v1.PodSpec
+	// given is the pod's own. Package newer reads that, since it would move a copy to the heap.
+	given *v1.PodSpec
 	// root is the field "spec".
 	root *Field
 
@@ -56,7 +58,7 @@ type builder struct {
 
 func (b *builder) start(p *Plan, spec *v1.PodSpec, opts *Options) {
 	namespace, sources := p.Identity.Namespace, &opts.Sources
-	b.plan, b.opts, b.spec = p, *opts, *spec
+	b.plan, b.opts, b.spec, b.given = p, *opts, *spec, spec
 	podspec.DefaultSpec(&b.spec)
 	b.spec.Resources = podspec.PodResources(spec)
 	b.root = b.field(nil, "spec", nil)

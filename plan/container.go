@@ -94,25 +94,28 @@ func (b *builder) containers() {
 		b.invalid(b.root.Child("containers"), "A pod needs at least one container.")
 	}
 	p, names := b.plan, map[string]bool{}
-	add := func(list *[]*Container, c *Container, spec v1.Container) {
+	add := func(list *[]*Container, c *Container, given *v1.Container) {
 		if b.tooLarge {
 			return
 		}
+		spec := *given
 		podspec.DefaultContainer(&spec)
 		b.checkName(c.Field, spec.Name, setKey(names, spec.Name, true))
+		b.restart(c, given)
 		b.container(c, &spec)
 		*list = append(*list, c)
 	}
-	for i, spec := range b.spec.InitContainers {
-		add(&p.InitContainers, &Container{Field: b.item(b.root, "initContainers", i, leftInitContainer), Init: true}, spec)
+	for i := range b.spec.InitContainers {
+		add(&p.InitContainers, &Container{Field: b.item(b.root, "initContainers", i, leftInitContainer), Init: true}, &b.spec.InitContainers[i])
 	}
-	for i, spec := range b.spec.Containers {
-		add(&p.Containers, &Container{Field: b.item(b.root, "containers", i, leftContainer)}, spec)
+	for i := range b.spec.Containers {
+		add(&p.Containers, &Container{Field: b.item(b.root, "containers", i, leftContainer)}, &b.spec.Containers[i])
 	}
-	for i, spec := range b.spec.EphemeralContainers {
+	for i := range b.spec.EphemeralContainers {
+		spec := &b.spec.EphemeralContainers[i]
 		c := &Container{Field: b.item(b.root, "ephemeralContainers", i, leftEphemeral)}
 		c.Target = part(b, c.Field, "targetContainerName", leftTarget, spec.TargetContainerName)
-		add(&p.EphemeralContainers, c, v1.Container(spec.EphemeralContainerCommon))
+		add(&p.EphemeralContainers, c, (*v1.Container)(&spec.EphemeralContainerCommon))
 		c.Restart.Value = v1.RestartPolicyNever
 		if spec.RestartPolicy != nil {
 			b.invalid(c.Field.Child("restartPolicy"), "An ephemeral container never restarts, and can't have a restart policy.")
@@ -123,7 +126,6 @@ func (b *builder) containers() {
 func (b *builder) container(c *Container, spec *v1.Container) {
 	f := c.Field
 	c.Name, f.itemName = spec.Name, spec.Name
-	b.restart(c, spec)
 	b.image(c, spec)
 
 	b.env(c, spec)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/podbridge/podbridge"
 )
 
@@ -27,7 +29,7 @@ var dutyWords = []struct {
 
 // leftToHost returns the note that names a pod's duties, if it has any such.
 func leftToHost(duties podbridge.Duties) []note {
-	var named []string
+	named := make([]string, 0, 16)
 	for _, d := range dutyWords {
 		if duties.Has(d.duty) {
 			named = append(named, d.words)
@@ -99,11 +101,11 @@ func delegatePart[T any](d *delegation, duty podbridge.Duties, part *Part[T]) {
 	}
 }
 
-// containers returns copies of the containers without what the host does.
+// containers returns the containers without what the host does. It copies those that lose a part.
 func (d *delegation) containers(given []*Container) []*Container {
 	copies := slices.Clone(given)
 	for i, c := range given {
-		rest := *c
+		rest, before := *c, len(d.rest.delegated)
 		rest.Liveness = d.probe(podbridge.DutyLiveness, c.Liveness)
 		rest.Readiness = d.probe(podbridge.DutyReadiness, c.Readiness)
 		rest.Startup = d.probe(podbridge.DutyStartup, c.Startup)
@@ -113,7 +115,9 @@ func (d *delegation) containers(given []*Container) []*Container {
 			d.duties |= d.can & podbridge.DutyRestarts
 		}
 		d.duties |= d.can & (podbridge.DutyOrder | podbridge.DutyEnv | podbridge.DutyEviction)
-		copies[i] = &rest
+		if len(d.rest.delegated) > before {
+			copies[i] = ptr.To(rest)
+		}
 	}
 	return copies
 }

@@ -153,7 +153,7 @@ func (b *builder) absentLimit(f *Field, name v1.ResourceName, inEnv bool) (resou
 func (b *builder) resourcesOf(container string) *v1.ResourceRequirements {
 	if b.resourcesByName == nil {
 		b.resourcesByName = map[string]*v1.ResourceRequirements{}
-		for c := range allContainers(&b.spec) {
+		for _, c := range podspec.Containers(&b.spec) {
 			b.resourcesByName[c.Name] = &c.Resources
 		}
 	}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"iter"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -47,7 +46,7 @@ func Needs(pod *v1.Pod) References {
 	for _, secret := range spec.ImagePullSecrets {
 		r.Secrets = append(r.Secrets, secret.Name)
 	}
-	for c := range allContainers(spec) {
+	for _, c := range podspec.Containers(spec) {
 		r.addEnv(c)
 	}
 	used := usedVolumes(spec)
@@ -111,29 +110,11 @@ func (r *References) addVolume(pod string, v *v1.Volume) {
 	}
 }
 
-// allContainers yields the init containers, the app containers and the ephemeral ones.
-func allContainers(spec *v1.PodSpec) iter.Seq[*v1.Container] {
-	return func(yield func(*v1.Container) bool) {
-		for _, list := range [...][]v1.Container{spec.InitContainers, spec.Containers} {
-			for i := range list {
-				if !yield(&list[i]) {
-					return
-				}
-			}
-		}
-		for i := range spec.EphemeralContainers {
-			if !yield((*v1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
-				return
-			}
-		}
-	}
-}
-
 // usedVolumes has an entry for each volume that is mounted or attached. It is true if every
 // use looks like the API server's mount of the token volume.
 func usedVolumes(spec *v1.PodSpec) map[string]bool {
 	used := map[string]bool{}
-	for c := range allContainers(spec) {
+	for _, c := range podspec.Containers(spec) {
 		for i := range c.VolumeMounts {
 			m := &c.VolumeMounts[i]
 			if asToken, seen := used[m.Name]; asToken || !seen {

@@ -35,7 +35,7 @@ func (b *builder) clusterDomain() string { return cmp.Or(b.opts.Node.ClusterDoma
 
 func (b *builder) hostname() {
 	p, spec := b.plan, &b.spec
-	override := newer.HostnameOverride(spec)
+	override := newer.HostnameOverride(b.given)
 	name, from := cmp.Or(override, spec.Hostname, p.Identity.Name), "hostname"
 	if len(name) > maxHostname {
 		name = strings.TrimRight(name[:maxHostname], "-.")

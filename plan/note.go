@@ -48,8 +48,8 @@ func (n *note) scope() podbridge.Scope {
 	return podbridge.ScopePod
 }
 
-func (n *note) finding() podbridge.Finding {
-	f := podbridge.Finding{Field: n.field.String(), Code: n.code, Severity: n.severityShown(), Scope: n.scope(), Message: n.message, Duties: n.duties}
+func (n *note) finding(path string) podbridge.Finding {
+	f := podbridge.Finding{Field: path, Code: n.code, Severity: n.severityShown(), Scope: n.scope(), Message: n.message, Duties: n.duties}
 	if n.outlook != "" {
 		f.Message += " " + n.outlook
 	}
@@ -66,25 +66,39 @@ func findingsOf(notes []note) []podbridge.Finding {
 	if len(notes) == 0 {
 		return nil
 	}
-	findings := make([]podbridge.Finding, len(notes))
-	for i := range notes {
-		findings[i] = notes[i].finding()
+	// A finding is large, so the notes are sorted and thinned out before any is made.
+	type placed struct {
+		path  string
+		index int
 	}
-	slices.SortFunc(findings, compareFindings)
-	told := map[string]podbridge.Code{}
-	return slices.DeleteFunc(slices.Compact(findings), func(f podbridge.Finding) bool {
-		if f.Scope != podbridge.ScopeNode {
+	compare := func(a, b placed) int {
+		if order := strings.Compare(a.path, b.path); order != 0 {
+			return order
+		}
+		x, y := &notes[a.index], &notes[b.index]
+		return cmp.Or(cmp.Compare(x.code, y.code), cmp.Compare(x.message, y.message), cmp.Compare(x.severityShown(), y.severityShown()), cmp.Compare(x.scope(), y.scope()))
+	}
+	sorted := make([]placed, 0, usualNotes)
+	for i := range notes {
+		sorted = append(sorted, placed{notes[i].field.String(), i})
+	}
+	slices.SortFunc(sorted, compare)
+	sorted = slices.CompactFunc(sorted, func(a, b placed) bool { return compare(a, b) == 0 })
+	told := make([]int, 0, usualNotes)
+	sorted = slices.DeleteFunc(sorted, func(p placed) bool {
+		n := &notes[p.index]
+		if !n.nodeScope() {
 			return false
 		}
-		repeated := told[f.Message] == f.Code
-		told[f.Message] = f.Code
+		repeated := slices.ContainsFunc(told, func(i int) bool { return notes[i].message == n.message && notes[i].code == n.code })
+		if !repeated {
+			told = append(told, p.index)
+		}
 		return repeated
 	})
-}
-
-func compareFindings(a, b podbridge.Finding) int {
-	if order := strings.Compare(a.Field, b.Field); order != 0 {
-		return order
+	findings := make([]podbridge.Finding, len(sorted))
+	for i, p := range sorted {
+		findings[i] = notes[p.index].finding(p.path)
 	}
-	return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message), cmp.Compare(a.Severity, b.Severity), cmp.Compare(a.Scope, b.Scope))
+	return findings
 }

@@ -14,6 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/podspec"
 )
 
 // Credential is a login for an image's registry, from a pull secret.
@@ -67,7 +68,7 @@ func (b *builder) pullSecrets() {
 // do. The parser's own error is left out, since it could quote the secret.
 func (b *builder) malformedPullSecret(f *Field, what string) {
 	what += " is not a Docker configuration: its JSON, or the base64 of user:password in an \"auth\", is malformed."
-	for c := range allContainers(&b.spec) {
+	for _, c := range podspec.Containers(&b.spec) {
 		if c.ImagePullPolicy != v1.PullNever {
 			b.note(f, *missingReference(what, "The pod can start once that is fixed."))
 			return

@@ -128,7 +128,7 @@ func (b *builder) checkTokenAdmitted() {
 	if b.plan.Identity.UID != "" || !ptr.Deref(spec.AutomountServiceAccountToken, named) {
 		return
 	}
-	for c := range allContainers(spec) {
+	for _, c := range podspec.Containers(spec) {
 		if slices.ContainsFunc(c.VolumeMounts, func(m v1.VolumeMount) bool { return m.MountPath == tokenMountPath }) {
 			return
 		}

@@ -32,7 +32,7 @@ const (
 
 // Track returns a tracker on which nothing is marked yet, but what was delegated.
 func (p *Plan) Track() *Tracker {
-	t := &Tracker{plan: p, marks: make([]mark, len(p.fields)+1)}
+	t := &Tracker{plan: p, marks: make([]mark, len(p.fields)+1), notes: make([]note, 0, usualNotes/4)}
 	for _, f := range p.delegated {
 		t.mark(f, lost)
 	}
@@ -102,7 +102,7 @@ func (t *Tracker) Finish() ([]podbridge.Finding, error) {
 }
 
 // usualNotes is room for the findings of a small pod.
-const usualNotes = 16
+const usualNotes = 32
 
 func (t *Tracker) mark(f *Field, m mark) {
 	if f != nil && f.id > 0 && int(f.id) < len(t.marks) {
