@@ -34,7 +34,11 @@ type eventBatch struct {
 				ID   string
 				Meta map[string]string
 			}
-			Allocation, Evaluation, Service struct{ JobID string }
+			Allocation, Service struct{ JobID string }
+			Evaluation          struct {
+				JobID          string
+				FailedTGAllocs map[string]struct{}
+			}
 		}
 	}
 }
@@ -109,7 +113,10 @@ func (c *Client) readEvents(ctx context.Context, mark string, index uint64, wait
 func (c *Client) addPods(pods map[string]podbridge.Identity, batch *eventBatch) {
 	for _, event := range batch.Events {
 		p := event.Payload
-		jobID := p.Allocation.JobID + p.Evaluation.JobID + p.Service.JobID
+		jobID := p.Allocation.JobID + p.Service.JobID
+		if len(p.Evaluation.FailedTGAllocs) > 0 { // What any other evaluation does has events of its own.
+			jobID = p.Evaluation.JobID
+		}
 		if p.Job != nil {
 			jobID = p.Job.ID
 			if id, ok := podbridge.IdentityFromLabels(p.Job.Meta); ok && c.owns(id) {

@@ -221,6 +221,17 @@ func TestChanges(t *testing.T) {
 	assert.True(t, changes.Missed, "Nomad has dropped the event at the mark")
 	assert.Contains(t, changes.Pods, listed.id)
 
+	evaluation := api.Evaluation{JobID: listed.job.ID}
+	events = line(7, "Job", fresh.job) + line(8, "Evaluation", evaluation) + line(9, "Job", fresh.job)
+	changes, err = m.host.Changes(t.Context(), "7")
+	require.NoError(t, err)
+	assert.NotContains(t, changes.Pods, listed.id, "an evaluation that places all it should is no news")
+	evaluation.FailedTGAllocs = map[string]*api.AllocationMetric{podjob.Group: {}}
+	events = line(9, "Job", fresh.job) + line(10, "Evaluation", evaluation)
+	changes, err = m.host.Changes(t.Context(), "9")
+	require.NoError(t, err)
+	assert.Equal(t, []podbridge.Identity{listed.id}, changes.Pods)
+
 	m.on("GET /v1/event/stream", failure{http.StatusOK, ""})
 	_, err = m.host.Changes(t.Context(), "7")
 	assert.Equal(t, podbridge.ErrTransient, podbridge.KindOf(err), "a stream that breaks is no quiet one")

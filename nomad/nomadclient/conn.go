@@ -65,14 +65,15 @@ func newConn(cfg *Config) (*conn, error) {
 		return nil, err
 	}
 	c.transport = clientkit.NewTransport(nil)
-	c.transport.MaxConnsPerHost = maxCalls
+	// Nomad would set up a compressor for each answer, which costs it more than most answers do.
+	// It would also hold back a log's lines until a block is full.
+	c.transport.MaxConnsPerHost, c.transport.DisableCompression = maxCalls, true
 	c.calls = clientkit.NewHTTPClient(c.transport)
 	if err := api.ConfigureTLS(&http.Client{Transport: c.transport}, &cfg.TLS); err != nil {
 		return nil, podbridge.Errorf(podbridge.ErrInvalid, "nomad: TLS settings: %w", err)
 	}
 	streams := c.transport.Clone()
-	// Compression would hold back a log's lines until a block is full.
-	streams.MaxConnsPerHost, streams.DisableKeepAlives, streams.DisableCompression = 0, true, true
+	streams.MaxConnsPerHost, streams.DisableKeepAlives = 0, true
 	c.streams = clientkit.NewHTTPClient(streams)
 	return c, nil
 }

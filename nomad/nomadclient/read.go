@@ -98,13 +98,13 @@ func collate(variables []*api.VariableMetadata, allocations []*api.AllocationLis
 	return rs
 }
 
-// readDetails adds the addresses of placed jobs, and why the others are not placed.
+// readDetails adds the addresses of the jobs that a machine has taken up, and why jobs are not placed.
 func (c *Client) readDetails(ctx context.Context, rs records, query url.Values) error {
 	live, unplaced := map[string]*record{}, false
 	for _, r := range rs {
 		if alloc := r.allocation(); alloc == nil {
 			unplaced = unplaced || r.job != nil && !r.job.Stop
-		} else if !podjob.Over(alloc) {
+		} else if len(alloc.TaskStates) > 0 && !podjob.Over(alloc) {
 			live[alloc.ID] = r
 		}
 	}
