@@ -28,3 +28,21 @@ type DiskUsage struct {
 type DiskSpace struct {
 	Capacity, Available int64
 }
+
+// ImageCollector is a [DiskReader] whose images stay on that disk until the host removes them.
+// The host does so by a kubelet's rules.
+type ImageCollector interface {
+	// PulledImages returns the images that this node has pulled for its pods, and no other.
+	PulledImages(ctx context.Context) ([]Image, error)
+	// RemoveImage removes one of those. It fails if the image has come into use, and returns
+	// nil if the image is gone.
+	RemoveImage(ctx context.Context, id string) error
+}
+
+// Image is an image on the back end's disk.
+type Image struct {
+	ID    string
+	Bytes int64
+	// InUse is set if any container has the image, also one that has ended or is no pod's.
+	InUse bool
+}

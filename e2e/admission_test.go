@@ -39,3 +39,25 @@ func (c *cluster) testAdmission(t *testing.T) {
 	n.kubectl(t, "delete", "networkpolicy", "closed")
 	n.awaitPhase(t, "later", v1.PodRunning)
 }
+
+// testRoom shows what the node has for pods, and that it takes no more.
+func (c *cluster) testRoom(t *testing.T) {
+	n := c.startNode(t, "roomy", []string{"DOCKER_HOST=" + standInEngine(t).host}, "--backend", "docker", "--max-pods=9", "--system-reserved=cpu=1")
+	n.kubectl(t, "patch", "node", n.name, "--subresource=status", "-p", `{"status": {"capacity": {"example.com/dongle": "2"}}}`)
+	allocatable := []string{"get", "node", n.name, "-o", "jsonpath={.status.allocatable}"}
+	const want = `{"cpu":"7","ephemeral-storage":"90Gi","example.com/dongle":"2","memory":"31202Mi","pods":"9"}`
+	n.awaitOutput(t, want, allocatable...)
+	assert.Zero(t, n.kubelet.Interrupt())
+	n.start(t)
+	n.awaitOutput(t, want, allocatable...)
+
+	for _, pod := range []struct{ name, limits, reason string }{
+		{"fits", "cpu: 6, example.com/dongle: 2", ""},
+		{"no-dongle", "example.com/dongle: 1", "OutOfexample.com/dongle"},
+		{"no-cpu", "cpu: 1001m", "OutOfcpu"},
+		{"last-cpu", "cpu: 1", ""},
+	} {
+		n.run(t, pod.name, "containers: [{name: app, image: registry.example.com/app:1, args: [wait], resources: {limits: {"+pod.limits+"}}}]")
+		assert.Equal(t, pod.reason, n.await(t, pod.name, "judged", func(p *v1.Pod) bool { return ready(p) || finished(p) }).Object.Status.Reason)
+	}
+}

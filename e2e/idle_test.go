@@ -30,7 +30,7 @@ const idlePod = `
 // two exec probes that run every ten seconds.
 func BenchmarkE2EIdlePods(b *testing.B) {
 	const pods = 1000
-	n := startCluster(b).startNode(b, "idle", []string{"DOCKER_HOST=" + startEngine(b, dockertest.Options{}).host}, "--backend", "docker")
+	n := startCluster(b).startNode(b, "idle", []string{"DOCKER_HOST=" + startEngine(b, dockertest.Options{}).host}, "--backend", "docker", "--max-pods", fmt.Sprint(pods))
 	var manifests strings.Builder
 	for i := range pods {
 		manifests.WriteString(strings.ReplaceAll(idlePod, "NAME", fmt.Sprint("idle-", i)))

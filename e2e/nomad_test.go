@@ -42,7 +42,7 @@ func TestE2ENomad(t *testing.T) {
 func (n nomadNode) testNode(t *testing.T) {
 	assert.Equal(t, "True NoSchedule linux", n.kubectl(t, "get", "node", n.name, "-o",
 		`jsonpath={.status.conditions[?(@.type=="Ready")].status} {.spec.taints[?(@.key=="virtual-kubelet.io/provider")].effect} {.metadata.labels.kubernetes\.io/os}`))
-	assert.Equal(t, "400000Mi", n.kubectl(t, "get", "node", n.name, "-o", "jsonpath={.status.allocatable.memory}"), "the agent's memory")
+	assert.Equal(t, "400000Mi", n.kubectl(t, "get", "node", n.name, "-o", "jsonpath={.status.capacity.memory}"), "the agent's memory")
 }
 
 func (n nomadNode) testArgsAndEnv(t *testing.T) {

@@ -31,6 +31,7 @@ func TestE2EStandIns(t *testing.T) {
 		"zun":            c.testZun,
 		"docker":         c.testDocker,
 		"hyper":          c.testHyperSh,
+		"room":           c.testRoom,
 		"outage":         c.testOutage,
 		"foreign broker": c.testForeignBroker,
 		"web restart":    c.testWebKubeletRestart,
@@ -122,7 +123,7 @@ func (c *cluster) testOutage(t *testing.T) {
 		cloud.ServeHTTP(w, r)
 	}))
 	node := []string{"get", "node", n.name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].status}/{.status.allocatable.pods}`}
-	assert.Equal(t, "False/", n.kubectl(t, node...))
+	assert.Equal(t, "False/0", n.kubectl(t, node...))
 	n.run(t, "patient", greeter)
 	pod := n.await(t, "patient", "waiting for the back end", func(p *v1.Pod) bool { return p.Status.Reason == "BackendUnavailable" }).Object
 	assert.Equal(t, v1.PodPending, pod.Status.Phase)

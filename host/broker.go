@@ -30,6 +30,12 @@ func (b boundPods) CreatePod(ctx context.Context, sent *v1.Pod) error {
 	return b.Provider.CreatePod(ctx, pod)
 }
 
+// Capacity returns what is for pods, since the protocol has only one list.
+func (b boundPods) Capacity(ctx context.Context) (v1.ResourceList, error) {
+	_, err := b.Provider.Capacity(ctx)
+	return b.Allocatable(), err
+}
+
 func (b boundPods) UpdatePod(ctx context.Context, sent *v1.Pod) error { return b.CreatePod(ctx, sent) }
 
 func (b boundPods) DeletePod(ctx context.Context, sent *v1.Pod) error {

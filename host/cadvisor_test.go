@@ -80,7 +80,7 @@ func TestProbesAreCountedUntilTheirPodGoes(t *testing.T) {
 	require.NoError(t, err)
 	p := testProvider(t, idleBackend{}, client, Config{})
 	require.NoError(t, p.caches.start(t.Context()))
-	onProbe, probes := p.providerConfig(t.Context(), "").OnProbe, p.metrics.probes
+	onProbe, probes := p.providerConfig("").OnProbe, p.metrics.probes
 	probe := func(passed bool, took time.Duration) {
 		onProbe(provider.ProbeResult{
 			Pod: podbridge.Identity{Namespace: "default", Name: "web", UID: "web"}, Container: "app", Type: "Readiness", Passed: passed, Duration: took,

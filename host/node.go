@@ -126,6 +126,9 @@ func (p *Provider) refresh(ctx context.Context, node *v1.Node) {
 	node.Status.Addresses = p.addresses()
 	if capacity, err := p.capacity(ctx); err == nil {
 		node.Status.Capacity, node.Status.Allocatable = capacity, capacity
+		if p.local != nil {
+			node.Status.Allocatable = p.local.Allocatable()
+		}
 	} else {
 		p.cfg.Logger.Warn("asking for the node's capacity failed", "error", err)
 	}

@@ -126,10 +126,14 @@ func newLocalProvider(ctx context.Context, b backend.Backend, client kubernetes.
 	p.network = p.newPodNetwork(system.UID)
 	p.policies.enforced = p.network.covers
 	p.provisioning = p.newProvisioning(system.UID)
-	if p.local, err = provider.New(b, p.providerConfig(ctx, system.UID)); err != nil {
+	if p.local, err = provider.New(b, p.providerConfig(system.UID)); err != nil {
 		return nil, err
 	}
 	p.lifecycle, p.runner = p.local, p.local
+	// The first pods need it, for admission and for the downward API.
+	if _, err := p.capacity(ctx); err != nil {
+		p.cfg.Logger.Warn("the back end's capacity is unknown", "error", err)
+	}
 	return p, nil
 }
 
@@ -166,20 +170,10 @@ func newProvider(ctx context.Context, client kubernetes.Interface, cfg Config, l
 }
 
 // providerConfig joins the user's settings with the host's parts.
-func (p *Provider) providerConfig(ctx context.Context, cluster types.UID) provider.Config {
+func (p *Provider) providerConfig(cluster types.UID) provider.Config {
 	theirs, c := p.cfg.Provider, p.cfg.Provider
 	c.Node.ClusterUID = cluster
 	c.EnvResolved = false // Pods are handed over as the cluster has them.
-	if c.Node.Allocatable == nil {
-		// It stands in for a missing limit in the downward API. The Lease is not held yet,
-		// so the back end may start nothing to measure itself.
-		ctx, cancel := context.WithTimeout(backend.WithLease(ctx, p.lease.check), nodeInterval)
-		defer cancel()
-		var err error
-		if c.Node.Allocatable, err = p.backend.Capacity(ctx); err != nil {
-			p.cfg.Logger.Warn("the back end's capacity is unknown", "error", err)
-		}
-	}
 	if c.Source == nil {
 		c.Source = p.source
 	}

@@ -117,7 +117,7 @@ func TestWhatTheBackEndLacksIsSaidAtOnce(t *testing.T) {
 
 func TestTheProviderGetsTheClustersUIDAndNotTheListeningAddress(t *testing.T) {
 	p := testProvider(t, idleBackend{}, newCluster("v1.34.3"), Config{Provider: provider.Config{EnvResolved: true}})
-	cfg := p.providerConfig(t.Context(), "cluster-uid")
+	cfg := p.providerConfig("cluster-uid")
 	assert.EqualValues(t, "cluster-uid", cfg.Node.ClusterUID)
 	assert.Empty(t, cfg.Node.IP)
 	assert.False(t, cfg.EnvResolved)

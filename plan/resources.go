@@ -153,18 +153,4 @@ func (b *builder) amounts(owner *Field, spec *v1.ResourceRequirements, name v1.R
 	return request, limit
 }
 
-// amountOf returns millicores of CPU, or whole units of anything else, rounded up. An
-// amount that an int64 can't hold becomes the largest that it can, and a negative one -1.
-func amountOf(name v1.ResourceName, q resource.Quantity) int64 {
-	scale, most := resource.Scale(0), float64(math.MaxInt64/2)
-	if name == v1.ResourceCPU {
-		scale, most = resource.Milli, most/1000
-	}
-	switch sign := q.Sign(); {
-	case sign <= 0:
-		return int64(sign)
-	case q.AsApproximateFloat64() > most:
-		return math.MaxInt64
-	}
-	return q.ScaledValue(scale)
-}
+func amountOf(name v1.ResourceName, q resource.Quantity) int64 { return podspec.Amount(name, q) }

@@ -36,10 +36,9 @@ func (j *job) admit(ctx context.Context, pod *v1.Pod, opts *plan.Options) (findi
 	if err != nil {
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "admitting the pod: %w", err)
 	}
-	if findings, err = j.cfg.Policy.Apply(findings); err != nil || len(extended)+len(hostPorts(pod)) == 0 {
-		return findings, err
+	if findings, err = j.cfg.Policy.Apply(findings); err == nil && !j.e.admitted {
+		err = j.takeRoom(pod, extended)
 	}
-	err = j.takeRoom(pod, extended)
 	maps.Copy(extended, opts.Node.Allocatable)
 	opts.Node.Allocatable = extended
 	return findings, err
@@ -69,26 +68,34 @@ func (j *job) extendedResources(ctx context.Context, pod *v1.Pod) (v1.ResourceLi
 	return extended, err
 }
 
-// takeRoom gives the pod its host ports and extended resources, or rejects it as a kubelet
-// does. The scheduler sends no such pod, but one with a nodeName has not been through that.
+// takeRoom gives the pod its host ports and resources, or rejects it as a kubelet does. The
+// scheduler sends no such pod, but one with a nodeName has not been through that.
 func (j *job) takeRoom(pod *v1.Pod, extended v1.ResourceList) error {
-	// A pod that was deleted by force makes room at once, even if the host has yet to say so.
+	limits := maps.Clone(extended)
+	for _, name := range j.guarded {
+		if !podspec.Critical(&pod.Spec) { // A kubelet would end other pods for it.
+			limits[name] = j.allocatable[name]
+		}
+	}
 	gone := map[*entry]bool{}
-	for _, e := range j.entries() {
-		if stored, known := j.listerPod(e.name); known && (stored == nil || stored.UID != e.ID.UID) {
-			gone[e] = true
+	others := func() (pods []*v1.Pod) {
+		for _, e := range j.entries() {
+			if e != j.e && !gone[e] && e.holdsRoom() {
+				pods = append(pods, e.InForce())
+			}
 		}
+		return pods
 	}
-	if j.e.admitted {
-		return nil
-	}
-	var others []*v1.Pod
-	for _, e := range j.entries() {
-		if e != j.e && !gone[e] && e.holdsRoom() {
-			others = append(others, e.Object)
+	var err error
+	if len(limits)+len(hostPorts(pod)) > 0 && fit(pod, others(), limits) != nil {
+		// The scheduler counts no pod that was deleted by force or failed by someone else, even
+		// if the host has yet to say so.
+		for _, e := range j.entries() {
+			stored, known := j.listerPod(e.name)
+			gone[e] = known && (stored == nil || stored.UID != e.ID.UID || podspec.Terminal(stored.Status.Phase))
 		}
+		err = fit(pod, others(), limits)
 	}
-	err := fit(pod, others, extended)
 	j.e.admitted = err == nil
 	return err
 }
@@ -100,12 +107,15 @@ func (e *entry) holdsRoom() bool {
 // fit returns a kubelet's reason and message if the pod has no room beside the others.
 func fit(pod *v1.Pod, others []*v1.Pod, allocatable v1.ResourceList) error {
 	for _, name := range slices.Sorted(maps.Keys(allocatable)) {
-		var used int64
+		requested, has, used := podspec.Requested(&pod.Spec, name), podspec.Amount(name, allocatable[name]), int64(0)
+		if requested == 0 {
+			continue
+		}
 		for _, other := range others {
 			used += podspec.Requested(&other.Spec, name)
 		}
-		if requested, has := podspec.Requested(&pod.Spec, name), allocatable[name]; requested > max(0, has.Value()-used) {
-			return rejection("OutOf"+string(name), "Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d", name, requested, used, has.Value())
+		if requested > has-used {
+			return rejection("OutOf"+string(name), "Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d", name, requested, used, has)
 		}
 	}
 	for _, port := range hostPorts(pod) {

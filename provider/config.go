@@ -28,6 +28,11 @@ type Config struct {
 	// DisabledDuties are those that the host does not do in the back end's place. By
 	// default it does all. Those of podbridge.DutyStarts can't be switched off.
 	DisabledDuties podbridge.Duties
+	// MaxPods is the most pods that the node takes. The default is the back end's number, or 110.
+	MaxPods int
+	// SystemReserved is the cpu, memory and ephemeral-storage of each machine that is not for pods.
+	// The default for a backend.MachineReader grows with the machine, and for any other is none.
+	SystemReserved v1.ResourceList
 
 	// Source fetches the objects that pods refer to. Nil means that there are none. It
 	// may also be an [ImageSource] and a [SourceWatcher].
@@ -92,6 +97,13 @@ func (c *Config) validate() error {
 		return invalid("SettleTime", "is negative")
 	case c.Workers < 0:
 		return invalid("Workers", "is negative")
+	case c.MaxPods < 0:
+		return invalid("MaxPods", "is negative")
+	}
+	for name, amount := range c.SystemReserved {
+		if amount.Sign() < 0 || name != v1.ResourceCPU && name != v1.ResourceMemory && name != v1.ResourceEphemeralStorage {
+			return invalid("SystemReserved["+string(name)+"]", "must be cpu, memory or ephemeral-storage, and not negative")
+		}
 	}
 	return plan.Options{Policy: c.Policy, Node: c.Node}.Validate()
 }

@@ -21,6 +21,7 @@ type disk struct {
 	pressure bool
 	// since is when that last changed, and lowAt when the disk was last too full.
 	since, lowAt time.Time
+	images       imageUse
 }
 
 func (p *Provider) diskUsage(ctx context.Context, id podbridge.Identity) (backend.DiskUsage, error) {
@@ -44,7 +45,8 @@ func (p *Provider) watchDisk(ctx context.Context) {
 	}
 }
 
-// checkDisk reports DiskPressure and evicts one pod if less than a tenth of the disk is free, as a kubelet does.
+// checkDisk reports DiskPressure if less than a tenth of the disk is free, as a kubelet does. It then
+// evicts one pod, unless it could remove images.
 func (p *Provider) checkDisk(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
@@ -58,6 +60,8 @@ func (p *Provider) checkDisk(ctx context.Context) error {
 	}
 	if low {
 		d.lowAt = now
+	}
+	if collected := p.collectImages(ctx, space); low && !collected {
 		p.evictForSpace(ctx, space)
 	}
 	return nil

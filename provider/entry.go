@@ -27,7 +27,7 @@ type entry struct {
 	changedAt tick
 	// volumes say what the workload's files hold. They are nil until that is known.
 	volumes []*volume
-	// admitted is set once the pod has been given its host ports and extended resources.
+	// admitted is set once the pod has been given its host ports and resources.
 	admitted bool
 	// unsent is set while the host has not been given the latest status.
 	unsent bool

@@ -3,27 +3,19 @@ package provider
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/lifecycle"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
-const (
-	// defaultPods is a kubelet's default. A scheduler sends nothing to a node that
-	// states no number of pods.
-	defaultPods = 110
-	// readinessWait is how long NodeConditions waits for the first list.
-	readinessWait = 5 * time.Second
-)
+// readinessWait is how long NodeConditions waits for the first list.
+const readinessWait = 5 * time.Second
 
 // health is how lists of the back end have fared.
 type health struct {
@@ -79,23 +71,6 @@ func (h *health) unlisted() error {
 		return podbridge.Errorf(podbridge.ErrTransient, "the back end could not be listed yet: %s", h.err.Error())
 	}
 	return podbridge.Errorf(podbridge.ErrTransient, "the back end has not been listed yet")
-}
-
-// Capacity asks the back end what the node can hold. If that names no number of pods,
-// the number is 110, as on a kubelet. The answer also stands in for what
-// Config.Node.Allocatable lacks.
-func (p *Provider) Capacity(ctx context.Context) (v1.ResourceList, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	stated, err := call(ctx, p, "Capacity", func(ctx context.Context, b backend.Backend) (v1.ResourceList, error) { return b.Capacity(ctx) })
-	if err != nil {
-		return nil, err
-	}
-	capacity := v1.ResourceList{v1.ResourcePods: *resource.NewQuantity(defaultPods, resource.DecimalSI)}
-	maps.Copy(capacity, stated)
-	p.node.Options.Node.Allocatable = capacity.DeepCopy()
-	maps.Copy(p.node.Options.Node.Allocatable, p.cfg.Node.Allocatable)
-	return capacity.DeepCopy(), nil
 }
 
 // SetClusterDNS gives new pods the DNS servers and the domain that the host has found in the

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podbridge/podbridge"
@@ -61,6 +62,9 @@ type Provider struct {
 	ticks      tick
 	health     health
 	disk       disk
+	// allocatable is what the node has for pods. One that would pass it in a guarded resource is rejected.
+	allocatable v1.ResourceList
+	guarded     []v1.ResourceName
 	// readingChanges is set while the back end names its changes.
 	readingChanges bool
 	// hostReady is set once the host has asked for all pods. virtual-kubelet does so

@@ -38,7 +38,8 @@ type Config struct {
 
 // Client is a [backend.Runtime]. It is also a [backend.Logger], [backend.Execer], [backend.Attacher],
 // [backend.Dialer], [backend.Stopper], [backend.ChangeReader], [backend.FileReplacer],
-// [backend.Updater], [backend.StatsReader], [backend.TrafficReader], [backend.DiskReader] and [backend.Networker].
+// [backend.Updater], [backend.StatsReader], [backend.TrafficReader], [backend.DiskReader], [backend.ImageCollector],
+// [backend.MachineReader] and [backend.Networker].
 // Its method Close ends what it does in the background, and closes idle connections.
 type Client struct{ *runtime }
 
@@ -59,6 +60,8 @@ var _ interface {
 	backend.StatsReader
 	backend.TrafficReader
 	backend.DiskReader
+	backend.ImageCollector
+	backend.MachineReader
 	backend.Networker
 } = (*Client)(nil)
 

@@ -236,7 +236,7 @@ func (s *Server) list(c call) reply {
 			continue
 		}
 		out = append(out, container.Summary{
-			ID: b.id, Names: []string{"/" + b.name}, Image: b.config.Image, Created: b.created.Unix(),
+			ID: b.id, Names: []string{"/" + b.name}, Image: b.config.Image, ImageID: b.imageID, Created: b.created.Unix(),
 			Command: strings.Join(b.argv(), " "), Labels: b.config.Labels, Status: b.describe(),
 			State: b.status, NetworkSettings: &container.NetworkSettingsSummary{Networks: b.networks()},
 		})

@@ -3,10 +3,12 @@ package dockertest
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/docker/docker/api/types/container"
+	imagetypes "github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/registry"
 )
 
@@ -26,6 +28,8 @@ type Image struct {
 	Missing bool
 	// PullError makes a pull fail half-way, after the status line said 200.
 	PullError string
+	// Size is how much of the disk the image takes once it is pulled.
+	Size int64
 }
 
 // SetImage puts an image in the registry. A name that was never set pulls as an
@@ -88,6 +92,52 @@ func (s *Server) pull(c call) reply {
 	}
 }
 
+func (s *Server) listImages(call) reply {
+	list := []imagetypes.Summary{}
+	for key, image := range s.images {
+		id := imageID(key)
+		list = append(list, imagetypes.Summary{ID: id, RepoTags: s.tagsOf(key), RepoDigests: []string{}, Labels: map[string]string{}, Size: image.Size})
+	}
+	return answer(http.StatusOK, list)
+}
+
+// tagsOf leaves out a name by digest, as an engine does.
+func (s *Server) tagsOf(key string) []string {
+	return slices.DeleteFunc(append([]string{key}, s.tags[imageID(key)]...), func(name string) bool { return strings.Contains(name, "@") })
+}
+
+// removeImage takes the image's ID. Force overrides further tags and containers that don't run.
+func (s *Server) removeImage(c call) reply {
+	id, force := c.PathValue("path"), c.flag("force")
+	for _, b := range s.containers {
+		if b.imageID == id && (!force || b.status == container.StateRunning) {
+			return s.fail(http.StatusConflict, "conflict: unable to delete %s - image is being used by container %s", id, b.id)
+		}
+	}
+	if len(s.tags[id]) > 0 && !force {
+		return s.fail(http.StatusConflict, "conflict: unable to delete %s (must be forced) - image is referenced in multiple repositories", id)
+	}
+	for key := range s.images {
+		if imageID(key) == id {
+			delete(s.images, key)
+			delete(s.tags, id)
+			return answer(http.StatusOK, []imagetypes.DeleteResponse{{Deleted: id}})
+		}
+	}
+	return s.fail(http.StatusNotFound, "No such image: %s", id)
+}
+
+// freeSpace is what the images leave of three quarters of the disk.
+func (s *Server) freeSpace() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	free := int64(DiskSize * 3 / 4)
+	for _, image := range s.images {
+		free -= image.Size
+	}
+	return max(0, free)
+}
+
 func (s *Server) inspectImage(c call) reply {
 	name, ok := strings.CutSuffix(c.PathValue("path"), "/json")
 	image, present := s.images[imageKey(name)]
@@ -97,7 +147,7 @@ func (s *Server) inspectImage(c call) reply {
 	named, _ := reference.ParseNormalizedNamed(name) // The image was found by this name.
 	return answer(http.StatusOK, map[string]any{
 		"RepoDigests": []string{reference.FamiliarName(named) + "@sha256:" + digest([]byte(imageID(name)))},
-		"Id":          imageID(name), "RepoTags": append([]string{imageKey(name)}, s.tags[imageID(name)]...), "Os": "linux", "Architecture": "amd64",
+		"Id":          imageID(name), "RepoTags": s.tagsOf(imageKey(name)), "Os": "linux", "Architecture": "amd64",
 		"Config": map[string]any{"User": image.User, "Env": image.Env, "Entrypoint": image.Entrypoint, "Cmd": image.Cmd},
 	})
 }

@@ -97,12 +97,12 @@ func (s *Server) fsGroup(p *Process, args []string) int {
 const (
 	// HostIP is its address.
 	HostIP = "192.0.2.10"
-	// DiskSize is the size of its disk, of which a quarter is in use.
+	// DiskSize is the size of its disk, of which a quarter is in use besides its images.
 	DiskSize = 100 << 30
 )
 
 func (s *Server) df(p *Process, _ []string) int {
-	fmt.Fprintln(p.Stdout, DiskSize>>10, DiskSize>>10*3/4)
+	fmt.Fprintln(p.Stdout, DiskSize>>10, s.freeSpace()>>10)
 	return 0
 }
 

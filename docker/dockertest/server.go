@@ -115,6 +115,8 @@ func (s *Server) routes() {
 		s.route("POST /volumes/create", s.createVolume)
 		s.route("GET /volumes/{name}", s.inspectVolume)
 		s.route("POST /images/{path...}", s.tagImage)
+		s.route("GET /images/json", s.listImages)
+		s.route("DELETE /images/{path...}", s.removeImage)
 		s.route("GET /events", s.events)
 		s.route("PUT /containers/{id}/archive", s.on(s.upload))
 		s.route("HEAD /containers/{id}/archive", s.on(s.stat))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -34,7 +35,9 @@ type options struct {
 }
 
 func newOptions() *options {
-	return &options{host: host.Config{Labels: map[string]string{}, Taints: []v1.Taint{}}}
+	o := &options{host: host.Config{Labels: map[string]string{}, Taints: []v1.Taint{}}}
+	o.host.Provider.SystemReserved = v1.ResourceList{}
+	return o
 }
 
 func (o *options) addFlags(cmd *cobra.Command) {
@@ -50,6 +53,8 @@ func (o *options) addFlags(cmd *cobra.Command) {
 	f.DurationVar(&h.Source.TokenLifetime, "token-lifetime", 0, "how long a pod's default service-account token lasts, for a back end that can't renew it")
 
 	f.StringVar(&h.Source.Architecture, "arch", "amd64", "the `architecture` of the machines that run pods")
+	f.IntVar(&h.Provider.MaxPods, "max-pods", 0, "the most pods that the node takes (default: the back end's number)")
+	f.Func("system-reserved", "keep this much of each machine from pods, as `cpu=500m,memory=1Gi` (default: by the machine's size)", o.addReserved)
 	f.Func("node-label", "give the node this label, as `key=value` (repeatable)", o.addLabels)
 	f.Func("node-taint", "register the node with this taint too, as `key[=value]:effect` (repeatable)", o.addTaint)
 	f.BoolVar(&o.noTaint, "no-default-taint", false, "register the node without the taint "+host.TaintKey)
@@ -80,6 +85,18 @@ func (o *options) addLabels(text string) error {
 	parsed, err := labels.ConvertSelectorToLabelsMap(text)
 	maps.Copy(o.host.Labels, parsed)
 	return err
+}
+
+func (o *options) addReserved(text string) error {
+	for pair := range strings.SplitSeq(text, ",") {
+		name, value, _ := strings.Cut(pair, "=")
+		amount, err := resource.ParseQuantity(value)
+		if err != nil || amount.Sign() < 0 || !slices.Contains([]string{"cpu", "memory", "ephemeral-storage"}, name) {
+			return fmt.Errorf("%q must be cpu, memory or ephemeral-storage with an amount, as in memory=1Gi", pair)
+		}
+		o.host.Provider.SystemReserved[v1.ResourceName(name)] = amount
+	}
+	return nil
 }
 
 func (o *options) addTaint(text string) error {
@@ -126,6 +143,10 @@ func (o *options) check() error {
 		return errors.New("--web-resolve-env needs --backend web")
 	case o.backend == "web" && runsPods:
 		return errors.New("--broker, --config, --disable-duties and --token-lifetime are for the broker's end, not for --backend web")
+	case o.backend == "web" && h.Provider.MaxPods+len(h.Provider.SystemReserved) != 0:
+		return errors.New("--max-pods and --system-reserved are for the broker's end, not for --backend web")
+	case h.Provider.MaxPods < 0:
+		return errors.New("--max-pods can't be negative")
 	case h.Source.TokenLifetime != 0 && h.Source.TokenLifetime < 10*time.Minute:
 		return errors.New("--token-lifetime must be at least 10m, the API server's minimum")
 	case !h.Listen.IsValid() || h.Listen.Addr().IsUnspecified() || h.Listen.Port() == 0:

@@ -64,8 +64,7 @@ func (p *Pod) overDiskLimit() string {
 // Evictable reports whether the pod may be ended to make room on the disk. As on a kubelet,
 // critical pods may not.
 func (p *Pod) Evictable() bool {
-	const criticalPriority = 2_000_000_000
-	return p.active() && p.does(podbridge.DutyEviction) && (p.Object.Spec.Priority == nil || *p.Object.Spec.Priority < criticalPriority)
+	return p.active() && p.does(podbridge.DutyEviction) && !podspec.Critical(&p.Object.Spec)
 }
 
 // DiskExcess returns how many bytes a pod has written beyond what it requests.

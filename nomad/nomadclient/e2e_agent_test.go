@@ -103,6 +103,8 @@ containers:
 	assert.False(t, capacity.Memory().IsZero())
 	_, err = p.host.Changes(t.Context(), "")
 	require.NoError(t, err)
+	_, err = p.host.MachineCapacities(t.Context())
+	require.NoError(t, err)
 	_, err = p.host.DiskSpace(t.Context())
 	require.NoError(t, err)
 

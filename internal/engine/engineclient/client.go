@@ -6,6 +6,7 @@ package engineclient
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/docker/docker/client"
@@ -33,6 +34,8 @@ type Client struct {
 	locks   clientkit.Locks
 	memory  memory
 	members clientkit.Members
+	// pulling holds the names of the intents whose pulls are under way.
+	pulling sync.Map
 
 	machine   atomic.Pointer[machine]
 	measuring singleflight.Group
@@ -54,7 +57,7 @@ func New(cfg Config) (*Client, error) {
 	cfg.Capacity = cfg.Capacity.DeepCopy()
 	c := &Client{
 		cfg: cfg, endpoint: end, transport: &transport{base: clientkit.Leased(end.transport), sign: cfg.Sign},
-		memory:       memory{pods: map[podbridge.Identity]*podMemory{}, pulling: map[string]int{}},
+		memory:       memory{pods: map[podbridge.Identity]*podMemory{}},
 		choosingGPUs: semaphore.NewWeighted(1),
 	}
 	if version := cfg.pinnedVersion(); version != "" {

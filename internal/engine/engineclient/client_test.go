@@ -288,7 +288,7 @@ func TestPullsAreTraced(t *testing.T) {
 }
 
 func TestWhatAJobCosts(t *testing.T) {
-	const job = "restartPolicy: Never, " + oneSleeper
+	const job = "restartPolicy: Never, containers: [{name: x, image: 'app:1', " + sleeps + "}]"
 	r := onDocker(t)
 	r.pod(job).create() // This pulls the image, and measures the machine.
 	s := r.pod(job)

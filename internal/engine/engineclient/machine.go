@@ -50,17 +50,37 @@ type machine struct {
 // Capacity returns the engine's cores, memory and disk, and room for 110 pods. Hyper.sh
 // gets 20 cores, 100Gi and 20 pods. The setting Capacity replaces any of these.
 func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
-	m, pods := &machine{cores: 20, memory: 100 << 30}, int64(20)
-	if e := c.engine(); !c.cfg.hyperSh() {
-		err := retry.Run(ctx, c.cfg.Retry, e.ping) // An engine that is away is an error, whatever is remembered.
-		if err == nil {
-			m, err = e.measure(ctx, true)
-		}
-		if err != nil {
-			return nil, err
-		}
-		pods = 110
+	if c.cfg.hyperSh() {
+		return c.capacityOf(&machine{cores: 20, memory: 100 << 30}, 20), nil
 	}
+	e := c.engine()
+	// An engine that is away is an error, whatever is remembered.
+	if err := retry.Run(ctx, c.cfg.Retry, e.ping); err != nil {
+		return nil, err
+	}
+	m, err := e.measure(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	return c.capacityOf(m, 110), nil
+}
+
+// MachineCapacities implements backend.MachineReader. What the setting Capacity names is all for pods.
+func (c *Client) MachineCapacities(ctx context.Context) ([]backend.MachineCapacity, error) {
+	if c.cfg.hyperSh() {
+		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "Hyper.sh gives each pod a machine of its own")
+	}
+	m, err := c.machine.Load(), error(nil)
+	if m == nil {
+		m, err = c.engine().measure(ctx, true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return []backend.MachineCapacity{{Capacity: c.capacityOf(m, 110), Reserved: slices.Collect(maps.Keys(c.cfg.Capacity))}}, nil
+}
+
+func (c *Client) capacityOf(m *machine, pods int64) v1.ResourceList {
 	capacity := v1.ResourceList{
 		v1.ResourceCPU:    *resource.NewQuantity(m.cores, resource.DecimalSI),
 		v1.ResourceMemory: *resource.NewQuantity(m.memory, resource.BinarySI),
@@ -70,7 +90,7 @@ func (c *Client) Capacity(ctx context.Context) (v1.ResourceList, error) {
 		capacity[v1.ResourceEphemeralStorage] = *resource.NewQuantity(m.disk.Capacity, resource.BinarySI)
 	}
 	maps.Copy(capacity, c.cfg.Capacity.DeepCopy())
-	return capacity, nil
+	return capacity
 }
 
 // measure returns the machine. It waits only for what has never been asked for. With refresh it

@@ -24,8 +24,6 @@ const listingAge = 5 * time.Minute
 type memory struct {
 	mu   sync.Mutex
 	pods map[podbridge.Identity]*podMemory
-	// pulling counts, by repository, the pulls with credentials that the engine has no record of yet.
-	pulling map[string]int
 }
 
 type podMemory struct {
@@ -139,17 +137,6 @@ func detached(w backend.Workload) backend.Workload {
 		}
 	}
 	return w
-}
-
-// countPulls adds to the count of a repository's unrecorded pulls, and returns it.
-func (m *memory) countPulls(repository string, more int) int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	count := m.pulling[repository] + more
-	if m.pulling[repository] = count; count == 0 {
-		delete(m.pulling, repository)
-	}
-	return count
 }
 
 // anyRunning returns a pod whose sandbox ran when it was last inspected, or nil.

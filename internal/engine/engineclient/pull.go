@@ -3,10 +3,8 @@ package engineclient
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -35,38 +33,9 @@ type engineImage struct {
 	user string
 	// id is the engine's. Name is the one by digest, as a kubelet reports it, or else the id.
 	id, name string
-	// fromRegistry is false for an image that was built or loaded on the engine.
-	fromRegistry bool
-	// logins holds the tags that record with which credentials it was pulled.
-	logins []string
-}
-
-// A pull with credentials leaves a tag in this repository, so that it lasts as long as the image.
-// No registry has the name.
-const loginRepository = "podbridge.invalid/pulled-with"
-
-// loginTag returns the tag that records a pull with a credential. Nil stands for none.
-func (image *engineImage) loginTag(login *docker.Credential) string {
-	sum := sha256.New()
-	fmt.Fprintf(sum, "%q", image.id)
-	if login != nil {
-		fmt.Fprintf(sum, " %q %q", login.Username.Reveal(), login.Password.Reveal())
-	}
-	return fmt.Sprintf("%s:%x", loginRepository, sum.Sum(nil)[:16])
-}
-
-// mayUse is a kubelet's rule: an image that was pulled with credentials is only for pods that have
-// the same ones. Any other pod must show that it can pull the image too. Hyper.sh has no tags to
-// keep that record in, so there every pod must.
-func (e engine) mayUse(image *engineImage, beingPulled bool, credentials []docker.Credential) bool {
-	switch {
-	case e.cfg.hyperSh():
-		return !image.fromRegistry
-	case len(image.logins) == 0:
-		return !beingPulled
-	}
-	return slices.Contains(image.logins, image.loginTag(nil)) ||
-		slices.ContainsFunc(credentials, func(login docker.Credential) bool { return slices.Contains(image.logins, image.loginTag(&login)) })
+	// repositories are those that it was pulled from. One that was built or loaded on the engine has none.
+	repositories []string
+	tags         []string
 }
 
 func tellPull(ctx context.Context, c *docker.Container, step backend.Pull) {
@@ -85,20 +54,21 @@ func pullError(ctx context.Context, c *docker.Container, err error) error {
 // localImage returns the container's image, or nil if it must be pulled.
 func (e engine) localImage(ctx context.Context, c *docker.Container) (*engineImage, error) {
 	name := c.Create.Image
-	named, err := reference.ParseNormalizedNamed(name)
-	if err != nil {
+	if _, err := reference.ParseNormalizedNamed(name); err != nil {
 		return nil, pullError(ctx, c, because("InvalidImageName", podbridge.ErrInvalid, "image %q: %w", name, err))
 	}
 	if c.PullPolicy == v1.PullAlways {
 		return nil, nil
 	}
-	// A pull that ends during the inspection may or may not have left its record in the answer.
-	beingPulled := func() bool { return e.memory.countPulls(named.Name(), 0) > 0 }
-	wasBeingPulled := beingPulled()
-	switch image, err := e.inspectImage(ctx, name, named); {
+	usable := false
+	image, err := e.inspectImage(ctx, name)
+	if err == nil {
+		usable, err = e.mayUse(ctx, image, c)
+	}
+	switch {
 	case unlessGone(err) != nil:
 		return nil, err
-	case err == nil && e.mayUse(image, wasBeingPulled || beingPulled(), c.Credentials):
+	case usable:
 		tellPull(ctx, c, backend.Pull{Stage: backend.PullSkipped})
 		return image, nil
 	case c.PullPolicy == v1.PullNever:
@@ -107,30 +77,45 @@ func (e engine) localImage(ctx context.Context, c *docker.Container) (*engineIma
 	return nil, nil
 }
 
-// pullImage pulls the container's image, and records the credentials that it took.
+// pullImage pulls the container's image, and tells how that goes.
 func (e engine) pullImage(ctx context.Context, c *docker.Container) (*engineImage, error) {
-	name, began, unrecorded := c.Create.Image, time.Now(), min(1, len(c.Credentials))
-	named, _ := reference.ParseNormalizedNamed(name) // localImage has checked it.
+	began := time.Now()
 	tellPull(ctx, c, backend.Pull{Stage: backend.PullStarted})
-	e.memory.countPulls(named.Name(), unrecorded)
-	login, err := e.pullAny(ctx, name, c.Credentials)
+	image, err := e.pullAndRecord(ctx, c.Create.Image, c.Credentials)
 	if err != nil {
-		e.memory.countPulls(named.Name(), -unrecorded)
-		return nil, pullError(ctx, c, pullFailed(name, err))
+		return nil, pullError(ctx, c, pullFailed(c.Create.Image, err))
 	}
-	// From here on a failure leaves the count up, so the image is not taken for a public one.
-	image, err := e.inspectImage(ctx, name, named)
-	if err == nil && !e.cfg.hyperSh() && (login != nil || len(image.logins) > 0) && !slices.Contains(image.logins, image.loginTag(login)) {
-		err = e.run(ctx, "tag image", func(ctx context.Context, api *client.Client) error {
-			return api.ImageTag(ctx, image.id, image.loginTag(login))
-		})
-	}
-	if err != nil {
-		return nil, pullError(ctx, c, pullFailed(name, err))
-	}
-	e.memory.countPulls(named.Name(), -unrecorded)
 	tellPull(ctx, c, backend.Pull{Stage: backend.PullDone, Took: time.Since(began)})
 	return image, nil
+}
+
+// pullAndRecord records the credentials that a pull took, and whether it brought a new image.
+func (e engine) pullAndRecord(ctx context.Context, name string, credentials []docker.Credential) (*engineImage, error) {
+	before, err := e.images(ctx)
+	if err == nil && len(credentials) > 0 && !e.cfg.hyperSh() {
+		var end func()
+		end, err = e.intend(ctx, name)
+		defer end()
+	}
+	if err != nil {
+		return nil, err
+	}
+	login, err := e.pullAny(ctx, name, credentials)
+	if err != nil {
+		return nil, err
+	}
+	pulled, err := e.inspectImage(ctx, name)
+	if err != nil || e.cfg.hyperSh() {
+		return pulled, err
+	}
+	if login != nil || pulled.private() {
+		err = e.tag(ctx, pulled, pulled.loginTag(login))
+	}
+	wasThere := slices.ContainsFunc(before, func(old image.Summary) bool { return old.ID == pulled.id })
+	if err == nil && (!wasThere || e.hasPulled(pulled.tags)) {
+		err = e.tag(ctx, pulled, e.pulledTag(pulled.id, name))
+	}
+	return pulled, err
 }
 
 func settleUser(c *docker.Container, imageUser string) error {
@@ -163,20 +148,26 @@ func pullFailed(name string, err error) error {
 	return because("ErrImagePull", podbridge.ErrTransient, "image %q: %w", name, err)
 }
 
-func (e engine) inspectImage(ctx context.Context, name string, named reference.Named) (*engineImage, error) {
+func (e engine) inspectImage(ctx context.Context, name string) (*engineImage, error) {
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return nil, podbridge.Errorf(podbridge.ErrInvalid, "image %q: %w", name, err)
+	}
 	return call(ctx, e, "inspect image", func(ctx context.Context, api *client.Client) (*engineImage, error) {
 		answer, err := api.ImageInspect(ctx, name)
 		if err != nil || answer.ID == "" {
 			return nil, cmp.Or(err, errMalformed)
 		}
-		found := &engineImage{id: answer.ID, name: answer.ID, fromRegistry: len(answer.RepoDigests) > 0}
-		found.logins = slices.DeleteFunc(answer.RepoTags, func(tag string) bool { return !strings.HasPrefix(tag, loginRepository+":") })
+		found := &engineImage{id: answer.ID, name: answer.ID, tags: answer.RepoTags}
 		if answer.Config != nil {
 			found.user = answer.Config.User
 		}
 		for _, text := range answer.RepoDigests {
-			if digested, err := reference.ParseNormalizedNamed(text); err == nil && digested.Name() == named.Name() {
-				found.name = digested.String()
+			if digested, err := reference.ParseNormalizedNamed(text); err == nil {
+				found.repositories = append(found.repositories, digested.Name())
+				if digested.Name() == named.Name() {
+					found.name = digested.String()
+				}
 			}
 		}
 		if pinned, ok := named.(reference.Digested); ok {
