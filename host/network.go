@@ -113,6 +113,7 @@ func (n *podNetwork) start(ctx context.Context) (run func() error, _ error) {
 		return func() error { return nil }, nil
 	}
 	n.noticeInstalled()
+	n.keepAddress(ctx)
 	_, err := n.caches.services().Informer().AddEventHandler(namespaceEvents(func(namespace string) {
 		if namespace == podnet.Namespace {
 			select {
@@ -147,6 +148,7 @@ func (n *podNetwork) sync(ctx context.Context) time.Duration {
 	case ctx.Err() != nil:
 	case errors.As(err, &unusedError{}) && !before.pool.IsValid():
 		n.state.Store(&networkState{})
+		n.borrowed.current.Store(nil)
 		n.tell(reasonNetworkNotUsed, v1.EventTypeWarning, reasonNetworkNotUsed, "This node's pods stay outside the pod network: "+err.Error())
 		return networkInterval
 	case err != nil:

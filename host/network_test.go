@@ -258,11 +258,19 @@ func TestE2EPodNetwork(t *testing.T) {
 		kubectl(`{apiVersion: v1, kind: Node, metadata: {name: one},
 			status: {addresses: [{type: InternalIP, address: 127.0.0.1}], daemonEndpoints: {kubeletEndpoint: {Port: 1}}}}`, "create -f -")
 		here := netip.MustParseAddr("127.0.0.1")
+		one.address = here
 		require.NoError(t, one.checkReached(t.Context(), here))
 		one.borrowed.failing = one.borrowed.failing.Add(-2 * reachTime)
 		err := one.checkReached(t.Context(), here)
 		require.ErrorContains(t, err, "the API server does not reach the kubelet")
 		assert.False(t, apierrors.IsForbidden(err), err)
+	})
+	step("a new kubelet keeps the node's address", func(t *testing.T) {
+		kubectl("", `patch node one --subresource=status -p {"status":{"addresses":[{"type":"Hostname","address":"10.244.0.5"}]}}`)
+		next := newJoiningNode(t, "one")
+		next.address = netip.MustParseAddr("10.244.0.6")
+		next.keepAddress(t.Context())
+		assert.Equal(t, "127.0.0.1", fmt.Sprint(next.borrowed.current.Load()))
 	})
 	step("a node that the file does not name stays outside", func(t *testing.T) {
 		stranger := newJoiningNode(t, "stranger", "f")

@@ -48,6 +48,28 @@ func (p *Provider) addresses() []v1.NodeAddress {
 	return []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: p.cfg.Listen.Addr().String()}}
 }
 
+// keepAddress takes over the address that an earlier kubelet has given the node, so that a restart
+// does not change it. If that can't be read, the node has the kubelet's for a moment.
+func (n *podNetwork) keepAddress(ctx context.Context) {
+	if !n.installed() || !n.address.Is4() {
+		return
+	}
+	if own, kubelet := podnet.AddressesOf(n.storedNode(ctx)); own != kubelet && own.IsValid() {
+		n.borrowed.current.Store(&own)
+	}
+}
+
+// storedNode returns an empty node if the API server gives none.
+func (n *podNetwork) storedNode(ctx context.Context) *v1.Node {
+	ctx, cancel := context.WithTimeout(ctx, networkInterval)
+	defer cancel()
+	node, err := n.caches.client.CoreV1().Nodes().Get(ctx, n.claims.node, metav1.GetOptions{})
+	if err != nil {
+		return &v1.Node{}
+	}
+	return node
+}
+
 // borrowAddress keeps to one machine for as long as that works, or no other does. It takes only
 // one that the kubelet reaches through the tunnel, since the kubelet is then a pod that all agents reach.
 func (n *podNetwork) borrowAddress(ctx context.Context, members []backend.Member) {
@@ -86,21 +108,17 @@ func (n *podNetwork) borrowAddress(ctx context.Context, members []backend.Member
 // checkReached returns an error once the API server has failed for long to reach the kubelet at
 // the address. That can be tried only while the node has it.
 func (n *podNetwork) checkReached(ctx context.Context, address netip.Addr) error {
-	b, core := &n.borrowed, n.caches.client.CoreV1()
+	b := &n.borrowed
 	if b.reached {
+		return nil
+	}
+	if own, kubelet := podnet.AddressesOf(n.storedNode(ctx)); own != address || kubelet != n.address {
+		b.failing = time.Time{}
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, networkInterval)
 	defer cancel()
-	node, unknown := core.Nodes().Get(ctx, n.claims.node, metav1.GetOptions{})
-	if unknown != nil {
-		node = &v1.Node{}
-	}
-	if own, _ := podnet.AddressesOf(node); own != address {
-		b.failing = time.Time{}
-		return nil
-	}
-	_, err := core.RESTClient().Get().Resource("nodes").Name(node.Name).SubResource("proxy").Suffix("healthz").DoRaw(ctx)
+	_, err := n.caches.client.CoreV1().RESTClient().Get().Resource("nodes").Name(n.claims.node).SubResource("proxy").Suffix("healthz").DoRaw(ctx)
 	b.reached, b.failing = err == nil, cmp.Or(b.failing, time.Now())
 	if b.givenUp = err != nil && time.Since(b.failing) > reachTime; b.givenUp {
 		return fmt.Errorf("the API server does not reach the kubelet there, and only a new kubelet tries again: %w", err)

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -90,7 +91,7 @@ func TestClusterNetwork(t *testing.T) {
 	t.Run("PortsAreForwarded", a.portsAreForwarded)
 	t.Run("APolicyCutsPodsOff", a.policyCutsOff)
 	t.Run("TrafficStopsWithoutTheTunnel", a.stopsWithoutTunnel)
-	t.Run("TrafficOutlivesTheKubelets", func(t *testing.T) { a.outlives(t, nodes...) })
+	t.Run("TrafficOutlivesTheKubelets", a.outlivesKubelets)
 	t.Run("TrafficOutlivesTheAPIServer", func(t *testing.T) { a.outlives(t, "kube-apiserver") })
 	t.Run("TheKubeletsCarryOn", a.kubeletsCarryOn)
 	t.Run("TrafficOutlivesTheAgents", a.outlivesAgents)
@@ -256,6 +257,28 @@ func (a application) outlives(t *testing.T, parts ...string) {
 	a.Stop(t, parts...)
 	defer a.Start(t, parts...)
 	a.keepsTalking(t)
+}
+
+// New kubelets give the machines new tokens, and leave their agents running.
+func (a application) outlivesKubelets(t *testing.T) {
+	agentOf := func(t require.TestingT, machine string) (pid, token string) {
+		out, err := a.Sh(machine, "pid=$(pgrep -xf /usr/local/bin/podbridge-network) && echo $pid $(md5sum </proc/$pid/root/secrets/token)")
+		require.NoError(t, err)
+		pid, token, _ = strings.Cut(out, " ")
+		return pid, token
+	}
+	pids, tokens := map[string]string{}, map[string]string{}
+	for _, machine := range engines {
+		pids[machine], tokens[machine] = agentOf(t, machine)
+	}
+	a.outlives(t, nodes...)
+	soon(t, func(t require.TestingT) {
+		for _, machine := range engines {
+			pid, token := agentOf(t, machine)
+			assert.Equal(t, pids[machine], pid, machine)
+			assert.NotEqual(t, tokens[machine], token, machine)
+		}
+	})
 }
 
 // keepsTalking outlasts the kubelet's Lease and several of an agent's rounds.
