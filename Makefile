@@ -16,6 +16,10 @@ USE_SERVERS = $(filter-out ./host/% ./network/%,$(call packages_with,'^func Test
 USE_CONTAINERS = $(filter-out %/nodeconformance/,$(call packages_with,'^func Test(Engine|Lab|E2ELab)[A-Z]'))
 HAVE_LONG_RUNS = $(call packages_with,'PODBRIDGE_LONG|property\.Check|faultrun\.Run|outside\.(Path|Corpus)')
 DIFFERENTIAL := -timeout 4h -v ./test/rig/differential -pods "$${PODS:-.}"
+# $(1) runs the test $(2) with $(3) of Kubernetes' tests at a time. Their count is printed last, also after a failure.
+kubernetes_tests = out=$(if $(OUT),'$(abspath $(OUT))',$$(mktemp -d)) && rm -f "$$out/count" && \
+	$(1) -timeout 0 -run '^$(2)$$' ./test/rig/nodeconformance -backend "$$BACKEND" -focus "$$FOCUS" -procs $(or $(PROCS),$(3)) -out "$$out"; \
+	status=$$?; cat "$$out/count" 2>/dev/null; exit $$status
 
 # These reach the recipes unexpanded and through the environment, so that make and the shell leave their text alone.
 override FOCUS := $(value FOCUS)
@@ -24,7 +28,7 @@ override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
 .PHONY: test test-long test-oldest test-latest race lint e2e e2e-containers differential record-kubelet node-conformance live consumer
-.PHONY: e2e-claims e2e-monitoring e2e-agent bench-agent e2e-network bench bench-e2e bench-kubelet golden tools
+.PHONY: e2e-claims e2e-monitoring e2e-agent bench-agent e2e-network conformance bench bench-e2e bench-kubelet golden tools
 
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
@@ -77,8 +81,13 @@ record-kubelet: ## Rewrites conformance/recordings from a real kubelet: [PODS=RE
 
 node-conformance: ## Kubernetes' node tests: BACKEND=docker|nomad|kubelet [FOCUS=REGEXP] [PROCS=N] [OUT=DIR].
 	$(if $(filter docker nomad kubelet,$(BACKEND)),,$(error Give BACKEND=docker, nomad or kubelet))
-	$(LAB) -timeout 4h -v -run '^TestNodeConformance$$' ./test/rig/nodeconformance \
-		-backend "$$BACKEND" -focus "$$FOCUS" $(if $(PROCS),-procs $(PROCS)) $(if $(OUT),-out '$(abspath $(OUT))')
+	$(call kubernetes_tests,$(LAB) -v,TestNodeConformance,3)
+
+conformance: ## Kubernetes' conformance tests on two virtual workers: BACKEND=docker|nomad [FOCUS=REGEXP] [PROCS=N] [OUT=DIR]. It takes root.
+	$(if $(filter docker nomad,$(BACKEND)),,$(error Give BACKEND=docker or nomad))
+	scripts/build-cluster "$(PODBRIDGE_TOOLS)"
+	test/rig/cluster/suite/build "$(PODBRIDGE_TOOLS)"
+	$(call kubernetes_tests,$(CLUSTER),TestClusterConformance,5)
 
 e2e-network: ## The pod network between a kubelet, Docker and two Nomad clients, each a guest of its own. It takes root.
 	$(CLUSTER) -timeout 2h -run "$${RUN:-^TestClusterNetwork$$}" ./test/rig/cluster

@@ -5,15 +5,36 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/podbridge/podbridge/test/rig/cluster"
 	"github.com/podbridge/podbridge/test/rig/lab"
 	"github.com/podbridge/podbridge/test/rig/servers"
 )
+
+// TestNodeConformance runs the [NodeConformance] tests on one node in the lab.
+func TestNodeConformance(t *testing.T) {
+	checkFlags(t, "docker", "nomad", "kubelet")
+	l := lab.Require(t)
+	command(t, "env", "GOWORK=off", "suite/build", cluster.Tools(""))
+	for name, image := range nodeImages() {
+		l.PushImage(t, name, image)
+	}
+	k := l.StartKubernetes(t)
+	build := startNode(t, l, k, *backend, lab.NodeName(*backend), *outDir)
+	suite{
+		program: "node-suite/e2e.test",
+		has: func(test string) bool {
+			return strings.Contains(test, "[NodeConformance]") && !strings.Contains(test, "[Slow]")
+		},
+		size: 160,
+	}.run(t, build, "--kubeconfig", k.Kubeconfig)
+}
 
 func command(t testing.TB, program string, args ...string) {
 	t.Helper()
@@ -21,11 +42,12 @@ func command(t testing.TB, program string, args ...string) {
 	require.NoError(t, err, "%s: %s", program, out)
 }
 
-// startNode starts the real kubelet, or podbridge-kubelet as the checkout has it. The latter's log goes to the folder out.
-func startNode(t testing.TB, l *lab.Lab, k *lab.Kubernetes, backend, node, out string) {
+// startNode starts the real kubelet, or podbridge-kubelet as the checkout has it.
+// Of the latter it returns a name for the build, and puts the log in the folder out.
+func startNode(t testing.TB, l *lab.Lab, k *lab.Kubernetes, backend, node, out string) (build string) {
 	if backend == "kubelet" {
 		l.StartKubelet(t, k, node, "10.0.2.15")
-		return
+		return ""
 	}
 	dir := servers.Dir(t)
 	program, config := filepath.Join(dir, "podbridge-kubelet"), filepath.Join(dir, "settings.yaml")
@@ -54,4 +76,5 @@ func startNode(t testing.TB, l *lab.Lab, k *lab.Kubernetes, backend, node, out s
 	}))
 	_, err = k.Kubectl("", "taint", "node", node, "virtual-kubelet.io/provider-")
 	require.NoError(t, err)
+	return cluster.Digest(t, program)
 }

@@ -53,13 +53,15 @@ func readReport(path string) ([]result, error) {
 	for _, suite := range suites {
 		for _, spec := range suite.SpecReports {
 			if spec.LeafNodeType == "It" && spec.NumAttempts > 0 || spec.State == "failed" {
-				test := strings.Join(append(spec.ContainerHierarchyTexts, spec.LeafNodeText), " ")
+				test := singleSpaced(strings.Join(append(spec.ContainerHierarchyTexts, spec.LeafNodeText), " "))
 				results = append(results, result{test, spec.State, spec.Failure.Message})
 			}
 		}
 	}
 	return results, nil
 }
+
+func singleSpaced(name string) string { return strings.Join(strings.Fields(name), " ") }
 
 // readFailures returns the reasons of the expected failures by test.
 func readFailures(path string) (map[string]string, error) {

@@ -1,122 +1,225 @@
 package nodeconformance
 
 import (
-	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
 	"flag"
+	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/podbridge/podbridge/test/rig/lab"
+	"github.com/podbridge/podbridge/test/rig/cluster"
 )
 
 var (
 	backend = flag.String("backend", "", "docker or nomad; or kubelet, for the real one")
 	focus   = flag.String("focus", "", "run only the tests whose names match this regular expression")
 	procs   = flag.Int("procs", 3, "how many tests run at a time, beside those that only wait")
-	outDir  = flag.String("out", "", "the folder for logs and reports (default: a new one)")
+	outDir  = flag.String("out", "", "the folder for logs and reports")
 )
 
-const (
-	// waiting matches the tests that do nothing but watch a pod for minutes. They all start at once.
-	waiting      = `Probing container (should \*not\* be restarted|should have monotonically|should not be ready with an exec)`
-	waitingCount = 6
-	suiteSize    = 160
-)
+// waiting matches the tests that do next to nothing for minutes. They all start at once.
+var waiting = regexp.MustCompile(`Probing container (should \*not\* be restarted|should have monotonically|should not be ready with an exec)` +
+	`|CronJob should (not schedule|replace|schedule)|has been compacted away|a failing subpath expansion|changes to a resourcequota status`)
 
-func TestNodeConformance(t *testing.T) {
-	if *backend == "" {
-		t.Skip("takes up to an hour: run `make node-conformance BACKEND=docker`")
-	}
-	require.Contains(t, []string{"docker", "nomad", "kubelet"}, *backend, "BACKEND")
+// Ginkgo writes its report at its end, so a batch is what a run loses if it is killed.
+const largestBatch = 8
+
+// A suite is a choice of Kubernetes' tests.
+type suite struct {
+	// program is the test binary, below $PODBRIDGE_TOOLS.
+	program string
+	// has picks the suite's tests by name, and size is how many those are.
+	has  func(test string) bool
+	size int
+}
+
+// run runs the tests in focus that have no result in the folder yet, and judges all results.
+// The build names the programs that are tested, and args go to the test binary.
+func (s suite) run(t *testing.T, build string, args ...string) {
 	expected, err := readFailures("testdata/" + *backend + "-failures.yaml")
 	require.NoError(t, err)
-	l, node := lab.Require(t), lab.NodeName(*backend)
-	out := cmp.Or(*outDir, filepath.Join(os.TempDir(), "podbridge-conformance-"+node))
-	require.NoError(t, os.MkdirAll(out, 0o755))
-	t.Logf("node %s; logs and reports go to %s", node, out)
+	// The suites share many tests, and so one list.
+	maps.DeleteFunc(expected, func(test, _ string) bool { return !s.has(test) })
+	tests := s.list(t)
+	claimFolder(t, s.program+" "+*backend+" "+build)
+	t.Logf("logs and reports go to %[1]s; OUT=%[1]s resumes this run", *outDir)
 
-	suite := buildSuite(t)
-	pushImages(t, l, suite)
-	k := l.StartKubernetes(t)
-	startNode(t, l, k, *backend, node, out)
-
-	start := time.Now()
-	results := runSuite(t, suite, k.Kubeconfig, out)
-	require.NotEmpty(t, results, "no test has a name that matches FOCUS")
-	if *focus == "" {
-		assert.Len(t, results, suiteSize, "the number of tests that ran")
+	_, left := progress(t, *outDir, tests)
+	idle, parallel, serial := lanes(left)
+	var running sync.WaitGroup
+	if len(idle) > 0 {
+		running.Go(func() { s.runBatch(t, idle, len(idle), args) })
 	}
+	s.runAll(t, parallel, *procs, args)
+	running.Wait()
+	s.runAll(t, serial, 1, args)
+
+	results, left := progress(t, *outDir, tests)
+	assert.Empty(t, left, "these tests did not run")
 	for _, difference := range compare(results, expected, *focus == "") {
 		t.Error(difference)
 	}
-	t.Logf("%s: %d of %d passed in %s", *backend, countPassed(results), len(results), time.Since(start).Round(time.Second))
+	count := fmt.Sprintf("%d of %d passed\n", countPassed(results), len(tests))
+	require.NoError(t, os.WriteFile(filepath.Join(*outDir, "count"), []byte(count), 0o644))
 }
 
-// buildSuite returns the folder with the upstream tests and their images' layers.
-func buildSuite(t *testing.T) string {
-	tools := os.Getenv("PODBRIDGE_TOOLS")
-	command(t, "env", "GOWORK=off", "suite/build", tools)
-	return filepath.Join(tools, "node-suite")
+// checkFlags comes before anything slow.
+func checkFlags(t *testing.T, backends ...string) {
+	if *backend == "" {
+		t.Skip("takes up to hours: run `make node-conformance` or `make conformance`")
+	}
+	require.Contains(t, backends, *backend, "BACKEND")
+	require.Positive(t, *procs, "PROCS")
+	_, err := regexp.Compile(*focus)
+	require.NoError(t, err, "FOCUS")
+	require.NoError(t, os.MkdirAll(*outDir, 0o755), "OUT")
 }
 
-// pushImages makes the tests' images, which the guest can't pull, of busybox and what the tests need of each.
-func pushImages(t *testing.T, l *lab.Lab, suite string) {
-	layers := func(more ...string) []string {
-		all := []string{lab.BusyboxLayer(), filepath.Join(suite, "shell")}
-		for _, name := range more {
-			all = append(all, filepath.Join(suite, name))
+// list returns the names of the suite's tests that are in focus.
+func (s suite) list(t *testing.T) (tests []string) {
+	listing, err := exec.Command(cluster.Tools(s.program), "--list-tests").Output()
+	require.NoError(t, err)
+	for line := range strings.Lines(string(listing)) {
+		// A line is "FILE:LINE: NAME".
+		if _, name, _ := strings.Cut(line, ": "); s.has(name) {
+			tests = append(tests, singleSpaced(name))
 		}
-		return all
 	}
-	for name, image := range map[string]lab.Image{
-		"busybox:1.37.0-1": {Layers: layers(), Cmd: []string{"sh"}},
-		"nonroot:1.4":      {Layers: layers(), Cmd: []string{"sh"}, User: "1234"},
-		"nginx:1.14-4":     {Layers: layers(), Cmd: []string{"httpd", "-f"}},
-		"httpd:2.4.38-4":   {Layers: layers(), Cmd: []string{"httpd", "-f"}},
-		"nonewprivs:1.3":   {Layers: layers("nonewprivs"), Cmd: []string{"nnp"}},
-		"agnhost:2.56":     {Layers: layers("agnhost"), Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"}},
-	} {
-		l.PushImage(t, "registry.k8s.io/e2e-test-images/"+name, image)
+	require.Len(t, tests, s.size)
+	inFocus := regexp.MustCompile(*focus)
+	tests = slices.DeleteFunc(tests, func(test string) bool { return !inFocus.MatchString(test) })
+	require.NotEmpty(t, tests, "no test has a name that matches FOCUS")
+	return tests
+}
+
+// claimFolder keeps the results of different suites, back ends and builds from adding up to one count.
+func claimFolder(t *testing.T, subject string) {
+	path := filepath.Join(*outDir, "subject")
+	if before, err := os.ReadFile(path); err == nil {
+		require.Equal(t, string(before), subject, "%s holds a run of another suite, back end or build: give a new OUT", *outDir)
+	}
+	require.NoError(t, os.WriteFile(path, []byte(subject), 0o644))
+}
+
+// progress splits tests into those that have a result in the folder, and those left. A failure is a result, and an interruption is not.
+func progress(t *testing.T, folder string, tests []string) (results []result, left []string) {
+	reports, err := filepath.Glob(filepath.Join(folder, "batch-*.json"))
+	require.NoError(t, err)
+	known := map[string]result{}
+	for _, report := range reports {
+		batch, err := readReport(report)
+		require.NoError(t, err)
+		for _, r := range batch {
+			if r.state != "interrupted" {
+				known[r.test] = r
+			}
+		}
+	}
+	for _, test := range tests {
+		if r, ok := known[test]; ok {
+			results = append(results, r)
+		} else {
+			left = append(left, test)
+		}
+	}
+	return results, left
+}
+
+// lanes splits tests into those that only wait, those that run beside others, and those that run alone.
+func lanes(tests []string) (idle, parallel, serial []string) {
+	var floods []string
+	for _, test := range tests {
+		switch alone := strings.Contains(test, "[Serial]"); {
+		case alone && strings.Contains(test, "Garbage collector"):
+			// These make a hundred pods and do not wait for their end, which would slow down the tests after them.
+			floods = append(floods, test)
+		case alone:
+			serial = append(serial, test)
+		case waiting.MatchString(test):
+			idle = append(idle, test)
+		default:
+			parallel = append(parallel, test)
+		}
+	}
+	// Tests with like names load the same part, so they are mixed, in the same way each time.
+	slices.SortFunc(parallel, func(a, b string) int {
+		x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
+		return slices.Compare(x[:], y[:])
+	})
+	return idle, parallel, append(serial, floods...)
+}
+
+// runAll runs so many batches side by side. The batches get smaller towards the end, so that none is left running alone for long.
+func (s suite) runAll(t *testing.T, tests []string, atOnce int, args []string) {
+	batches := make(chan []string)
+	var running sync.WaitGroup
+	for range atOnce {
+		running.Go(func() {
+			for batch := range batches {
+				s.runBatch(t, batch, 1, args)
+			}
+		})
+	}
+	for len(tests) > 0 {
+		n := min(largestBatch, 1+len(tests)/(2*atOnce+1))
+		batches <- tests[:n]
+		tests = tests[n:]
+	}
+	close(batches)
+	running.Wait()
+}
+
+func (s suite) runBatch(t *testing.T, tests []string, atOnce int, args []string) {
+	name := "batch-" + rand.Text()[:8]
+	flags := []string{"-v", "--silence-skips", "--no-color", "--timeout=3h", "--procs", strconv.Itoa(atOnce), "--output-dir", *outDir, "--json-report", name + ".json"}
+	for _, test := range tests {
+		flags = append(flags, "--focus", strings.ReplaceAll(regexp.QuoteMeta(test), " ", `\s+`)+`\s*$`)
+	}
+	log, err := os.Create(filepath.Join(*outDir, name+".log"))
+	if !assert.NoError(t, err) {
+		return
+	}
+	defer log.Close()
+	cmd := exec.CommandContext(t.Context(), cluster.Tools("node-suite/ginkgo"), slices.Concat(flags, []string{cluster.Tools(s.program), "--"}, args)...)
+	cmd.Env = append(os.Environ(), "GOGC=400")
+	cmd.Stdout, cmd.Stderr = log, log
+	_ = cmd.Run() // An expected failure makes ginkgo fail too, so only its report counts.
+
+	results, err := readReport(filepath.Join(*outDir, name+".json"))
+	assert.NoError(t, err, "see %s", log.Name())
+	for _, r := range results {
+		t.Logf("%s in %s.log: %s", r.state, name, r.test)
 	}
 }
 
-// runSuite runs ginkgo: once for a focus, else twice side by side.
-func runSuite(t *testing.T, suite, kubeconfig, out string) []result {
-	runs := map[string][]string{
-		"waiting": {"--focus", waiting, "--procs", strconv.Itoa(waitingCount)},
-		"rest":    {"--skip", waiting, "--procs", strconv.Itoa(*procs)},
-	}
-	if *focus != "" {
-		runs = map[string][]string{"focus": {"--focus", *focus, "--procs", strconv.Itoa(*procs)}}
-	}
-	var running sync.WaitGroup
-	for name, args := range runs {
-		log, err := os.Create(filepath.Join(out, name+".log"))
-		require.NoError(t, err)
-		defer log.Close()
-		require.NoError(t, os.RemoveAll(filepath.Join(out, name+".json")))
-		cmd := exec.CommandContext(t.Context(), filepath.Join(suite, "ginkgo"), append(args,
-			"-v", "--silence-skips", "--no-color", "--timeout=3h", "--label-filter=NodeConformance && !Slow",
-			"--output-dir", out, "--json-report", name+".json", filepath.Join(suite, "e2e.test"), "--", "--kubeconfig", kubeconfig)...)
-		cmd.Stdout, cmd.Stderr = log, log
-		// An expected failure makes ginkgo fail too, so only its report counts.
-		running.Go(func() { _ = cmd.Run() })
-	}
-	running.Wait()
+func TestAResumedRunKeepsFailuresAndRepeatsInterruptions(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "batch-1.json"), []byte(`[{"SpecReports": [
+		{"LeafNodeType": "It", "ContainerHierarchyTexts": ["a "], "LeafNodeText": "pass", "State": "passed", "NumAttempts": 1},
+		{"LeafNodeType": "It", "LeafNodeText": "fail", "State": "failed", "NumAttempts": 1},
+		{"LeafNodeType": "It", "LeafNodeText": "cut short", "State": "interrupted", "NumAttempts": 1},
+		{"LeafNodeType": "It", "LeafNodeText": "not begun", "State": "skipped"},
+		{"LeafNodeType": "It", "LeafNodeText": "out of focus", "State": "passed", "NumAttempts": 1}]}]`), 0o644))
+	results, left := progress(t, folder, []string{"a pass", "fail", "cut short", "not begun"})
+	assert.Equal(t, []result{{"a pass", "passed", ""}, {"fail", "failed", ""}}, results)
+	assert.Equal(t, []string{"cut short", "not begun"}, left)
+}
 
-	var all []result
-	for name := range runs {
-		results, err := readReport(filepath.Join(out, name+".json"))
-		require.NoError(t, err, "see %s.log in %s", name, out)
-		all = append(all, results...)
-	}
-	return all
+func TestSerialTestsRunAloneAndFloodsLast(t *testing.T) {
+	idle, parallel, serial := lanes([]string{"Garbage collector a [Serial]", "Garbage collector b", "CronJob should replace jobs", "Namespaces [Serial] c"})
+	assert.Equal(t, []string{"CronJob should replace jobs"}, idle)
+	assert.Equal(t, []string{"Garbage collector b"}, parallel)
+	assert.Equal(t, []string{"Namespaces [Serial] c", "Garbage collector a [Serial]"}, serial)
 }
