@@ -13,13 +13,9 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// pullTimeout replaces Nomad's five minutes. A kubelet has no limit, and the driver still
-// ends a pull that makes no progress.
-const pullTimeout = "24h"
-
 // setImage takes a name that is escaped already. A kubelet never runs an image's HEALTHCHECK.
 func (k *task) setImage(image string) {
-	k.Config["image"], k.Config["image_pull_timeout"] = image, pullTimeout
+	k.Config["image"], k.Config["image_pull_timeout"] = image, podjob.PullTimeout
 	k.Config["healthchecks"] = []map[string]any{{"disable": true}}
 }
 

@@ -110,7 +110,8 @@ func (c *Client) forwarderJob(jobID string, pod placement, target, joins string)
 			Tasks: []*api.Task{{
 				Name: forwarderTask, Driver: nomad.DriverDocker, User: "65535", KillSignal: sigkill,
 				Config: map[string]any{
-					"image": cmp.Or(cfg.HelperImage, podjob.DefaultHelperImage), "entrypoint": []string{"sh", "-c", forwarderScript},
+					"image": cmp.Or(cfg.HelperImage, podjob.DefaultHelperImage), "image_pull_timeout": podjob.PullTimeout,
+					"entrypoint":   []string{"sh", "-c", forwarderScript},
 					"network_mode": "container:" + target, "readonly_rootfs": true, "security_opt": []string{"no-new-privileges"}, "cap_drop": []string{"all"},
 				},
 				Resources: &api.Resources{CPU: ptr.To(20), MemoryMB: ptr.To(64)},

@@ -85,7 +85,7 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 		}
 	}
 	// A new host has new tokens for all. The old ones last, so pods need not wait for that.
-	renewUntil := time.Now().Add(renewTime)
+	renews, until := len(c.members.All()) > 0, time.Now().Add(renewTime)
 	for _, i := range rand.Perm(len(n.Members)) {
 		m := n.Members[i]
 		jobID := prefix + m.ID
@@ -93,8 +93,10 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 			problems[m.ID] = c.registerAgent(ctx, jobID, n, m)
 		} else {
 			problems[m.ID] = c.checkAgent(ctx, job, allocations[jobID])
-			if time.Now().Before(renewUntil) {
-				problems[m.ID] = errors.Join(problems[m.ID], c.renewToken(ctx, jobID, m, placement{job, allocations[jobID]}))
+			if renews && time.Now().Before(until) {
+				// A later call tries again, so only a refusal keeps pods off the machine.
+				err := c.renewToken(ctx, jobID, m, placement{job, allocations[jobID]})
+				problems[m.ID] = errors.Join(problems[m.ID], ignoreKind(err, podbridge.ErrTransient))
 			}
 		}
 		delete(jobs, jobID)
@@ -111,7 +113,8 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 }
 
 func (c *Client) registerAgent(ctx context.Context, jobID string, n backend.Network, m backend.Member) error {
-	if err := c.storeToken(ctx, jobID, m); err != nil {
+	// The new agent starts with this token, so that counts as its renewal.
+	if err := c.members.Once(jobID, m.Token, func() error { return c.storeToken(ctx, jobID, m) }); err != nil {
 		return err
 	}
 	return c.api.run(ctx, call{method: http.MethodPut, path: "/v1/jobs", body: &api.JobRegisterRequest{Job: c.agentJob(jobID, n, m)}})
@@ -125,11 +128,11 @@ func (c *Client) storeToken(ctx context.Context, jobID string, m backend.Member)
 // renewToken also hands the token to an agent that runs. Its task does not watch the Variable,
 // since Nomad would then kill it in a long outage of the servers.
 func (c *Client) renewToken(ctx context.Context, jobID string, m backend.Member, agent placement) error {
-	err := c.members.Once("variable "+jobID, m.Token, func() error { return c.storeToken(ctx, jobID, m) })
-	if err != nil || !agent.runs(agentTask) {
-		return err
-	}
-	return c.members.Once("file "+jobID, m.Token, func() error {
+	return c.members.Once(jobID, m.Token, func() error {
+		// An agent that has no allocation yet will start with the Variable's.
+		if err := c.storeToken(ctx, jobID, m); err != nil || agent.alloc == nil || podjob.Over(agent.alloc) {
+			return err
+		}
 		ctx, cancel := context.WithTimeout(ctx, agentPatience)
 		defer cancel()
 		var said strings.Builder
@@ -152,7 +155,7 @@ func (c *Client) agentJob(jobID string, n backend.Network, m backend.Member) *ap
 	task := &api.Task{
 		Name: agentTask, Driver: nomad.DriverDocker, Env: env, KillTimeout: ptr.To(agentPatience),
 		Config: map[string]any{
-			"image": n.Image, "privileged": true, "network_mode": "host", "pid_mode": "host",
+			"image": n.Image, "image_pull_timeout": podjob.PullTimeout, "privileged": true, "network_mode": "host", "pid_mode": "host",
 			"volumes": []string{podnet.ModulesDir + ":" + podnet.ModulesDir + ":ro", n.CNIConfigDir + ":" + n.CNIConfigDir},
 		},
 		Templates: []*api.Template{{

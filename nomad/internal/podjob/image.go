@@ -5,6 +5,10 @@ import "github.com/hashicorp/nomad/api"
 // DefaultHelperImage runs the tasks that are no container of a pod, unless the operator says otherwise.
 const DefaultHelperImage = "busybox:1.37"
 
+// PullTimeout replaces Nomad's five minutes. A kubelet has no limit, and the driver still
+// ends a pull that makes no progress.
+const PullTimeout = "24h"
+
 // These variables of a task's env tell the driver of a new image, and that it must pull.
 const imageVariable, pullVariable = "NOMAD_PODBRIDGE_IMAGE", "NOMAD_PODBRIDGE_PULL"
 
