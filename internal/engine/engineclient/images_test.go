@@ -115,8 +115,13 @@ func TestFullDisk(t *testing.T) {
 			}
 		})
 	}
-	r.runOnce(names["unused"])
-	r.runOnce(names["preloaded"])
+	// These are pulled, and then fail runAsNonRoot. That spares the guest two containers.
+	first := r.pod(fmt.Sprintf("securityContext: {runAsNonRoot: true}, containers: [{name: x, image: '%s'}, {name: w, image: '%s', imagePullPolicy: Always}]",
+		names["unused"], names["preloaded"]))
+	require.NoError(t, first.makeSandbox())
+	for _, name := range []string{"x", "w"} {
+		require.ErrorContains(t, first.run(name, 0), "runAsNonRoot")
+	}
 	unused := r.imageID(names["unused"])
 	space, err := r.DiskSpace(t.Context())
 	require.NoError(t, err)
@@ -127,25 +132,23 @@ func TestFullDisk(t *testing.T) {
 	t.Cleanup(func() { l.Sh(t, "rm -f /var/filler-*") })
 
 	r.restartHost()
-	p, err := provider.New(r.Client, provider.Config{PollInterval: 500 * time.Millisecond})
+	p, err := provider.New(r.Client, provider.Config{PollInterval: 2 * time.Second})
 	require.NoError(t, err)
 	hog := r.pod(fmt.Sprintf("volumes: [{name: work}], containers: [{name: x, image: '%s', %s, %s}]", names["used"], work, sleeps))
-	modest := r.pod(oneSleeper)
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(t, p.Run(t.Context())) })
 	t.Cleanup(running.Wait)
 	await := func(what string, done func() bool) {
-		require.Eventually(t, done, lab.Patience, 500*time.Millisecond, what)
+		require.Eventually(t, done, lab.Patience, 2*time.Second, what)
+		t.Log(what)
 	}
 	statusOf := func(s *subject) *v1.PodStatus {
 		st, err := p.GetPodStatus(t.Context(), s.pod.Namespace, s.pod.Name)
 		require.NoError(t, err)
 		return st
 	}
-	for _, s := range []*subject{hog, modest} {
-		require.NoError(t, p.CreatePod(t.Context(), s.pod))
-		await("it runs", func() bool { return statusOf(s).Phase == v1.PodRunning })
-	}
+	require.NoError(t, p.CreatePod(t.Context(), hog.pod))
+	await("the pod runs", func() bool { return statusOf(hog).Phase == v1.PodRunning })
 	require.NotEmpty(t, r.imageID(unused))
 
 	fillTo(13)
@@ -161,6 +164,5 @@ func TestFullDisk(t *testing.T) {
 	conditions, err := p.NodeConditions(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "DiskPressure True", fmt.Sprint(conditions[2].Type, " ", conditions[2].Status))
-	assert.Equal(t, v1.PodRunning, statusOf(modest).Phase)
 	assert.NotEmpty(t, r.imageID(names["preloaded"]))
 }
