@@ -24,7 +24,7 @@ type ContainerStats struct {
 	CPUTime time.Duration
 	// WorkingSetBytes is the memory in use, less the cache that can be dropped.
 	WorkingSetBytes uint64
-	// MemoryBytes includes all cache. It and RSSBytes are 0 if they are not known.
+	// MemoryBytes includes all cache. It, WorkingSetBytes and RSSBytes are 0 if they are not known.
 	MemoryBytes, RSSBytes uint64
 	// CacheBytes is the page cache, or nil if that is not known.
 	CacheBytes *uint64

@@ -145,7 +145,7 @@ func collectContainer(to chan<- prometheus.Metric, pod *v1.Pod, c backend.Contai
 		g.send(throttledPeriods, float64(t.ThrottledPeriods))
 		g.send(throttledTime, t.ThrottledTime.Seconds())
 	}
-	g.send(memoryWorkingSet, float64(c.WorkingSetBytes))
+	g.sendIfKnown(memoryWorkingSet, unlessZero(c.WorkingSetBytes))
 	g.sendIfKnown(memoryUsage, unlessZero(c.MemoryBytes))
 	g.sendIfKnown(memoryRSS, unlessZero(c.RSSBytes))
 	g.sendIfKnown(memoryCache, c.CacheBytes)

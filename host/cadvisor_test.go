@@ -64,6 +64,7 @@ container_start_time_seconds{} 100
 		CPUTime: 1500 * time.Millisecond, WorkingSetBytes: 5, MemoryBytes: 6, RSSBytes: 4, CacheBytes: ptr.To[uint64](0), Throttling: &backend.Throttling{Periods: 30},
 	}))
 	assert.NotRegexp(t, "cpu|rss|cache|usage", series(backend.ContainerStats{WorkingSetBytes: 5}))
+	assert.NotContains(t, series(backend.ContainerStats{CPUTime: time.Second}), "memory")
 }
 
 func TestABackEndThatMeasuresNothingIsStillATarget(t *testing.T) {

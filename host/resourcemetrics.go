@@ -32,8 +32,10 @@ func (m usageMetrics) collect(to chan<- prometheus.Metric, cpu *statsv1.CPUStats
 		to <- prometheus.NewMetricWithTimestamp(cpu.Time.Time,
 			prometheus.MustNewConstMetric(m.cpu, prometheus.CounterValue, float64(*cpu.UsageCoreNanoSeconds)/1e9, labels...))
 	}
-	to <- prometheus.NewMetricWithTimestamp(memory.Time.Time,
-		prometheus.MustNewConstMetric(m.memory, prometheus.GaugeValue, float64(*memory.WorkingSetBytes), labels...))
+	if memory.WorkingSetBytes != nil {
+		to <- prometheus.NewMetricWithTimestamp(memory.Time.Time,
+			prometheus.MustNewConstMetric(m.memory, prometheus.GaugeValue, float64(*memory.WorkingSetBytes), labels...))
+	}
 }
 
 // GetMetricsResource serves /metrics/resource, which metrics-server reads for kubectl top

@@ -238,7 +238,7 @@ func (u usage) cpuStats() *statsv1.CPUStats {
 }
 
 func (u usage) memoryStats() *statsv1.MemoryStats {
-	return &statsv1.MemoryStats{Time: metav1.NewTime(u.at), WorkingSetBytes: &u.workingSet, UsageBytes: unlessZero(u.all), RSSBytes: unlessZero(u.rss)}
+	return &statsv1.MemoryStats{Time: metav1.NewTime(u.at), WorkingSetBytes: unlessZero(u.workingSet), UsageBytes: unlessZero(u.all), RSSBytes: unlessZero(u.rss)}
 }
 
 // unlessZero is for a figure whose 0 means that it is not known.
