@@ -43,8 +43,7 @@ const restartEngine = `
 pid=$(cat /var/run/docker.pid)
 kill $pid
 while grep -qs '^State:.[^Z]' /proc/$pid/status; do sleep 1; done
-setsid dockerd --config-file /etc/lab/docker.json >>/var/log/docker.log 2>&1 &
-until [ -S /run/docker.sock ]; do sleep 1; done`
+setsid dockerd --config-file /etc/lab/docker.json >>/var/log/docker.log 2>&1 &`
 
 // TestClaimsInTheLab restarts the lab's Docker Engine, so nothing else may use the lab meanwhile.
 // Its name keeps it out of `make e2e-containers`.
@@ -88,6 +87,10 @@ func TestClaimsInTheLab(t *testing.T) {
 
 			t.Log("the engine restarts")
 			l.Sh(t, restartEngine)
+			eventually(t, func(c *assert.CollectT) {
+				_, err := engine.Ping(t.Context())
+				assert.NoError(c, err)
+			})
 			awaitRuns(4)
 
 			t.Log("the volume is lost, and restored")

@@ -39,7 +39,7 @@ type Config struct {
 // Client is a [backend.Runtime]. It is also a [backend.Logger], [backend.Execer], [backend.Attacher],
 // [backend.Dialer], [backend.Stopper], [backend.ChangeReader], [backend.FileReplacer],
 // [backend.Updater], [backend.StatsReader], [backend.TrafficReader], [backend.DiskReader], [backend.ImageCollector],
-// [backend.MachineReader] and [backend.Networker].
+// [backend.MachineReader], [backend.Provisioner] and [backend.Networker].
 // Its method Close ends what it does in the background, and closes idle connections.
 type Client struct{ *runtime }
 
@@ -62,6 +62,7 @@ var _ interface {
 	backend.DiskReader
 	backend.ImageCollector
 	backend.MachineReader
+	backend.Provisioner
 	backend.Networker
 } = (*Client)(nil)
 
