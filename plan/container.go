@@ -125,7 +125,7 @@ func (b *builder) containers() {
 
 func (b *builder) container(c *Container, spec *v1.Container) {
 	f := c.Field
-	c.Name, f.itemName = spec.Name, spec.Name
+	c.Name, f.itemName = spec.Name, &c.Name
 	b.image(c, spec)
 
 	b.env(c, spec)

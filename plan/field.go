@@ -16,8 +16,8 @@ type Field struct {
 	left *leftover
 	// name is one or more steps of the path, and may be empty.
 	name string
-	// itemName is set on an item of the pod's volumes or containers.
-	itemName string
+	// itemName is set on an item of the pod's volumes or containers. As a pointer it keeps each field small.
+	itemName *string
 	// index follows the name if it is not negative.
 	index int32
 	// id is the field's place in its plan, counted from 1; 0 for one made outside.
@@ -46,11 +46,11 @@ func (f *Field) below(name string, index int) *Field {
 func (f *Field) holder() (volume, container string) {
 	for ; f != nil; f = f.parent {
 		switch {
-		case f.itemName == "":
+		case f.itemName == nil:
 		case f.name == "volumes":
-			return f.itemName, ""
+			return *f.itemName, ""
 		default:
-			return "", f.itemName
+			return "", *f.itemName
 		}
 	}
 	return "", ""

@@ -85,7 +85,7 @@ func (b *builder) volumes() {
 	used := usedVolumes(&b.spec)
 	for i := range b.spec.Volumes {
 		spec, f := &b.spec.Volumes[i], b.item(b.root, "volumes", i, nil)
-		f.itemName = spec.Name
+		f.itemName = ptr.To(spec.Name)
 		var v *Volume
 		// A kubelet sets up no volume that nothing uses.
 		if asToken, ok := used[spec.Name]; ok && !b.tooLarge {
