@@ -1,7 +1,6 @@
 package engineclient
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -94,7 +93,7 @@ func (e engine) makePod(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 	if err := e.bindClaims(ctx, p); err != nil {
 		return findings, err
 	}
-	if err = e.makeSandbox(ctx, p, request); err != nil {
+	if err = e.makeSandbox(ctx, p, podstate.State{}, request); err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
 		defer cancel()
 		_ = e.purge(ctx, p.Identity) // The first error is the one to act on.
@@ -115,9 +114,9 @@ func (e engine) resume(ctx context.Context, p *plan.Plan, state podstate.State) 
 	case e.cfg.hyperSh():
 		return e.makeAnchor(ctx, request)
 	case sandbox == nil:
-		return e.makeSandbox(ctx, p, request)
+		return e.makeSandbox(ctx, p, state, request)
 	}
-	return e.startSandbox(ctx, p.Identity, sandbox.ID, request)
+	return e.startSandbox(ctx, p.Identity, sandbox.ID, state, request)
 }
 
 // makeAnchor stands in for a sandbox on Hyper.sh. It makes a container that never runs, and
@@ -132,7 +131,7 @@ func (e engine) makeAnchor(ctx context.Context, request *docker.Request) error {
 	return err
 }
 
-func (e engine) makeSandbox(ctx context.Context, p *plan.Plan, request *docker.Request) error {
+func (e engine) makeSandbox(ctx context.Context, p *plan.Plan, state podstate.State, request *docker.Request) error {
 	sandbox := &request.Containers[0]
 	labels := sandbox.Create.Labels
 	if labels[layout.HostIP] = e.hostIP(p.NodeIP); sandbox.Create.HostConfig.NetworkMode.IsHost() {
@@ -142,20 +141,24 @@ func (e engine) makeSandbox(ctx context.Context, p *plan.Plan, request *docker.R
 	if err != nil {
 		return err
 	}
-	return e.startSandbox(ctx, p.Identity, id, request)
+	start := func() error { return e.startSandbox(ctx, p.Identity, id, state, request) }
+	if len(state.Containers) > 0 {
+		return start()
+	}
+	return together(start, func() error { return e.createAhead(ctx, p, id, sandbox) })
 }
 
-func (e engine) startSandbox(ctx context.Context, id podbridge.Identity, sandbox string, request *docker.Request) error {
+func (e engine) startSandbox(ctx context.Context, id podbridge.Identity, sandbox string, state podstate.State, request *docker.Request) error {
 	if err := e.run(ctx, "start the sandbox", func(ctx context.Context, api *client.Client) error {
 		return api.ContainerStart(ctx, sandbox, container.StartOptions{})
 	}); err != nil {
 		return vanished(err)
 	}
-	state, err := e.load(ctx, id)
-	switch {
-	case err != nil || state.Sandbox == nil:
-		return vanished(cmp.Or(err, notFound(id)))
-	case !state.Sandbox.Running():
+	inspected, err := e.inspect(ctx, sandbox)
+	if err != nil {
+		return vanished(err)
+	}
+	if state.Sandbox = (&podstate.Container{InspectResponse: &inspected}); !state.Sandbox.Running() {
 		return podbridge.Errorf(podbridge.ErrInvalid, "the sandbox exited at once with code %d: the settings sandboxImage and sandboxCommand must give a program that keeps running", state.Sandbox.State.ExitCode)
 	}
 	return e.fillVolumes(ctx, id, state, request)

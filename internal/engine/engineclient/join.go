@@ -14,13 +14,24 @@ import (
 	"github.com/podbridge/podbridge/plan"
 )
 
-// join fits the container to the sandbox as that is now, and puts there what it will mount.
-func (r newRun) join(ctx context.Context) error {
-	sandbox := r.state.Sandbox
-	if err := cmp.Or(r.joinNamespaces(), r.fillInAddresses(), r.settleMounts()); err != nil {
+// fit completes the container's request for its image, and for the sandbox as that is now.
+func (r newRun) fit(image *engineImage) error {
+	labels := r.want.Create.Labels
+	labels[layout.ImageID], labels[layout.Members], labels[layout.Duties] = image.name, "", ""
+	r.want.Name = layout.Name{Base: r.want.Name, Restarts: r.number}.String()
+	if err := settleUser(r.want, image.user); err != nil || r.state.Sandbox == nil {
 		return err
 	}
 	r.assignGPUs()
+	return cmp.Or(r.joinNamespaces(), r.fillInAddresses(), r.settleMounts())
+}
+
+// prepareMounts puts into the sandbox what the container will mount.
+func (r newRun) prepareMounts(ctx context.Context) error {
+	sandbox := r.state.Sandbox
+	if sandbox == nil {
+		return nil
+	}
 	if r.needsFiles(r.plan.Identity, r.state) {
 		if err := r.fillVolumes(ctx, r.plan.Identity, r.state, r.request); err != nil {
 			return err

@@ -35,6 +35,8 @@ type podMemory struct {
 	messages map[endedRun]string
 	// filled is the start time of the sandbox whose volumes this client has filled.
 	filled time.Time
+	// ahead is the first container, until a run takes it or does without.
+	ahead createdAhead
 }
 
 // A listing spares the client the inspection of a pod that has not changed. It never changes.
@@ -92,10 +94,18 @@ func (m *memory) allChanged() {
 	}
 }
 
-// recall returns the pod's listing, or nil.
-func (m *memory) recall(id podbridge.Identity) (known *listing) {
+// recall returns the pod's listing if that is recent, or nil.
+func (m *memory) recall(id podbridge.Identity) *listing {
+	if known := m.lastListing(id); known != nil && time.Since(known.at) <= listingAge {
+		return known
+	}
+	return nil
+}
+
+// lastListing returns the pod's listing, however old, or nil.
+func (m *memory) lastListing(id podbridge.Identity) (known *listing) {
 	m.with(id, func(pod *podMemory) { known = pod.listed })
-	if known == nil || time.Since(known.at) > listingAge || !stampedFor(id, known.workload.Identity) {
+	if known == nil || !stampedFor(id, known.workload.Identity) {
 		return nil
 	}
 	return known

@@ -110,21 +110,20 @@ type newRun struct {
 func (r newRun) member() string { return r.want.Create.Labels[layout.Container] }
 
 func (r newRun) start(ctx context.Context, image *engineImage) error {
-	labels := r.want.Create.Labels
-	labels[layout.ImageID], labels[layout.Members], labels[layout.Duties] = image.name, "", ""
-	r.want.Name = layout.Name{Base: r.want.Name, Restarts: r.number}.String()
-	if err := settleUser(r.want, image.user); err != nil {
+	if err := r.fit(image); err != nil {
 		return err
 	}
-	if r.state.Sandbox != nil {
-		if err := r.join(ctx); err != nil {
+	if err := r.prepareMounts(ctx); err != nil {
+		return err
+	}
+	var err error
+	id := r.takeAhead()
+	if id == "" {
+		if err := r.clearAway(ctx); err != nil {
 			return err
 		}
+		id, err = r.create(ctx, r.want)
 	}
-	if err := r.clearAway(ctx); err != nil {
-		return err
-	}
-	id, err := r.create(ctx, r.want)
 	if err == nil {
 		err = r.engine.start(ctx, id, false)
 	}

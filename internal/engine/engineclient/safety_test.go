@@ -237,7 +237,10 @@ func TestAnotherClustersVolumesAreLeftAlone(t *testing.T) {
 	r := onDocker(t)
 	r.node.ClusterUID = "theirs"
 	s := r.pod(oneSleeper)
-	require.NoError(t, errors.Join(s.makeSandbox(), r.api().ContainerRemove(t.Context(), s.container("").ID, container.RemoveOptions{Force: true})))
+	require.NoError(t, s.makeSandbox())
+	for _, name := range []string{"x", ""} {
+		require.NoError(t, r.api().ContainerRemove(t.Context(), s.container(name).ID, container.RemoveOptions{Force: true}))
+	}
 	r.node.ClusterUID = "ours"
 	ours := s.replan().Identity
 	assert.ErrorContains(t, s.makeSandbox(), "another cluster")
