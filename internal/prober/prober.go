@@ -35,8 +35,10 @@ func (p *Prober) Next(ctx context.Context) Result {
 			return Result{Outcome: NotRun, Err: ctx.Err()}
 		}
 	}
-	began := time.Now()
-	res := p.attempt(ctx)
+	// A call of a back end needs a large stack, which the caller would keep from one period to the next.
+	began, done := time.Now(), make(chan Result)
+	go func() { done <- p.attempt(ctx) }()
+	res := <-done
 	res.Duration = time.Since(began)
 	if res.Counts() {
 		p.count(res.Passed())

@@ -52,8 +52,11 @@ func (e engine) hidingState(state podstate.State) engine {
 
 // speaking returns Docker's client for one API version.
 func (c *Client) speaking(version string) (*client.Client, error) {
-	return client.NewClientWithOpts(client.WithHost(c.endpoint.host), client.WithScheme(c.endpoint.url.Scheme),
-		client.WithHTTPClient(&http.Client{Transport: c.transport}), client.WithVersion(version))
+	web := &http.Client{Transport: c.transport}
+	api, err := client.NewClientWithOpts(client.WithHost(c.endpoint.host), client.WithScheme(c.endpoint.url.Scheme),
+		client.WithHTTPClient(web), client.WithVersion(version))
+	web.Transport = c.transport // Docker's client has wrapped it for tracing, which each probe would pay for.
+	return api, err
 }
 
 // api returns Docker's client for the version that both sides speak. That client's

@@ -14,7 +14,6 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/client"
-	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -108,7 +107,7 @@ func (e engine) createExec(ctx context.Context, pod podbridge.Identity, name str
 		})
 		return made.ID, err
 	}
-	if known := e.memory.recall(pod); known != nil && known.running[name] != "" {
+	if known := e.memory.lastListing(pod); known != nil && known.running[name] != "" {
 		if id, err := createIn(known.running[name]); !conflict(err) && podbridge.KindOf(err) != podbridge.ErrNotFound {
 			return id, err
 		}
@@ -184,15 +183,15 @@ func (e engine) hijack(ctx context.Context, api *client.Client, path string, que
 
 // converse carries a process's streams until its output ends, and closes the connection.
 func converse(ctx context.Context, conn io.ReadWriteCloser, streams backend.Streams, resize func(context.Context, container.ResizeOptions) error) (err error) {
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	session, cancel := context.WithCancel(ctx)
-	defer cancel()
-	helpers.Go(func() {
-		<-session.Done()
-		_ = conn.Close()
-	})
-	helpers.Go(func() { followSizes(session, streams.Resize, resize) })
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if streams.Resize != nil {
+		var follower sync.WaitGroup
+		defer follower.Wait()
+		session, cancel := context.WithCancel(ctx)
+		defer cancel()
+		follower.Go(func() { followSizes(session, streams.Resize, resize) })
+	}
 	if streams.Stdin != nil {
 		go feed(conn, streams.Stdin) // A read of Stdin can't be interrupted, so this is not waited for.
 	}
@@ -200,7 +199,7 @@ func converse(ctx context.Context, conn io.ReadWriteCloser, streams backend.Stre
 	if streams.TTY {
 		_, err = io.Copy(stdout, conn)
 	} else {
-		_, err = stdcopy.StdCopy(stdout, stderr, conn)
+		err = (&frames{from: conn}).split(stdout, stderr)
 	}
 	return cmp.Or(ctx.Err(), err)
 }

@@ -2,7 +2,6 @@ package engineclient
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"strconv"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/client"
-	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
@@ -105,35 +103,6 @@ func (s logStream) Read(p []byte) (int, error) {
 	n, err := s.text.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = httpx.TransportError("read logs", err)
-	}
-	return n, err
-}
-
-// frames reads the payloads of a multiplexed stream. Unlike stdcopy it needs no
-// goroutine, and tells a stream that was cut from one that ended.
-type frames struct {
-	from io.Reader
-	left int64
-}
-
-func (f *frames) Read(p []byte) (int, error) {
-	for f.left == 0 {
-		var header [8]byte
-		if _, err := io.ReadFull(f.from, header[:]); err != nil {
-			return 0, err
-		}
-		f.left = int64(binary.BigEndian.Uint32(header[4:]))
-		if stream := stdcopy.StdType(header[0]); stream == stdcopy.Systemerr {
-			text, _ := io.ReadAll(io.LimitReader(f.from, min(f.left, 1024))) // What came is the message.
-			return 0, errors.New(string(text))
-		} else if stream > stdcopy.Stderr {
-			return 0, errMalformed
-		}
-	}
-	n, err := f.from.Read(p[:min(int64(len(p)), f.left)])
-	f.left -= int64(n)
-	if errors.Is(err, io.EOF) && f.left > 0 {
-		err = io.ErrUnexpectedEOF
 	}
 	return n, err
 }
