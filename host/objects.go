@@ -10,10 +10,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -65,15 +64,15 @@ func (o *objectWatches) hold(key objectKey, changed func()) (release func()) {
 	}
 	h := &holder{changed}
 	w.holders[h] = struct{}{}
-	return sync.OnceFunc(func() {
+	return func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		delete(w.holders, h)
-		if len(w.holders) == 0 {
+		if len(w.holders) == 0 && o.watches[key] == w {
 			w.stop()
 			delete(o.watches, key)
 		}
-	})
+	}
 }
 
 func (o *objectWatches) start(key objectKey) *objectWatch {
@@ -82,31 +81,24 @@ func (o *objectWatches) start(key objectKey) *objectWatch {
 	if key.kind == kindService {
 		return w // One informer serves them all, and calls servicesChanged.
 	}
-	store := cache.NewUndeltaStore(func(objects []any) {
+	seen := func(object runtime.Object) {
+		dropManagedFields(object)
 		o.mu.Lock()
-		w.synced, w.object = true, nil
-		for _, object := range objects {
-			if object.(metav1.Object).GetName() == key.name { // client-go's fake ignores selectors.
-				dropManagedFields(object)
-				w.object = object
-			}
-		}
+		w.synced, w.object = true, object
 		o.mu.Unlock()
 		o.announce(w)
-	}, cache.MetaNamespaceKeyFunc)
-	// A host with the right to get the object but not to list it still sees changes: each
-	// failed list has the holders read it again.
-	failed := func() { o.announce(w) }
-
-	var list *cache.ListWatch
-	var example runtime.Object
-	if key.kind == kindSecret {
-		list, example = listOne(o.client.CoreV1().Secrets(key.namespace), key.name, failed), &v1.Secret{}
-	} else {
-		list, example = listOne(o.client.CoreV1().ConfigMaps(key.namespace), key.name, failed), &v1.ConfigMap{}
 	}
-	lister := cache.ToListWatcherWithWatchListSemantics(list, o.client)
-	go cache.NewNamedReflector(key.kind+" "+key.namespace+"/"+key.name, lister, example, store, 0).RunWithContext(ctx)
+	// A host with the right to get the object but not to list it still sees changes: each
+	// failure has the holders read it again.
+	failed := func(err error) {
+		utilruntime.HandleErrorWithContext(ctx, err, "Failed to watch", "kind", key.kind, "namespace", key.namespace, "name", key.name)
+		o.announce(w)
+	}
+	if key.kind == kindSecret {
+		go follower[*v1.SecretList]{o.client.CoreV1().Secrets(key.namespace), key.name, seen}.run(ctx, failed)
+	} else {
+		go follower[*v1.ConfigMapList]{o.client.CoreV1().ConfigMaps(key.namespace), key.name, seen}.run(ctx, failed)
+	}
 	return w
 }
 
@@ -125,31 +117,6 @@ func (o *objectWatches) servicesChanged(namespace string) {
 	o.mu.Unlock()
 	if w != nil {
 		o.announce(w)
-	}
-}
-
-// A listWatcher is the typed client of one resource, whose lists are of type L.
-type listWatcher[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-// listOne lists and watches only the object with the given name.
-func listOne[L runtime.Object](client listWatcher[L], name string, failed func()) *cache.ListWatch {
-	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			opts.FieldSelector = selector
-			list, err := client.List(ctx, opts)
-			if err != nil {
-				failed()
-			}
-			return list, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			opts.FieldSelector = selector
-			return client.Watch(ctx, opts)
-		},
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
@@ -88,6 +89,31 @@ func TestSourceAnnouncesAChangeOnceItShowsIt(t *testing.T) {
 		require.NoError(t, client.Tracker().Add(secretWith("3")))
 		synctest.Wait()
 		assert.Empty(t, seen)
+	})
+}
+
+func TestSourceCatchesUpAfterAWatchHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, deaf := newCluster("v1.34.3"), make(chan *watch.FakeWatcher, 3)
+		client.PrependWatchReactor("secrets", func(k8stesting.Action) (bool, watch.Interface, error) {
+			w := watch.NewFake()
+			deaf <- w
+			return true, w, nil
+		})
+		s := startSource(t, client)
+		s.Watch("Secret", "default", "key", func() {})
+		first := <-deaf
+		require.NoError(t, client.Tracker().Add(secretWith("1")))
+		first.Stop()
+		second := <-deaf
+		_, err := s.Secret(t.Context(), "default", "key")
+		require.NoError(t, err)
+
+		require.NoError(t, client.CoreV1().Secrets("default").Delete(t.Context(), "key", metav1.DeleteOptions{}))
+		second.Stop()
+		<-deaf
+		_, err = s.Secret(t.Context(), "default", "key")
+		assert.True(t, apierrors.IsNotFound(err))
 	})
 }
 
