@@ -12,8 +12,10 @@ const (
 	// end. It is also the CSI driver that their PersistentVolumes name, though no such driver runs.
 	Provisioner = "volumes.podbridge.dev"
 
-	// AttributeClusterUID and AttributeNode are the volumeAttributes that say whose such a volume is.
-	AttributeClusterUID, AttributeNode = "clusterUID", "node"
+	// AttributeClusterUID is the key in such a volume's volumeAttributes that names its cluster.
+	AttributeClusterUID = "clusterUID"
+	// AttributeNode is the key that names its node.
+	AttributeNode = "node"
 )
 
 // IsVolumeName reports whether a volume of [Provisioner] can have this name, which is the

@@ -16,7 +16,7 @@ type metricRecord struct {
 	Timestamp  string
 	Containers []struct {
 		Name   string
-		CPU    struct{ UsageCoreNanoSeconds time.Duration }
+		CPU    struct{ UsageCoreNanoSeconds int64 }
 		Memory struct {
 			WorkingSet, UsageBytes, Rss uint64
 			Cache                       *uint64
@@ -48,7 +48,7 @@ func (c *Client) Stats(ctx context.Context, id podbridge.Identity) (all []backen
 		for _, used := range record.Containers {
 			if used.Name == run.Name && run.State == status.Running && !record.time().Before(run.StartedAt) {
 				all = append(all, backend.ContainerStats{
-					Container: run.Name, StartedAt: run.StartedAt, Time: record.time(), CPUTime: used.CPU.UsageCoreNanoSeconds,
+					Container: run.Name, StartedAt: run.StartedAt, Time: record.time(), CPUTime: time.Duration(used.CPU.UsageCoreNanoSeconds),
 					WorkingSetBytes: used.Memory.WorkingSet, MemoryBytes: used.Memory.UsageBytes, RSSBytes: used.Memory.Rss, CacheBytes: used.Memory.Cache,
 				})
 			}

@@ -125,7 +125,7 @@ type holding struct {
 	NodeID             string
 	AllocatedResources struct {
 		Tasks map[string]struct {
-			Cpu     api.AllocatedCpuResources
+			CPU     api.AllocatedCpuResources
 			Memory  api.AllocatedMemoryResources
 			Devices []api.AllocatedDeviceResource
 		}
@@ -150,7 +150,7 @@ func (h *holding) amounts() amounts {
 		case lifecycle.Hook == api.TaskLifecycleHookPoststop:
 			phase = &after
 		}
-		phase.add(amounts{mhz: task.Cpu.CpuShares, memoryMB: task.Memory.MemoryMB})
+		phase.add(amounts{mhz: task.CPU.CpuShares, memoryMB: task.Memory.MemoryMB})
 		for _, d := range task.Devices {
 			all.devices = append(all.devices, slices.Repeat([]device{{d.Vendor, d.Type, d.Name}}, len(d.DeviceIDs))...)
 		}

@@ -7,12 +7,13 @@ import (
 )
 
 const (
-	// VolumeRoot is where each machine keeps the volumes that were provisioned on it. Each is a
-	// directory, whose VolumeData is what pods mount. Docker may make the first for a mount, but only
-	// provisioning makes the second.
-	VolumeRoot, VolumeData = "/var/lib/podbridge/volumes", "/data"
+	// VolumeRoot is where each machine keeps the volumes that were provisioned on it, each in a directory.
+	VolumeRoot = "/var/lib/podbridge/volumes"
+	// VolumeData is the part of that directory which pods mount. Docker may make the directory for a
+	// mount, but only provisioning makes this.
+	VolumeData = "/data"
 
-	// MetaVolume, followed by the name of a provisioned volume, holds the job's [VolumeUse].
+	// MetaVolume is followed by the name of a provisioned volume, and holds the job's [VolumeUse].
 	MetaVolume = "podbridge.volume."
 )
 
