@@ -37,7 +37,7 @@ type Machine struct {
 type Network struct {
 	// ClusterUID tells this cluster's agents from those of others that share the back end.
 	ClusterUID types.UID
-	// Image is the agent's.
+	// Image is that of the agent, the program that joins a machine to the network.
 	Image string
 	// MTU is that of the pods' devices.
 	MTU int
@@ -48,7 +48,7 @@ type Network struct {
 	Taken []string
 }
 
-// Member is a machine that has a range.
+// Member is a machine that has been given a range of addresses for its pods.
 type Member struct {
 	Machine
 	Range netip.Prefix
