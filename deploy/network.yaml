@@ -85,6 +85,7 @@ metadata: {name: agent, namespace: podbridge-network}
 rules:
 - {apiGroups: [network.podbridge.dev], resources: [peers], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [services], resourceNames: [agent], verbs: [get]}
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

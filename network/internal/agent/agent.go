@@ -141,6 +141,10 @@ func (a *agent) dismissed(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, err := a.Client.CoreV1().Services(podnet.Namespace).Get(ctx, podnet.Agent, metav1.GetOptions{})
+	if err == nil && a.OnMachine() {
+		// The API server accepts a token for some seconds after its account has gone.
+		_, err = a.Client.CoreV1().ServiceAccounts(podnet.Namespace).Get(ctx, podnet.Account(a.Range), metav1.GetOptions{})
+	}
 	return apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) && !a.tokenHasExpired() || apierrors.IsForbidden(err)
 }
 

@@ -144,6 +144,12 @@ func TestE2EAgents(t *testing.T) {
 		a.startAgent()
 		talk(t, a, node)
 	})
+	step("a machine whose range is given up leaves the network", func(t *testing.T) {
+		c.kubectl("", "get", "peers", "--token", b.token) // The API server now remembers the token.
+		c.kubectl("", "delete", "serviceaccount", podnet.Account(b.pods))
+		b.agent.stop(syscall.SIGTERM)
+		assert.NotContains(t, b.sh("nft list tables"), "podbridge")
+	})
 	step("removing the network leaves nothing", func(t *testing.T) {
 		c.kubectl("", "delete", "service", podnet.Agent)
 		for h, before := range untouched {
