@@ -50,8 +50,8 @@ func TestClusterNetwork(t *testing.T) {
 	r := rig{cluster.Require(t)}
 	t.Setenv("PODBRIDGE_DATACENTERS", "*")
 	r.Start(t, machines...)
-	cluster.PushBaseImages(t, engines[0])
-	pushPeer(t, engines[0])
+	cluster.PushBaseImages(t, engines...)
+	pushPeer(t, engines...)
 	r.Stop(t, nodes...)
 	r.Start(t, nodes...)
 

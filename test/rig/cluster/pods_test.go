@@ -30,13 +30,13 @@ type pod struct {
 
 type rig struct{ *cluster.Cluster }
 
-func pushPeer(t *testing.T, machine string) {
+func pushPeer(t *testing.T, machines ...string) {
 	dir := t.TempDir()
 	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, "./peer")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	out, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	cluster.PushImage(t, peerImage, lab.Image{Layers: []string{dir}, Entrypoint: []string{"/peer"}}, machine)
+	cluster.PushImage(t, peerImage, lab.Image{Layers: []string{dir}, Entrypoint: []string{"/peer"}}, machines...)
 }
 
 func (r rig) kubectl(t *testing.T, args ...string) string {
