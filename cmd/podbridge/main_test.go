@@ -129,7 +129,7 @@ func TestBadUsage(t *testing.T) {
 		"translate --to eci":                 "no input; name a file or a directory, or - for standard input",
 		"translate --to eci --show-secret x": `unknown flag --show-secret; did you mean "--show-secrets"?`,
 		"translate -to eci x":                `unknown flag -to; did you mean "--to"?`,
-		"check --show-secrets x":             "unknown flag --show-secrets; use --allow, --config, --details, --help, --look-up-images, --output, --refusals, --strict, --summary, --table or --to",
+		"check --show-secrets x":             "unknown flag --show-secrets; use --allow, --config, --details, --help, --look-up-images, --output, --pod-network, --refusals, --strict, --summary, --table or --to",
 		"check -f x":                         "unknown flag -f; name files and directories without a flag",
 		"check -o yaml x":                    `-o: unknown format "yaml"; use table or json`,
 		"check --to= x":                      "--to and --config can't be empty",
