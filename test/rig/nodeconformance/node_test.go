@@ -21,7 +21,7 @@ import (
 func TestNodeConformance(t *testing.T) {
 	checkFlags(t, "docker", "nomad", "kubelet")
 	l := lab.Require(t)
-	command(t, "env", "GOWORK=off", "suite/build", cluster.Tools(""))
+	command(t, "suite/build", cluster.Tools(""))
 	for name, image := range nodeImages() {
 		l.PushImage(t, name, image)
 	}
