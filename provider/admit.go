@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/internal/lifecycle"
@@ -71,33 +72,62 @@ func (j *job) extendedResources(ctx context.Context, pod *v1.Pod) (v1.ResourceLi
 // takeRoom gives the pod its host ports and resources, or rejects it as a kubelet does. The
 // scheduler sends no such pod, but one with a nodeName has not been through that.
 func (j *job) takeRoom(pod *v1.Pod, extended v1.ResourceList) error {
-	limits := maps.Clone(extended)
-	for _, name := range j.guarded {
-		if !podspec.Critical(&pod.Spec) { // A kubelet would end other pods for it.
-			limits[name] = j.allocatable[name]
-		}
-	}
-	gone := map[*entry]bool{}
-	others := func() (pods []*v1.Pod) {
-		for _, e := range j.entries() {
-			if e != j.e && !gone[e] && e.holdsRoom() {
-				pods = append(pods, e.InForce())
-			}
-		}
-		return pods
-	}
+	limits := j.limitsFor(pod)
+	maps.Copy(limits, extended)
 	var err error
-	if len(limits)+len(hostPorts(pod)) > 0 && fit(pod, others(), limits) != nil {
+	if len(limits)+len(hostPorts(pod)) > 0 && fit(pod, j.others(j.e, nil), limits) != nil {
 		// The scheduler counts no pod that was deleted by force or failed by someone else, even
 		// if the host has yet to say so.
+		gone := map[*entry]bool{}
 		for _, e := range j.entries() {
 			stored, known := j.listerPod(e.name)
 			gone[e] = known && (stored == nil || stored.UID != e.ID.UID || podspec.Terminal(stored.Status.Phase))
 		}
-		err = fit(pod, others(), limits)
+		err = fit(pod, j.others(j.e, gone), limits)
 	}
 	j.e.admitted = err == nil
 	return err
+}
+
+// noRoomToResize says why the node can't give a pod the larger requests that it asks for, as a
+// kubelet would. The scheduler never sees a resize.
+func (p *Provider) noRoomToResize(e *entry) lifecycle.Cause {
+	before := e.BeforeResize()
+	if before == nil {
+		return lifecycle.Cause{}
+	}
+	limits := p.limitsFor(e.Object)
+	maps.DeleteFunc(limits, func(name v1.ResourceName, _ resource.Quantity) bool {
+		return podspec.Requested(&e.Object.Spec, name) <= podspec.Requested(&before.Spec, name)
+	})
+	if err := fitResources(e.Object, nil, limits); err != nil {
+		return lifecycle.Cause{Reason: v1.PodReasonInfeasible, Message: err.Error()}
+	}
+	if err := fitResources(e.Object, p.others(e, nil), limits); err != nil {
+		return lifecycle.Cause{Reason: v1.PodReasonDeferred, Message: err.Error()}
+	}
+	return lifecycle.Cause{}
+}
+
+// limitsFor returns the node's share of each resource that it guards against the pod.
+func (p *Provider) limitsFor(pod *v1.Pod) v1.ResourceList {
+	limits := v1.ResourceList{}
+	if !podspec.Critical(&pod.Spec) { // A kubelet would end other pods for it.
+		for _, name := range p.guarded {
+			limits[name] = p.allocatable[name]
+		}
+	}
+	return limits
+}
+
+// others returns the pods that hold room beside this one, with the resources that they have been granted.
+func (p *Provider) others(this *entry, gone map[*entry]bool) (pods []*v1.Pod) {
+	for _, e := range p.entries() {
+		if e != this && !gone[e] && e.holdsRoom() {
+			pods = append(pods, e.Accepted())
+		}
+	}
+	return pods
 }
 
 func (e *entry) holdsRoom() bool {
@@ -106,6 +136,10 @@ func (e *entry) holdsRoom() bool {
 
 // fit returns a kubelet's reason and message if the pod has no room beside the others.
 func fit(pod *v1.Pod, others []*v1.Pod, allocatable v1.ResourceList) error {
+	return cmp.Or(fitResources(pod, others, allocatable), fitPorts(pod, others))
+}
+
+func fitResources(pod *v1.Pod, others []*v1.Pod, allocatable v1.ResourceList) error {
 	for _, name := range slices.Sorted(maps.Keys(allocatable)) {
 		requested, has, used := podspec.Requested(&pod.Spec, name), podspec.Amount(name, allocatable[name]), int64(0)
 		if requested == 0 {
@@ -118,6 +152,10 @@ func fit(pod *v1.Pod, others []*v1.Pod, allocatable v1.ResourceList) error {
 			return rejection("OutOf"+string(name), "Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d", name, requested, used, has)
 		}
 	}
+	return nil
+}
+
+func fitPorts(pod *v1.Pod, others []*v1.Pod) error {
 	for _, port := range hostPorts(pod) {
 		for _, other := range others {
 			if slices.ContainsFunc(hostPorts(other), port.collides) {

@@ -115,6 +115,9 @@ func (d *decision) running() {
 	}
 	d.awaitMessages()
 	d.backgroundWork()
+	if d.updates.noRoom != (Cause{}) {
+		d.due(d.now.Add(resizeRetry))
+	}
 	switch {
 	case d.workDone:
 		d.finishWork()

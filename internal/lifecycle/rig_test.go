@@ -112,7 +112,9 @@ func (r *rig) boot() {
 	p.NotifyPods(ctx, func(pod *v1.Pod) {
 		r.api.Lock()
 		defer r.api.Unlock()
-		r.pod.Status, r.statuses = pod.Status, append(r.statuses, pod.Status)
+		if pod.Name == r.pod.Name {
+			r.pod.Status, r.statuses = pod.Status, append(r.statuses, pod.Status)
+		}
 	})
 	require.NoError(r.t, p.CreatePod(ctx, r.edit(func(*v1.Pod) {})))
 	r.pass(0)

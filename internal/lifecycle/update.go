@@ -2,12 +2,10 @@ package lifecycle
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
@@ -23,6 +21,9 @@ type updates struct {
 	podResources v1.ResourceRequirements
 	// pending changes are being applied. Rejected ones can't be, and the user has been told.
 	pending, rejected []change
+	// resizes are those that have not been rejected. They are held back while noRoom is set.
+	resizes []change
+	noRoom  Cause
 	// failure is why the latest Update failed, and kind the kind of its error.
 	failure Cause
 	kind    podbridge.Kind
@@ -41,6 +42,14 @@ type change struct {
 	restarts bool
 }
 
+// declined returns the changes that are not to be applied, for now or for good.
+func (u *updates) declined() []change {
+	if u.noRoom == (Cause{}) {
+		return u.rejected
+	}
+	return slices.Concat(u.rejected, u.resizes)
+}
+
 // restarting returns the duty of a pending change that restarts the container, or 0.
 func (u *updates) restarting(c *Container) podbridge.Duties {
 	for _, ch := range u.pending {
@@ -56,7 +65,7 @@ func (u *updates) replaces(c *Container) bool { return u.restarting(c) != 0 }
 // followUpdates sorts the changes into those that can be applied and those that can't.
 func (p *Pod) followUpdates() {
 	u := &p.updates
-	var pending, rejected, impossible []change
+	var pending, rejected, impossible, resizes []change
 	for _, ch := range p.changes() {
 		switch {
 		case !p.active():
@@ -64,15 +73,22 @@ func (p *Pod) followUpdates() {
 			rejected = append(rejected, ch)
 		case !p.does(ch.duty):
 			impossible = append(impossible, ch)
-		case !p.Node.Runtime || ch.container == nil || ch.container.running():
+		case ch.duty == podbridge.DutyResize && u.noRoom != Cause{}:
+			resizes = append(resizes, ch)
+		default:
+			if ch.duty == podbridge.DutyResize {
+				resizes = append(resizes, ch)
+			}
 			// A runtime makes the next run from the pod as it is then.
-			pending = append(pending, ch)
+			if !p.Node.Runtime || ch.container == nil || ch.container.running() {
+				pending = append(pending, ch)
+			}
 		}
 	}
 	if !slices.Equal(pending, u.pending) {
 		u.failure, u.kind = Cause{}, ""
 	}
-	u.pending, u.rejected = pending, rejected
+	u.pending, u.rejected, u.resizes = pending, rejected, resizes
 	p.reject(impossible, "")
 }
 
@@ -112,36 +128,6 @@ func (c *Container) setImage(image string) {
 		c.backOff.Reset()
 	}
 	c.image = image
-}
-
-func sameResources(a, b v1.ResourceRequirements) bool {
-	return maps.EqualFunc(a.Requests, b.Requests, resource.Quantity.Equal) && maps.EqualFunc(a.Limits, b.Limits, resource.Quantity.Equal)
-}
-
-// overlay returns the resources, each replaced by the amount in force where that is known.
-func overlay(resources v1.ResourceRequirements, inForce *v1.ResourceRequirements) v1.ResourceRequirements {
-	if inForce == nil {
-		return resources
-	}
-	replace := func(list, with v1.ResourceList) v1.ResourceList {
-		list = maps.Clone(list)
-		for name := range list {
-			if amount, ok := with[name]; ok {
-				list[name] = amount
-			}
-		}
-		return list
-	}
-	return v1.ResourceRequirements{Requests: replace(resources.Requests, inForce.Requests), Limits: replace(resources.Limits, inForce.Limits)}
-}
-
-// resizeRestarts reports whether a container's resizePolicy asks for a restart.
-func (c *Container) resizeRestarts() bool {
-	return slices.ContainsFunc(c.spec.ResizePolicy, func(policy v1.ContainerResizePolicy) bool {
-		name, wanted := policy.ResourceName, &c.spec.Resources
-		same := wanted.Requests[name].Equal(c.resources.Requests[name]) && wanted.Limits[name].Equal(c.resources.Limits[name])
-		return policy.RestartPolicy == v1.RestartContainer && !same
-	})
 }
 
 // reject tells the user of changes that the workload does not follow.
@@ -196,15 +182,15 @@ type Revision struct {
 // Revision returns what the next Update applies.
 func (p *Pod) Revision() Revision {
 	changes, others := p.forUpdate()
-	return Revision{p.without(slices.Concat(p.updates.rejected, others)), changes}
+	return Revision{p.without(slices.Concat(p.updates.declined(), others)), changes}
 }
 
 // Accepted returns the pod less the changes that can't be applied.
-func (p *Pod) Accepted() *v1.Pod { return p.without(p.updates.rejected) }
+func (p *Pod) Accepted() *v1.Pod { return p.without(p.updates.declined()) }
 
 // InForce returns the pod less all changes that have not been applied.
 func (p *Pod) InForce() *v1.Pod {
-	return p.without(slices.Concat(p.updates.pending, p.updates.rejected))
+	return p.without(slices.Concat(p.updates.pending, p.updates.declined()))
 }
 
 // without returns the pod as it would be if the given changes had not been made.
@@ -283,22 +269,4 @@ func (p *Pod) awaitedUpdate(c *Container) (why Cause, waits bool) {
 	}
 	// The end of the old run is not the container's, whatever its restart policy.
 	return Cause{Reason: reasonCreating}, true
-}
-
-// resizeCondition returns what a kubelet would report for a resize that is not done. Its Type is
-// empty if there is none.
-func (p *Pod) resizeCondition() v1.PodCondition {
-	u := &p.updates
-	resizes := func(ch change) bool { return ch.duty == podbridge.DutyResize }
-	switch {
-	case slices.ContainsFunc(u.rejected, resizes):
-		return v1.PodCondition{Type: v1.PodResizePending, Reason: v1.PodReasonInfeasible, Message: notApplied}
-	case !slices.ContainsFunc(u.pending, resizes):
-		return v1.PodCondition{}
-	case u.kind == "":
-		return v1.PodCondition{Type: v1.PodResizeInProgress}
-	case u.kind == podbridge.ErrNoCapacity:
-		return v1.PodCondition{Type: v1.PodResizePending, Reason: v1.PodReasonDeferred, Message: Clip(u.failure.Message)}
-	}
-	return v1.PodCondition{Type: v1.PodResizeInProgress, Reason: v1.PodReasonError, Message: Clip(u.failure.Message)}
 }

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/podspec"
 	"github.com/podbridge/podbridge/status"
 )
@@ -96,6 +98,52 @@ func TestResizeShowsItsProgress(t *testing.T) {
 		assert.Equal(r.t, "memory=128", r.files("limits"))
 		assert.Zero(r.t, r.container("app").RestartCount)
 	})
+}
+
+// smallEngine is a runtime on a machine with 1000Mi of memory.
+type smallEngine struct{ engine }
+
+func (smallEngine) Capacity(context.Context) (v1.ResourceList, error) {
+	return v1.ResourceList{v1.ResourceMemory: resource.MustParse("1000Mi")}, nil
+}
+
+func (b smallEngine) MachineCapacities(ctx context.Context) ([]backend.MachineCapacity, error) {
+	capacity, err := b.Capacity(ctx)
+	return []backend.MachineCapacity{{Capacity: capacity, Reserved: []v1.ResourceName{v1.ResourceMemory}}}, err
+}
+
+func TestAResizeWaitsForRoomOnTheNode(t *testing.T) {
+	for _, policy := range []v1.ResourceResizeRestartPolicy{v1.NotRequired, v1.RestartContainer} {
+		withRig(t, func(r *rig) {
+			r.backend = smallEngine{engine{r.machine}}
+			pod, neighbour := newPod(container("app")), newPod(container("neighbour"))
+			pod.Spec.Containers[0].ResizePolicy = []v1.ContainerResizePolicy{{ResourceName: v1.ResourceMemory, RestartPolicy: policy}}
+			neighbour.Name, neighbour.UID = "neighbour", "5678"
+			newMemory("200Mi")(pod)
+			newMemory("600Mi")(neighbour)
+			r.start(pod)
+			_, err := r.provider.Capacity(r.t.Context())
+			require.NoError(r.t, err)
+			require.NoError(r.t, r.provider.CreatePod(r.t.Context(), neighbour))
+			granted := func() string {
+				r.pass(time.Minute)
+				return r.container("app").Resources.Limits.Memory().String()
+			}
+			require.Equal(r.t, "200Mi", granted())
+
+			r.update(newMemory("1001Mi"))
+			assert.Equal(r.t, "200Mi", granted())
+			assert.Equal(r.t, "PodResizePending Infeasible", r.resize())
+			r.update(newMemory("401Mi"))
+			assert.Equal(r.t, "200Mi", granted())
+			assert.Equal(r.t, "PodResizePending Deferred", r.resize())
+			assert.Zero(r.t, r.container("app").RestartCount)
+
+			require.NoError(r.t, r.provider.DeletePod(r.t.Context(), neighbour))
+			assert.Equal(r.t, "401Mi", granted())
+			assert.Empty(r.t, r.resize())
+		})
+	}
 }
 
 func TestAnEphemeralContainerStarts(t *testing.T) {
