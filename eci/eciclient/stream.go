@@ -65,7 +65,7 @@ func (s *execStream) run(caller context.Context) (int, error) {
 			}
 		case s.code != nil:
 			return *s.code, nil
-		case websocket.IsCloseError(err, websocket.CloseNormalClosure, websocket.CloseNoStatusReceived):
+		case caller.Err() == nil && websocket.IsCloseError(err, websocket.CloseNormalClosure, websocket.CloseNoStatusReceived):
 			return 0, podbridge.Errorf(podbridge.ErrUnsupported, "eci: the command's exit code did not arrive: the image has no /bin/sh, or the container has ended")
 		default:
 			return 0, httpx.TransportError("eci: reading a command's output", cmp.Or(caller.Err(), err))
