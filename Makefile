@@ -87,7 +87,7 @@ conformance: ## Kubernetes' conformance tests on two virtual workers: BACKEND=do
 	$(if $(filter docker nomad,$(BACKEND)),,$(error Give BACKEND=docker or nomad))
 	scripts/build-cluster "$(PODBRIDGE_TOOLS)"
 	test/rig/cluster/suite/build "$(PODBRIDGE_TOOLS)"
-	$(call kubernetes_tests,$(CLUSTER),TestClusterConformance,5)
+	$(call kubernetes_tests,$(CLUSTER),TestClusterConformance,4)
 
 e2e-network: ## The pod network between a kubelet, Docker and two Nomad clients, each a guest of its own. It takes root.
 	$(CLUSTER) -timeout 2h -run "$${RUN:-^TestClusterNetwork$$}" ./test/rig/cluster
