@@ -10,7 +10,7 @@ import (
 
 // Runtime is a back end that runs single containers, and holds none of a kubelet's rules.
 // The host decides which container starts or stops, and when. So a runtime gets init
-// containers, sidecars, restarts, new images and ephemeral containers without writing them.
+// containers, sidecars and restarts without writing them.
 //
 // The methods of [Backend] mean this on a runtime:
 //
