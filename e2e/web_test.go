@@ -28,7 +28,12 @@ func testWeb(t *testing.T, c *cluster, nomad *servers.Nomad) {
 	}
 	broker := startBroker()
 	n := nomadNode{c.startNode(t, "web", []string{"WEB_ENDPOINT_URL=http://" + address, token}, "--backend", "web"), nomad}
-	n.testNode(t)
+	n.assertRegistered(t)
+	// A broker leaves out the system's 256Mi and 4%, and what the other tests' pods hold just then.
+	const forPods = 400_000 - 256 - 16_000
+	memory := n.mebibytes(t)
+	assert.LessOrEqual(t, memory, int64(forPods))
+	assert.Greater(t, memory, int64(forPods/2))
 	code, _ := get(t, http.DefaultClient, "http://"+address+"/getPods", "")
 	assert.Equal(t, http.StatusUnauthorized, code)
 
