@@ -196,12 +196,15 @@ containers:
 // The pod has no helper task, so this goes through a forwarder.
 func TestLabDialCarriesAConversation(t *testing.T) {
 	h := labHost(t, nomad.Config{})
-	p := h.start(t, parsePod(t, "echo", "containers: ["+box("app", "nc -ll -s 127.0.0.1 -p 8080 -e dd bs=4096 & "+stays, "")+"]"), withData(nil))
+	p := h.start(t, parsePod(t, "echo", "containers: ["+box("app", "nc -ll -p 8080 -e dd bs=4096 & "+stays, "")+"]"), withData(nil))
 	p.awaitRunning(t, "app")
 	var conn net.Conn
 	eventually(t, "the port to accept", func() bool {
-		conn, _ = h.Dial(t.Context(), p.id, backend.DialOptions{Host: "localhost", Port: 8080})
-		return conn != nil
+		var err error
+		if conn, err = h.Dial(t.Context(), p.id, backend.DialOptions{Host: "localhost", Port: 8080}); err != nil {
+			t.Log(err)
+		}
+		return err == nil
 	})
 	defer conn.Close()
 	require.NoError(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
