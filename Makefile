@@ -28,7 +28,7 @@ override RUN := $(value RUN)
 export BACKEND FOCUS PODS RUN
 
 .PHONY: test test-long test-oldest test-latest race lint e2e e2e-containers differential record-kubelet node-conformance live consumer
-.PHONY: e2e-claims e2e-monitoring e2e-agent bench-agent e2e-network conformance bench bench-e2e bench-kubelet golden tools
+.PHONY: e2e-claims e2e-monitoring e2e-agent bench-agent e2e-network conformance bench bench-e2e bench-kubelet golden tools lab
 
 test: ## The tests that need Go alone.
 	$(call in_each_module,go test ./...)
@@ -116,3 +116,6 @@ golden: ## Rewrites the golden files and docs/support.md. Read the diff.
 
 tools:
 	scripts/install-tools "$(PODBRIDGE_TOOLS)"
+
+lab: tools
+	scripts/build-lab "$(PODBRIDGE_TOOLS)"
