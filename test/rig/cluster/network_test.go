@@ -198,12 +198,15 @@ func (a application) kubeletsCarryOn(t *testing.T) {
 		assert.Equal(t, "probed from "+cluster.KubeletIP, a.kubectl(t, "logs", p.name))
 		assert.Equal(t, "0", a.kubectl(t, "get", "pod", p.name, "--output=jsonpath={.status.containerStatuses[0].restartCount}"))
 	}
+	// A watch backs off for up to a minute after an outage, so an agent may learn of a pod after its first try.
 	for _, node := range nodes {
-		a.run(t, "later-"+node, node, "later", "Never", "tcp", "client:80")
+		a.run(t, "later-"+node, node, "later", "OnFailure", "tcp", "client:80")
 	}
 	for _, node := range nodes {
-		a.kubectl(t, "wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/later-"+node, "--timeout=3m")
+		_, err := a.Kubectl("", "wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/later-"+node, "--timeout=3m")
+		require.NoError(t, err, a.kubectl(t, "describe", "pod", "later-"+node))
 	}
+	t.Log(a.kubectl(t, "get", "pods", "--selector=app=later"))
 	a.kubectl(t, "delete", "pods", "--selector=app=later")
 }
 
