@@ -65,7 +65,7 @@ func (x *translator) ownTask(name, script string) *task {
 	}
 	k.setImage(escapeHCL(x.cfg.HelperImage))
 	k.User, k.KillSignal, k.KillTimeout = "0", "SIGKILL", ptr.To(5*time.Second)
-	k.Resources = &api.Resources{CPU: ptr.To(max(1, x.cfg.MHzPerCore/50)), MemoryMB: ptr.To(32)}
+	k.Resources = &api.Resources{CPU: ptr.To(max(podjob.MinMHz, x.cfg.MHzPerCore/50)), MemoryMB: ptr.To(32)}
 	// Each task's log costs the machine two processes.
 	k.LogConfig = &api.LogConfig{Disabled: ptr.To(true), MaxFiles: ptr.To(1), MaxFileSizeMB: ptr.To(1)}
 	k.Lifecycle = &api.TaskLifecycle{Hook: api.TaskLifecycleHookPrestart}

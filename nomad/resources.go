@@ -65,7 +65,7 @@ func (k *task) cpu() int {
 		milli = cmp.Or(k.p.DefaultCPU, defaultMilliCPU)
 	}
 	mhz, _ := units.Steps(min(milli, math.MaxInt64/podjob.MaxMHzPerCore)*int64(k.cfg.MHzPerCore), 1000)
-	return k.bounded(field, mhz)
+	return k.bounded(field, max(mhz, podjob.MinMHz))
 }
 
 // oversubscribeMemory reserves the request, and enforces the limit.

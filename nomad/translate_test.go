@@ -164,6 +164,11 @@ func TestResources(t *testing.T) {
 	}
 }
 
+func TestATaskGetsTheTwoCPUSharesThatItNeedsToStart(t *testing.T) {
+	got := translate(t, nomad.Config{MHzPerCore: 1000}, app("resources: {requests: {cpu: 1m}}"))
+	assert.Equal(t, 2, *got.task().Resources.CPU)
+}
+
 func TestRestartPolicies(t *testing.T) {
 	const two = "initContainers: [{name: i, image: i}]\ncontainers: [{name: a, image: a}, {name: b, image: b%s}]"
 	describe := func(p *api.RestartPolicy) string {

@@ -80,7 +80,7 @@ func (c *Client) volumeJob(jobID, name, script string) *api.Job {
 			"volumes": []string{podjob.VolumeRoot + ":/volumes"}, "network_mode": "none", "readonly_rootfs": true,
 			"security_opt": []string{"no-new-privileges"}, "cap_drop": []string{"all"}, "cap_add": []string{"dac_override", "fowner"},
 		},
-		Resources: &api.Resources{CPU: ptr.To(1), MemoryMB: ptr.To(32)},
+		Resources: &api.Resources{CPU: ptr.To(podjob.MinMHz), MemoryMB: ptr.To(32)},
 		LogConfig: &api.LogConfig{Disabled: ptr.To(true), MaxFiles: ptr.To(1), MaxFileSizeMB: ptr.To(1)},
 	}
 	return &api.Job{ID: &jobID, Name: &jobID, Type: ptr.To(api.JobTypeBatch), TaskGroups: []*api.TaskGroup{{

@@ -12,6 +12,10 @@ const DefaultMHzPerCore = 2000
 // MaxMHzPerCore keeps that conversion from overflowing.
 const MaxMHzPerCore = 1_000_000
 
+// MinMHz is the least that a task gets. Nomad passes the MHz on as CPU shares, and a container
+// can't start with fewer than two.
+const MinMHz = 2
+
 // DefaultMaxKillSeconds is how long Nomad lets a task take to stop, unless its machine allows more.
 const DefaultMaxKillSeconds = 30
 
