@@ -1,6 +1,7 @@
 package dockertest
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -34,7 +35,12 @@ func (s *Server) attachTo(c call, b *box) reply {
 	}
 	from, ended, stdin := len(b.output), b.ended, b.stdin
 	return s.hijacked(c, b.config.Tty, func(in io.Reader, out net.Conn) {
+		ctx := c.Context()
 		if c.flag("stdin") && stdin != nil {
+			if b.config.StdinOnce {
+				// The end of the input ends the request's context, but the output goes on.
+				ctx = context.WithoutCancel(ctx)
+			}
 			go func() {
 				_, _ = io.Copy(stdin, in)
 				if b.config.StdinOnce {
@@ -42,7 +48,7 @@ func (s *Server) attachTo(c call, b *box) reply {
 				}
 			}()
 		}
-		s.follow(c.Context(), b, from, ended, func(entries []entry) {
+		s.follow(ctx, b, from, ended, func(entries []entry) {
 			for _, e := range entries {
 				frame(out, b.config.Tty, e.stream, e.line)
 			}
