@@ -35,7 +35,8 @@ func (p *Provider) sync(e *entry) {
 func (p *Provider) decide(e *entry) lifecycle.Decision {
 	for !e.forgotten {
 		now := time.Now()
-		if e.Refresh(now); e.HoldResize(p.noRoomToResize(e)) {
+		e.Refresh(now)
+		if e.HoldResize(p.noRoomToResize(e)) {
 			continue
 		}
 		switch next := lifecycle.Actions(&e.Pod, now); next.Now.Verb {

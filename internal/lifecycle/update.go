@@ -73,11 +73,12 @@ func (p *Pod) followUpdates() {
 			rejected = append(rejected, ch)
 		case !p.does(ch.duty):
 			impossible = append(impossible, ch)
-		case ch.duty == podbridge.DutyResize && u.noRoom != Cause{}:
-			resizes = append(resizes, ch)
 		default:
 			if ch.duty == podbridge.DutyResize {
 				resizes = append(resizes, ch)
+				if u.noRoom != (Cause{}) {
+					continue
+				}
 			}
 			// A runtime makes the next run from the pod as it is then.
 			if !p.Node.Runtime || ch.container == nil || ch.container.running() {
@@ -185,7 +186,7 @@ func (p *Pod) Revision() Revision {
 	return Revision{p.without(slices.Concat(p.updates.declined(), others)), changes}
 }
 
-// Accepted returns the pod less the changes that can't be applied.
+// Accepted returns the pod less the changes that can't be applied, or are held back.
 func (p *Pod) Accepted() *v1.Pod { return p.without(p.updates.declined()) }
 
 // InForce returns the pod less all changes that have not been applied.
