@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge/test/rig/servers"
 )
@@ -42,7 +41,7 @@ func TestE2ENomad(t *testing.T) {
 
 func (n nomadNode) testNode(t *testing.T) {
 	n.assertRegistered(t)
-	assert.EqualValues(t, 400_000, n.mebibytes(t), "the agent's memory")
+	assert.Equal(t, "400000Mi", n.memory(t), "the agent's memory")
 }
 
 func (n nomadNode) assertRegistered(t *testing.T) {
@@ -50,11 +49,8 @@ func (n nomadNode) assertRegistered(t *testing.T) {
 		`jsonpath={.status.conditions[?(@.type=="Ready")].status} {.spec.taints[?(@.key=="virtual-kubelet.io/provider")].effect} {.metadata.labels.kubernetes\.io/os}`))
 }
 
-// mebibytes returns the memory in the node's capacity.
-func (n nomadNode) mebibytes(t *testing.T) int64 {
-	memory, err := resource.ParseQuantity(n.kubectl(t, "get", "node", n.name, "-o", "jsonpath={.status.capacity.memory}"))
-	require.NoError(t, err)
-	return memory.Value() >> 20
+func (n nomadNode) memory(t *testing.T) string {
+	return n.kubectl(t, "get", "node", n.name, "-o", "jsonpath={.status.capacity.memory}")
 }
 
 func (n nomadNode) testArgsAndEnv(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/test/rig/servers"
@@ -30,10 +31,11 @@ func testWeb(t *testing.T, c *cluster, nomad *servers.Nomad) {
 	n := nomadNode{c.startNode(t, "web", []string{"WEB_ENDPOINT_URL=http://" + address, token}, "--backend", "web"), nomad}
 	n.assertRegistered(t)
 	// A broker leaves out the system's 256Mi and 4%, and what the other tests' pods hold just then.
-	const forPods = 400_000 - 256 - 16_000
-	memory := n.mebibytes(t)
-	assert.LessOrEqual(t, memory, int64(forPods))
-	assert.Greater(t, memory, int64(forPods/2))
+	const forPods int64 = (400_000 - 256 - 16_000) << 20
+	memory, err := resource.ParseQuantity(n.memory(t))
+	require.NoError(t, err)
+	assert.LessOrEqual(t, memory.Value(), forPods)
+	assert.Greater(t, memory.Value(), forPods/2)
 	code, _ := get(t, http.DefaultClient, "http://"+address+"/getPods", "")
 	assert.Equal(t, http.StatusUnauthorized, code)
 
