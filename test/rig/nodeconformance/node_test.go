@@ -51,7 +51,7 @@ func startNode(t testing.TB, l *lab.Lab, k *lab.Kubernetes, backend, node, out s
 	}
 	dir := servers.Dir(t)
 	program, config := filepath.Join(dir, "podbridge-kubelet"), filepath.Join(dir, "settings.yaml")
-	command(t, "go", "build", "-C", "../../../host/cmd/podbridge-kubelet", "-ldflags=-w", "-o", program)
+	command(t, "go", "build", "-C", "../../../host/cmd/podbridge-kubelet", "-buildvcs=false", "-ldflags=-w", "-o", program)
 	settings, err := os.ReadFile("testdata/settings.yaml")
 	require.NoError(t, err)
 	variables := map[string]string{"API_SERVER": k.GuestAddr, "REGISTRY": lab.Registry}
