@@ -203,8 +203,7 @@ func (a application) kubeletsCarryOn(t *testing.T) {
 		a.run(t, "later-"+node, node, "later", "OnFailure", "tcp", "client:80")
 	}
 	for _, node := range nodes {
-		_, err := a.Kubectl("", "wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/later-"+node, "--timeout=3m")
-		require.NoError(t, err, a.kubectl(t, "describe", "pod", "later-"+node))
+		a.await(t, "later-"+node, "jsonpath={.status.phase}=Succeeded", 3*time.Minute)
 	}
 	t.Log(a.kubectl(t, "get", "pods", "--selector=app=later"))
 	a.kubectl(t, "delete", "pods", "--selector=app=later")

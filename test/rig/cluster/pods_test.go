@@ -84,10 +84,17 @@ func (r rig) run(t *testing.T, name, node, app, restartPolicy string, args ...st
 		fmt.Sprintf(`--overrides={"spec": {"nodeName": %q, "terminationGracePeriodSeconds": 1}}`, node), "--"}, args...)...)
 }
 
+// await describes a pod that does not meet the condition in time.
+func (r rig) await(t *testing.T, name, condition string, timeout time.Duration) {
+	t.Helper()
+	if _, err := r.Kubectl("", "wait", "--for="+condition, "pod/"+name, "--timeout="+timeout.String()); err != nil {
+		require.NoError(t, err, r.kubectl(t, "describe", "pod", name))
+	}
+}
+
 func (r rig) awaitReady(t *testing.T, pods ...*pod) {
 	for _, p := range pods {
-		_, err := r.Kubectl("", "wait", "--for=condition=Ready", "pod/"+p.name, "--timeout="+cluster.Patience.String())
-		require.NoError(t, err, r.kubectl(t, "describe", "pod", p.name))
+		r.await(t, p.name, "condition=Ready", cluster.Patience)
 		r.locate(t, p)
 	}
 }
