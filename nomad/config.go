@@ -58,6 +58,9 @@ type Config struct {
 	// MHzPerCore converts cores to Nomad's unit. CPU limits are exact on machines whose
 	// cores have this speed. If it is 0, a client of the docker driver asks Nomad; else it is 2000.
 	MHzPerCore int `json:"mhzPerCore,omitempty"`
+	// MaxCores is the number of cores of the largest machine. A CPU limit of that many or more
+	// limits nothing, and is not reserved. If it is 0, a client asks Nomad, and Translate reserves every limit.
+	MaxCores int `json:"maxCores,omitempty"`
 	// Version is that of the newest Nomad among the machines, as in "1.6.3". If it is empty,
 	// the client asks Nomad, and Translate takes it to be a current one.
 	Version string `json:"version,omitempty"`
@@ -124,6 +127,8 @@ func (c Config) Validate() error {
 		return invalid("datacenters: a name is empty")
 	case c.MHzPerCore < 0 || c.MHzPerCore > podjob.MaxMHzPerCore:
 		return invalid("mhzPerCore: %d is not between 1 and %d", c.MHzPerCore, podjob.MaxMHzPerCore)
+	case c.MaxCores < 0:
+		return invalid("maxCores: %d is negative", c.MaxCores)
 	case c.MaxKillTimeoutSeconds < 0:
 		return invalid("maxKillTimeoutSeconds: %d is negative", c.MaxKillTimeoutSeconds)
 	}

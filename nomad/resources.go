@@ -15,9 +15,8 @@ import (
 )
 
 const (
-	// The amounts of a container that sets none, unless the node has its own.
-	defaultMilliCPU = 100
-	defaultMemory   = 300 * units.MiB
+	// defaultMemory is for a container that sets none, unless the node has its own.
+	defaultMemory = 300 * units.MiB
 
 	minMemoryMB = 10
 	// unlimitedMB is more than any machine has. Only recent versions of Nomad know of no limit.
@@ -49,10 +48,16 @@ func (k *task) resources() {
 }
 
 // cpu returns MHz. Nomad has one amount, which it reserves and can make the cap.
+// A container that asks for none gets the least, since Kubernetes' scheduler counts none for it.
 func (k *task) cpu() int {
 	r := &k.c.Resources
 	field, milli := r.CPURequest.Field, r.CPURequest.Take(k.t)
-	if r.CPULimit.Set() && k.docker() {
+	switch {
+	case !r.CPULimit.Set() || !k.docker():
+	case k.cfg.MaxCores > 0 && r.CPULimit.Value/1000 >= int64(k.cfg.MaxCores):
+		// No machine could reserve this limit, and no container could pass it.
+		k.t.Approximate(r.CPULimit.Field, podbridge.CodeDiffers, "No machine has more cores than this limit, so the container's cgroup shows none.")
+	default:
 		k.Config["cpu_hard_limit"] = true
 		k.reservesLimit(r.CPURequest, r.CPULimit)
 		field, milli = r.CPULimit.Field, max(r.CPULimit.Take(k.t), minMilliCPU)
@@ -61,10 +66,7 @@ func (k *task) cpu() int {
 			k.Config["cpu_cfs_period"] = 2 * plan.CPUPeriod
 		}
 	}
-	if milli == 0 {
-		milli = cmp.Or(k.p.DefaultCPU, defaultMilliCPU)
-	}
-	mhz, _ := units.Steps(min(milli, math.MaxInt64/podjob.MaxMHzPerCore)*int64(k.cfg.MHzPerCore), 1000)
+	mhz, _ := units.Steps(min(cmp.Or(milli, k.p.DefaultCPU), math.MaxInt64/podjob.MaxMHzPerCore)*int64(k.cfg.MHzPerCore), 1000)
 	return k.bounded(field, max(mhz, podjob.MinMHz))
 }
 

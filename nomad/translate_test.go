@@ -152,9 +152,9 @@ func TestResources(t *testing.T) {
 		{plan.Options{}, "limits: {cpu: 300m, memory: 128Mi}", 750, 128, ""},
 		{plan.Options{}, "limits: {cpu: 1, memory: 128Mi}, requests: {cpu: 1m, memory: 64Mi}", 2500, 128, ""},
 		{plan.Options{}, "limits: {memory: 100M}, requests: {cpu: 1m}", 3, 96, "approximated Rounded"},
-		{plan.Options{}, "limits: {memory: 4Mi}", 250, 10, "approximated Rounded"},
-		{plan.Options{}, "requests: {memory: 64Mi}", 250, 64, "approximated Differs"},
-		{plan.Options{}, "requests: {memory: 2Gi}", 250, 2048, "approximated Differs"},
+		{plan.Options{}, "limits: {memory: 4Mi}", 2, 10, "approximated Rounded"},
+		{plan.Options{}, "requests: {memory: 64Mi}", 2, 64, "approximated Differs"},
+		{plan.Options{}, "requests: {memory: 2Gi}", 2, 2048, "approximated Differs"},
 		{node, "", 5000, 1024, "approximated Differs"},
 	} {
 		got := translateWith(t, nomad.Config{MHzPerCore: 2500}, c.opts, app("resources: {"+c.resources+"}"))
@@ -167,6 +167,24 @@ func TestResources(t *testing.T) {
 func TestATaskGetsTheTwoCPUSharesThatItNeedsToStart(t *testing.T) {
 	got := translate(t, nomad.Config{MHzPerCore: 1000}, app("resources: {requests: {cpu: 1m}}"))
 	assert.Equal(t, 2, *got.task().Resources.CPU)
+}
+
+func TestACPULimitThatNoMachineExceedsIsNotReserved(t *testing.T) {
+	for _, c := range []struct {
+		limit   string
+		mhz     int
+		capped  bool
+		finding string
+	}{
+		{"1999m", 1999, true, ""},
+		{"2", 250, false, "approximated Differs"},
+		{"64", 250, false, "approximated Differs"},
+	} {
+		got := translate(t, nomad.Config{MHzPerCore: 1000, MaxCores: 2}, app("resources: {requests: {cpu: 250m}, limits: {cpu: "+c.limit+"}}"))
+		assert.Equal(t, c.mhz, *got.task().Resources.CPU, c.limit)
+		assert.Equal(t, c.capped, got.task().Config["cpu_hard_limit"] != nil, c.limit)
+		assert.Equal(t, c.finding, got.on("limits[cpu]"), c.limit)
+	}
 }
 
 func TestRestartPolicies(t *testing.T) {
@@ -408,6 +426,7 @@ func TestConfigValidate(t *testing.T) {
 		"namespace":             {Namespace: "*"},
 		"datacenters":           {Datacenters: []string{""}},
 		"mhzPerCore":            {MHzPerCore: -1},
+		"maxCores":              {MaxCores: -1},
 		"maxKillTimeoutSeconds": {MaxKillTimeoutSeconds: -1},
 		"claims":                {Claims: map[string]nomad.Volume{"no-namespace": {Type: "host", Source: "a"}}},
 		"version":               {Version: "new"},

@@ -193,6 +193,11 @@ func TestSettingsAreLearned(t *testing.T) {
 	}
 	assert.Equal(t, &api.Resources{CPU: ptr.To(1500), MemoryMB: ptr.To(64), MemoryMaxMB: ptr.To(1024)}, sent.Tasks[0].Resources)
 	assert.Nil(t, sent.Disconnect, "these versions have max_client_disconnect")
+
+	p = m.host.plan(t, parsePod(t, "wide", "containers: [{name: app, image: app, resources: {limits: {cpu: 4}, requests: {cpu: 1}}}]"), plan.Options{})
+	_, err := m.host.Create(t.Context(), p.plan)
+	require.NoError(t, err)
+	assert.Equal(t, 3000, *sent.Tasks[0].Resources.CPU, "no machine has more than four cores")
 	assert.Equal(t, 1, strings.Count(fmt.Sprint(m.take()), "/v1/nodes"))
 }
 

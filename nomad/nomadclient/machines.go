@@ -40,18 +40,19 @@ func (c *Client) learnSettings(ctx context.Context) (nomad.Config, []*api.NodeLi
 		return cfg, nil, err
 	}
 	machines = slices.DeleteFunc(machines, func(m *api.NodeListStub) bool { return !usable(m, &cfg) })
-	var mhz int
+	var mhz, cores int
 	var newest string
 	for _, m := range machines {
 		// Only the docker driver makes a limit of the amount.
 		if cpu := m.NodeResources.Cpu; cpu.TotalCpuCores > 0 && cmp.Or(cfg.Driver, nomad.DriverDocker) == nomad.DriverDocker {
 			mhz = max(mhz, int(min(cpu.CpuShares/int64(cpu.TotalCpuCores), podjob.MaxMHzPerCore)))
+			cores = max(cores, int(cpu.TotalCpuCores))
 		}
 		if _, err := version.ParseGeneric(m.Version); err == nil && (newest == "" || podjob.VersionBefore(newest, m.Version)) {
 			newest = m.Version
 		}
 	}
-	cfg.MHzPerCore, cfg.Version = cmp.Or(cfg.MHzPerCore, mhz), cmp.Or(cfg.Version, newest)
+	cfg.MHzPerCore, cfg.MaxCores, cfg.Version = cmp.Or(cfg.MHzPerCore, mhz), cmp.Or(cfg.MaxCores, cores), cmp.Or(cfg.Version, newest)
 	if !cfg.MemoryOversubscription {
 		scheduler, err := do[api.SchedulerConfigurationResponse](ctx, c.api, call{method: http.MethodGet, path: "/v1/operator/scheduler/configuration"})
 		if ignoreKind(err, podbridge.ErrDenied) != nil {
