@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,9 +29,12 @@ var (
 	outDir  = flag.String("out", "", "the folder for logs and reports")
 )
 
-// waiting matches the tests that do next to nothing for minutes. They all start at once.
+// waiting matches the tests that do next to nothing for minutes. They run beside the others.
 var waiting = regexp.MustCompile(`Probing container (should \*not\* be restarted|should have monotonically|should not be ready with an exec)` +
 	`|CronJob should (not schedule|replace|schedule)|has been compacted away|a failing subpath expansion|changes to a resourcequota status`)
+
+// waitingGap parts the starts of those tests. Among a dozen other starts, a container would be too late for its first probe.
+const waitingGap = 20 * time.Second
 
 // Ginkgo writes its report at its end, so a batch is what a run loses if it is killed.
 const largestBatch = 8
@@ -59,8 +62,11 @@ func (s suite) run(t *testing.T, build string, args ...string) {
 	_, left := progress(t, *outDir, tests)
 	idle, parallel, serial := lanes(left)
 	var running sync.WaitGroup
-	if len(idle) > 0 {
-		running.Go(func() { s.runBatch(t, idle, len(idle), args) })
+	for i, test := range idle {
+		running.Go(func() {
+			time.Sleep(time.Duration(i) * waitingGap)
+			s.runBatch(t, []string{test}, args)
+		})
 	}
 	s.runAll(t, parallel, *procs, args)
 	running.Wait()
@@ -168,7 +174,7 @@ func (s suite) runAll(t *testing.T, tests []string, atOnce int, args []string) {
 	for range atOnce {
 		running.Go(func() {
 			for batch := range batches {
-				s.runBatch(t, batch, 1, args)
+				s.runBatch(t, batch, args)
 			}
 		})
 	}
@@ -181,9 +187,9 @@ func (s suite) runAll(t *testing.T, tests []string, atOnce int, args []string) {
 	running.Wait()
 }
 
-func (s suite) runBatch(t *testing.T, tests []string, atOnce int, args []string) {
+func (s suite) runBatch(t *testing.T, tests []string, args []string) {
 	name := "batch-" + rand.Text()[:8]
-	flags := []string{"-v", "--silence-skips", "--no-color", "--timeout=3h", "--procs", strconv.Itoa(atOnce), "--output-dir", *outDir, "--json-report", name + ".json"}
+	flags := []string{"-v", "--silence-skips", "--no-color", "--timeout=3h", "--output-dir", *outDir, "--json-report", name + ".json"}
 	for _, test := range tests {
 		flags = append(flags, "--focus", strings.ReplaceAll(regexp.QuoteMeta(test), " ", `\s+`)+`\s*$`)
 	}
