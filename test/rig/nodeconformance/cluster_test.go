@@ -1,13 +1,17 @@
 package nodeconformance
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/podbridge/podbridge/test/rig/cluster"
 )
@@ -53,10 +57,16 @@ func startWorkers(t *testing.T, c *cluster.Cluster) {
 func recordEvents(t *testing.T, c *cluster.Cluster) {
 	log, err := os.OpenFile(filepath.Join(*outDir, "events.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	require.NoError(t, err)
-	defer log.Close()
-	cmd := exec.CommandContext(t.Context(), "kubectl", "--kubeconfig", c.Kubeconfig, "get", "events", "--all-namespaces", "--watch",
-		`--output=jsonpath={.lastTimestamp} {.metadata.namespace}/{.involvedObject.name} {.reason}: {.message}{"\n"}`)
-	cmd.Stdout = log
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() })
+	var watching sync.WaitGroup
+	t.Cleanup(watching.Wait)
+	watching.Go(func() {
+		defer log.Close()
+		// The API server ends a watch after half an hour or more.
+		wait.UntilWithContext(t.Context(), func(ctx context.Context) {
+			cmd := exec.CommandContext(ctx, "kubectl", "--kubeconfig", c.Kubeconfig, "get", "events", "--all-namespaces", "--watch",
+				`--output=jsonpath={.lastTimestamp} {.metadata.namespace}/{.involvedObject.name} {.reason}: {.message}{"\n"}`)
+			cmd.Stdout = log
+			_ = cmd.Run()
+		}, time.Second)
+	})
 }
