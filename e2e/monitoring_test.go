@@ -44,13 +44,22 @@ items:
     insecureSkipTLSVerify: true
     service: {name: metrics-server, namespace: kube-system, port: %d}`
 
-// busyPod holds 20 MB and uses all of its CPU limit. Its probe gives it traffic.
+// busyPod holds 20 MB and uses all of its CPU limit. Its probe comes over loopback, so it calls its
+// gateway once to have sent something.
 const busyPod = `
 terminationGracePeriodSeconds: 1
 containers:
 - name: app
   image: ` + lab.Busybox + `
-  command: [sh, -c, 'head -c 20000000 /dev/zero >/dev/shm/held; echo yes >/tmp/ready; httpd -p 8080 -h /tmp; while :; do :; done']
+  command:
+  - sh
+  - -c
+  - |
+    head -c 20000000 /dev/zero >/dev/shm/held
+    nc -w 1 "$(ip route | awk '/^default/ { print $3 }')" 9 </dev/null
+    echo yes >/tmp/ready
+    httpd -p 8080 -h /tmp
+    while :; do :; done
   resources: {requests: {cpu: 200m, memory: 64Mi}, limits: {cpu: 200m, memory: 64Mi}}
   readinessProbe: {httpGet: {path: /ready, port: 8080}, periodSeconds: 10, timeoutSeconds: 30}`
 
