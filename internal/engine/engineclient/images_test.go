@@ -160,7 +160,7 @@ func TestFullDisk(t *testing.T) {
 	require.Zero(t, code)
 	await("the pod is evicted", func() bool { return statusOf(hog).Phase == v1.PodFailed })
 	assert.Equal(t, provider.ReasonEvicted, statusOf(hog).Reason)
-	assert.Zero(t, hog.held(hog.id), "its data is gone")
+	await("its data is gone", func() bool { return hog.held(hog.id) == 0 })
 	conditions, err := p.NodeConditions(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, "DiskPressure True", fmt.Sprint(conditions[2].Type, " ", conditions[2].Status))
