@@ -2,6 +2,7 @@ package nodeconformance
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,10 +64,13 @@ func recordEvents(t *testing.T, c *cluster.Cluster) {
 		defer log.Close()
 		// The API server ends a watch after half an hour or more.
 		wait.UntilWithContext(t.Context(), func(ctx context.Context) {
-			cmd := exec.CommandContext(ctx, "kubectl", "--kubeconfig", c.Kubeconfig, "get", "events", "--all-namespaces", "--watch",
+			cmd := exec.CommandContext(ctx, cluster.Tools("bin/kubectl"), "--kubeconfig", c.Kubeconfig, "get", "events", "--all-namespaces", "--watch",
 				`--output=jsonpath={.lastTimestamp} {.metadata.namespace}/{.involvedObject.name} {.reason}: {.message}{"\n"}`)
 			cmd.Stdout = log
-			_ = cmd.Run()
+			var ended *exec.ExitError
+			if err := cmd.Run(); err != nil && !errors.As(err, &ended) && ctx.Err() == nil {
+				t.Errorf("the cluster's events are not recorded: %v", err)
+			}
 		}, time.Second)
 	})
 }
