@@ -36,6 +36,9 @@ var waiting = regexp.MustCompile(`Probing container (should \*not\* be restarted
 // waitingGap parts the starts of those tests. Among a dozen other starts, a container would be too late for its first probe.
 const waitingGap = 20 * time.Second
 
+// crowding matches the tests that take a whole machine, though they are not [Serial]. Three pods each run a probe's command every second.
+var crowding = regexp.MustCompile(`ignore failure matching on DisruptionTarget`)
+
 // Ginkgo writes its report at its end, so a batch is what a run loses if it is killed.
 const largestBatch = 8
 
@@ -145,26 +148,32 @@ func progress(t *testing.T, folder string, tests []string) (results []result, le
 
 // lanes splits tests into those that only wait, those that run beside others, and those that run alone.
 func lanes(tests []string) (idle, parallel, serial []string) {
-	var floods []string
+	var floods, first []string
 	for _, test := range tests {
 		switch alone := strings.Contains(test, "[Serial]"); {
 		case alone && strings.Contains(test, "Garbage collector"):
 			// These make a hundred pods and do not wait for their end, which would slow down the tests after them.
 			floods = append(floods, test)
-		case alone:
+		case alone || crowding.MatchString(test):
 			serial = append(serial, test)
 		case waiting.MatchString(test):
 			idle = append(idle, test)
+		case strings.Contains(test, "[sig-api-machinery]"):
+			// These start few pods, so the machines have time for the probes of the tests that wait.
+			first = append(first, test)
 		default:
 			parallel = append(parallel, test)
 		}
 	}
-	// Tests with like names load the same part, so they are mixed, in the same way each time.
-	slices.SortFunc(parallel, func(a, b string) int {
+	return idle, append(mixed(first), mixed(parallel)...), append(serial, floods...)
+}
+
+// mixed parts tests with like names, which load the same part. The order is the same each time.
+func mixed(tests []string) []string {
+	return slices.SortedFunc(slices.Values(tests), func(a, b string) int {
 		x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 		return slices.Compare(x[:], y[:])
 	})
-	return idle, parallel, append(serial, floods...)
 }
 
 // runAll runs so many batches side by side. The batches get smaller towards the end, so that none is left running alone for long.
@@ -224,8 +233,11 @@ func TestAResumedRunKeepsFailuresAndRepeatsInterruptions(t *testing.T) {
 }
 
 func TestSerialTestsRunAloneAndFloodsLast(t *testing.T) {
-	idle, parallel, serial := lanes([]string{"Garbage collector a [Serial]", "Garbage collector b", "CronJob should replace jobs", "Namespaces [Serial] c"})
+	idle, parallel, serial := lanes([]string{
+		"Garbage collector a [Serial]", "Garbage collector b", "CronJob should replace jobs", "Namespaces [Serial] c",
+		"[sig-api-machinery] d", "ignore failure matching on DisruptionTarget",
+	})
 	assert.Equal(t, []string{"CronJob should replace jobs"}, idle)
-	assert.Equal(t, []string{"Garbage collector b"}, parallel)
-	assert.Equal(t, []string{"Namespaces [Serial] c", "Garbage collector a [Serial]"}, serial)
+	assert.Equal(t, []string{"[sig-api-machinery] d", "Garbage collector b"}, parallel)
+	assert.Equal(t, []string{"Namespaces [Serial] c", "ignore failure matching on DisruptionTarget", "Garbage collector a [Serial]"}, serial)
 }
