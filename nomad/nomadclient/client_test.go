@@ -201,6 +201,27 @@ func TestSettingsAreLearned(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(fmt.Sprint(m.take()), "/v1/nodes"))
 }
 
+func TestALimitHoldsWhileTheLargestMachineIsAway(t *testing.T) {
+	var sent *api.Task
+	m := newMock(t, nomadclient.Config{Mutate: func(_ podbridge.Identity, r *nomad.Request) error {
+		sent = r.Job.TaskGroups[0].Tasks[0]
+		return nil
+	}})
+	machine := func(status string, cores uint16) *api.NodeListStub {
+		return &api.NodeListStub{
+			Datacenter: "dc1", Status: status, SchedulingEligibility: "eligible", Drivers: map[string]*api.DriverInfo{"docker": {Healthy: true}},
+			NodeResources: &api.NodeResources{Cpu: api.NodeCpuResources{CpuShares: 1000 * int64(cores), TotalCpuCores: cores}},
+		}
+	}
+	m.on("GET /v1/nodes", []any{machine("ready", 4), machine("down", 16)})
+	m.on("GET /v1/operator/scheduler/configuration", api.SchedulerConfigurationResponse{})
+	p := m.host.plan(t, parsePod(t, "pod", "containers: [{name: app, image: app, resources: {limits: {cpu: 4}, requests: {cpu: 1}}}]"), plan.Options{})
+	_, err := m.host.Create(t.Context(), p.plan)
+	require.NoError(t, err)
+	assert.Equal(t, 4000, *sent.Resources.CPU)
+	assert.Equal(t, true, sent.Config["cpu_hard_limit"])
+}
+
 func TestChanges(t *testing.T) {
 	m := newMock(t, nomadclient.Config{})
 	listed, fresh := m.running("listed"), m.running("fresh")

@@ -39,14 +39,20 @@ func (c *Client) learnSettings(ctx context.Context) (nomad.Config, []*api.NodeLi
 	if err != nil {
 		return cfg, nil, err
 	}
-	machines = slices.DeleteFunc(machines, func(m *api.NodeListStub) bool { return !usable(m, &cfg) })
+	// Only the docker driver makes a limit of the amount of CPU.
+	limitsCPU := cmp.Or(cfg.Driver, nomad.DriverDocker) == nomad.DriverDocker
 	var mhz, cores int
+	for _, m := range machines {
+		// A machine that is away counts too, since a waiting pod may get it.
+		if limitsCPU && m.NodeResources != nil && chosen(m, &cfg) {
+			cores = max(cores, int(m.NodeResources.Cpu.TotalCpuCores))
+		}
+	}
+	machines = slices.DeleteFunc(machines, func(m *api.NodeListStub) bool { return !usable(m, &cfg) })
 	var newest string
 	for _, m := range machines {
-		// Only the docker driver makes a limit of the amount.
-		if cpu := m.NodeResources.Cpu; cpu.TotalCpuCores > 0 && cmp.Or(cfg.Driver, nomad.DriverDocker) == nomad.DriverDocker {
+		if cpu := m.NodeResources.Cpu; limitsCPU && cpu.TotalCpuCores > 0 {
 			mhz = max(mhz, int(min(cpu.CpuShares/int64(cpu.TotalCpuCores), podjob.MaxMHzPerCore)))
-			cores = max(cores, int(cpu.TotalCpuCores))
 		}
 		if _, err := version.ParseGeneric(m.Version); err == nil && (newest == "" || podjob.VersionBefore(newest, m.Version)) {
 			newest = m.Version
