@@ -3,7 +3,6 @@ package docker
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
@@ -37,7 +36,7 @@ func (x *translation) podVolume(cfg *container.Config, host *container.HostConfi
 		return
 	}
 	if x.ownsResolvFile() {
-		x.request.Files = append(x.request.Files, File{Path: layout.PodVolume + "/" + layout.ResolvFile, Mode: plainFile, Content: resolvFile(x.Plan.DNS)})
+		x.request.Files = append(x.request.Files, File{Path: layout.PodVolume + "/" + layout.ResolvFile, Mode: plainFile, Content: plan.PlainText(x.Plan.DNS.ResolvConf())})
 	}
 	cfg.Labels[layout.Hosts] = x.Plan.HostsFile([]string{layout.HostsPodIP}, layout.HostsNode)
 	host.Mounts = append(host.Mounts, mount.Mount{
@@ -77,18 +76,4 @@ func messagePath(c *plan.Container) string { return path.Join("/", c.MessagePath
 func (x *translation) ownsResolvFile() bool {
 	dns := &x.Plan.DNS
 	return x.cfg.Network != "" && !x.Plan.HostNetwork.Value && dns.Servers.Set() && !dns.Inherit.Value
-}
-
-func resolvFile(dns plan.DNS) plan.Text {
-	var text strings.Builder
-	if dns.Searches.Set() {
-		text.WriteString("search " + strings.Join(dns.Searches.Value, " ") + "\n")
-	}
-	for _, server := range dns.Servers.Value {
-		text.WriteString("nameserver " + server + "\n")
-	}
-	if dns.Options.Set() {
-		text.WriteString("options " + strings.Join(dns.Options.Value, " ") + "\n")
-	}
-	return plan.PlainText(text.String())
 }

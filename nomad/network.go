@@ -41,16 +41,7 @@ func (x *translator) groupNetwork() {
 	if name := x.p.Hostname; x.docker() && x.isolated() && !strings.Contains(name.Value, "${") {
 		network.Hostname = name.Take(x.t)
 	}
-	dns := &x.p.DNS
-	if x.cfg.Driver == DriverRawExec || !dns.Servers.Set() && !dns.Searches.Set() && !dns.Options.Set() {
-		return
-	}
-	if !dns.Inherit.Set() && (!dns.Searches.Set() || !dns.Options.Set()) {
-		x.t.Approximate(plan.At("spec.dnsConfig"), podbridge.CodeDiffers, "Where the pod lists no search domains or options, the Nomad machine's apply. List some.")
-	}
-	if x.network != "" {
-		network.DNS = &api.DNSConfig{Servers: x.literals(dns.Servers), Searches: x.literals(dns.Searches), Options: x.literals(dns.Options)}
-	}
+	network.DNS = x.groupDNS()
 }
 
 // noteNetworkNeeds tells what a bridge needs of the machines and of the cluster.
@@ -82,14 +73,6 @@ func needsGroupNetwork(c *plan.Container) bool {
 }
 
 func isPodIP(piece plan.Piece) bool { return strings.HasPrefix(piece.FieldPath, "status.podIP") }
-
-// literals takes a list unless Nomad would interpolate it, for which there is no escape here.
-func (x *translator) literals(list plan.Part[[]string]) []string {
-	if slices.ContainsFunc(list.Value, func(s string) bool { return strings.Contains(s, "${") }) {
-		return nil
-	}
-	return slices.Clone(list.Take(x.t))
-}
 
 func (x *translator) hostPorts() []api.Port {
 	var ports []api.Port
@@ -138,6 +121,7 @@ func (x *translator) hostPorts() []api.Port {
 func (k *task) dockerNetwork() {
 	p := k.p
 	k.hosts()
+	k.resolvConf()
 	if k.isolated() {
 		return
 	}

@@ -50,6 +50,8 @@ type translator struct {
 	exposed map[string]bool
 	// looksUpIP is set once a template needs the service that is named after the job.
 	looksUpIP bool
+	// rendersResolvConf is set if the group can have no resolver settings, so that each container needs a file.
+	rendersResolvConf bool
 
 	// setups holds the tasks that make volumes, by the place of the container that they precede.
 	setups map[int]*task

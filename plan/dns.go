@@ -16,6 +16,22 @@ const (
 	maxSearchLine  = 2048
 )
 
+// ResolvConf returns the settings as the text of /etc/resolv.conf. An adapter that mounts the file
+// marks the three lists, and leaves it out of a container that mounts its own.
+func (d *DNS) ResolvConf() string {
+	var text strings.Builder
+	if d.Searches.Set() {
+		text.WriteString("search " + strings.Join(d.Searches.Value, " ") + "\n")
+	}
+	for _, server := range d.Servers.Value {
+		text.WriteString("nameserver " + server + "\n")
+	}
+	if d.Options.Set() {
+		text.WriteString("options " + strings.Join(d.Options.Value, " ") + "\n")
+	}
+	return text.String()
+}
+
 func (b *builder) dns() {
 	dns, policy := &b.plan.DNS, b.spec.DNSPolicy
 	// The lists have a field each, so that an adapter that takes one has not taken all.

@@ -2,7 +2,6 @@ package zun
 
 import (
 	"encoding/base64"
-	"strings"
 
 	"github.com/podbridge/podbridge"
 )
@@ -12,8 +11,9 @@ import (
 func (b *builder) nameFiles() []PlainMount {
 	var mounts []PlainMount
 	// Without servers the pod adds to the cloud's own settings, which are not known here.
-	if b.plan.DNS.Servers.Set() {
-		mounts = append(mounts, fileMount("/etc/resolv.conf", b.resolvConf()))
+	if dns := &b.plan.DNS; dns.Servers.Set() {
+		b.Done(dns.Servers.Field, dns.Searches.Field, dns.Options.Field)
+		mounts = append(mounts, fileMount("/etc/resolv.conf", dns.ResolvConf()))
 	}
 	if aliases := b.plan.HostAliases; aliases.Set() {
 		b.Approximate(aliases.Field, podbridge.CodeDiffers,
@@ -21,20 +21,6 @@ func (b *builder) nameFiles() []PlainMount {
 		mounts = append(mounts, fileMount("/etc/hosts", b.plan.HostsFile(nil, "")))
 	}
 	return mounts
-}
-
-func (b *builder) resolvConf() string {
-	var text strings.Builder
-	if searches := b.plan.DNS.Searches.Take(b.Tracker); len(searches) > 0 {
-		text.WriteString("search " + strings.Join(searches, " ") + "\n")
-	}
-	for _, server := range b.plan.DNS.Servers.Take(b.Tracker) {
-		text.WriteString("nameserver " + server + "\n")
-	}
-	if options := b.plan.DNS.Options.Take(b.Tracker); len(options) > 0 {
-		text.WriteString("options " + strings.Join(options, " ") + "\n")
-	}
-	return text.String()
 }
 
 func fileMount(path, content string) PlainMount {

@@ -95,6 +95,19 @@ containers: [`+box("app", stays, `securityContext: {runAsUser: 1000}, resources:
 	assert.Equal(t, "last words\n", p.exit(t, "app").Message)
 }
 
+func TestLabContainerWithItsOwnResolvConf(t *testing.T) {
+	const text = "nameserver 192.0.2.1\n"
+	p := labHost(t, nomad.Config{}).start(t, parsePod(t, "resolver", `
+dnsPolicy: None
+dnsConfig: {nameservers: [192.0.2.53], searches: [a.test]}
+volumes: [{name: c, configMap: {name: s}}]
+containers: [`+box("own", stays, "volumeMounts: [{name: c, mountPath: /etc/resolv.conf, subPath: text}]")+", "+box("plain", stays, "")+"]"),
+		withData(map[string]string{"text": text}))
+	p.awaitRunning(t, "own", "plain")
+	assert.Equal(t, text, p.sh(t, "own", "cat /etc/resolv.conf"))
+	assert.Equal(t, "search a.test\nnameserver 192.0.2.53\n", p.sh(t, "plain", "cat /etc/resolv.conf"))
+}
+
 // tokenVolume is the volume that an API server adds to every pod, less its certificate.
 const tokenVolume = `{name: kube-api-access-x, projected: {sources: [{serviceAccountToken: {path: token, expirationSeconds: 3607}}]}}`
 
