@@ -36,8 +36,12 @@ var waiting = regexp.MustCompile(`Probing container (should \*not\* be restarted
 // waitingGap parts the starts of those tests. Among a dozen other starts, a container would be too late for its first probe.
 const waitingGap = 20 * time.Second
 
-// crowding matches the tests that take a whole machine, though they are not [Serial]. Three pods each run a probe's command every second.
-var crowding = regexp.MustCompile(`ignore failure matching on DisruptionTarget`)
+// hurried matches the tests whose timeouts only a quiet machine meets. They run alone, though they are not [Serial].
+var hurried = regexp.MustCompile(`should \*not\* be restarted with a exec|Aggregator Should be able to support`)
+
+// crowding matches the tests that slow down all others, so they run alone and last. The garbage collector's make a hundred
+// pods and do not wait for their end. In the Job's, three pods each run a probe's command every second.
+var crowding = regexp.MustCompile(`Garbage collector .*\[Serial\]|ignore failure matching on DisruptionTarget`)
 
 // Ginkgo writes its report at its end, so a batch is what a run loses if it is killed.
 const largestBatch = 8
@@ -148,13 +152,14 @@ func progress(t *testing.T, folder string, tests []string) (results []result, le
 
 // lanes splits tests into those that only wait, those that run beside others, and those that run alone.
 func lanes(tests []string) (idle, parallel, serial []string) {
-	var floods, first []string
+	var first, quiet, floods []string
 	for _, test := range tests {
-		switch alone := strings.Contains(test, "[Serial]"); {
-		case alone && strings.Contains(test, "Garbage collector"):
-			// These make a hundred pods and do not wait for their end, which would slow down the tests after them.
+		switch {
+		case crowding.MatchString(test):
 			floods = append(floods, test)
-		case alone || crowding.MatchString(test):
+		case hurried.MatchString(test):
+			quiet = append(quiet, test)
+		case strings.Contains(test, "[Serial]"):
 			serial = append(serial, test)
 		case waiting.MatchString(test):
 			idle = append(idle, test)
@@ -165,7 +170,7 @@ func lanes(tests []string) (idle, parallel, serial []string) {
 			parallel = append(parallel, test)
 		}
 	}
-	return idle, append(mixed(first), mixed(parallel)...), append(serial, floods...)
+	return idle, append(mixed(first), mixed(parallel)...), slices.Concat(quiet, serial, floods)
 }
 
 // mixed parts tests with like names, which load the same part. The order is the same each time.
@@ -235,9 +240,12 @@ func TestAResumedRunKeepsFailuresAndRepeatsInterruptions(t *testing.T) {
 func TestSerialTestsRunAloneAndFloodsLast(t *testing.T) {
 	idle, parallel, serial := lanes([]string{
 		"Garbage collector a [Serial]", "Garbage collector b", "CronJob should replace jobs", "Namespaces [Serial] c",
-		"[sig-api-machinery] d", "ignore failure matching on DisruptionTarget",
+		"[sig-api-machinery] d", "ignore failure matching on DisruptionTarget", "Probing container should *not* be restarted with a exec",
 	})
 	assert.Equal(t, []string{"CronJob should replace jobs"}, idle)
 	assert.Equal(t, []string{"[sig-api-machinery] d", "Garbage collector b"}, parallel)
-	assert.Equal(t, []string{"Namespaces [Serial] c", "ignore failure matching on DisruptionTarget", "Garbage collector a [Serial]"}, serial)
+	assert.Equal(t, []string{
+		"Probing container should *not* be restarted with a exec", "Namespaces [Serial] c",
+		"Garbage collector a [Serial]", "ignore failure matching on DisruptionTarget",
+	}, serial)
 }
