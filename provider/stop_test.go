@@ -18,6 +18,9 @@ import (
 	"github.com/podbridge/podbridge/provider"
 )
 
+// createGrace is how long a Create goes on after its pod has ended.
+const createGrace = 2 * time.Second
+
 func assertAllTerminated(t *testing.T, st v1.PodStatus, containers int) {
 	t.Helper()
 	all := slices.Concat(st.InitContainerStatuses, st.ContainerStatuses)
@@ -72,9 +75,24 @@ func TestDeleteOfAPodThatNeverStarted(t *testing.T) {
 		r.start()
 		r.create(newPod("a", func(pod *v1.Pod) { pod.Spec.InitContainers = []v1.Container{{Name: "init", Image: "app:1"}} }))
 		r.delete("a", 30)
+		pass(createGrace)
 		r.is("a", v1.PodFailed, "")
 		assertAllTerminated(t, r.status("a"), 2)
 		assert.Empty(t, r.takeEvents())
+	})
+}
+
+func TestDeleteDoesNotOvertakeACreate(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.fake.hookBefore(take(time.Second), "Create")
+		r.start()
+		r.create(newPod("a"))
+		r.delete("a", 0)
+		assert.NotContains(t, r.fake.takeCalls(), "Delete")
+		pass(time.Second)
+		assert.Equal(t, 1, r.fake.timesRun("a"), "the Create was given up before its answer")
+		assert.Empty(t, r.fake.held())
+		assertAllTerminated(t, r.status("a"), 1)
 	})
 }
 
@@ -183,7 +201,7 @@ func TestDeadline(t *testing.T) {
 			r.create(newPod("a", withDeadline(60), withSecret))
 			r.create(newPod("b"))
 			r.update("b", withDeadline(60))
-			pass(time.Minute)
+			pass(time.Minute + createGrace)
 			r.is("a", v1.PodFailed, "DeadlineExceeded")
 			r.is("b", v1.PodFailed, "DeadlineExceeded")
 		})

@@ -8,6 +8,10 @@ import (
 	"github.com/podbridge/podbridge/internal/lifecycle"
 )
 
+// createGrace is how long a Create that is no longer wanted may wait for its answer. A request that
+// was cancelled on its way could arrive after the Delete, and run the pod again until the next list.
+const createGrace = 2 * time.Second
+
 // sync decides what the pod needs now, and sets that going. Whoever changes an entry calls it.
 func (p *Provider) sync(e *entry) {
 	before := e.Object
@@ -55,7 +59,11 @@ func (p *Provider) decide(e *entry) lifecycle.Decision {
 func (p *Provider) assign(e *entry, wanted []lifecycle.Step) {
 	writing := false
 	for _, j := range e.jobs {
-		if !slices.Contains(wanted, j.step) && !j.mayFinish(wanted) {
+		switch {
+		case slices.Contains(wanted, j.step), j.mayFinish(wanted):
+		case j.step.Verb == lifecycle.Create && e.Creating:
+			time.AfterFunc(createGrace, j.cancel)
+		default:
 			j.cancel()
 		}
 		writing = writing || p.methods[j.step.Verb].writes

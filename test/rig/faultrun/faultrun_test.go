@@ -34,6 +34,14 @@ func TestSoundClientPasses(t *testing.T) {
 	faultrun.Run(t, opts)
 }
 
+// A pod that is deleted as it starts would run twice if its Delete overtook a repeated Create.
+func TestSoundClientPassesWithSlowCreates(t *testing.T) {
+	opts := toy(t, "")
+	opts.Lifetimes, opts.Probe, opts.Server.(*toyServer).createTime = 500, nil, 30*time.Millisecond
+	opts.Network.Only, opts.Network.Rate = []faultproxy.Fault{faultproxy.LostAnswer}, 0.3
+	faultrun.Run(t, opts)
+}
+
 func TestSoundClientPassesWithChanges(t *testing.T) {
 	opts := toy(t, "")
 	connect := opts.Connect

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -48,6 +49,9 @@ type message struct {
 }
 
 type toyServer struct {
+	// createTime is how long a create is on its way. It arrives even if its client has given up.
+	createTime time.Duration
+
 	mu      sync.Mutex
 	jobs    map[string]job
 	made    int
@@ -57,6 +61,9 @@ type toyServer struct {
 func (s *toyServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var in message
 	_ = json.NewDecoder(r.Body).Decode(&in)
+	if r.URL.Path == "/create" {
+		time.Sleep(s.createTime)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	out := message{Whole: true}
