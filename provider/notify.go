@@ -18,9 +18,9 @@ type subscriber struct {
 
 func (s subscriber) listening() bool { return s.notify != nil && s.ctx.Err() == nil }
 
-// NotifyPods has notify called with a pod whenever its status changes, until ctx ends
-// or NotifyPods is called again. It returns at once. The callback may block: calls for
-// one name never overlap, and statuses that pile up are merged into the latest.
+// NotifyPods has notify called with a pod whenever its status changes, and when its deletion is
+// done, until ctx ends or NotifyPods is called again. It returns at once. The callback may block:
+// calls for one name never overlap, and statuses that pile up are merged into the latest.
 func (p *Provider) NotifyPods(ctx context.Context, notify func(*v1.Pod)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

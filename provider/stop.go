@@ -75,6 +75,8 @@ func (j *job) delete(ctx context.Context) error {
 		return err
 	}
 	e.readAt = j.tick()
+	// The host waits to hear that the pod has gone, even if it has its last status already.
+	e.unsent = e.unsent || e.deleted() && e.Claimed() && e.Visible()
 	e.NoteDeleted(time.Now())
 	return nil
 }

@@ -69,6 +69,23 @@ func TestDeleteReportsTheRealExitCodeWhereItCan(t *testing.T) {
 	})
 }
 
+// A host removes the pod's object once GetPod no longer finds it, and asks when it is notified.
+func TestTheEndOfADeletionIsReportedThoughTheStatusStays(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.fake.hookBefore(take(time.Second), "Delete")
+		r.withAbilities().start()
+		r.create(newPod("a"))
+		r.delete("a", 30)
+		r.is("a", v1.PodSucceeded, "")
+		r.takeSent()
+
+		pass(time.Second)
+		assert.Len(t, r.takeSent(), 1)
+		_, err := r.GetPod(t.Context(), "team", "a")
+		assert.ErrorIs(t, err, podbridge.ErrNotFound)
+	})
+}
+
 func TestDeleteOfAPodThatNeverStarted(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.fake.hookBefore(hang, "Create")
