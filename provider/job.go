@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -18,7 +19,7 @@ import (
 const forever = time.Duration(math.MaxInt64)
 
 // A job takes one step of one pod, again and again until lifecycle.Actions no longer wants it.
-// The pod is synced after each try.
+// The pod is synced after each try. A node has thousands of jobs, so none has a goroutine while it waits.
 type job struct {
 	*Provider
 	e    *entry
@@ -27,15 +28,21 @@ type job struct {
 	container *lifecycle.Container
 	run       *lifecycle.Run
 
+	// ctx ends when the step is no longer wanted.
+	ctx    context.Context
 	cancel context.CancelFunc
-	// wake ends the wait between two tries.
-	wake signal
+	// due is set if the step is to be taken again, and awake while a goroutine sees to that.
+	due, awake bool
+	// timer ends the wait between two tries.
+	timer *time.Timer
 	// watched names the objects whose changes wake the job, and unwatch ends those watches.
 	watched []string
 	unwatch []func()
 	// failures counts the tries that have failed in a row, and backOff gives the waits after them.
 	failures int
 	backOff  *backoff.ExponentialBackOff
+	// probing is set once a probe's job has begun.
+	probing *probing
 	attempt
 }
 
@@ -43,6 +50,8 @@ type job struct {
 type attempt struct {
 	// busy is set until the try ends.
 	busy bool
+	// noNews is set if the try has changed nothing, which spares the sync.
+	noNews bool
 	// pause is the wait after a success. delay, if it is set, is the wait after a failure.
 	pause, delay time.Duration
 	// pulling says that the delay is an image's back-off.
@@ -99,26 +108,53 @@ func newMethods(cfg *Config) map[lifecycle.Verb]method {
 	}
 }
 
-// work takes the step until the job is cancelled. It is called without the lock.
-func (j *job) work(ctx context.Context) {
-	m := j.methods[j.step.Verb]
-	for ctx.Err() == nil {
-		var wait time.Duration
-		m.limit.do(ctx, func() { wait = j.try(ctx, &m) })
-		retry.Await(ctx, j.wake, wait)
-	}
-	for _, stop := range j.unwatch {
-		stop()
+// resume has the step taken again, as soon as any try that is under way has ended.
+func (j *job) resume() {
+	if j.due = true; !j.awake {
+		j.awake = true
+		j.jobs.Go(func() { j.locked(j.work) })
 	}
 }
 
-// try takes the step once, and returns how long to wait before the next time. It takes the lock.
-func (j *job) try(ctx context.Context, m *method) time.Duration {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if ctx.Err() != nil {
-		return 0
+// wake is resume for a caller without the lock. It does not block.
+func (j *job) wake() { go j.locked(j.resume) }
+
+// end gives up the step. The job leaves its pod once its call has returned.
+func (j *job) end() {
+	j.cancel()
+	j.resume()
+}
+
+// work takes the step for as long as it is due, and clears up after a job that has ended.
+func (j *job) work() {
+	m := j.methods[j.step.Verb]
+	try := func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.timer.Reset(j.try(j.ctx, &m))
 	}
+	for j.due && j.ctx.Err() == nil {
+		j.unlocked(func() { m.limit.do(j.ctx, try) })
+	}
+	if j.ctx.Err() == nil {
+		j.awake = false
+		return
+	}
+	j.timer.Stop()
+	for _, stop := range j.unwatch {
+		j.unlocked(stop)
+	}
+	j.e.jobs = slices.DeleteFunc(j.e.jobs, func(other *job) bool { return other == j })
+	j.sync(j.e)
+}
+
+// try takes the step once, and returns how long to wait before the next time.
+func (j *job) try(ctx context.Context, m *method) time.Duration {
+	if ctx.Err() != nil {
+		return forever
+	}
+	j.due = false
+	j.timer.Stop()
 	callCtx, timeout := backend.WithTrace(ctx, backend.Trace{OnPull: j.tellPull}), m.timeout
 	if m.graceful {
 		timeout += j.e.GracePeriod()
@@ -132,9 +168,11 @@ func (j *job) try(ctx context.Context, m *method) time.Duration {
 	err := m.do(j, callCtx)
 	j.busy = false
 	if ctx.Err() != nil {
-		return 0
+		return forever
 	}
-	defer j.sync(j.e)
+	if !j.noNews {
+		defer j.sync(j.e)
+	}
 	if err == nil {
 		j.failures = 0
 		j.backOff.Reset()

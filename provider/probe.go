@@ -51,47 +51,70 @@ func (j *job) target() prober.Target {
 	}
 }
 
-// probe runs the probe that the step names, and records its verdicts.
+// A probing is what a probe's job keeps from one period to the next.
+type probing struct {
+	prober.Prober
+	nextAt time.Time
+	// errored is set while the probe does not reach its container.
+	errored bool
+}
+
+// probe runs the probe that the step names, if its time has come.
 func (j *job) probe(ctx context.Context) error {
-	r, kind, name := j.run, j.step.Verb, j.step.Run.Container
-	// A startup probe counts its failures as a liveness probe does, and ends at its first success.
-	pr := prober.Prober{Target: j.target(), Probe: j.container.Probe(kind), Healthy: kind != lifecycle.Readiness || r.Ready}
-	j.sleep(ctx, firstDelay(kind, pr.Probe, r))
-	for counted := true; ctx.Err() == nil; {
-		var res prober.Result
-		j.unlocked(func() {
-			if res = pr.Next(ctx); res.Counts() && j.cfg.OnProbe != nil && ctx.Err() == nil {
-				j.cfg.OnProbe(ProbeResult{Pod: pr.ID, Container: name, Type: string(kind), Passed: res.Passed(), Duration: res.Duration})
-			}
-		})
-		if interrupted(ctx) {
-			break
+	r, kind := j.run, j.step.Verb
+	if j.probing == nil {
+		probe := j.container.Probe(kind)
+		// A startup probe counts its failures as a liveness probe does, and ends at its first success.
+		j.probing = &probing{
+			Prober: prober.Prober{Target: j.target(), Probe: probe, Healthy: kind != lifecycle.Readiness || r.Ready},
+			nextAt: time.Now().Add(max(firstDelay(kind, probe, r), 0)),
 		}
-		switch errKind := podbridge.KindOf(res.Err); {
-		case !res.Counts() && counted && (errKind == podbridge.ErrInvalid || errKind == podbridge.ErrUnsupported || errKind == podbridge.ErrDenied):
-			j.e.Tell(lifecycle.Warning("Unhealthy", name, "%s probe errored and resulted in unknown state: %s", kind, j.scrub(ctx, res.Err.Error())))
-		case !res.Counts():
-			// An outage shows on the node, and gives no event for each pod.
-		case res.Outcome == prober.Warned:
-			j.e.Tell(lifecycle.Warning("ProbeWarning", name, "%s probe warning: %s", kind, j.scrub(ctx, res.Output)))
-		case !res.Passed():
-			j.e.Tell(lifecycle.Warning("Unhealthy", name, "%s probe failed: %s", kind, j.scrub(ctx, res.Output)))
-		}
-		counted = res.Counts()
-		j.emitAll(j.e)
-		switch {
-		case kind == lifecycle.Readiness && r.Ready != pr.Healthy:
-			r.Ready = pr.Healthy
-		case kind == lifecycle.Startup && res.Passed():
-			r.Started = true
-		case kind != lifecycle.Readiness && !pr.Healthy && j.node.CanKill:
-			r.Failed = kind
-		default:
-			continue
-		}
-		j.sync(j.e)
 	}
+	pr, period := j.probing, j.probing.Probe.Period.Value
+	if j.noNews = true; !time.Now().Before(pr.nextAt) {
+		// As with a ticker, the periods that a slow probe has missed count as one.
+		pr.nextAt = pr.nextAt.Add(time.Since(pr.nextAt).Truncate(period) + period)
+		j.noNews = !j.probeOnce(ctx, pr)
+	}
+	j.pause = time.Until(pr.nextAt)
 	return nil
+}
+
+// probeOnce runs the probe and records its verdict. It reports whether that is news.
+func (j *job) probeOnce(ctx context.Context, pr *probing) (news bool) {
+	r, kind, name := j.run, j.step.Verb, j.step.Run.Container
+	var res prober.Result
+	j.unlocked(func() {
+		if res = pr.Run(ctx); res.Counts() && j.cfg.OnProbe != nil && ctx.Err() == nil {
+			j.cfg.OnProbe(ProbeResult{Pod: pr.ID, Container: name, Type: string(kind), Passed: res.Passed(), Duration: res.Duration})
+		}
+	})
+	if interrupted(ctx) {
+		return false
+	}
+	switch errKind := podbridge.KindOf(res.Err); {
+	case !res.Counts() && !pr.errored && (errKind == podbridge.ErrInvalid || errKind == podbridge.ErrUnsupported || errKind == podbridge.ErrDenied):
+		j.e.Tell(lifecycle.Warning("Unhealthy", name, "%s probe errored and resulted in unknown state: %s", kind, j.scrub(ctx, res.Err.Error())))
+	case !res.Counts():
+		// An outage shows on the node, and gives no event for each pod.
+	case res.Outcome == prober.Warned:
+		j.e.Tell(lifecycle.Warning("ProbeWarning", name, "%s probe warning: %s", kind, j.scrub(ctx, res.Output)))
+	case !res.Passed():
+		j.e.Tell(lifecycle.Warning("Unhealthy", name, "%s probe failed: %s", kind, j.scrub(ctx, res.Output)))
+	}
+	pr.errored = !res.Counts()
+	j.emitAll(j.e)
+	switch {
+	case kind == lifecycle.Readiness && r.Ready != pr.Healthy:
+		r.Ready = pr.Healthy
+	case kind == lifecycle.Startup && res.Passed():
+		r.Started = true
+	case kind != lifecycle.Readiness && !pr.Healthy && j.node.CanKill:
+		r.Failed = kind
+	default:
+		return false
+	}
+	return true
 }
 
 // firstDelay returns the time from now to a run's first probe.

@@ -57,7 +57,7 @@ func (j *job) watch(kind string, names ...string) {
 			j.pause = min(j.pause, sourcePoll)
 		} else if !slices.Contains(j.watched, key) {
 			j.watched = append(j.watched, key)
-			j.unlocked(func() { j.unwatch = append(j.unwatch, watcher.Watch(kind, j.e.name.Namespace, name, j.wake.raise)) })
+			j.unlocked(func() { j.unwatch = append(j.unwatch, watcher.Watch(kind, j.e.name.Namespace, name, j.wake)) })
 		}
 	}
 }

@@ -62,9 +62,9 @@ func (p *Provider) assign(e *entry, wanted []lifecycle.Step) {
 		switch {
 		case slices.Contains(wanted, j.step), j.mayFinish(wanted):
 		case j.step.Verb == lifecycle.Create && e.Creating:
-			time.AfterFunc(createGrace, j.cancel)
+			time.AfterFunc(createGrace, func() { p.locked(j.end) })
 		default:
-			j.cancel()
+			j.end()
 		}
 		writing = writing || p.methods[j.step.Verb].writes
 	}
@@ -94,25 +94,20 @@ func (j *job) mayFinish(wanted []lifecycle.Step) bool {
 
 func (p *Provider) begin(e *entry, step lifecycle.Step) {
 	ctx, cancel := context.WithCancel(p.ctx)
-	j := &job{Provider: p, e: e, step: step, container: e.Container(step.Run.Container), cancel: cancel, wake: newSignal(), backOff: p.delays()}
+	j := &job{Provider: p, e: e, step: step, container: e.Container(step.Run.Container), ctx: ctx, cancel: cancel, backOff: p.delays()}
 	if j.container != nil {
 		j.run = j.container.Run
 	}
+	j.timer = time.AfterFunc(forever, func() { p.locked(j.resume) })
 	e.jobs = append(e.jobs, j)
-	p.jobs.Go(func() {
-		j.work(ctx)
-		p.locked(func() {
-			e.jobs = slices.DeleteFunc(e.jobs, func(other *job) bool { return other == j })
-			p.sync(e)
-		})
-	})
+	j.resume()
 }
 
 // wakeJobs has the pod's jobs take their steps again at once. Only a new spec ends an image's back-off.
 func (e *entry) wakeJobs(newSpec bool) {
 	for _, j := range e.jobs {
 		if newSpec || !j.pulling {
-			j.wake.raise()
+			j.resume()
 		}
 	}
 }

@@ -21,24 +21,12 @@ type Prober struct {
 
 	// streak is how many results in a row have been against the verdict.
 	streak int32
-	period <-chan time.Time
 }
 
-// Next runs the probe: at once the first time, and then when its period is over.
-func (p *Prober) Next(ctx context.Context) Result {
-	if p.period == nil {
-		p.period = time.Tick(p.Probe.Period.Value)
-	} else {
-		select {
-		case <-p.period:
-		case <-ctx.Done():
-			return Result{Outcome: NotRun, Err: ctx.Err()}
-		}
-	}
-	// A call of a back end needs a large stack, which the caller would keep from one period to the next.
-	began, done := time.Now(), make(chan Result)
-	go func() { done <- p.attempt(ctx) }()
-	res := <-done
+// Run runs the probe once.
+func (p *Prober) Run(ctx context.Context) Result {
+	began := time.Now()
+	res := p.attempt(ctx)
 	res.Duration = time.Since(began)
 	if res.Counts() {
 		p.count(res.Passed())
