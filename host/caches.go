@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -19,6 +20,8 @@ type caches struct {
 	client kubernetes.Interface
 	node   string
 	pods   coreinformers.PodInformer
+	// podLister is kept, since the informer allocates a whole pod each time that it is asked for one.
+	podLister corelisters.PodLister
 	// cluster has informers of all namespaces. Only those that start names ever run.
 	cluster informers.SharedInformerFactory
 }
@@ -28,11 +31,13 @@ func newCaches(client kubernetes.Interface, node string) *caches {
 		dropManagedFields(object)
 		return object, nil
 	})
+	pods := informers.NewSharedInformerFactoryWithOptions(client, 0, lean, nodeutil.PodInformerFilter(node)).Core().V1().Pods()
 	return &caches{
-		client:  client,
-		node:    node,
-		pods:    informers.NewSharedInformerFactoryWithOptions(client, 0, lean, nodeutil.PodInformerFilter(node)).Core().V1().Pods(),
-		cluster: informers.NewSharedInformerFactoryWithOptions(client, 0, lean),
+		client:    client,
+		node:      node,
+		pods:      pods,
+		podLister: pods.Lister(),
+		cluster:   informers.NewSharedInformerFactoryWithOptions(client, 0, lean),
 	}
 }
 
@@ -68,13 +73,13 @@ func (c *caches) start(ctx context.Context, more ...cache.SharedIndexInformer) e
 
 // pod returns a pod of the node, which the caller must not change, or nil.
 func (c *caches) pod(name cache.ObjectName) *v1.Pod {
-	pod, _ := c.pods.Lister().Pods(name.Namespace).Get(name.Name) // The only error is not-found.
+	pod, _ := c.podLister.Pods(name.Namespace).Get(name.Name) // The only error is not-found.
 	return pod
 }
 
 // listPods returns the node's pods, which the caller must not change.
 func (c *caches) listPods() []*v1.Pod {
-	pods, _ := c.pods.Lister().List(labels.Everything()) // A cache can't fail.
+	pods, _ := c.podLister.List(labels.Everything()) // A cache can't fail.
 	return pods
 }
 

@@ -70,7 +70,7 @@ func (n *networkPolicies) follow(ctx context.Context, retry func(context.Context
 		return err
 	}
 	_, err := n.informer.Informer().AddEventHandler(namespaceEvents(func(namespace string) {
-		pods, _ := n.caches.pods.Lister().Pods(namespace).List(labels.Everything()) // A cache can't fail.
+		pods, _ := n.caches.podLister.Pods(namespace).List(labels.Everything()) // A cache can't fail.
 		for _, pod := range pods {
 			podChanged(pod)
 		}

@@ -70,7 +70,7 @@ func (s *Source) Start(ctx context.Context) error {
 
 // Pod returns a pod of the node from the cache. It is for provider.Config.Pods.
 func (s *Source) Pod(namespace, name string) (*v1.Pod, error) {
-	return s.caches.pods.Lister().Pods(namespace).Get(name)
+	return s.caches.podLister.Pods(namespace).Get(name)
 }
 
 // ConfigMap returns a ConfigMap from its watch, or else from the API server.
