@@ -53,7 +53,7 @@ func build(t testing.TB, folder string) string {
 	}
 	path := filepath.Join(programs.dir, filepath.Base(folder))
 	if _, err := os.Stat(path); err != nil {
-		out, err := exec.Command("go", "build", "-C", folder, "-ldflags=-w", "-o", path).CombinedOutput()
+		out, err := exec.Command("go", "build", "-C", folder, "-tags=grpcnotrace", "-ldflags=-w", "-o", path).CombinedOutput()
 		require.NoError(t, err, "building %s: %s", folder, out)
 		require.NoError(t, os.Chmod(path, 0o755))
 	}

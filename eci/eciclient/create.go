@@ -97,9 +97,7 @@ func (c *Client) checkNotRunElsewhere(ctx context.Context, id podbridge.Identity
 	if err != nil || where == "" {
 		return err
 	}
-	running := podbridge.Errorf(podbridge.ErrTransient, "eci: pod %s runs already as the container group %s; it starts here once that is deleted", id, where)
-	running.Reason = "AlreadyRunning"
-	return running
+	return clientkit.Because("AlreadyRunning", podbridge.ErrTransient, "eci: pod %s runs already as the container group %s; it starts here once that is deleted", id, where)
 }
 
 // requestGroup asks for a group, in place of any that found no room, and waits until it is listed.

@@ -6,6 +6,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/retry"
 )
 
@@ -56,5 +57,5 @@ func (c *Client) remove(ctx context.Context, groupID string, force bool) (bool, 
 	if hasCode(err, "IncorrectStatus", "OperationConflict") {
 		return false, nil
 	}
-	return unlessGone(err) == nil, unlessGone(err)
+	return clientkit.IgnoreNotFound(err) == nil, clientkit.IgnoreNotFound(err)
 }

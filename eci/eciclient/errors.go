@@ -36,14 +36,6 @@ func codeOf(err error) string {
 
 func hasCode(err error, codes ...string) bool { return slices.Contains(codes, codeOf(err)) }
 
-// unlessGone passes over the error for a group that does not exist.
-func unlessGone(err error) error {
-	if podbridge.KindOf(err) == podbridge.ErrNotFound {
-		return nil
-	}
-	return err
-}
-
 func family(code string) string {
 	first, _, _ := strings.Cut(code, ".")
 	return first

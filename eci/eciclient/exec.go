@@ -18,6 +18,7 @@ import (
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
 	"github.com/podbridge/podbridge/eci/internal/launch"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -111,13 +112,7 @@ func (c *Client) openExec(ctx context.Context, transport *http.Transport, params
 	if uri, err := url.Parse(started.URI); err != nil || uri.Scheme != "wss" {
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "eci: ECI gave no encrypted stream for the command")
 	}
-	dialer := websocket.Dialer{
-		Proxy: transport.Proxy, NetDialContext: transport.DialContext,
-		TLSClientConfig: transport.TLSClientConfig.Clone(), HandshakeTimeout: retry.Timeout(c.cfg.Retry),
-	}
-	if dialer.TLSClientConfig != nil {
-		dialer.TLSClientConfig.NextProtos = nil // A WebSocket needs HTTP/1.1.
-	}
+	dialer := clientkit.WebSocketDialer(transport, retry.Timeout(c.cfg.Retry))
 	conn, _, err := dialer.DialContext(ctx, started.URI, nil) //nolint:bodyclose // The dialer's answer needs no closing.
 	if err != nil {
 		return nil, httpx.TransportError("eci: opening a command's stream", err)

@@ -13,6 +13,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/eci"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/status"
 )
 
@@ -83,11 +84,8 @@ func (g *group) foundNoRoom() (why eci.Event, _ bool) {
 
 // belongs reports whether a group with this identity is the pod's. One without a cluster's stamp
 // is known by its pod's UID.
-func belongs(group, pod podbridge.Identity) bool { return group == pod || group == unstamped(pod) }
-
-func unstamped(id podbridge.Identity) podbridge.Identity {
-	id.ClusterUID = ""
-	return id
+func belongs(group, pod podbridge.Identity) bool {
+	return clientkit.Unstamped(group) == clientkit.Unstamped(pod) && clientkit.SameCluster(pod, group)
 }
 
 // container returns the container or init container of that name.
@@ -229,7 +227,7 @@ func (c *Client) describe(ctx context.Context, filter map[string]string, visit f
 			visit(g)
 		}
 	})
-	return unlessGone(err) // Only a query by name or ID is told that.
+	return clientkit.IgnoreNotFound(err) // Only a query by name or ID is told that.
 }
 
 func identify(tags []eci.Tag) (podbridge.Identity, bool) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 )
 
 // An index remembers each pod's group as it was last seen. ECI reads many groups at once
@@ -28,8 +29,8 @@ type knownGroup struct {
 func (x *index) note(g *group) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if other, ok := x.byPod[unstamped(g.identity)]; !ok || other.id == g.ID || g.rank().compare(other.rank) < 0 {
-		x.byPod[unstamped(g.identity)] = knownGroup{g.rank(), g.identity, g.Status, g.IntranetIP, time.Now()}
+	if other, ok := x.byPod[clientkit.Unstamped(g.identity)]; !ok || other.id == g.ID || g.rank().compare(other.rank) < 0 {
+		x.byPod[clientkit.Unstamped(g.identity)] = knownGroup{g.rank(), g.identity, g.Status, g.IntranetIP, time.Now()}
 	}
 }
 
@@ -37,7 +38,7 @@ func (x *index) note(g *group) {
 func (x *index) ofPod(id podbridge.Identity) (knownGroup, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	known, ok := x.byPod[unstamped(id)]
+	known, ok := x.byPod[clientkit.Unstamped(id)]
 	return known, ok
 }
 
@@ -50,8 +51,8 @@ func (x *index) all() []knownGroup {
 func (x *index) forget(g knownGroup) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.byPod[unstamped(g.pod)].id == g.id {
-		delete(x.byPod, unstamped(g.pod))
+	if x.byPod[clientkit.Unstamped(g.pod)].id == g.id {
+		delete(x.byPod, clientkit.Unstamped(g.pod))
 	}
 }
 

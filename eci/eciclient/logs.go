@@ -96,7 +96,7 @@ func (l *runLog) poll(ctx context.Context) (text string, more bool, _ error) {
 	}
 	text, err := l.read(ctx, opts)
 	if err != nil {
-		return "", false, unlessGone(err)
+		return "", false, clientkit.IgnoreNotFound(err)
 	}
 	// Only a state that is read after the text shows whose run that is.
 	_, state, err := l.client.getContainer(ctx, l.pod, l.container)
@@ -106,7 +106,7 @@ func (l *runLog) poll(ctx context.Context) (text string, more bool, _ error) {
 		text, err = l.read(ctx, opts)
 	}
 	if err != nil {
-		return "", false, unlessGone(err)
+		return "", false, clientkit.IgnoreNotFound(err)
 	}
 	lines, err := l.take(text, ended)
 	return l.join(lines), !ended, err

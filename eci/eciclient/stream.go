@@ -14,7 +14,9 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 // Each message starts with its channel. That is what others' clients read and write, and Alibaba
@@ -52,6 +54,8 @@ func (s *execStream) run(caller context.Context) (int, error) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { s.conn.Close() })
 	go s.keepAlive(ctx)
+	// The terminal keeps its first size, and the sender of the later ones must not block.
+	go clientkit.FollowSizes(ctx, s.streams.Resize, func(backend.TerminalSize) {})
 	if s.streams.Stdin != nil {
 		go s.copyStdin()
 	}
@@ -151,17 +155,8 @@ func (s *execStream) send(data []byte) error {
 	return s.conn.WriteMessage(websocket.BinaryMessage, append([]byte{channelStdin}, data...))
 }
 
-// keepAlive also takes the terminal's later sizes, so that their sender does not block.
 func (s *execStream) keepAlive(ctx context.Context) {
-	for sizes, pings := s.streams.Resize, time.Tick(pingPeriod); ctx.Err() == nil; {
-		select {
-		case _, open := <-sizes:
-			if !open {
-				sizes = nil
-			}
-		case <-pings:
-			_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Time{}) // The next read fails if this does.
-		case <-ctx.Done():
-		}
+	for retry.Sleep(ctx, pingPeriod) {
+		_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Time{}) // The next read fails if this does.
 	}
 }

@@ -25,8 +25,6 @@ type Creation[R any] struct {
 	// each under a name for errors, as in "the label podbridge.uid". Mutate may add to it, but
 	// may neither change nor remove any of it.
 	Address func(R) map[string]string
-	// Locks, if set, keeps other calls on the pod out during Send.
-	Locks *Locks
 	// Send makes the workload, unless it exists.
 	Send func(context.Context, R) error
 }
@@ -37,13 +35,6 @@ func (c Creation[R]) Run(ctx context.Context, p *plan.Plan) ([]podbridge.Finding
 	request, findings, err := c.Prepare(p)
 	if err != nil {
 		return findings, err
-	}
-	if c.Locks != nil {
-		unlock, err := c.Locks.Lock(ctx, p.Identity)
-		if err != nil {
-			return findings, err
-		}
-		defer unlock()
 	}
 	return findings, scrub.Error(c.Send(ctx, request), p.Scrub)
 }

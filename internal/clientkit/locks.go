@@ -1,7 +1,6 @@
 package clientkit
 
 import (
-	"cmp"
 	"context"
 	"sync"
 
@@ -17,7 +16,7 @@ type Locks struct {
 
 // Lock waits for the pod's turn, or for the context to end.
 func (l *Locks) Lock(ctx context.Context, id podbridge.Identity) (unlock func(), err error) {
-	id.Cluster = cmp.Or(id.Cluster, podbridge.DefaultCluster)
+	id = Unstamped(id)
 	released := make(chan struct{})
 	for {
 		other, taken := l.held.LoadOrStore(id, released)
@@ -33,4 +32,14 @@ func (l *Locks) Lock(ctx context.Context, id podbridge.Identity) (unlock func(),
 			return nil, podbridge.Errorf(podbridge.ErrTransient, "waiting for another call on pod %s: %w", id, ctx.Err())
 		}
 	}
+}
+
+// Do runs work in the pod's turn.
+func (l *Locks) Do(ctx context.Context, id podbridge.Identity, work func() error) error {
+	unlock, err := l.Lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return work()
 }

@@ -24,9 +24,7 @@ func NewPacer(perMinute, burst int) *Pacer {
 // one of throttling, since nothing is wrong with the server.
 func (p *Pacer) Wait(ctx context.Context) error {
 	if err := p.limiter.Wait(ctx); err != nil {
-		throttled := podbridge.Errorf(podbridge.ErrTransient, "waiting for the quota of calls: %w", err)
-		throttled.Reason = backend.ReasonThrottled
-		return throttled
+		return Because(backend.ReasonThrottled, podbridge.ErrTransient, "waiting for the quota of calls: %w", err)
 	}
 	return nil
 }

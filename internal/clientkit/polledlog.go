@@ -13,11 +13,7 @@ type LogPoll func(context.Context) (text string, more bool, err error)
 // returns, unless that is nil. A positive limit ends it after that many bytes.
 func PolledLog(ctx context.Context, history string, poll LogPoll, limit int64) io.ReadCloser {
 	ctx, cancel := context.WithCancel(ctx)
-	var text io.Reader = &polled{ctx: ctx, unread: strings.NewReader(history), poll: poll, more: poll != nil}
-	if limit > 0 {
-		text = io.LimitReader(text, limit)
-	}
-	return polledLog{text, cancel}
+	return Log(&polled{ctx: ctx, unread: strings.NewReader(history), poll: poll, more: poll != nil}, limit, cancel)
 }
 
 type polled struct {
@@ -36,14 +32,4 @@ func (p *polled) Read(into []byte) (int, error) {
 		p.unread, p.more = strings.NewReader(text), more
 	}
 	return p.unread.Read(into)
-}
-
-type polledLog struct {
-	io.Reader
-	cancel context.CancelFunc
-}
-
-func (l polledLog) Close() error {
-	l.cancel()
-	return nil
 }

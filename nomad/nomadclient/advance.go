@@ -2,11 +2,9 @@ package nomadclient
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"time"
 
-	"github.com/hashicorp/nomad/api"
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
@@ -129,8 +127,6 @@ func (c *Client) relaunch(ctx context.Context, r *record) error {
 	}
 	podjob.Relaunch(job.Meta, r.allocation(), r.allocations)
 	// The index keeps a job from coming back that was stopped or purged meanwhile.
-	return ignoreConflict(c.api.run(ctx, call{
-		method: http.MethodPut, path: "/v1/jobs", scrub: func(text string) string { return c.scrub(ctx, r, text) },
-		body: &api.JobRegisterRequest{Job: job, EnforceIndex: true, JobModifyIndex: r.job.JobModifyIndex},
-	}))
+	clean := func(text string) string { return c.scrub(ctx, r, text) }
+	return ignoreConflict(c.api.run(ctx, putJobUnlessChanged(job, r.job.JobModifyIndex, clean)))
 }

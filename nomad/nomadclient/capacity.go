@@ -134,27 +134,41 @@ type holding struct {
 	}
 }
 
-// amounts returns what Nomad holds for it. Tasks that end before the main ones start, or that
-// start after those have ended, share their room.
+// amounts returns what Nomad holds for it.
 func (h *holding) amounts() amounts {
 	r := &h.AllocatedResources
+	var room groupRoom
 	all := amounts{diskMB: r.Shared.DiskMB}
-	var before, during, after amounts
 	for name, task := range r.Tasks {
-		phase := &during
-		switch lifecycle := r.TaskLifecycles[name]; {
-		case lifecycle.Sidecar:
-			phase = &all
-		case lifecycle.Hook == api.TaskLifecycleHookPrestart:
-			phase = &before
-		case lifecycle.Hook == api.TaskLifecycleHookPoststop:
-			phase = &after
-		}
-		phase.add(amounts{mhz: task.CPU.CpuShares, memoryMB: task.Memory.MemoryMB})
+		room.add(r.TaskLifecycles[name], amounts{mhz: task.CPU.CpuShares, memoryMB: task.Memory.MemoryMB})
 		for _, d := range task.Devices {
 			all.devices = append(all.devices, slices.Repeat([]device{{d.Vendor, d.Type, d.Name}}, len(d.DeviceIDs))...)
 		}
 	}
-	all.add(amounts{mhz: max(before.mhz, during.mhz, after.mhz), memoryMB: max(before.memoryMB, during.memoryMB, after.memoryMB)})
+	all.add(room.total())
 	return all
+}
+
+// A groupRoom adds up the CPU and memory that Nomad sets aside for a group. Tasks that end before
+// the main ones start, or that start after those have ended, share their room.
+type groupRoom struct{ sidecars, before, during, after amounts }
+
+func (g *groupRoom) add(lifecycle api.TaskLifecycle, task amounts) {
+	switch {
+	case lifecycle.Sidecar:
+		g.sidecars.add(task)
+	case lifecycle.Hook == api.TaskLifecycleHookPrestart:
+		g.before.add(task)
+	case lifecycle.Hook == api.TaskLifecycleHookPoststop:
+		g.after.add(task)
+	default:
+		g.during.add(task)
+	}
+}
+
+func (g *groupRoom) total() amounts {
+	return amounts{
+		mhz:      g.sidecars.mhz + max(g.before.mhz, g.during.mhz, g.after.mhz),
+		memoryMB: g.sidecars.memoryMB + max(g.before.memoryMB, g.during.memoryMB, g.after.memoryMB),
+	}
 }

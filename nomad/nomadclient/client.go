@@ -98,7 +98,7 @@ func (c *Client) owns(id podbridge.Identity) bool { return id.OwnedBy(c.cfg.Clus
 // isForeign reports whether a job's Meta or a Variable's items have another cluster's stamp.
 func isForeign(id podbridge.Identity, labels map[string]string) bool {
 	stored, _ := podbridge.IdentityFromLabels(labels)
-	return stored.ClusterUID != "" && stored.ClusterUID != id.ClusterUID
+	return !clientkit.SameCluster(id, stored)
 }
 
 func noContainer(id podbridge.Identity, container string) error {

@@ -3,7 +3,6 @@ package nomadclient
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
@@ -210,10 +209,7 @@ func (c *Client) register(ctx context.Context, id podbridge.Identity, job *api.J
 	}
 	// Changes names a pod by this.
 	c.cache.update(*job.ID, func(e *entry) { e.identity = &id })
-	_, err := do[api.JobRegisterResponse](ctx, c.api, call{
-		method: http.MethodPut, path: "/v1/jobs", scrub: clean,
-		body: &api.JobRegisterRequest{Job: job, EnforceIndex: true},
-	})
+	_, err := do[api.JobRegisterResponse](ctx, c.api, putJobUnlessChanged(job, 0, clean))
 	if err = ignoreConflict(err); podbridge.KindOf(err) == podbridge.ErrInvalid {
 		// If this fails too, List shows the pod as incomplete and Delete removes it.
 		_ = c.deleteVariables(ctx, podjob.SecretsPath(*job.ID))

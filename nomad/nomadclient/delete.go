@@ -3,8 +3,6 @@ package nomadclient
 import (
 	"cmp"
 	"context"
-	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
@@ -13,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
@@ -63,14 +62,14 @@ func (c *Client) mayEnd(ctx context.Context, id podbridge.Identity) (bool, error
 		return false, nil
 	}
 	if known := c.cache.get(podjob.JobID(id)).identity; known != nil {
-		return !isForeign(id, known.Labels()), nil
+		return clientkit.SameCluster(id, *known), nil
 	}
 	r, err := c.readOne(ctx, podjob.JobID(id))
 	if err != nil {
 		return false, err
 	}
 	stored, _, err := c.identity(ctx, r)
-	return err == nil && !isForeign(id, stored.Labels()), err
+	return err == nil && clientkit.SameCluster(id, stored), err
 }
 
 // stop takes a nil grace period for the pod's own.
@@ -86,7 +85,7 @@ func (c *Client) stop(ctx context.Context, id podbridge.Identity, grace *time.Du
 				err = c.stopContainers(ctx, id, job, began.Add(*grace))
 			}
 		}
-		if ignoreKind(err, podbridge.ErrNotFound) != nil {
+		if clientkit.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
@@ -152,12 +151,4 @@ func unstarted(a *api.AllocationListStub) bool {
 	const patience = 10 * time.Second
 	return a.DesiredStatus != api.AllocDesiredStatusRun && len(a.TaskStates) == 0 &&
 		time.Since(time.Unix(0, max(a.CreateTime, a.ModifyTime))) > patience
-}
-
-func (c *Client) deregister(ctx context.Context, jobID string, purge bool) error {
-	r := call{method: http.MethodDelete, path: "/v1/job/" + jobID}
-	if purge {
-		r.query = url.Values{"purge": {"true"}}
-	}
-	return ignoreKind(c.api.run(ctx, r), podbridge.ErrNotFound)
 }

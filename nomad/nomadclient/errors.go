@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/scrub"
 )
@@ -59,14 +60,6 @@ func (c *conn) failure(r call, resp *http.Response) error {
 	return err
 }
 
-// ignoreKind returns err, or nil if it is of the given kind.
-func ignoreKind(err error, kind podbridge.Kind) error {
-	if podbridge.KindOf(err) == kind {
-		return nil
-	}
-	return err
-}
-
 // ignoreConflict returns err, or nil if someone else wrote first.
 func ignoreConflict(err error) error {
 	if errors.Is(err, errConflict) {
@@ -77,7 +70,5 @@ func ignoreConflict(err error) error {
 
 // waitFor returns an error of Create with which the pod stays Pending, and is tried again.
 func waitFor(reason, format string, args ...any) error {
-	err := podbridge.Errorf(podbridge.ErrTransient, format, args...)
-	err.Reason = reason
-	return err
+	return clientkit.Because(reason, podbridge.ErrTransient, format, args...)
 }

@@ -17,7 +17,9 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
+	"github.com/podbridge/podbridge/internal/retry"
 )
 
 const (
@@ -78,10 +80,7 @@ func (c *conn) dial(ctx context.Context, r call) (*websocket.Conn, error) {
 	if err := backend.CheckLease(ctx); err != nil {
 		return nil, httpx.TransportError(r.String(), err)
 	}
-	dialer := websocket.Dialer{
-		NetDialContext: c.transport.DialContext, Proxy: c.transport.Proxy,
-		TLSClientConfig: c.transport.TLSClientConfig, HandshakeTimeout: 30 * time.Second,
-	}
+	dialer := clientkit.WebSocketDialer(c.transport, 30*time.Second)
 	u := c.url(r)
 	u.Scheme = strings.Replace(u.Scheme, "http", "ws", 1)
 	socket, resp, err := dialer.DialContext(ctx, u.String(), c.header) //nolint:bodyclose // The dialer has read it.
@@ -126,7 +125,12 @@ func (s *session) run(ctx context.Context) (int, error) {
 		<-ctx.Done()
 		s.socket.Close()
 	})
-	wg.Go(func() { s.sendEvents(ctx) })
+	wg.Go(func() {
+		for retry.Sleep(ctx, heartbeat) {
+			s.send(api.ExecStreamingInput{})
+		}
+	})
+	wg.Go(func() { clientkit.FollowSizes(ctx, s.streams.Resize, s.sendSize) })
 	go s.sendStdin()
 
 	s.socket.SetReadLimit(maxFrame)
@@ -176,22 +180,8 @@ func (s *session) sendStdin() {
 	s.send(api.ExecStreamingInput{Stdin: &api.ExecStreamingIOOperation{Close: true}})
 }
 
-// sendEvents sends the terminal's sizes, and heartbeats.
-func (s *session) sendEvents(ctx context.Context) {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	for resize := s.streams.Resize; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			s.send(api.ExecStreamingInput{})
-		case size, ok := <-resize:
-			if !ok {
-				resize = nil
-			} else if s.streams.TTY {
-				s.send(api.ExecStreamingInput{TTYSize: &api.TerminalSize{Width: int(size.Width), Height: int(size.Height)}})
-			}
-		}
+func (s *session) sendSize(size backend.TerminalSize) {
+	if s.streams.TTY {
+		s.send(api.ExecStreamingInput{TTYSize: &api.TerminalSize{Width: int(size.Width), Height: int(size.Height)}})
 	}
 }

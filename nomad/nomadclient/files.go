@@ -11,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/podshell"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -130,29 +131,21 @@ func (c *Client) publish(ctx context.Context, allocID string, v *plan.Volume, di
 	}
 	var output bytes.Buffer
 	argv := []string{"sh", "-c", replaceScript, "replace", dir, podshell.Generation(time.Now())}
-	code, err := c.exec(ctx, forDuty, allocID, podjob.Helper, argv, backend.Streams{Stdin: archive, Stderr: &output})
+	code, err := c.exec(ctx, forDuty, allocID, podjob.Helper, argv, backend.Streams{Stdin: bytes.NewReader(archive), Stderr: &output})
 	if err == nil && code != 0 {
 		return podshell.Failure("nomad: replacing the files of volume "+v.Name, code, strings.TrimSpace(output.String()))
 	}
 	return err
 }
 
-func pack(files []plan.File) (*bytes.Buffer, error) {
-	var archive bytes.Buffer
-	w := tar.NewWriter(&archive)
-	for _, file := range append(files[:len(files):len(files)], plan.File{Path: lastEntry}) {
-		content := file.Content.Reveal()
-		header := &tar.Header{Name: "./" + file.Path, Size: int64(len(content)), Mode: int64(file.Mode.Value), Format: tar.FormatGNU}
+func pack(files []plan.File) ([]byte, error) {
+	var archive clientkit.Archive
+	for _, file := range append(slices.Clip(files), plan.File{Path: lastEntry}) {
+		header := tar.Header{Name: "./" + file.Path, Mode: int64(file.Mode.Value), Format: tar.FormatGNU}
 		if owner := file.Owner; owner.Set() {
 			header.Uid, header.Gid, header.Mode = int(owner.Value.UID), int(owner.Value.GID), int64(owner.Value.Mode)
 		}
-		header.ModTime = time.Now()
-		if err := w.WriteHeader(header); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write([]byte(content)); err != nil {
-			return nil, err
-		}
+		archive.Put(header, file.Content.Reveal())
 	}
-	return &archive, w.Close()
+	return archive.Pack()
 }

@@ -1,10 +1,8 @@
 package nomadclient
 
 import (
-	"cmp"
 	"context"
 	"net"
-	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/internal/retry"
-	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
 
@@ -86,7 +83,7 @@ func (c *Client) awaitForwarder(ctx context.Context, id podbridge.Identity, pod 
 		if err := c.deregister(ctx, jobID, true); err != nil {
 			return false, err
 		}
-		return false, c.api.run(ctx, call{method: http.MethodPut, path: "/v1/jobs", body: &api.JobRegisterRequest{Job: c.forwarderJob(jobID, pod, target, joins)}})
+		return false, c.api.run(ctx, putJob(c.forwarderJob(jobID, pod, target, joins)))
 	})
 	if ctx.Err() == nil && err != nil {
 		why = err.Error()
@@ -98,31 +95,12 @@ func (c *Client) awaitForwarder(ctx context.Context, id podbridge.Identity, pod 
 }
 
 func (c *Client) forwarderJob(jobID string, pod placement, target, joins string) *api.Job {
-	cfg := &c.cfg.Translate
-	job := &api.Job{
-		ID: &jobID, Name: &jobID, Type: ptr.To(api.JobTypeBatch), Datacenters: pod.job.Datacenters, Meta: map[string]string{metaJoins: joins},
-		Constraints: []*api.Constraint{api.NewConstraint(machineID, "=", pod.alloc.NodeID)},
-		TaskGroups: []*api.TaskGroup{{
-			Name:             ptr.To(forwarderTask),
-			RestartPolicy:    &api.RestartPolicy{Mode: ptr.To("fail"), Attempts: ptr.To(0)},
-			ReschedulePolicy: &api.ReschedulePolicy{Attempts: ptr.To(0), Unlimited: ptr.To(false)},
-			EphemeralDisk:    &api.EphemeralDisk{SizeMB: ptr.To(10)},
-			Tasks: []*api.Task{{
-				Name: forwarderTask, Driver: nomad.DriverDocker, User: "65535", KillSignal: sigkill,
-				Config: map[string]any{
-					"image": cmp.Or(cfg.HelperImage, podjob.DefaultHelperImage), "image_pull_timeout": podjob.PullTimeout,
-					"entrypoint":   []string{"sh", "-c", forwarderScript},
-					"network_mode": "container:" + target, "readonly_rootfs": true, "security_opt": []string{"no-new-privileges"}, "cap_drop": []string{"all"},
-				},
-				Resources: &api.Resources{CPU: ptr.To(20), MemoryMB: ptr.To(64)},
-				LogConfig: &api.LogConfig{Disabled: ptr.To(true), MaxFiles: ptr.To(1), MaxFileSizeMB: ptr.To(1)},
-			}},
-		}},
-	}
-	if cfg.NodePool != "" {
-		job.NodePool = &cfg.NodePool
-	}
-	return job
+	job := c.shortJob(jobID, forwarderTask, &api.Task{
+		Name: forwarderTask, User: "65535", KillSignal: sigkill, Resources: &api.Resources{CPU: ptr.To(20), MemoryMB: ptr.To(64)},
+		Config: map[string]any{"entrypoint": []string{"sh", "-c", forwarderScript}, "network_mode": "container:" + target},
+	})
+	job.Datacenters, job.Meta = pod.job.Datacenters, map[string]string{metaJoins: joins}
+	return c.onMachine(job, pod.alloc.NodeID)
 }
 
 // removeForwarder removes one that this client has started. Any other ends by itself.

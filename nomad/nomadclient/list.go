@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/scrub"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
@@ -33,7 +34,7 @@ func (c *Client) Get(ctx context.Context, id podbridge.Identity) (backend.Worklo
 	if err != nil {
 		return backend.Workload{}, err
 	}
-	if len(workloads) == 0 || isForeign(id, workloads[0].Identity.Labels()) {
+	if len(workloads) == 0 || !clientkit.SameCluster(id, workloads[0].Identity) {
 		return backend.Workload{}, notFound(id)
 	}
 	return workloads[0], nil

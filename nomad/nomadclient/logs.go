@@ -15,6 +15,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -50,26 +51,16 @@ func (c *Client) Logs(ctx context.Context, id podbridge.Identity, container stri
 			streams[i] = data[:min(int64(len(data)), part.length[i])]
 		}
 	}
-	past := joinStreams(streams[0], streams[1], opts.Tail)
-	log := io.NopCloser(bytes.NewReader(past))
-	if opts.Follow && !opts.Previous && task.runs(task.name) {
-		log, err = l.follow(ctx, past)
-		if err != nil {
-			return nil, err
-		}
+	past := bytes.NewReader(joinStreams(streams[0], streams[1], opts.Tail))
+	if !opts.Follow || opts.Previous || !task.runs(task.name) {
+		return clientkit.Log(past, opts.LimitBytes, func() {}), nil
 	}
-	if opts.LimitBytes > 0 {
-		log = readCloser{io.LimitReader(log, opts.LimitBytes), log.Close}
+	rest, end, err := l.follow(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return log, nil
+	return clientkit.Log(io.MultiReader(past, rest), opts.LimitBytes, end), nil
 }
-
-type readCloser struct {
-	io.Reader
-	close func() error
-}
-
-func (r readCloser) Close() error { return r.close() }
 
 // joinStreams returns standard output and then standard error. If most is positive, it keeps
 // that many lines: half of them from the end of each stream, or more where the other has fewer.
@@ -126,11 +117,11 @@ func (l *taskLog) rest(ctx context.Context, i int) ([]byte, error) {
 	return data, err
 }
 
-// follow returns past, and then what the task writes until its run ends.
-func (l *taskLog) follow(ctx context.Context, past []byte) (io.ReadCloser, error) {
+// follow returns what the task writes until its run ends, and the function that stops that.
+func (l *taskLog) follow(ctx context.Context) (_ io.Reader, end func(), _ error) {
 	release, err := l.client.api.reserve(ctx, forUser, int64(len(logTypes)))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r, w := io.Pipe()
@@ -142,11 +133,10 @@ func (l *taskLog) follow(ctx context.Context, past []byte) (io.ReadCloser, error
 		defer stop()
 		w.CloseWithError(l.copyUntilEnd(ctx, w))
 	})
-	return readCloser{io.MultiReader(bytes.NewReader(past), r), func() error {
+	return r, func() {
 		cancel()
 		wg.Wait()
-		return nil
-	}}, nil
+	}, nil
 }
 
 var errRunEnded = errors.New("the run has ended")

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/nomad"
 	"github.com/podbridge/podbridge/nomad/internal/podjob"
 )
@@ -61,7 +62,7 @@ func (c *Client) learnSettings(ctx context.Context) (nomad.Config, []*api.NodeLi
 	cfg.MHzPerCore, cfg.MaxCores, cfg.Version = cmp.Or(cfg.MHzPerCore, mhz), cmp.Or(cfg.MaxCores, cores), cmp.Or(cfg.Version, newest)
 	if !cfg.MemoryOversubscription {
 		scheduler, err := do[api.SchedulerConfigurationResponse](ctx, c.api, call{method: http.MethodGet, path: "/v1/operator/scheduler/configuration"})
-		if ignoreKind(err, podbridge.ErrDenied) != nil {
+		if clientkit.Ignore(err, podbridge.ErrDenied) != nil {
 			return cfg, nil, err
 		}
 		cfg.MemoryOversubscription = scheduler.SchedulerConfig != nil && scheduler.SchedulerConfig.MemoryOversubscriptionEnabled

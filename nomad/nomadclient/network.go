@@ -34,7 +34,6 @@ const (
 	metaAgentVersion = "podbridge.network.version"
 
 	agentTask = "agent"
-	machineID = "${node.unique.id}"
 
 	// agentPatience is the time that an agent has to take a token, or to remove its rules.
 	agentPatience = 30 * time.Second
@@ -96,7 +95,7 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 			if renews && time.Now().Before(until) {
 				// A later call tries again, so only a refusal keeps pods off the machine.
 				err := c.renewToken(ctx, jobID, m, placement{job, allocations[jobID]})
-				problems[m.ID] = errors.Join(problems[m.ID], ignoreKind(err, podbridge.ErrTransient))
+				problems[m.ID] = errors.Join(problems[m.ID], clientkit.Ignore(err, podbridge.ErrTransient))
 			}
 		}
 		delete(jobs, jobID)
@@ -117,7 +116,7 @@ func (c *Client) registerAgent(ctx context.Context, jobID string, n backend.Netw
 	if err := c.members.Once(jobID, m.Token, func() error { return c.storeToken(ctx, jobID, m) }); err != nil {
 		return err
 	}
-	return c.api.run(ctx, call{method: http.MethodPut, path: "/v1/jobs", body: &api.JobRegisterRequest{Job: c.agentJob(jobID, n, m)}})
+	return c.api.run(ctx, putJob(c.agentJob(jobID, n, m)))
 }
 
 func (c *Client) storeToken(ctx context.Context, jobID string, m backend.Member) error {
@@ -166,17 +165,13 @@ func (c *Client) agentJob(jobID string, n backend.Network, m backend.Member) *ap
 	}
 	job := &api.Job{
 		ID: &jobID, Name: &jobID, Type: ptr.To(api.JobTypeSystem), Datacenters: podjob.Datacenters(cfg.Datacenters),
-		Meta:        map[string]string{metaAgentVersion: version},
-		Constraints: []*api.Constraint{api.NewConstraint(machineID, "=", m.ID)},
+		Meta: map[string]string{metaAgentVersion: version},
 		TaskGroups: []*api.TaskGroup{{
 			Name: ptr.To(agentTask), Tasks: []*api.Task{task},
 			RestartPolicy: &api.RestartPolicy{Mode: ptr.To("delay"), Attempts: ptr.To(3), Delay: ptr.To(5 * time.Second), Interval: ptr.To(time.Minute)},
 		}},
 	}
-	if cfg.NodePool != "" {
-		job.NodePool = &cfg.NodePool
-	}
-	return job
+	return c.onMachine(job, m.ID)
 }
 
 // checkAgent returns why an agent does not run.

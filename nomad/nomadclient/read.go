@@ -2,7 +2,6 @@ package nomadclient
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"strconv"
 
@@ -148,28 +147,4 @@ func jobFilter(jobID string) string { return "JobID == " + strconv.Quote(jobID) 
 
 func (c *Client) addresses(ctx context.Context, query url.Values) ([]*api.ServiceRegistration, error) {
 	return list[api.ServiceRegistration](ctx, c.api, "/v1/service/"+c.prefix, query)
-}
-
-func (c *Client) jobs(ctx context.Context, prefix string) ([]*api.JobListStub, error) {
-	return list[api.JobListStub](ctx, c.api, "/v1/jobs", url.Values{"prefix": {prefix}, "meta": {"true"}})
-}
-
-// job returns nil if there is none. A stub is read since a whole job holds its files.
-func (c *Client) job(ctx context.Context, jobID string) (*api.JobListStub, error) {
-	jobs, err := c.jobs(ctx, jobID)
-	for _, job := range jobs {
-		if job.ID == jobID {
-			return job, nil
-		}
-	}
-	return nil, err
-}
-
-// wholeJob returns a job with its tasks, and so with its files.
-func (c *Client) wholeJob(ctx context.Context, jobID string) (*api.Job, error) {
-	return do[*api.Job](ctx, c.api, call{method: http.MethodGet, path: "/v1/job/" + jobID})
-}
-
-func (c *Client) allocationsOf(ctx context.Context, jobID string) ([]*api.AllocationListStub, error) {
-	return list[api.AllocationListStub](ctx, c.api, "/v1/job/"+jobID+"/allocations", url.Values{"all": {"true"}})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 )
 
 func putVariable(v *api.Variable, clean func(string) string) call {
@@ -28,7 +29,7 @@ func (c *Client) variable(ctx context.Context, path string) (*api.Variable, erro
 	if err == nil && (v.Path != path || v.Items == nil) {
 		return nil, podbridge.Errorf(podbridge.ErrTransient, "nomad: the answer is not the Variable %s", path)
 	}
-	return v, ignoreKind(err, podbridge.ErrNotFound)
+	return v, clientkit.IgnoreNotFound(err)
 }
 
 func (c *Client) variables(ctx context.Context, prefix string) ([]*api.VariableMetadata, error) {
@@ -37,7 +38,7 @@ func (c *Client) variables(ctx context.Context, prefix string) ([]*api.VariableM
 
 func (c *Client) deleteVariables(ctx context.Context, paths ...string) error {
 	for _, path := range paths {
-		if err := ignoreKind(c.api.run(ctx, call{method: http.MethodDelete, path: "/v1/var/" + path}), podbridge.ErrNotFound); err != nil {
+		if err := clientkit.IgnoreNotFound(c.api.run(ctx, call{method: http.MethodDelete, path: "/v1/var/" + path})); err != nil {
 			return err
 		}
 	}

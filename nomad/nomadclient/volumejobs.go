@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/http"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -38,30 +37,16 @@ func (c *Client) maker(name string, pod *api.Job) *api.Job {
 	group.Volumes = maps.Clone(theirs.Volumes)
 	maps.DeleteFunc(group.Volumes, func(_ string, v *api.VolumeRequest) bool { return v.Type != "host" })
 	task := group.Tasks[0]
-	task.Resources.CPU = ptr.To(max(*task.Resources.CPU, reserved(theirs, func(r *api.Resources) *int { return r.CPU })))
-	task.Resources.MemoryMB = ptr.To(max(*task.Resources.MemoryMB, reserved(theirs, func(r *api.Resources) *int { return r.MemoryMB })))
+	var room groupRoom
 	for _, t := range theirs.Tasks {
+		asked := ptr.Deref(t.Resources, api.Resources{})
+		room.add(ptr.Deref(t.Lifecycle, api.TaskLifecycle{}), amounts{mhz: int64(ptr.Deref(asked.CPU, 0)), memoryMB: int64(ptr.Deref(asked.MemoryMB, 0))})
 		task.Constraints = append(task.Constraints, t.Constraints...)
-		task.Resources.Devices = append(task.Resources.Devices, ptr.Deref(t.Resources, api.Resources{}).Devices...)
+		task.Resources.Devices = append(task.Resources.Devices, asked.Devices...)
 	}
+	task.Resources.CPU = ptr.To(max(*task.Resources.CPU, int(room.total().mhz)))
+	task.Resources.MemoryMB = ptr.To(max(*task.Resources.MemoryMB, int(room.total().memoryMB)))
 	return job
-}
-
-// reserved returns how much of a resource Nomad sets aside for a group. Tasks that end before the
-// main ones start share their room.
-func reserved(group *api.TaskGroup, resource func(*api.Resources) *int) int {
-	var before, main, sidecars int
-	for _, task := range group.Tasks {
-		switch amount := ptr.Deref(resource(cmp.Or(task.Resources, &api.Resources{})), 0); {
-		case task.Lifecycle == nil:
-			main += amount
-		case task.Lifecycle.Sidecar:
-			sidecars += amount
-		default:
-			before += amount
-		}
-	}
-	return sidecars + max(before, main)
 }
 
 // remover returns the job that removes a volume's directory.
@@ -73,28 +58,19 @@ func (c *Client) remover(name string, machine *api.NodeListStub) *api.Job {
 
 // volumeJob returns a job that runs a script once, with the volume's directory as $1.
 func (c *Client) volumeJob(jobID, name, script string) *api.Job {
-	task := &api.Task{
-		Name: volumeTask, Driver: nomad.DriverDocker, User: "0",
+	return c.shortJob(jobID, podjob.Group, &api.Task{
+		Name: volumeTask, User: "0", Resources: &api.Resources{CPU: ptr.To(podjob.MinMHz), MemoryMB: ptr.To(32)},
 		Config: map[string]any{
-			"image": cmp.Or(c.cfg.Translate.HelperImage, podjob.DefaultHelperImage), "entrypoint": []string{"sh", "-c", script, volumeTask, "/volumes/" + name},
-			"volumes": []string{podjob.VolumeRoot + ":/volumes"}, "network_mode": "none", "readonly_rootfs": true,
-			"security_opt": []string{"no-new-privileges"}, "cap_drop": []string{"all"}, "cap_add": []string{"dac_override", "fowner"},
+			"entrypoint": []string{"sh", "-c", script, volumeTask, "/volumes/" + name}, "network_mode": "none",
+			"volumes": []string{podjob.VolumeRoot + ":/volumes"}, "cap_add": []string{"dac_override", "fowner"},
 		},
-		Resources: &api.Resources{CPU: ptr.To(podjob.MinMHz), MemoryMB: ptr.To(32)},
-		LogConfig: &api.LogConfig{Disabled: ptr.To(true), MaxFiles: ptr.To(1), MaxFileSizeMB: ptr.To(1)},
-	}
-	return &api.Job{ID: &jobID, Name: &jobID, Type: ptr.To(api.JobTypeBatch), TaskGroups: []*api.TaskGroup{{
-		Name: ptr.To(podjob.Group), Tasks: []*api.Task{task}, EphemeralDisk: &api.EphemeralDisk{SizeMB: ptr.To(10)},
-		RestartPolicy:    &api.RestartPolicy{Attempts: ptr.To(0), Mode: ptr.To("fail")},
-		ReschedulePolicy: &api.ReschedulePolicy{Attempts: ptr.To(0), Unlimited: ptr.To(false)},
-	}}}
+	})
 }
 
 // runVolumeJob registers a job unless it is there, waits for its end, and purges it. It returns the
 // allocation in which it succeeded.
 func (c *Client) runVolumeJob(ctx context.Context, job *api.Job) (*api.AllocationListStub, error) {
-	register := call{method: http.MethodPut, path: "/v1/jobs", body: &api.JobRegisterRequest{Job: job, EnforceIndex: true}}
-	if err := ignoreConflict(c.api.run(ctx, register)); err != nil {
+	if err := ignoreConflict(c.api.run(ctx, putJobUnlessChanged(job, 0, nil))); err != nil {
 		return nil, err
 	}
 	var alloc *api.AllocationListStub

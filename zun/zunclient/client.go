@@ -105,7 +105,7 @@ func (c *Client) ours(h header) bool {
 func (c *Client) sameCluster(pod podbridge.Identity) func(header) bool {
 	return func(h header) bool {
 		id, _ := podbridge.IdentityFromLabels(h.Labels)
-		return c.ours(h) && (id.ClusterUID == "" || id.ClusterUID == pod.ClusterUID)
+		return c.ours(h) && clientkit.SameCluster(pod, id)
 	}
 }
 

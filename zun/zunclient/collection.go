@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -153,9 +154,6 @@ func (k collection[T]) remove(ctx context.Context, c *Client, uuid string) error
 	path := string(k) + "/" + url.PathEscape(uuid)
 	return retry.Run(ctx, c.cfg.Retry, func(ctx context.Context) error {
 		_, err := c.session.send(ctx, call{op: "delete " + path, method: http.MethodDelete, path: path})
-		if podbridge.KindOf(err) == podbridge.ErrNotFound {
-			return nil
-		}
-		return err
+		return clientkit.IgnoreNotFound(err)
 	})
 }

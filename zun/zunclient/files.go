@@ -2,11 +2,8 @@ package zunclient
 
 import (
 	"archive/tar"
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"path"
@@ -15,6 +12,7 @@ import (
 	"time"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/podshell"
 	"github.com/podbridge/podbridge/internal/retry"
 	"github.com/podbridge/podbridge/plan"
@@ -38,7 +36,7 @@ func (c *plainCreation) upload(ctx context.Context, one plain, uploads []zun.Upl
 	if len(uploads) == 0 {
 		return nil
 	}
-	content := newArchive()
+	content := &archive{}
 	paths := make([]string, len(uploads))
 	for i, u := range uploads {
 		paths[i] = u.Path
@@ -70,7 +68,7 @@ func (c *plainCreation) hideImageFiles(ctx context.Context, one plain, dir strin
 	if slices.ContainsFunc(c.req.Container.Mounts, func(m zun.PlainMount) bool { return m.Type != "bind" }) {
 		return nil
 	}
-	a := newArchive()
+	a := &archive{}
 	a.empty(dir)
 	err := c.sendArchive(ctx, one, a, nil)
 	if errors.Is(err, errInternal) {
@@ -90,7 +88,7 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 		return podbridge.Errorf(podbridge.ErrUnsupported, "zun: the container of %s was created with files that are not renewed", id)
 	}
 	paths := slices.Sorted(maps.Keys(one.record.Mounts))
-	a := newArchive()
+	a := &archive{}
 	for _, v := range volumes {
 		for _, dir := range paths {
 			if one.record.Mounts[dir] != v.Name || v.Files == nil {
@@ -108,7 +106,7 @@ func (c *Client) ReplaceFiles(ctx context.Context, id podbridge.Identity, volume
 			a.empty(path.Join(dir, spareSlot))
 		}
 	}
-	if a.packed.Len() == 0 && a.err == nil {
+	if a.Empty() {
 		return nil
 	}
 	// Zun's own errors might quote the archive, and this call knows no plan to scrub them with.
@@ -121,32 +119,20 @@ func (c *Client) putArchive(ctx context.Context, one plain, a *archive, scrub fu
 
 func (c *Client) sendArchive(ctx context.Context, one plain, a *archive, scrub func(string) string) error {
 	op := "upload files to the container of " + one.id.String()
-	if err := cmp.Or(a.err, a.writer.Close()); err != nil {
+	packed, err := a.Pack()
+	if err != nil {
 		return invalid("%s: %w", op, err)
 	}
-	_, err := c.session.send(ctx, call{op: op, method: http.MethodPost, path: one.path("/put_archive?path=%2F"), body: map[string][]byte{"data": a.packed.Bytes()}, scrub: scrub})
+	_, err = c.session.send(ctx, call{op: op, method: http.MethodPost, path: one.path("/put_archive?path=%2F"), body: map[string][]byte{"data": packed}, scrub: scrub})
 	return err
 }
 
 // An archive takes entries with absolute names, in the order in which Docker is to make them.
-type archive struct {
-	packed bytes.Buffer
-	writer *tar.Writer
-	// err is the first failure to add one.
-	err error
-}
-
-func newArchive() *archive {
-	a := &archive{}
-	a.writer = tar.NewWriter(&a.packed)
-	return a
-}
+type archive struct{ clientkit.Archive }
 
 func (a *archive) add(header tar.Header, content string) {
-	header.Name, header.Size, header.ModTime = strings.TrimPrefix(header.Name, "/"), int64(len(content)), time.Now().Truncate(time.Second)
-	headerErr := a.writer.WriteHeader(&header)
-	_, err := io.WriteString(a.writer, content)
-	a.err = cmp.Or(a.err, headerErr, err)
+	header.Name = strings.TrimPrefix(header.Name, "/")
+	a.Put(header, content)
 }
 
 // empty replaces a directory with a file, and that with a directory.

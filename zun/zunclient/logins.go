@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/zun"
 	"github.com/podbridge/podbridge/zun/internal/record"
@@ -30,8 +31,7 @@ func (c *Client) storeLogin(ctx context.Context, p *plan.Plan, login zun.Login) 
 
 // removeLogins removes the pod's logins, also one that was stored before its cluster had a stamp.
 func (c *Client) removeLogins(ctx context.Context, id podbridge.Identity) error {
-	unstamped := id
-	unstamped.ClusterUID = ""
+	unstamped := clientkit.Unstamped(id)
 	return c.removeUnusedLogins(ctx, func(h header) bool { return h.Name == record.LoginName(id) || h.Name == record.LoginName(unstamped) })
 }
 

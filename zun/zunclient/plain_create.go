@@ -11,6 +11,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/plan"
 	"github.com/podbridge/podbridge/zun"
 )
@@ -203,9 +204,7 @@ func (c *Client) checkVolume(ctx context.Context, mount zun.PlainMount) error {
 	case podbridge.KindOf(err) == podbridge.ErrNotFound:
 		return invalid("Cinder has no volume %s", uuid)
 	case attached:
-		busy := podbridge.Errorf(podbridge.ErrTransient, "zun: Cinder volume %s is still attached elsewhere", uuid)
-		busy.Reason = "ContainerCreating"
-		return busy
+		return clientkit.Because("ContainerCreating", podbridge.ErrTransient, "zun: Cinder volume %s is still attached elsewhere", uuid)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/status"
 	"github.com/podbridge/podbridge/zun/internal/record"
 )
@@ -22,13 +23,9 @@ import (
 // Stop ends a plain container for good, and keeps its exit code and log. A capsule can't be
 // stopped, which gives podbridge.ErrUnsupported.
 func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.DeleteOptions) error {
-	return c.locked(ctx, id, func() error {
-		_, err := c.container(ctx, id, "", "stop")
-		if podbridge.KindOf(err) == podbridge.ErrNotFound {
-			return nil
-		}
-		if err != nil {
-			return err
+	return c.locks.Do(ctx, id, func() error {
+		if _, err := c.container(ctx, id, "", "stop"); err != nil {
+			return clientkit.IgnoreNotFound(err)
 		}
 		return c.untilAll(ctx, id, opts.GracePeriod, "stopped", func(ctx context.Context, one plain) (bool, error) {
 			return c.stopForGood(ctx, one, opts.GracePeriod)
@@ -38,7 +35,7 @@ func (c *Client) Stop(ctx context.Context, id podbridge.Identity, opts backend.D
 
 // StopContainer stops one run of a plain container.
 func (c *Client) StopContainer(ctx context.Context, id podbridge.Identity, run backend.Run, opts backend.StopOptions) error {
-	return c.locked(ctx, id, func() error {
+	return c.locks.Do(ctx, id, func() error {
 		target, err := c.container(ctx, id, run.Container, "stop")
 		if err != nil {
 			return err
@@ -67,7 +64,7 @@ func (c *Client) StartContainer(ctx context.Context, id podbridge.Identity, run 
 	if run.Restarts == 0 {
 		return nil // Create starts every container's first run.
 	}
-	return c.locked(ctx, id, func() error {
+	return c.locks.Do(ctx, id, func() error {
 		return c.repeat(ctx, func(ctx context.Context) error {
 			one, err := c.inspectedContainer(ctx, id, run.Container, "restarts")
 			if err != nil {

@@ -32,15 +32,8 @@ func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 		Translate: func(p *plan.Plan) (*zun.PodRequest, []podbridge.Finding, error) { return zun.TranslatePod(p, cfg) },
 		Mutate:    c.mutate,
 		Address:   address,
-		Locks:     &c.locks,
 		Send: func(ctx context.Context, req *zun.PodRequest) error {
-			if err := c.checkOldProvider(ctx, p.Identity); err != nil {
-				return err
-			}
-			if req.Capsule != nil {
-				return c.createCapsule(ctx, p, req.Capsule)
-			}
-			err := c.createPlain(ctx, p, req.Plain)
+			err := c.locks.Do(ctx, p.Identity, func() error { return c.create(ctx, p, req) })
 			noPlain = errors.Is(err, errNoPlain)
 			return err
 		},
@@ -51,6 +44,16 @@ func (c *Client) Create(ctx context.Context, p *plan.Plan) ([]podbridge.Finding,
 		return creation.Run(ctx, p)
 	}
 	return findings, err
+}
+
+func (c *Client) create(ctx context.Context, p *plan.Plan, req *zun.PodRequest) error {
+	if err := c.checkOldProvider(ctx, p.Identity); err != nil {
+		return err
+	}
+	if req.Capsule != nil {
+		return c.createCapsule(ctx, p, req.Capsule)
+	}
+	return c.createPlain(ctx, p, req.Plain)
 }
 
 // checkOldProvider keeps a pod from running twice. Virtual-kubelet's own OpenStack provider
@@ -144,7 +147,7 @@ func (c *Client) workloads(plains []plain, others []capsule) []backend.Workload 
 // Advance removes the twins of a pod's workload. One appears when a request that was
 // given up for lost reaches Zun after Create has returned.
 func (c *Client) Advance(ctx context.Context, id podbridge.Identity) error {
-	return c.locked(ctx, id, func() error {
+	return c.locks.Do(ctx, id, func() error {
 		if _, _, err := c.keepOneCapsule(ctx, id); err != nil {
 			return err
 		}
@@ -158,21 +161,12 @@ func (c *Client) Delete(ctx context.Context, id podbridge.Identity, opts backend
 	if !id.OwnedBy(c.cfg.Cluster, c.cfg.Node) {
 		return nil
 	}
-	return c.locked(ctx, id, func() error {
+	return c.locks.Do(ctx, id, func() error {
 		if err := c.deletePlain(ctx, id, opts.GracePeriod); err != nil {
 			return err
 		}
 		return c.removeCapsules(ctx, id, func(capsule) bool { return false })
 	})
-}
-
-func (c *Client) locked(ctx context.Context, id podbridge.Identity, work func() error) error {
-	unlock, err := c.locks.Lock(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	return work()
 }
 
 // byPod groups workloads by their pods, and keeps their order.

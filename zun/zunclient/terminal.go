@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/httpx"
 )
 
@@ -49,11 +50,12 @@ func (c *Client) connect(ctx context.Context, address, resizePath string, stream
 	if err := backend.CheckLease(ctx); err != nil {
 		return httpx.TransportError(op, err)
 	}
-	dialer := websocket.Dialer{Subprotocols: []string{"binary"}, HandshakeTimeout: c.session.timeout(), Proxy: http.ProxyFromEnvironment}
-	if transport, ok := c.cfg.Transport.(*http.Transport); ok && transport.TLSClientConfig != nil {
-		dialer.TLSClientConfig = transport.TLSClientConfig.Clone()
-		dialer.TLSClientConfig.NextProtos = nil // A WebSocket can't use HTTP/2.
+	transport, ok := c.cfg.Transport.(*http.Transport)
+	if !ok {
+		transport = clientkit.NewTransport(nil)
 	}
+	dialer := clientkit.WebSocketDialer(transport, c.session.timeout())
+	dialer.Subprotocols = []string{"binary"}
 	socket, _, err := dialer.DialContext(ctx, address, nil) //nolint:bodyclose // The dialer has read it.
 	if err != nil {
 		return httpx.TransportError(op, err)
@@ -68,7 +70,11 @@ func (c *Client) connect(ctx context.Context, address, resizePath string, stream
 		// The reading side reports a broken socket. The proxy has no way to close stdin alone.
 		go func() { _, _ = io.Copy(socketWriter{socket}, streams.Stdin) }()
 	}
-	go c.passOnSizes(ctx, resizePath, streams.Resize)
+	go clientkit.FollowSizes(ctx, streams.Resize, func(size backend.TerminalSize) {
+		query := url.Values{"h": {strconv.Itoa(int(size.Height))}, "w": {strconv.Itoa(int(size.Width))}}
+		// A terminal of the wrong size is better than none.
+		_, _ = c.session.send(ctx, call{op: "resize a terminal", method: http.MethodPost, path: resizePath + query.Encode()})
+	})
 
 	out := cmp.Or(streams.Stdout, streams.Stderr, io.Discard)
 	for {
@@ -92,20 +98,4 @@ func (w socketWriter) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	return len(data), nil
-}
-
-func (c *Client) passOnSizes(ctx context.Context, path string, sizes <-chan backend.TerminalSize) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case size, open := <-sizes:
-			if !open {
-				return
-			}
-			query := url.Values{"h": {strconv.Itoa(int(size.Height))}, "w": {strconv.Itoa(int(size.Width))}}
-			// A terminal of the wrong size is better than none.
-			_, _ = c.session.send(ctx, call{op: "resize a terminal", method: http.MethodPost, path: path + query.Encode()})
-		}
-	}
 }

@@ -9,13 +9,13 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/client"
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
 )
@@ -32,8 +32,8 @@ const (
 // An archive is what one upload puts into a sandbox's volumes. Its paths start with a
 // volume's name. The zero value is empty.
 type archive struct {
-	entries []archiveEntry
-	paths   map[string]bool
+	clientkit.Archive
+	paths map[string]bool
 	// fsGroup is the pod's, if it has one.
 	fsGroup *int64
 }
@@ -54,18 +54,12 @@ func (a *archive) directory(name string) docker.File {
 	return docker.File{Path: name, Dir: true, Mode: plainDir}
 }
 
-type archiveEntry struct {
-	tar.Header
-	content string
-}
-
 func (a *archive) put(header tar.Header, content string) {
 	if a.paths == nil {
 		a.paths = map[string]bool{}
 	}
 	a.paths[header.Name] = true
-	header.Size = int64(len(content))
-	a.entries = append(a.entries, archiveEntry{header, content})
+	a.Put(header, content)
 }
 
 // add adds a file or directory whose parent exists.
@@ -90,33 +84,22 @@ func (a *archive) addLink(name, target string) {
 	a.put(tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777}, "")
 }
 
-func (a *archive) pack() ([]byte, error) {
-	var packed bytes.Buffer
-	w, now := tar.NewWriter(&packed), time.Now().Truncate(time.Second)
-	for _, entry := range a.entries {
-		entry.ModTime = now
-		if err := w.WriteHeader(&entry.Header); err != nil {
-			return nil, err
-		}
-		if _, err := io.WriteString(w, entry.content); err != nil {
-			return nil, err
-		}
-	}
-	err := w.Close()
-	return packed.Bytes(), err
-}
-
 // upload unpacks an archive in the volumes of a sandbox.
 func (e engine) upload(ctx context.Context, sandbox string, a *archive) error {
-	if len(a.entries) == 0 {
+	return e.unpack(ctx, "upload files", sandbox, layout.VolumeRoot, a)
+}
+
+// unpack unpacks an archive in a container's directory.
+func (e engine) unpack(ctx context.Context, op, id, dir string, a *archive) error {
+	if a.Empty() {
 		return nil
 	}
-	packed, err := a.pack()
+	packed, err := a.Pack()
 	if err != nil {
 		return podbridge.Errorf(podbridge.ErrInvalid, "pack files: %w", err)
 	}
-	return e.run(ctx, "upload files", func(ctx context.Context, api *client.Client) error {
-		return api.CopyToContainer(ctx, sandbox, layout.VolumeRoot, bytes.NewReader(packed), container.CopyToContainerOptions{})
+	return e.run(ctx, op, func(ctx context.Context, api *client.Client) error {
+		return api.CopyToContainer(ctx, id, dir, bytes.NewReader(packed), container.CopyToContainerOptions{})
 	})
 }
 

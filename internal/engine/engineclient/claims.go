@@ -8,6 +8,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -49,7 +50,7 @@ func (e engine) bindClaims(ctx context.Context, p *plan.Plan) error {
 			return err
 		}
 		if binding.Labels[layout.ClaimUID] != string(v.Claim.UID) {
-			return because("FailedMount", podbridge.ErrTransient, "volume %q holds the data of an earlier claim named %s. The operator can map the claim to another volume, or hand the data over with: docker volume rm %s",
+			return clientkit.Because("FailedMount", podbridge.ErrTransient, "volume %q holds the data of an earlier claim named %s. The operator can map the claim to another volume, or hand the data over with: docker volume rm %s",
 				name, key, binding.Name)
 		}
 	}

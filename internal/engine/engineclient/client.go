@@ -104,13 +104,10 @@ func noSuchContainer(id podbridge.Identity, name string) error {
 
 // locked runs act while no other call changes the pod.
 func (c *Client) locked(ctx context.Context, id podbridge.Identity, act func() error) error {
-	unlock, err := c.locks.Lock(ctx, unstamped(id))
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	defer c.memory.changed(id)
-	return act()
+	return c.locks.Do(ctx, id, func() error {
+		defer c.memory.changed(id)
+		return act()
+	})
 }
 
 // change is locked for a pod that exists, and gives act its state.

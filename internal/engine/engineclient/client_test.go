@@ -297,7 +297,7 @@ func TestWhatAJobCosts(t *testing.T) {
 		act()
 		return r.server.Calls() - before
 	}
-	assert.Equal(t, 13, count(func() { s.create() }))
+	assert.Equal(t, 11, count(func() { s.create() }))
 	s.workload()
 	assert.Equal(t, 3, count(func() { s.sh("echo") }), "a probe needs no look at the pod")
 	require.NoError(t, r.server.Exit(s.container("x").ID, 0))

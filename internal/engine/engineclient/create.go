@@ -13,6 +13,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
 	"github.com/podbridge/podbridge/internal/retry"
@@ -60,7 +61,7 @@ func (e engine) loadForCreate(ctx context.Context, id podbridge.Identity) (state
 	); err != nil {
 		return state, nil, err
 	}
-	if len(summaries) > 0 && !stampedFor(id, identityOf(summaries)) || slices.ContainsFunc(volumes, func(v *volume.Volume) bool { return !volumeFor(id, v) }) {
+	if len(summaries) > 0 && !clientkit.SameCluster(id, identityOf(summaries)) || slices.ContainsFunc(volumes, func(v *volume.Volume) bool { return !volumeFor(id, v) }) {
 		return state, nil, podbridge.Errorf(podbridge.ErrInvalid, "pod %s has a workload on the engine that another cluster made", id)
 	}
 	state, err = e.read(ctx, summaries)
@@ -141,17 +142,11 @@ func (e engine) makeSandbox(ctx context.Context, p *plan.Plan, state podstate.St
 	if err != nil {
 		return err
 	}
-	start := func() error { return e.startSandbox(ctx, p.Identity, id, state, request) }
-	if len(state.Containers) > 0 {
-		return start()
-	}
-	return together(start, func() error { return e.createAhead(ctx, p, id, sandbox) })
+	return e.startSandbox(ctx, p.Identity, id, state, request)
 }
 
 func (e engine) startSandbox(ctx context.Context, id podbridge.Identity, sandbox string, state podstate.State, request *docker.Request) error {
-	if err := e.run(ctx, "start the sandbox", func(ctx context.Context, api *client.Client) error {
-		return api.ContainerStart(ctx, sandbox, container.StartOptions{})
-	}); err != nil {
+	if err := e.run(ctx, "start the sandbox", starting(sandbox)); err != nil {
 		return vanished(err)
 	}
 	inspected, err := e.inspect(ctx, sandbox)

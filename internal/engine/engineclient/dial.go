@@ -54,3 +54,19 @@ func (e engine) addresses(ctx context.Context, id podbridge.Identity) ([]string,
 	w, err := e.Get(ctx, id)
 	return w.Observation.IPs, err
 }
+
+// dialDirect connects through the pod network, and reports whether that has settled the call. A
+// server that listens only on the pod's loopback refuses, so "localhost" then needs another way.
+func (e engine) dialDirect(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (_ net.Conn, settled bool, _ error) {
+	ips, err := e.addresses(ctx, id)
+	if err != nil {
+		return nil, true, err
+	}
+	loopback := opts.Host == "localhost"
+	if len(ips) == 0 || !e.members.Direct(ips[0]) || opts.Host != "" && !loopback {
+		return nil, false, nil
+	}
+	opts.Host = ips[0]
+	conn, err := clientkit.Dial(ctx, nil, opts)
+	return conn, !loopback || podbridge.KindOf(err) != podbridge.ErrUnreachable, err
+}

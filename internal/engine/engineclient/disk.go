@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 )
 
@@ -81,7 +82,7 @@ func (c *Client) DiskUsage(ctx context.Context, id podbridge.Identity) (backend.
 		case s.Labels[layout.EmptyDirs] != "":
 			err = e.volumeSizes(ctx, id, strings.Split(s.Labels[layout.EmptyDirs], ","), usage.Volumes)
 		}
-		if unlessGone(err) != nil {
+		if clientkit.IgnoreNotFound(err) != nil {
 			return backend.DiskUsage{}, err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -101,14 +102,8 @@ func (e engine) startExec(ctx context.Context, id string, streams backend.Stream
 // createExec runs nothing, so it may be repeated. Each probe pays for it, so it first tries the
 // container that was running when the pod was last inspected.
 func (e engine) createExec(ctx context.Context, pod podbridge.Identity, name string, options container.ExecOptions) (string, error) {
-	createIn := func(target string) (string, error) {
-		made, err := call(ctx, e, "create exec", func(ctx context.Context, api *client.Client) (container.ExecCreateResponse, error) {
-			return api.ContainerExecCreate(ctx, target, options)
-		})
-		return made.ID, err
-	}
 	if known := e.memory.lastListing(pod); known != nil && known.running[name] != "" {
-		if id, err := createIn(known.running[name]); !conflict(err) && podbridge.KindOf(err) != podbridge.ErrNotFound {
+		if id, err := e.createExecIn(ctx, known.running[name], options); !conflict(err) && podbridge.KindOf(err) != podbridge.ErrNotFound {
 			return id, err
 		}
 	}
@@ -120,10 +115,18 @@ func (e engine) createExec(ctx context.Context, pod podbridge.Identity, name str
 	if len(runs) == 0 {
 		return "", noSuchContainer(pod, name)
 	}
-	id, err := createIn(slices.MaxFunc(runs, func(a, b container.Summary) int {
+	latest := slices.MaxFunc(runs, func(a, b container.Summary) int {
 		return layout.ParseName(nameOf(a)).Restarts - layout.ParseName(nameOf(b)).Restarts
-	}).ID)
+	})
+	id, err := e.createExecIn(ctx, latest.ID, options)
 	return id, notRunning(err)
+}
+
+func (e engine) createExecIn(ctx context.Context, containerID string, options container.ExecOptions) (string, error) {
+	return call(ctx, e, "create exec", func(ctx context.Context, api *client.Client) (string, error) {
+		made, err := api.ContainerExecCreate(ctx, containerID, options)
+		return made.ID, err
+	})
 }
 
 // notRunning keeps a container that is stopped or paused from looking like a wrong command.
@@ -190,12 +193,17 @@ func converse(ctx context.Context, conn io.ReadWriteCloser, streams backend.Stre
 		defer follower.Wait()
 		session, cancel := context.WithCancel(ctx)
 		defer cancel()
-		follower.Go(func() { followSizes(session, streams.Resize, resize) })
+		follower.Go(func() {
+			clientkit.FollowSizes(session, streams.Resize, func(size backend.TerminalSize) {
+				// A wrong size is no reason to end the session.
+				_ = resize(session, container.ResizeOptions{Height: uint(size.Height), Width: uint(size.Width)})
+			})
+		})
 	}
 	if streams.Stdin != nil {
 		go feed(conn, streams.Stdin) // A read of Stdin can't be interrupted, so this is not waited for.
 	}
-	stdout, stderr := orDiscard(streams.Stdout), orDiscard(streams.Stderr)
+	stdout, stderr := cmp.Or(streams.Stdout, io.Discard), cmp.Or(streams.Stderr, io.Discard)
 	if streams.TTY {
 		_, err = io.Copy(stdout, conn)
 	} else {
@@ -204,34 +212,12 @@ func converse(ctx context.Context, conn io.ReadWriteCloser, streams backend.Stre
 	return cmp.Or(ctx.Err(), err)
 }
 
-func orDiscard(w io.Writer) io.Writer {
-	if w == nil {
-		return io.Discard
-	}
-	return w
-}
-
 // feed ignores errors: a command need not read its input, and a broken connection
 // shows in the output.
 func feed(conn io.Writer, stdin io.Reader) {
 	_, _ = io.Copy(conn, stdin)
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
-	}
-}
-
-func followSizes(ctx context.Context, sizes <-chan backend.TerminalSize, resize func(context.Context, container.ResizeOptions) error) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case size, ok := <-sizes:
-			if !ok {
-				return
-			}
-			// A wrong size is no reason to end the session.
-			_ = resize(ctx, container.ResizeOptions{Height: uint(size.Height), Width: uint(size.Width)})
-		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/plan"
@@ -77,7 +78,7 @@ func (e engine) takenGPUs(ctx context.Context, id podbridge.Identity) (map[strin
 		case mayRun(s) && (!reserves || s.Labels[layout.GPUs] != ""):
 			// A pod of an earlier release has reserved nothing, and uses the first GPUs.
 			c, err := e.inspect(ctx, s.ID)
-			if unlessGone(err) != nil {
+			if clientkit.IgnoreNotFound(err) != nil {
 				return nil, err
 			} else if err == nil && c.HostConfig != nil && len(c.HostConfig.DeviceRequests) > 0 {
 				for n := range c.HostConfig.DeviceRequests[0].Count {

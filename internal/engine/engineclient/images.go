@@ -16,6 +16,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 )
 
 // What is known of an image is kept in tags on this host, so that it lasts as long as the image.
@@ -111,5 +112,5 @@ func (c *Client) RemoveImage(ctx context.Context, id string) error {
 		freed.disk.Available = min(m.disk.Available+pulled[i].Bytes, m.disk.Capacity)
 		c.machine.CompareAndSwap(m, freed)
 	}
-	return unlessGone(err)
+	return clientkit.IgnoreNotFound(err)
 }

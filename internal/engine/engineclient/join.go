@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/mount"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/plan"
 )
@@ -60,7 +61,7 @@ func (r newRun) joinNamespaces() error {
 		} else if member, ok := strings.CutPrefix(*mode, "container:"+pod+"-"); ok {
 			target, _ := r.state.Runs(member)
 			if target == nil || !target.Running() {
-				return because("CreateContainerError", podbridge.ErrTransient, "the target %q of ephemeral container %q is not running", member, r.member())
+				return clientkit.Because("CreateContainerError", podbridge.ErrTransient, "the target %q of ephemeral container %q is not running", member, r.member())
 			}
 			*mode = "container:" + target.ID
 		}
@@ -77,7 +78,7 @@ func (r newRun) fillInAddresses() (err error) {
 		}
 		switch {
 		case len(ips) == 0:
-			err = because("CreateContainerConfigError", podbridge.ErrTransient, "container %q needs %s, and the engine tells no such address", r.member(), fieldPath)
+			err = clientkit.Because("CreateContainerConfigError", podbridge.ErrTransient, "container %q needs %s, and the engine tells no such address", r.member(), fieldPath)
 			return ""
 		case strings.HasSuffix(fieldPath, "IPs"):
 			return strings.Join(ips, ",")
@@ -112,7 +113,7 @@ func (r newRun) settleMounts() error {
 		name := path.Base(planned.HostConfig.Mounts[at].Target)
 		held := heldVolume(sandbox, name)
 		if held == nil { // The engine would make an empty volume, which nothing deletes.
-			return because("CreateContainerError", podbridge.ErrUnsupported, "container %q mounts at %s a volume that the pod did not start with", r.member(), m.Target)
+			return clientkit.Because("CreateContainerError", podbridge.ErrUnsupported, "container %q mounts at %s a volume that the pod did not start with", r.member(), m.Target)
 		}
 		host.Mounts[i].Source = held.Source
 		_, isRenewed := renewed[name]

@@ -13,6 +13,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
 )
@@ -52,7 +53,7 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	pods := map[podbridge.Identity][]container.Summary{}
 	for _, s := range summaries {
 		if id, ok := c.identify(s.Labels); ok {
-			pods[unstamped(id)] = append(pods[unstamped(id)], s)
+			pods[clientkit.Unstamped(id)] = append(pods[clientkit.Unstamped(id)], s)
 		}
 	}
 	c.memory.keep(pods)
@@ -62,8 +63,8 @@ func (c *Client) List(ctx context.Context) ([]backend.Workload, error) {
 	}
 	for _, v := range volumes {
 		// Volumes go last, so a Delete that was cut short may have left only these.
-		if id, ok := c.identify(v.Labels); ok && pods[unstamped(id)] == nil {
-			pods[unstamped(id)], workloads = []container.Summary{}, append(workloads, backend.Workload{Identity: id, Incomplete: true})
+		if id, ok := c.identify(v.Labels); ok && pods[clientkit.Unstamped(id)] == nil {
+			pods[clientkit.Unstamped(id)], workloads = []container.Summary{}, append(workloads, backend.Workload{Identity: id, Incomplete: true})
 		}
 	}
 	slices.SortFunc(workloads, func(a, b backend.Workload) int {
@@ -150,7 +151,7 @@ func (e engine) messages(ctx context.Context, id podbridge.Identity, state podst
 			text, err = e.download(ctx, state.Sandbox.ID, path.Join(layout.VolumeRoot, layout.PodVolume, file.Subpath), maxMessage)
 			if outOfReach(err) {
 				return nil, err
-			} else if unlessGone(err) != nil {
+			} else if clientkit.IgnoreNotFound(err) != nil {
 				text = "Error on reading termination log: " + err.Error()
 			}
 		}
@@ -180,7 +181,7 @@ func (e engine) read(ctx context.Context, summaries []container.Summary) (podsta
 	inspected := make([]container.InspectResponse, len(summaries))
 	err := each(summaries, func(i int, s container.Summary) (err error) {
 		inspected[i], err = e.inspect(ctx, s.ID)
-		return unlessGone(err)
+		return clientkit.IgnoreNotFound(err)
 	})
 	return podstate.Read(inspected, e.cfg.hyperSh()), err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
 	"github.com/podbridge/podbridge/internal/httpx"
@@ -53,10 +54,20 @@ func (c *Client) Logs(ctx context.Context, id podbridge.Identity, name string, o
 	if !found.Config.Tty {
 		text = &frames{from: body}
 	}
-	if opts.LimitBytes > 0 {
-		text = io.LimitReader(text, opts.LimitBytes)
-	}
-	return logStream{text, body}, nil
+	return clientkit.Log(logStream{text}, opts.LimitBytes, func() { body.Close() }), nil
+}
+
+// shortLog returns the first KiB of the log of a container that is no pod's.
+func (e engine) shortLog(ctx context.Context, id string, options container.LogsOptions) (string, error) {
+	return once(ctx, e, "read the log", func(ctx context.Context, api *client.Client) (string, error) {
+		log, err := api.ContainerLogs(ctx, id, options)
+		if err != nil {
+			return "", err
+		}
+		defer log.Close()
+		text, err := io.ReadAll(io.LimitReader(&frames{from: log}, 1024))
+		return string(text), err
+	})
 }
 
 // logOptions bounds a container's log to its last run or, with Previous, to the one before.
@@ -94,10 +105,8 @@ func (e engine) logOptions(c *podstate.Container, opts backend.LogOptions) (cont
 	return options, nil
 }
 
-type logStream struct {
-	text io.Reader
-	io.Closer
-}
+// A logStream gives its errors a kind.
+type logStream struct{ text io.Reader }
 
 func (s logStream) Read(p []byte) (int, error) {
 	n, err := s.text.Read(p)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"net/netip"
 	"slices"
@@ -22,6 +21,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/httpx"
 	"github.com/podbridge/podbridge/internal/retry"
@@ -159,6 +159,13 @@ func (e engine) remeasure(ctx context.Context) error {
 }
 
 func (e engine) readInfo(ctx context.Context, m *machine) error {
+	info, err := e.info(ctx)
+	m.cores, m.memory, m.limitsCPU, m.limitsMemory, m.asked = int64(info.NCPU), info.MemTotal, info.CPUCfsQuota, info.MemoryLimit, time.Now()
+	m.appArmor = slices.ContainsFunc(info.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name=apparmor") })
+	return err
+}
+
+func (e engine) info(ctx context.Context) (system.Info, error) {
 	info, err := call(ctx, e, "get info", func(ctx context.Context, api *client.Client) (system.Info, error) {
 		info, err := api.Info(ctx)
 		if err == nil && info.NCPU == 0 {
@@ -166,9 +173,7 @@ func (e engine) readInfo(ctx context.Context, m *machine) error {
 		}
 		return info, err
 	})
-	m.cores, m.memory, m.limitsCPU, m.limitsMemory, m.asked = int64(info.NCPU), info.MemTotal, info.CPUCfsQuota, info.MemoryLimit, time.Now()
-	m.appArmor = slices.ContainsFunc(info.SecurityOptions, func(option string) bool { return strings.HasPrefix(option, "name=apparmor") })
-	return misplaced(err)
+	return info, misplaced(err)
 }
 
 // addressScript prints the address that a kubelet would choose: the first of the interface with the default route.
@@ -196,18 +201,10 @@ func (e engine) survey(ctx context.Context) (string, error) {
 			return api.ContainerRemove(ctx, id, container.RemoveOptions{Force: true})
 		}))
 	}()
-	return once(ctx, e, "survey the machine", func(ctx context.Context, api *client.Client) (string, error) {
-		if err := api.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
-			return "", err
-		}
-		log, err := api.ContainerLogs(ctx, id, container.LogsOptions{ShowStdout: true, Follow: true})
-		if err != nil {
-			return "", err
-		}
-		defer log.Close()
-		text, err := io.ReadAll(io.LimitReader(&frames{from: log}, 1024))
-		return string(text), err
-	})
+	if _, err := once(ctx, e, "survey the machine", noResult(starting(id))); err != nil {
+		return "", err
+	}
+	return e.shortLog(ctx, id, container.LogsOptions{ShowStdout: true, Follow: true})
 }
 
 // hostIP returns the address of the engine's machine. Without a survey it is the one at which
@@ -231,7 +228,7 @@ func (m *machine) admit(request *docker.Request, findings []podbridge.Finding) (
 			return strings.HasPrefix(option, "apparmor=") && option != "apparmor=unconfined"
 		}
 		if !m.appArmor && slices.ContainsFunc(host.SecurityOpt, confined) {
-			return findings, because("AppArmor", podbridge.ErrRefused, "Cannot enforce AppArmor: container %q asks for a profile, and AppArmor is not enabled on the engine's machine", c.Create.Labels[layout.Container])
+			return findings, clientkit.Because("AppArmor", podbridge.ErrRefused, "Cannot enforce AppArmor: container %q asks for a profile, and AppArmor is not enabled on the engine's machine", c.Create.Labels[layout.Container])
 		}
 		unlimited = unlimited || host.Memory > 0 && !m.limitsMemory || host.CPUQuota > 0 && !m.limitsCPU
 	}

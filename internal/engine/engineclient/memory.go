@@ -12,6 +12,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
 )
@@ -35,8 +36,6 @@ type podMemory struct {
 	messages map[endedRun]string
 	// filled is the start time of the sandbox whose volumes this client has filled.
 	filled time.Time
-	// ahead is the first container, until a run takes it or does without.
-	ahead createdAhead
 }
 
 // A listing spares the client the inspection of a pod that has not changed. It never changes.
@@ -66,7 +65,7 @@ func nameOf(s container.Summary) string { return strings.Join(s.Names, ",") }
 func (m *memory) with(id podbridge.Identity, use func(*podMemory)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	id = unstamped(id)
+	id = clientkit.Unstamped(id)
 	if m.pods[id] == nil {
 		m.pods[id] = &podMemory{}
 	}
@@ -105,7 +104,7 @@ func (m *memory) recall(id podbridge.Identity) *listing {
 // lastListing returns the pod's listing, however old, or nil.
 func (m *memory) lastListing(id podbridge.Identity) (known *listing) {
 	m.with(id, func(pod *podMemory) { known = pod.listed })
-	if known == nil || !stampedFor(id, known.workload.Identity) {
+	if known == nil || !clientkit.SameCluster(id, known.workload.Identity) {
 		return nil
 	}
 	return known

@@ -2,11 +2,9 @@ package engineclient
 
 import (
 	"archive/tar"
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"net"
 	"path"
 	"slices"
 	"strconv"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
-	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
 
@@ -48,15 +45,9 @@ func (c *Client) Machines(ctx context.Context) ([]backend.Machine, error) {
 	case settings.Network != "" || settings.Routed:
 		return nil, podbridge.Errorf(podbridge.ErrUnsupported, "the setting network or routed says that pods have a network of their own")
 	}
-	info, err := call(ctx, c.engine(), "get info", func(ctx context.Context, api *client.Client) (system.Info, error) {
-		info, err := api.Info(ctx)
-		if err == nil && info.ID == "" {
-			err = errMalformed
-		}
-		return info, err
-	})
-	if err != nil {
-		return nil, err
+	info, err := c.engine().info(ctx)
+	if err != nil || info.ID == "" {
+		return nil, cmp.Or(err, error(podbridge.Errorf(podbridge.ErrTransient, "get info: the engine tells no ID")))
 	}
 	return []backend.Machine{{ID: info.ID, Name: info.Name, Usable: true}}, nil
 }
@@ -87,7 +78,7 @@ func (c *Client) SetNetwork(ctx context.Context, n backend.Network) (map[string]
 func (e engine) agent(ctx context.Context, n backend.Network) (_ *container.InspectResponse, ours bool, _ error) {
 	found, err := e.inspect(ctx, agentName)
 	if err != nil {
-		return nil, false, unlessGone(err)
+		return nil, false, clientkit.IgnoreNotFound(err)
 	}
 	return &found, found.Config.Labels[agentOwner] == clientkit.AgentOwner(e.cfg.Cluster, e.cfg.Node, n), nil
 }
@@ -124,9 +115,7 @@ func (e engine) runAgent(ctx context.Context, n backend.Network, m backend.Membe
 	case found.State.Running:
 		return nil
 	}
-	return e.run(ctx, "start the network's agent", func(ctx context.Context, api *client.Client) error {
-		return api.ContainerStart(ctx, agentName, container.StartOptions{})
-	})
+	return e.run(ctx, "start the network's agent", starting(agentName))
 }
 
 func (e engine) giveToken(ctx context.Context, agent, token string) error {
@@ -134,13 +123,7 @@ func (e engine) giveToken(ctx context.Context, agent, token string) error {
 	name := strings.TrimPrefix(podnet.TokenFile, "/")
 	a.add(a.directory(path.Dir(name)))
 	a.put(tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o600}, token)
-	packed, err := a.pack()
-	if err != nil {
-		return err
-	}
-	return e.run(ctx, "give the network's agent its token", func(ctx context.Context, api *client.Client) error {
-		return api.CopyToContainer(ctx, agent, "/", bytes.NewReader(packed), container.CopyToContainerOptions{})
-	})
+	return e.unpack(ctx, "give the network's agent its token", agent, "/", &a)
 }
 
 // checkGuarded returns an error if a sandbox is in the pod network, and no policy would hold for
@@ -154,20 +137,18 @@ func (e engine) checkGuarded(ctx context.Context, sandbox *podstate.Container) e
 		err = e.members.Once("guarded", fmt.Sprint(agent.State.StartedAt, agent.State.Running), func() error { return e.askIfGuarded(ctx, agent.ID) })
 	}
 	if err != nil {
-		return because("NetworkNotReady", podbridge.ErrTransient, "the pod waits for the container %s: %s", agentName, err.Error())
+		return clientkit.Because("NetworkNotReady", podbridge.ErrTransient, "the pod waits for the container %s: %s", agentName, err.Error())
 	}
 	return nil
 }
 
 func (e engine) askIfGuarded(ctx context.Context, agent string) error {
-	made, err := call(ctx, e, "create exec", func(ctx context.Context, api *client.Client) (container.ExecCreateResponse, error) {
-		return api.ContainerExecCreate(ctx, agent, container.ExecOptions{Cmd: []string{podnet.Program, podnet.Guarded}, AttachStdout: true, AttachStderr: true})
-	})
+	id, err := e.createExecIn(ctx, agent, container.ExecOptions{Cmd: []string{podnet.Program, podnet.Guarded}, AttachStdout: true, AttachStderr: true})
 	if err != nil {
 		return err
 	}
 	var said strings.Builder
-	code, err := e.startExec(ctx, made.ID, backend.Streams{Stdout: &said, Stderr: &said})
+	code, err := e.startExec(ctx, id, backend.Streams{Stdout: &said, Stderr: &said})
 	if err == nil && code != 0 {
 		err = fmt.Errorf("exit code %d: %s", code, strings.TrimSpace(said.String()))
 	}
@@ -195,15 +176,8 @@ func (e engine) agentContainer(n backend.Network, m backend.Member) *docker.Cont
 
 // lastLine returns the end of a container's log, or nothing.
 func (e engine) lastLine(ctx context.Context, id string) string {
-	text, _ := once(ctx, e, "read the log", func(ctx context.Context, api *client.Client) ([]byte, error) {
-		log, err := api.ContainerLogs(ctx, id, container.LogsOptions{ShowStderr: true, Tail: "1"})
-		if err != nil {
-			return nil, err
-		}
-		defer log.Close()
-		return io.ReadAll(io.LimitReader(&frames{from: log}, 1024))
-	})
-	return e.clean(string(bytes.TrimSpace(text)))
+	text, _ := e.shortLog(ctx, id, container.LogsOptions{ShowStderr: true, Tail: "1"})
+	return e.clean(strings.TrimSpace(text))
 }
 
 func (e engine) makeNetwork(ctx context.Context, n backend.Network, m backend.Member) error {
@@ -272,7 +246,7 @@ func (e engine) podNetwork(ctx context.Context) (network.Inspect, error) {
 	found, err := call(ctx, e, "inspect network", func(ctx context.Context, api *client.Client) (network.Inspect, error) {
 		return api.NetworkInspect(ctx, podnet.Name, network.InspectOptions{})
 	})
-	return found, unlessGone(err)
+	return found, clientkit.IgnoreNotFound(err)
 }
 
 // joined reports whether new pods go into the pod network.
@@ -280,20 +254,4 @@ func (c *Client) joined() bool { return len(c.members.All()) > 0 }
 
 func inPodNetwork(sandbox *podstate.Container) bool {
 	return sandbox != nil && sandbox.HostConfig != nil && sandbox.HostConfig.NetworkMode == podnet.Name
-}
-
-// dialDirect connects through the pod network, and reports whether that has settled the call. A
-// server that listens only on the pod's loopback refuses, so "localhost" then needs another way.
-func (e engine) dialDirect(ctx context.Context, id podbridge.Identity, opts backend.DialOptions) (_ net.Conn, settled bool, _ error) {
-	ips, err := e.addresses(ctx, id)
-	if err != nil {
-		return nil, true, err
-	}
-	loopback := opts.Host == "localhost"
-	if len(ips) == 0 || !e.members.Direct(ips[0]) || opts.Host != "" && !loopback {
-		return nil, false, nil
-	}
-	opts.Host = ips[0]
-	conn, err := clientkit.Dial(ctx, nil, opts)
-	return conn, !loopback || podbridge.KindOf(err) != podbridge.ErrUnreachable, err
 }

@@ -1,7 +1,6 @@
 package engineclient
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -9,19 +8,9 @@ import (
 	"github.com/docker/docker/api/types/volume"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 )
-
-// unstamped returns the part of an identity that a workload is named from.
-func unstamped(id podbridge.Identity) podbridge.Identity {
-	id.Cluster, id.ClusterUID = cmp.Or(id.Cluster, podbridge.DefaultCluster), ""
-	return id
-}
-
-// stampedFor reports whether a call with the first identity may touch a workload that has the second.
-func stampedFor(call, stored podbridge.Identity) bool {
-	return stored.ClusterUID == "" || stored.ClusterUID == call.ClusterUID
-}
 
 func (c *Client) identify(labels map[string]string) (podbridge.Identity, bool) {
 	id, ok := podbridge.IdentityFromLabels(labels)
@@ -42,7 +31,7 @@ func (e engine) containersOf(ctx context.Context, id podbridge.Identity) ([]cont
 		return nil, nil
 	}
 	summaries, err := e.containers(ctx, ofPod(id))
-	if err != nil || len(summaries) == 0 || !stampedFor(id, identityOf(summaries)) {
+	if err != nil || len(summaries) == 0 || !clientkit.SameCluster(id, identityOf(summaries)) {
 		return nil, err
 	}
 	return summaries, nil
@@ -59,5 +48,5 @@ func (e engine) volumesOf(ctx context.Context, id podbridge.Identity) ([]*volume
 
 func volumeFor(id podbridge.Identity, v *volume.Volume) bool {
 	stored, ok := podbridge.IdentityFromLabels(v.Labels)
-	return ok && stampedFor(id, stored)
+	return ok && clientkit.SameCluster(id, stored)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/client"
 
 	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/clientkit"
 )
 
 // A pull with credentials leaves a tag in this repository.
@@ -57,7 +58,7 @@ func (e engine) mayUse(ctx context.Context, image *engineImage, c *docker.Contai
 		// An intent may have given way to its tag since the image was inspected.
 		again, err := e.inspectImage(ctx, c.Create.Image)
 		if err != nil || again.id != image.id {
-			return false, unlessGone(err)
+			return false, clientkit.IgnoreNotFound(err)
 		}
 		image = again
 	}
@@ -87,7 +88,7 @@ func (e engine) intend(ctx context.Context, name string) (end func(), _ error) {
 	intent, labels := "podbridge-pull-"+strings.ToLower(rand.Text()), map[string]string{intentOwner: e.pulledBy(), intentImage: name}
 	if had, err := e.inspectImage(ctx, name); err == nil {
 		labels[intentHad] = had.id
-	} else if unlessGone(err) != nil {
+	} else if clientkit.IgnoreNotFound(err) != nil {
 		return func() {}, err
 	}
 	e.pulling.Store(intent, nil)
@@ -110,8 +111,8 @@ func (e engine) settle(ctx context.Context, intent string, labels map[string]str
 	if err == nil && image.id != labels[intentHad] && !image.private() {
 		err = e.tag(ctx, image, loginRepository+":unknown-"+strings.TrimPrefix(image.id, "sha256:"))
 	}
-	if unlessGone(err) != nil {
+	if clientkit.IgnoreNotFound(err) != nil {
 		return err
 	}
-	return e.remove(ctx, "remove volume", func(ctx context.Context, api *client.Client) error { return api.VolumeRemove(ctx, intent, false) })
+	return e.removeVolume(ctx, intent)
 }

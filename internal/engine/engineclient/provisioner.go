@@ -45,7 +45,7 @@ func (c *Client) DeleteVolume(ctx context.Context, name string) error {
 	if err := clientkit.CheckVolume(c, name); err != nil {
 		return err
 	}
-	return c.engine().remove(ctx, "remove volume", func(ctx context.Context, api *client.Client) error { return api.VolumeRemove(ctx, name, false) })
+	return c.engine().removeVolume(ctx, name)
 }
 
 // findProvisioned says why a pod waits whose volume is gone. Its sandbox could not be made anyway.
@@ -60,7 +60,7 @@ func (e engine) findProvisioned(ctx context.Context, p *plan.Plan, request *dock
 				return err
 			})
 			if podbridge.KindOf(err) == podbridge.ErrNotFound {
-				return because("FailedMount", podbridge.ErrTransient,
+				return clientkit.Because("FailedMount", podbridge.ErrTransient,
 					"the volume %s of the claim %s is gone from the engine. Restore it, or delete the claim to start afresh", m.Source, v.Claim.Name)
 			} else if err != nil {
 				return err

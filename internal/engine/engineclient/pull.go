@@ -21,6 +21,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -55,7 +56,7 @@ func pullError(ctx context.Context, c *docker.Container, err error) error {
 func (e engine) localImage(ctx context.Context, c *docker.Container) (*engineImage, error) {
 	name := c.Create.Image
 	if _, err := reference.ParseNormalizedNamed(name); err != nil {
-		return nil, pullError(ctx, c, because("InvalidImageName", podbridge.ErrInvalid, "image %q: %w", name, err))
+		return nil, pullError(ctx, c, clientkit.Because("InvalidImageName", podbridge.ErrInvalid, "image %q: %w", name, err))
 	}
 	if c.PullPolicy == v1.PullAlways {
 		return nil, nil
@@ -66,13 +67,13 @@ func (e engine) localImage(ctx context.Context, c *docker.Container) (*engineIma
 		usable, err = e.mayUse(ctx, image, c)
 	}
 	switch {
-	case unlessGone(err) != nil:
+	case clientkit.IgnoreNotFound(err) != nil:
 		return nil, err
 	case usable:
 		tellPull(ctx, c, backend.Pull{Stage: backend.PullSkipped})
 		return image, nil
 	case c.PullPolicy == v1.PullNever:
-		return nil, pullError(ctx, c, because("ErrImageNeverPull", podbridge.ErrTransient, "image %q is not on the engine for this pod, and its pull policy is Never", name))
+		return nil, pullError(ctx, c, clientkit.Because("ErrImageNeverPull", podbridge.ErrTransient, "image %q is not on the engine for this pod, and its pull policy is Never", name))
 	}
 	return nil, nil
 }
@@ -127,17 +128,10 @@ func settleUser(c *docker.Container, imageUser string) error {
 		}
 	}
 	if uid, err := strconv.ParseUint(cmp.Or(user, "0"), 10, 32); c.NonRoot && (err != nil || uid == 0) {
-		return because("CreateContainerConfigError", podbridge.ErrInvalid, "container %q has runAsNonRoot, and its image's user %q is root or not a number; set runAsUser",
+		return clientkit.Because("CreateContainerConfigError", podbridge.ErrInvalid, "container %q has runAsNonRoot, and its image's user %q is root or not a number; set runAsUser",
 			c.Create.Labels[layout.Container], cmp.Or(user, "root"))
 	}
 	return nil
-}
-
-// because returns an error with a kubelet's reason for a container that can't be created.
-func because(reason string, kind podbridge.Kind, format string, args ...any) error {
-	err := podbridge.Errorf(kind, format, args...)
-	err.Reason = reason
-	return err
 }
 
 // pullFailed is transient, as a kubelet keeps trying. It drops any other kind: the pod is not what was not found.
@@ -145,7 +139,7 @@ func pullFailed(name string, err error) error {
 	if podbridge.KindOf(err) != podbridge.ErrTransient {
 		err = errors.New(err.Error())
 	}
-	return because("ErrImagePull", podbridge.ErrTransient, "image %q: %w", name, err)
+	return clientkit.Because("ErrImagePull", podbridge.ErrTransient, "image %q: %w", name, err)
 }
 
 func (e engine) inspectImage(ctx context.Context, name string) (*engineImage, error) {

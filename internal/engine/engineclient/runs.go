@@ -9,6 +9,7 @@ import (
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/docker"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
 	"github.com/podbridge/podbridge/internal/retry"
@@ -116,19 +117,15 @@ func (r newRun) start(ctx context.Context, image *engineImage) error {
 	if err := r.prepareMounts(ctx); err != nil {
 		return err
 	}
-	var err error
-	id := r.takeAhead()
-	if id == "" {
-		if err := r.clearAway(ctx); err != nil {
-			return err
-		}
-		id, err = r.create(ctx, r.want)
+	if err := r.clearAway(ctx); err != nil {
+		return err
 	}
+	id, err := r.create(ctx, r.want)
 	if err == nil {
 		err = r.engine.start(ctx, id, false)
 	}
 	if err != nil && !outOfReach(err) {
-		return because("CreateContainerError", podbridge.KindOf(vanished(err)), "%s", err.Error())
+		return clientkit.Because("CreateContainerError", podbridge.KindOf(vanished(err)), "%s", err.Error())
 	}
 	return err
 }
@@ -152,9 +149,7 @@ func (r newRun) clearAway(ctx context.Context) error {
 // process that can't be started is no error, since the container's state tells of it.
 func (e engine) start(ctx context.Context, id string, ranBefore bool) error {
 	err := retry.Run(ctx, e.singleTry(), func(ctx context.Context) error {
-		_, err := once(ctx, e, "start container", noResult(func(ctx context.Context, api *client.Client) error {
-			return api.ContainerStart(ctx, id, container.StartOptions{})
-		}))
+		_, err := once(ctx, e, "start container", noResult(starting(id)))
 		return err
 	})
 	if err == nil {
@@ -167,14 +162,21 @@ func (e engine) start(ctx context.Context, id string, ranBefore bool) error {
 	return err
 }
 
+// starting returns the request that starts a container.
+func starting(id string) func(context.Context, *client.Client) error {
+	return func(ctx context.Context, api *client.Client) error {
+		return api.ContainerStart(ctx, id, container.StartOptions{})
+	}
+}
+
 func (e engine) rename(ctx context.Context, id string, name layout.Name) error {
 	err := e.run(ctx, "rename container", func(ctx context.Context, api *client.Client) error {
 		return api.ContainerRename(ctx, id, name.String())
 	})
 	if podbridge.KindOf(err) == podbridge.ErrInvalid { // So it is after a rename whose answer was lost.
 		if c, inspectErr := e.inspect(ctx, id); inspectErr != nil || c.Name == "/"+name.String() {
-			return unlessGone(inspectErr)
+			return clientkit.IgnoreNotFound(inspectErr)
 		}
 	}
-	return unlessGone(err)
+	return clientkit.IgnoreNotFound(err)
 }

@@ -238,9 +238,7 @@ func TestAnotherClustersVolumesAreLeftAlone(t *testing.T) {
 	r.node.ClusterUID = "theirs"
 	s := r.pod(oneSleeper)
 	require.NoError(t, s.makeSandbox())
-	for _, name := range []string{"x", ""} {
-		require.NoError(t, r.api().ContainerRemove(t.Context(), s.container(name).ID, container.RemoveOptions{Force: true}))
-	}
+	require.NoError(t, r.api().ContainerRemove(t.Context(), s.container("").ID, container.RemoveOptions{Force: true}))
 	r.node.ClusterUID = "ours"
 	ours := s.replan().Identity
 	assert.ErrorContains(t, s.makeSandbox(), "another cluster")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/podstate"
 )
 
@@ -79,7 +80,7 @@ func (e engine) stats(ctx context.Context, c *podstate.Container) (container.Sta
 		err = json.NewDecoder(answer.Body).Decode(&measured)
 		return measured, err
 	})
-	return measured, unlessGone(err)
+	return measured, clientkit.IgnoreNotFound(err)
 }
 
 func containerStats(c *podstate.Container, measured *container.StatsResponse) backend.ContainerStats {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/podbridge/podbridge"
 	"github.com/podbridge/podbridge/backend"
+	"github.com/podbridge/podbridge/internal/clientkit"
 	"github.com/podbridge/podbridge/internal/engine/layout"
 	"github.com/podbridge/podbridge/internal/retry"
 )
@@ -96,7 +97,7 @@ func (e engine) stop(ctx context.Context, id string, grace time.Duration) error 
 		_, err := once(ctx, e, "stop container", noResult(func(ctx context.Context, api *client.Client) error {
 			return api.ContainerStop(ctx, id, container.StopOptions{Timeout: &seconds})
 		}))
-		return unlessGone(err)
+		return clientkit.IgnoreNotFound(err)
 	})
 }
 
@@ -122,7 +123,7 @@ func (e engine) purge(ctx context.Context, id podbridge.Identity) error {
 		return err
 	}
 	return each(volumes, func(_ int, v *volume.Volume) error {
-		return e.remove(ctx, "remove volume", func(ctx context.Context, api *client.Client) error { return api.VolumeRemove(ctx, v.Name, false) })
+		return e.removeVolume(ctx, v.Name)
 	})
 }
 
@@ -132,6 +133,10 @@ func (e engine) removeContainer(ctx context.Context, id string, force bool) erro
 	})
 }
 
+func (e engine) removeVolume(ctx context.Context, name string) error {
+	return e.remove(ctx, "remove volume", func(ctx context.Context, api *client.Client) error { return api.VolumeRemove(ctx, name, false) })
+}
+
 // remove waits out a conflict: a removal under way, or a volume not yet let go.
 func (e engine) remove(ctx context.Context, op string, do func(context.Context, *client.Client) error) error {
 	return retry.Run(ctx, e.cfg.Retry, func(ctx context.Context) error {
@@ -139,6 +144,6 @@ func (e engine) remove(ctx context.Context, op string, do func(context.Context, 
 		if conflict(err) {
 			return podbridge.Errorf(podbridge.ErrTransient, "%w", err)
 		}
-		return unlessGone(err)
+		return clientkit.IgnoreNotFound(err)
 	})
 }

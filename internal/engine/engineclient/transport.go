@@ -87,14 +87,6 @@ func outOfReach(err error) bool {
 	return podbridge.KindOf(err) == podbridge.ErrTransient && !errors.Is(err, answered(http.StatusInternalServerError))
 }
 
-// unlessGone returns nil for an error that says that the object is not there.
-func unlessGone(err error) error {
-	if podbridge.KindOf(err) == podbridge.ErrNotFound {
-		return nil
-	}
-	return err
-}
-
 // classify gives an error of Docker's client its kind, and takes secrets out of it.
 func (e engine) classify(op string, err error) error {
 	var f *failure
