@@ -66,6 +66,16 @@ func change[A any](ctx context.Context, p *Provider, operation string, do func(c
 	return err
 }
 
+// launch is change for a method that may start something. If the job is given up meanwhile, it ends with the answer.
+func launch[A any](ctx context.Context, j *job, operation string, do func(context.Context, A) error) error {
+	j.launching = true
+	err := change(ctx, j.Provider, operation, do)
+	if j.launching = false; j.givenUp {
+		j.end()
+	}
+	return err
+}
+
 // kindOf is empty only for nil. An error without a kind counts as transient.
 func kindOf(err error) podbridge.Kind {
 	if err == nil {

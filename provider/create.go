@@ -58,7 +58,7 @@ func (j *job) callCreate(ctx context.Context, pod *v1.Pod, pl *plan.Plan, findin
 	}
 	wasAbsent, untouched := e.Absent, true
 	e.Creating, e.Absent = true, false
-	err := change(ctx, j.Provider, "Create", func(ctx context.Context, b backend.Backend) error {
+	err := launch(ctx, j, "Create", func(ctx context.Context, b backend.Backend) error {
 		more, err := b.Create(ctx, pl)
 		// A back end decides its findings before it changes anything.
 		findings, untouched = append(findings, more...), kindOf(err) == podbridge.ErrRefused || kindOf(err) == podbridge.ErrMissingReference

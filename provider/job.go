@@ -50,6 +50,8 @@ type job struct {
 type attempt struct {
 	// busy is set until the try ends.
 	busy bool
+	// launching is set during a call that may start something, and givenUp if that is no longer wanted.
+	launching, givenUp bool
 	// noNews is set if the try has changed nothing, which spares the sync.
 	noNews bool
 	// pause is the wait after a success. delay, if it is set, is the wait after a failure.

@@ -22,7 +22,7 @@ func (j *job) startSandbox(ctx context.Context) error {
 	relax := func(spec *v1.PodSpec) { relaxOthers(spec, "") }
 	err := j.planAndSend(ctx, j.e.Accepted(), j.waiveAllBut(""), relax, func(pl *plan.Plan) error {
 		defer j.markStale(j.e)
-		return change(ctx, j.Provider, "Create", func(ctx context.Context, b backend.Backend) error {
+		return launch(ctx, j, "Create", func(ctx context.Context, b backend.Backend) error {
 			_, err := b.Create(ctx, pl)
 			return err
 		})
@@ -39,7 +39,7 @@ func (j *job) startContainer(ctx context.Context) (err error) {
 	if id := j.e.ID; j.node.Runtime {
 		err = j.runContainer(ctx)
 	} else {
-		err = change(ctx, j.Provider, "StartContainer", func(ctx context.Context, b backend.ContainerStarter) error {
+		err = launch(ctx, j, "StartContainer", func(ctx context.Context, b backend.ContainerStarter) error {
 			return b.StartContainer(ctx, id, j.step.Run)
 		})
 	}
@@ -90,14 +90,14 @@ func (j *job) runContainer(ctx context.Context) error {
 		judged = fmt.Sprintf("spec.ephemeralContainers[%d]", i)
 	}
 	return j.planAndSend(ctx, pod, j.waiveAllBut(judged), relaxAllBut(name), func(pl *plan.Plan) error {
-		return change(ctx, j.Provider, "RunContainer", func(ctx context.Context, b backend.Runtime) error { return b.RunContainer(ctx, pl, j.step.Run) })
+		return launch(ctx, j, "RunContainer", func(ctx context.Context, b backend.Runtime) error { return b.RunContainer(ctx, pl, j.step.Run) })
 	})
 }
 
 // advance has a back end take its own next step.
 func (j *job) advance(ctx context.Context) error {
 	id, before := j.e.ID, j.e.Workload
-	err := change(ctx, j.Provider, "Advance", func(ctx context.Context, b backend.Advancer) error { return b.Advance(ctx, id) })
+	err := launch(ctx, j, "Advance", func(ctx context.Context, b backend.Advancer) error { return b.Advance(ctx, id) })
 	if j.failedPull != "" {
 		_ = j.fetchSecrets(ctx)
 	}
@@ -122,7 +122,7 @@ func (j *job) update(ctx context.Context) error {
 		opts, relax = j.waiveAllBut(""), relaxAllBut("")
 	}
 	err := j.planAndSend(ctx, revision.Pod, opts, relax, func(pl *plan.Plan) error {
-		return change(ctx, j.Provider, "Update", func(ctx context.Context, b backend.Updater) error { return b.Update(ctx, pl) })
+		return launch(ctx, j, "Update", func(ctx context.Context, b backend.Updater) error { return b.Update(ctx, pl) })
 	})
 	if err == nil {
 		// A read from during the update may have shown the old run's end, without the new run.

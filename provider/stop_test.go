@@ -15,11 +15,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
+	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/provider"
+	"github.com/podbridge/podbridge/status"
 )
 
-// createGrace is how long a Create goes on after its pod has ended.
-const createGrace = 2 * time.Second
+// answerGrace is how long a call that starts something goes on after its pod has ended.
+const answerGrace = 2 * time.Second
 
 func assertAllTerminated(t *testing.T, st v1.PodStatus, containers int) {
 	t.Helper()
@@ -92,7 +94,7 @@ func TestDeleteOfAPodThatNeverStarted(t *testing.T) {
 		r.start()
 		r.create(newPod("a", func(pod *v1.Pod) { pod.Spec.InitContainers = []v1.Container{{Name: "init", Image: "app:1"}} }))
 		r.delete("a", 30)
-		pass(createGrace)
+		pass(answerGrace)
 		r.is("a", v1.PodFailed, "")
 		assertAllTerminated(t, r.status("a"), 2)
 		assert.Empty(t, r.takeEvents())
@@ -220,7 +222,7 @@ func TestDeadline(t *testing.T) {
 			r.update("b", withDeadline(60))
 			pass(time.Minute)
 			r.is("a", v1.PodFailed, "DeadlineExceeded")
-			pass(createGrace)
+			pass(answerGrace)
 			r.is("b", v1.PodFailed, "DeadlineExceeded")
 		})
 	})
@@ -331,5 +333,19 @@ func TestRunEndsCallsAndLeavesWorkloads(t *testing.T) {
 		assert.Equal(t, []types.UID{"a"}, r.fake.held())
 		assert.Empty(t, r.takeSent())
 		assert.ErrorIs(t, r.Run(context.Background()), podbridge.ErrInvalid)
+	})
+}
+
+func TestStopDoesNotOvertakeAStart(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.fake.born = func(w *backend.Workload) { w.NeedsAdvance, w.Observation.Containers[0].State = true, status.Waiting }
+		r.fake.hookBefore(take(time.Second), "Advance")
+		r.withAbilities().start()
+		r.create(newPod("a"))
+		r.delete("a", 0)
+		assert.NotContains(t, r.fake.takeCalls(), "Stop")
+		pass(time.Second)
+		assert.Empty(t, r.fake.held())
+		assert.Zero(t, r.status("a").ContainerStatuses[0].State.Terminated.ExitCode, "it ran, and was stopped")
 	})
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/podbridge/podbridge/internal/lifecycle"
 )
 
-// createGrace is how long a Create that is no longer wanted may wait for its answer. A request that
-// was cancelled on its way could arrive after the Delete, and run the pod again until the next list.
-const createGrace = 2 * time.Second
+// answerGrace is how long a call that starts something may wait for its answer once it is no longer
+// wanted. A request that was cancelled on its way could arrive after the Stop or the Delete, and run
+// the pod again until the next list.
+const answerGrace = 2 * time.Second
 
 // sync decides what the pod needs now, and sets that going. Whoever changes an entry calls it.
 func (p *Provider) sync(e *entry) {
@@ -60,9 +61,10 @@ func (p *Provider) assign(e *entry, wanted []lifecycle.Step) {
 	writing := false
 	for _, j := range e.jobs {
 		switch {
-		case slices.Contains(wanted, j.step), j.mayFinish(wanted):
-		case j.step.Verb == lifecycle.Create && e.Creating:
-			time.AfterFunc(createGrace, func() { p.locked(j.end) })
+		case slices.Contains(wanted, j.step), j.mayFinish(wanted), j.givenUp:
+		case j.launching:
+			j.givenUp = true
+			time.AfterFunc(answerGrace, func() { p.locked(j.end) })
 		default:
 			j.end()
 		}
