@@ -228,3 +228,15 @@ func TestSecretsInAProbesOutputAreScrubbed(t *testing.T) {
 }
 
 func named(name string) v1.LocalObjectReference { return v1.LocalObjectReference{Name: name} }
+
+func TestAChangeToThePodMovesNoProbe(t *testing.T) {
+	onBothKinds(t, func(r *rig) {
+		app := container("app")
+		app.LivenessProbe = execProbe("true")
+		r.start(newPod(app))
+		r.pass(13 * time.Second)
+		r.update(func(pod *v1.Pod) { pod.Labels = map[string]string{"new": "label"} })
+		r.pass(10 * time.Second)
+		assert.Equal(r.t, []string{"10s exec app: true", "20s exec app: true"}, r.called("exec"))
+	})
+}
