@@ -3,8 +3,10 @@ package podbridge
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -60,7 +62,7 @@ func parsePattern(text string) (pattern, error) {
 			}
 			t = t.Elem()
 		default:
-			next, ok := fieldType(t, step)
+			next, ok := fieldsOf(t)[step]
 			if !ok {
 				return nil, fmt.Errorf("there is no field %q there", step)
 			}
@@ -70,24 +72,28 @@ func parsePattern(text string) (pattern, error) {
 	return steps, nil
 }
 
-// fieldType returns the type of the field of t that has the given name in JSON.
-func fieldType(t reflect.Type, name string) (reflect.Type, bool) {
-	if t.Kind() != reflect.Struct || name == "" {
-		return nil, false
+// structFields holds the result of fieldsOf for each type, since every translation parses its policy.
+var structFields sync.Map
+
+// fieldsOf returns the types of a struct's fields, by their names in JSON. Any other type has none.
+func fieldsOf(t reflect.Type) map[string]reflect.Type {
+	if t.Kind() != reflect.Struct {
+		return nil
 	}
+	if known, ok := structFields.Load(t); ok {
+		return known.(map[string]reflect.Type)
+	}
+	fields := map[string]reflect.Type{}
 	for i := range t.NumField() {
 		f := t.Field(i)
-		tag, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		if tag == name {
-			return f.Type, true
-		}
-		if tag == "" && f.Anonymous {
-			if found, ok := fieldType(f.Type, name); ok {
-				return found, true
-			}
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+			fields[name] = f.Type
+		} else if f.Anonymous {
+			maps.Copy(fields, fieldsOf(f.Type))
 		}
 	}
-	return nil, false
+	structFields.Store(t, fields)
+	return fields
 }
 
 func isIndex(step string) bool {

@@ -26,12 +26,7 @@ func (c Config) dutiesFor(p *plan.Plan) podbridge.Duties {
 		return can
 	}
 	// The other drivers have no helper task to dial from.
-	for _, duty := range []podbridge.Duties{podbridge.DutyLiveness, podbridge.DutyReadiness, podbridge.DutyStartup, podbridge.DutyHooks} {
-		if rest, _ := p.Delegate(duty); rest.NeedsDial {
-			can &^= duty
-		}
-	}
-	return can
+	return can &^ p.DutiesThatDial()
 }
 
 // noteDuties tells the client which duties hold up later containers, and the user where the host

@@ -58,7 +58,7 @@ func (p *Plan) Delegate(can podbridge.Duties) (*Plan, podbridge.Duties) {
 	}
 	rest := *p
 	d := delegation{rest: &rest, can: can, duties: can & podbridge.DutyUpdates}
-	rest.delegated = slices.Clip(p.delegated)
+	rest.delegated, rest.NeedsDial = slices.Clip(p.delegated), p.NeedsDial || can.Has(p.DutiesThatDial())
 	rest.InitContainers, rest.Containers = d.containers(p.InitContainers), d.containers(p.Containers)
 	rest.EphemeralContainers = nil
 	if can.Has(podbridge.DutyEphemeral) {
@@ -77,6 +77,24 @@ func (p *Plan) Delegate(can podbridge.Duties) (*Plan, podbridge.Duties) {
 	}
 	rest.notes = slices.Concat(p.notes, leftToHost(d.duties))
 	return &rest, d.duties
+}
+
+// DutiesThatDial returns the duties for which the host would connect to one of the pod's ports.
+func (p *Plan) DutiesThatDial() (duties podbridge.Duties) {
+	probe := func(duty podbridge.Duties, probe *Probe) {
+		if probe != nil && probe.dials() {
+			duties |= duty
+		}
+	}
+	for _, c := range p.AllContainers() {
+		probe(podbridge.DutyLiveness, c.Liveness)
+		probe(podbridge.DutyReadiness, c.Readiness)
+		probe(podbridge.DutyStartup, c.Startup)
+		if c.PostStart != nil && c.PostStart.dials() || c.PreStop != nil && c.PreStop.dials() {
+			duties |= podbridge.DutyHooks
+		}
+	}
+	return duties & p.offered
 }
 
 // A delegation is one call of Delegate.
@@ -127,7 +145,6 @@ func (d *delegation) probe(duty podbridge.Duties, probe *Probe) *Probe {
 	if probe == nil || !d.take(duty, probe.Field) {
 		return probe
 	}
-	d.rest.NeedsDial = d.rest.NeedsDial || probe.dials()
 	return nil
 }
 
@@ -136,6 +153,5 @@ func (d *delegation) hook(hook *Hook) *Hook {
 	if hook == nil || !d.take(podbridge.DutyHooks, hook.Field) {
 		return hook
 	}
-	d.rest.NeedsDial = d.rest.NeedsDial || hook.dials()
 	return nil
 }

@@ -40,12 +40,11 @@ type Base struct {
 // New begins a translation. Dials says that the host can connect to the pod's ports.
 func New(p *plan.Plan, can podbridge.Duties, dials bool, maxName int) *Base {
 	if !dials {
-		// The probes go together, since each kind has a say in when the others run.
-		for _, kind := range [...]podbridge.Duties{podbridge.DutyProbes, podbridge.DutyHooks} {
-			if trial, _ := p.Delegate(kind); trial.NeedsDial {
-				can &^= kind
-			}
+		dialing := p.DutiesThatDial()
+		if dialing.Has(podbridge.DutyProbes) {
+			dialing |= podbridge.DutyProbes // They go together, since each kind has a say in when the others run.
 		}
+		can &^= dialing
 	}
 	p, duties := p.Delegate(can)
 	b := &Base{Tracker: p.Track(), Plan: p, Duties: duties, All: p.AllContainers(), PodName: p.Identity.WorkloadName(maxName), Labels: p.Identity.Labels()}
