@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -62,6 +63,21 @@ func TestNoTerminalWithoutTheLease(t *testing.T) {
 	ctx := backend.WithLease(t.Context(), func() error { return errors.New("the lease has run out") })
 	err := c.run(p).Attach(ctx, p.id, "app", backend.Streams{Stdin: strings.NewReader("\x04")})
 	assert.ErrorContains(t, err, "the lease has run out")
+}
+
+func TestATerminalTakesTheWayOfTheTransport(t *testing.T) {
+	c := newCloud(t, zuntest.Options{})
+	p := podWith(t, "web", "stdin: true")
+	transport := &http.Transport{Proxy: func(req *http.Request) (*url.URL, error) {
+		if strings.HasSuffix(req.URL.Path, "/terminal") {
+			return nil, errors.New("the proxy was asked")
+		}
+		return nil, nil
+	}}
+	defer transport.CloseIdleConnections()
+	client := c.run(p, func(cfg *zunclient.Config) { cfg.Transport = transport })
+	err := client.Attach(t.Context(), p.id, "app", backend.Streams{Stdin: strings.NewReader("\x04")})
+	assert.ErrorContains(t, err, "the proxy was asked")
 }
 
 // crash stores a pod's login, and ends the Create before Zun has its container.
