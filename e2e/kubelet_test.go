@@ -53,6 +53,7 @@ func build(t testing.TB, folder string) string {
 	}
 	path := filepath.Join(programs.dir, filepath.Base(folder))
 	if _, err := os.Stat(path); err != nil {
+		// The tag is that of deploy/Dockerfile.
 		out, err := exec.Command("go", "build", "-C", folder, "-tags=grpcnotrace", "-ldflags=-w", "-o", path).CombinedOutput()
 		require.NoError(t, err, "building %s: %s", folder, out)
 		require.NoError(t, os.Chmod(path, 0o755))
