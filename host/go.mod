@@ -4,7 +4,7 @@ module github.com/podbridge/podbridge/host
 go 1.26.0
 
 require (
-	github.com/podbridge/podbridge v0.0.0-20270102074153-a1c9d875b7b6
+	github.com/podbridge/podbridge v0.0.0-20270102115058-87316bc5d1ca
 	github.com/spf13/cobra v1.10.2
 	github.com/stretchr/testify v1.12.1
 	github.com/virtual-kubelet/virtual-kubelet v1.14.1
