@@ -20,7 +20,7 @@ type rule struct{ page, pattern, runBy, whyNot string }
 var rules = []rule{
 	{pattern: `go run \./cmd/podbridge `, runBy: "TestTheManualsCommandsInACheckout"},
 	{pattern: `go run \S+/web/brokercheck@latest `, runBy: "TestTheManualsCommand"},
-	{pattern: `go (mod init \S+|mod tidy|get \S+/(translate|host)|install \S+@latest|run \.|test)$`, runBy: "scripts/check-consumer"},
+	{pattern: `go (mod init \S+|mod tidy|get \S+/(translate|host)|install (-tags grpcnotrace )?\S+@latest|run \.|test)$`, runBy: "scripts/check-consumer"},
 	{pattern: `go test \./\.\.\.$|make (test|lint)$|scripts/lab run `, runBy: ".ci/run"},
 	{pattern: `scripts/release `, runBy: "scripts/check-consumer"},
 	{page: "docs/deploying.md", pattern: `podbridge-kubelet --backend docker --node virtual-1$|kubectl (apply -f -$|.*hello$)`, runBy: "TestE2ELabFirstPod"},
