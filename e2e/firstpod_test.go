@@ -15,7 +15,7 @@ import (
 	"github.com/podbridge/podbridge/test/rig/servers"
 )
 
-var firstPod = regexp.MustCompile("(?s)## A first pod\n.*?```sh\ngo install \\S+/(podbridge-kubelet)@latest\n(\\S+) ([^\n]*) &\n(.*?)```")
+var firstPod = regexp.MustCompile("(?s)## A first pod\n.*?```sh\ngo install -tags grpcnotrace \\S+/(podbridge-kubelet)@latest\n(\\S+) ([^\n]*) &\n(.*?)```")
 
 // TestE2ELabFirstPod runs the commands of "A first pod" as the manual has them. Only the
 // program comes from the checkout, and not from go install.
