@@ -154,6 +154,11 @@ func exitWith(code int32) func(*backend.Workload) {
 	}
 }
 
+// awaitAdvance holds the first container back until Advance.
+func awaitAdvance(w *backend.Workload) {
+	w.NeedsAdvance, w.Observation.Containers[0].State = true, status.Waiting
+}
+
 func (f *fake) forget(uid types.UID)   { f.locked(func() { delete(f.workloads, uid) }) }
 func (f *fake) put(w backend.Workload) { f.locked(func() { f.workloads[w.Identity.UID] = w }) }
 

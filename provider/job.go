@@ -130,13 +130,8 @@ func (j *job) end() {
 // work takes the step for as long as it is due, and clears up after a job that has ended.
 func (j *job) work() {
 	m := j.methods[j.step.Verb]
-	try := func() {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.timer.Reset(j.try(j.ctx, &m))
-	}
 	for j.due && j.ctx.Err() == nil {
-		j.unlocked(func() { m.limit.do(j.ctx, try) })
+		j.unlocked(func() { m.limit.do(j.ctx, func() { j.try(&m) }) })
 	}
 	if j.ctx.Err() == nil {
 		j.awake = false
@@ -150,10 +145,13 @@ func (j *job) work() {
 	j.sync(j.e)
 }
 
-// try takes the step once, and returns how long to wait before the next time.
-func (j *job) try(ctx context.Context, m *method) time.Duration {
+// try takes the step once, and sets the timer for the next time. It takes the lock.
+func (j *job) try(m *method) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	ctx := j.ctx
 	if ctx.Err() != nil {
-		return forever
+		return
 	}
 	j.due = false
 	j.timer.Stop()
@@ -170,7 +168,7 @@ func (j *job) try(ctx context.Context, m *method) time.Duration {
 	err := m.do(j, callCtx)
 	j.busy = false
 	if ctx.Err() != nil {
-		return forever
+		return
 	}
 	if !j.noNews {
 		defer j.sync(j.e)
@@ -178,11 +176,12 @@ func (j *job) try(ctx context.Context, m *method) time.Duration {
 	if err == nil {
 		j.failures = 0
 		j.backOff.Reset()
-		return j.pause
+		j.timer.Reset(j.pause)
+		return
 	}
 	j.failures++
 	j.reportFailure(ctx, err, m.warning)
-	return max(cmp.Or(j.delay, j.backOff.NextBackOff()), retryAfter(err))
+	j.timer.Reset(max(cmp.Or(j.delay, j.backOff.NextBackOff()), retryAfter(err)))
 }
 
 // reportFailure logs a failure. One that repeats, and that the pod's status does not show, also gives the warning.

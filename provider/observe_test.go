@@ -73,7 +73,7 @@ func TestStaleListMakesNoPodLookLost(t *testing.T) {
 
 func TestStaleListTakesNoStatusBack(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		r.fake.born = func(w *backend.Workload) { w.NeedsAdvance, w.Observation.Containers[0].State = true, status.Waiting }
+		r.fake.born = awaitAdvance
 		r.fake.hookBefore(take(6*time.Second), "Advance")
 		r.withAbilities().start()
 		pass(time.Second)
@@ -224,7 +224,7 @@ func TestAdvanceThatDoesNothingBacksOff(t *testing.T) {
 
 func TestAdvanceThatKeepsFailingIsTold(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		r.fake.born = func(w *backend.Workload) { w.NeedsAdvance, w.Observation.Containers[0].State = true, status.Waiting }
+		r.fake.born = awaitAdvance
 		r.fake.hookBefore(failWith(podbridge.ErrDenied), "Advance")
 		r.withAbilities().start()
 		r.create(newPod("a"))

@@ -15,9 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podbridge/podbridge"
-	"github.com/podbridge/podbridge/backend"
 	"github.com/podbridge/podbridge/provider"
-	"github.com/podbridge/podbridge/status"
 )
 
 // answerGrace is how long a call that starts something goes on after its pod has ended.
@@ -338,7 +336,7 @@ func TestRunEndsCallsAndLeavesWorkloads(t *testing.T) {
 
 func TestStopDoesNotOvertakeAStart(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		r.fake.born = func(w *backend.Workload) { w.NeedsAdvance, w.Observation.Containers[0].State = true, status.Waiting }
+		r.fake.born = awaitAdvance
 		r.fake.hookBefore(take(time.Second), "Advance")
 		r.withAbilities().start()
 		r.create(newPod("a"))

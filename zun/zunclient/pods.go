@@ -65,8 +65,8 @@ func (c *Client) checkOldProvider(ctx context.Context, id podbridge.Identity) er
 	if len(found) == 0 {
 		return err
 	}
-	return &podbridge.Error{Kind: podbridge.ErrTransient, Reason: "ContainerCreating",
-		Message: "zun: virtual-kubelet's own OpenStack provider runs this pod, so it starts here only after: openstack capsule delete " + found[0].UUID}
+	return clientkit.Because("ContainerCreating", podbridge.ErrTransient,
+		"zun: virtual-kubelet's own OpenStack provider runs this pod, so it starts here only after: openstack capsule delete %s", found[0].UUID)
 }
 
 func (c *Client) mutate(id podbridge.Identity, req *zun.PodRequest) error {
