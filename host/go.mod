@@ -4,7 +4,7 @@ module github.com/podbridge/podbridge/host
 go 1.26.0
 
 require (
-	github.com/podbridge/podbridge v0.0.0-20270102115058-87316bc5d1ca
+	github.com/podbridge/podbridge v0.0.0-20270102133548-51b174268d3a
 	github.com/spf13/cobra v1.10.2
 	github.com/stretchr/testify v1.12.1
 	github.com/virtual-kubelet/virtual-kubelet v1.14.1
